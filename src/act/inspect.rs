@@ -1,0 +1,96 @@
+//! The gate's checks on a process and its pane.
+
+use jiff::Timestamp;
+
+use crate::engine::{self, View};
+use crate::host::process::{self, Facts};
+use crate::host::tmux::{self, Guard, Look};
+use crate::model::{Job, Obstacle, PaneRef, Span};
+use crate::policy::Policy;
+
+/// The kernel moves a terminal's access time only when the clock has entered a new step.
+const ATIME_STEP: i64 = 8;
+/// The time that the CLI may take to read a key of ours.
+const OWN_KEY: Span = Span::secs(1);
+
+/// A pane that has passed every check but those on its screen. Only `pane` makes one, and only
+/// this makes a guard, without which no key can be sent.
+pub struct Sight {
+    look: Look,
+    pub view: View,
+}
+
+impl Sight {
+    /// For the box or the menu that is in view; any other view has no guard.
+    pub fn guard(&self, job: &Job, policy: &Policy) -> Option<Guard> {
+        let blockers = policy.dialect(job.engine).patterns(|layout| &layout.blockers);
+        match &self.view {
+            View::Prompt { rows, .. } => {
+                Some(Guard::new(&self.look, rows.clone(), blockers.map(|b| b.as_str())))
+            }
+            View::LimitMenu { rows } => {
+                Some(Guard::new(&self.look, rows.clone(), std::iter::empty()))
+            }
+            View::Dialog(_) | View::Covered | View::Unrecognised => None,
+        }
+    }
+}
+
+fn blocked<T>(reason: impl Into<String>) -> Result<T, Obstacle> {
+    Err(Obstacle::Blocked(reason.into()))
+}
+
+pub fn process(job: &Job) -> Result<Facts, Obstacle> {
+    match process::same(job.process) {
+        Ok(Some(facts)) if facts.stopped => blocked("its process is suspended"),
+        Ok(Some(facts)) => Ok(facts),
+        Ok(None) => blocked("its process has exited"),
+        Err(error) => blocked(format!("its process cannot be examined ({error})")),
+    }
+}
+
+pub async fn pane(job: &Job, pane: &PaneRef, policy: &Policy) -> Result<Sight, Obstacle> {
+    let look = tmux::look(pane).await.or_else(|error| blocked(error.to_string()))?;
+    // The process is checked last, as it is what the guard cannot check.
+    if process(job)?.leader != look.pid {
+        return blocked("its process is no longer in that pane");
+    }
+    if !process::is_in_foreground(job.process.pid).unwrap_or(false) {
+        return blocked("another program has the keyboard in its pane");
+    }
+    let diversions = [
+        (look.in_mode, "its pane is in copy mode or another tmux mode"),
+        (look.synchronised, "its pane is synchronised with others"),
+        (look.input_off, "its pane has input turned off"),
+    ];
+    if let Some((_, reason)) = diversions.iter().find(|(applies, _)| *applies) {
+        return blocked(*reason);
+    }
+    let view = engine::named(job.engine).view(&look.screen, policy.dialect(job.engine));
+    Ok(Sight { look, view })
+}
+
+/// Refuses while a person may have typed within their grace.
+pub fn hands_off(job: &Job, sight: &Sight) -> Result<(), Obstacle> {
+    if job.human_grace == Span::ZERO {
+        return Ok(());
+    }
+    let Some(input_at) = sight.look.input_at else {
+        return blocked("its terminal does not tell when a person last typed");
+    };
+    let ours = job.touched_at.is_some_and(|at| input_at <= at + OWN_KEY);
+    let step_ends = input_at + Span::secs(ATIME_STEP - input_at.as_second() % ATIME_STEP);
+    let until = step_ends + job.human_grace;
+    if !ours && Timestamp::now() < until { Err(Obstacle::Typing { until }) } else { Ok(()) }
+}
+
+/// Why this view takes no text.
+pub fn in_the_way(view: &View) -> Obstacle {
+    let reason = match view {
+        View::Prompt { .. } => "its input box holds a draft",
+        View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
+        View::Covered => "another view hides its prompt",
+        View::Unrecognised => "its screen shows no input box that is recognised",
+    };
+    Obstacle::Blocked(reason.into())
+}

@@ -1,0 +1,45 @@
+//! A JSON POST, signed as the Standard Webhooks specification has it.
+
+use base64::Engine;
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use serde_json::json;
+use sha2::Sha256;
+
+use super::{Carrier, Message, http, reveal};
+use crate::model::{Alert, Posted};
+use crate::policy::{self, Channel, Policy};
+
+pub struct Webhook<'a>(pub &'a Channel);
+
+impl Carrier for Webhook<'_> {
+    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
+        let url = policy::web_address(&reveal(&self.0.url, policy).await?)?;
+        let (body, now) = (body(message), Timestamp::now().as_second());
+        let mut request = (http::client()?.post(url))
+            .header("content-type", "application/json")
+            .header("webhook-id", message.id)
+            .header("webhook-timestamp", now);
+        if let Some(secret) = &self.0.secret {
+            let key = policy::signing_key(&reveal(secret, policy).await?)?;
+            request = request.header("webhook-signature", signature(&key, message.id, now, &body));
+        }
+        http::send(request.body(body)).await
+    }
+}
+
+fn body(message: &Message) -> String {
+    let (kind, mut data) = match message.alert {
+        Alert::Opened(need) => ("need.opened", json!(need)),
+        Alert::Closed(need) => ("need.closed", json!(need)),
+        Alert::Notice(text) => ("notice", json!({"text": text})),
+    };
+    data["host"] = message.host.into();
+    json!({"type": kind, "timestamp": format!("{:.0}", message.at), "data": data}).to_string()
+}
+
+fn signature(key: &[u8], id: &str, timestamp: i64, body: &str) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+    let mac = mac.chain_update(format!("{id}.{timestamp}.{body}")).finalize();
+    format!("v1,{}", base64::prelude::BASE64_STANDARD.encode(mac.into_bytes()))
+}

@@ -1,0 +1,145 @@
+//! `explain`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::state::{self, View};
+use super::{Context, log, needs, output, status};
+use crate::model::{Mail, Route, Session, Span, text};
+use crate::store::{self, Query};
+
+/// Say what a session is doing, on what evidence, and what happens next
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc explain api")]
+pub struct Explain {
+    /// A key, a name, a pane id, a session id or the start of one
+    session: String,
+}
+
+impl Explain {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let view = state::look(context).await?;
+        let session = view.memory.find(&self.session)?;
+        let query = Query { session: Some(session.key), limit: Some(12), ..Query::default() };
+        let entries: Vec<_> = store::read_log(&context.dirs.database(), &query)?
+            .into_iter()
+            .map(|row| row.1)
+            .collect();
+        let open = view.memory.needs.values().map(|need| &need.fields);
+        let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
+        let mailbox: Vec<String> = view.memory.mail_for(session.key).map(describe_mail).collect();
+        if context.out.json {
+            let mut value = status::session_json(&view, session);
+            value["daemon"] = view.daemon_json();
+            value["transcript"] = json!(session.seen.transcript);
+            value["account"] = json!(session.seen.account);
+            value["provider"] = json!(session.seen.provider);
+            value["route"] = json!(route(session));
+            value["evidence"] = json!(session.seen.evidence);
+            value["mailbox"] = json!(mailbox);
+            value["needs"] = json!(open);
+            value["log"] = json!(entries);
+            return context.out.value(&value);
+        }
+        let mut lines = vec![headline(&view, session), String::new()];
+        for (label, values) in facts(&view, session).into_iter().chain([("Mailbox", mailbox)]) {
+            let labels = std::iter::once(label).chain(std::iter::repeat(""));
+            lines.extend(
+                labels
+                    .zip(values)
+                    .map(|(label, value)| format!("{label:<11}{}", text::one_line(&value))),
+            );
+        }
+        lines.extend(open.iter().map(|need| format!("\n{}", needs::describe(need, view.now))));
+        lines.extend(entries.first().map(|_| String::new()));
+        lines.extend(entries.iter().map(log::line));
+        context.out.text(&lines.join("\n"))
+    }
+}
+
+fn headline(view: &View, session: &Session) -> String {
+    let fault = session
+        .seen
+        .activity
+        .failure()
+        .map_or(String::new(), |failure| format!(" ({})", failure.fault));
+    let age = Span::between(session.since, view.now).rough();
+    format!("{} ({}): {}{fault}, for {age}", session.seen.name, session.key, session.state)
+}
+
+fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
+    let seen = &session.seen;
+    let when = |at| format!("{} ({})", output::local(at), output::countdown(at, view.now));
+    let next = session.plan.iter().map(|plan| match plan.at {
+        Some(at) => format!("{}, at {}", plan.text, when(at)),
+        None => plan.text.clone(),
+    });
+    let pause = (session.pause.or(view.memory.fleet.pause).into_iter()).map(|pause| {
+        format!("paused until {}", pause.until.map_or("`fleet-atc resume`".into(), when))
+    });
+    let ignored = session.ignored.then(|| "a [[rule]] in the policy ignores it".to_owned());
+    let incident = session.incident.iter().map(|incident| {
+        let retries = text::counted(incident.retries, "retry", "retries");
+        let daily = text::counted(session.sends.len(), "continue counts", "continues count");
+        format!(
+            "since {}, {retries}; {daily} against the daily cap",
+            output::local(incident.opened_at)
+        )
+    });
+    let version = seen.version.as_deref().unwrap_or("(version unknown)");
+    vec![
+        ("Because", seen.evidence.clone()),
+        ("Next", next.collect()),
+        (
+            "Resets",
+            seen.activity
+                .failure()
+                .and_then(|failure| failure.resets_at)
+                .map(when)
+                .into_iter()
+                .collect(),
+        ),
+        ("Hands off", pause.chain(ignored).collect()),
+        ("Incident", incident.collect()),
+        ("Missing", seen.missing.clone()),
+        (
+            "Process",
+            vec![format!(
+                "{} {version}, pid {}, in {}",
+                seen.engine,
+                seen.process.pid,
+                seen.cwd.display()
+            )],
+        ),
+        ("Session id", seen.id.iter().map(|id| id.0.clone()).collect()),
+        ("Transcript", seen.transcript.iter().map(|path| path.display().to_string()).collect()),
+        (
+            "Account",
+            vec![format!(
+                "{} (billing: {}), through {}",
+                seen.account.dir.display(),
+                seen.account.billing,
+                seen.provider
+            )],
+        ),
+        ("Route", route(session).into_iter().collect()),
+    ]
+}
+
+fn route(session: &Session) -> Option<String> {
+    match &session.seen.route {
+        Route::Pane(pane) => Some(format!("pane {} of {}", pane.id, pane.socket.display())),
+        Route::Socket(path) => Some(format!("the socket {}", path.display())),
+        Route::None(_) => None,
+    }
+}
+
+fn describe_mail(mail: &Mail) -> String {
+    let standing = mail.stuck.as_ref().or(mail.hold.as_ref().map(|hold| &hold.reason));
+    format!(
+        "{:?} ({}): {}",
+        text::clip(&mail.text, 80),
+        mail.purpose,
+        standing.map_or("on its way", String::as_str)
+    )
+}

@@ -1,0 +1,103 @@
+//! `log`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use super::{Context, output};
+use crate::control::{self, Request};
+use crate::host;
+use crate::model::{Entry, SessionKey, Span};
+use crate::store::{self, Query, Store};
+
+/// Show every verdict and action, with its reason
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc log --since 8h --session api")]
+pub struct Log {
+    /// A duration (8h), a time (22:00), a date or an RFC 3339 instant
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = past)]
+    since: Timestamp,
+    /// Only this session
+    #[arg(long)]
+    session: Option<String>,
+    /// Keep printing new entries; with --json, one object on each line
+    #[arg(short, long)]
+    follow: bool,
+}
+
+impl Log {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (out, database) = (context.out, context.dirs.database());
+        let session = self.session.map(|wanted| key(context, &wanted)).transpose()?;
+        let mut query = Query { since: Some(self.since), session, ..Query::default() };
+        if let Ok(None) =
+            control::ask(&context.dirs.state, &Request::Snapshot, Duration::from_secs(1)).await
+        {
+            out.note("No daemon is running, so nothing is being added to the log.");
+        }
+        loop {
+            let rows = store::read_log(&database, &query)?;
+            if out.json && !self.follow {
+                return out
+                    .value(&json!({"log": rows.iter().map(|row| &row.1).collect::<Vec<_>>()}));
+            }
+            for (place, entry) in &rows {
+                if out.json { out.value(&json!(entry)) } else { out.text(&line(entry)) }?;
+                query.after = *place;
+            }
+            if !self.follow {
+                if rows.is_empty() {
+                    out.note(&format!("The log has nothing since {}.", output::local(self.since)));
+                }
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(300)).await;
+        }
+    }
+}
+
+/// The log outlasts the memory of a session, so a key that was once given out is taken as it is.
+fn key(context: &Context, wanted: &str) -> Result<SessionKey> {
+    let store = Store::copy_of(&context.dirs.database())?;
+    let memory = &store.saved().memory;
+    let given = SessionKey::try_from(wanted.to_owned())
+        .ok()
+        .filter(|key| key.0 <= memory.fleet.last_session);
+    Ok(given.map_or_else(|| memory.find(wanted).map(|session| session.key), Ok)?)
+}
+
+pub fn line(entry: &Entry) -> String {
+    format!("{} {entry}", output::local(entry.at))
+}
+
+fn past(text: &str) -> Result<Timestamp, String> {
+    let (text, now, zone) = (text.trim(), host::now(), TimeZone::system());
+    let local = |civil: DateTime| zone.to_timestamp(civil).ok();
+    let last_such_time = || {
+        let time = text
+            .parse::<Time>()
+            .or_else(|_| format!("0{text}").parse())
+            .ok()
+            .filter(|_| text.contains(':'))?;
+        let today = now.to_zoned_datetime(zone.clone()).date();
+        local(today.to_datetime(time))
+            .filter(|&at| at <= now)
+            .or_else(|| local(today.yesterday().ok()?.to_datetime(time)))
+    };
+    (text
+        .trim_end_matches(" ago")
+        .parse::<Span>()
+        .ok()
+        .filter(|_| !text.contains(':'))
+        .map(|span| now - span))
+    .or_else(|| text.parse().ok())
+    .or_else(|| local(text.parse().ok()?))
+    .or_else(last_such_time)
+    .ok_or_else(|| {
+        "write a duration (8h), a time (22:00), a date (2027-01-04) or an RFC 3339 instant".into()
+    })
+}

@@ -1,0 +1,118 @@
+//! Prints for a person or for a script. No text from an agent gets to drive the terminal.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use crate::model::{Span, text};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+/// Whoever was reading has had enough, as `head` does.
+#[derive(Debug)]
+pub struct Closed;
+
+impl std::fmt::Display for Closed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("standard output was closed")
+    }
+}
+
+impl Output {
+    /// Prints lines of our own layout, with whatever is unsafe in them replaced.
+    pub fn text(self, lines: &str) -> Result<()> {
+        write(&text::printable(lines))
+    }
+
+    pub fn value(self, value: &Value) -> Result<()> {
+        write(&value.to_string())
+    }
+
+    /// The outcome of a verb that changes something.
+    pub fn done(self, message: &str) -> Result<()> {
+        if self.json { self.value(&json!({"message": message})) } else { self.text(message) }
+    }
+
+    /// An aside, which a script that reads the output does not get.
+    pub fn note(self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "{}", text::printable(message));
+    }
+
+    pub fn error(self, message: &str) {
+        self.note(&format!("fleet-atc: {message}"));
+        if self.json {
+            let _ = self.value(&json!({"error": message}));
+        }
+    }
+
+    /// One line for each row. The columns not named in `elastic` are never cut.
+    pub fn table(self, header: &[&str], elastic: &[&str], rows: Vec<Vec<Cell>>) -> Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_truncation_indicator("…");
+        let one_line = |cells: Vec<Cell>| {
+            let mut row = Row::from(cells);
+            row.max_height(1);
+            row
+        };
+        table.set_header(one_line(header.iter().map(Cell::new).collect()));
+        table.add_rows(rows.into_iter().map(one_line));
+        let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        if let Some(width) = table.width().filter(|&width| width > 0).or(columns) {
+            table.set_width(width);
+        }
+        for (column, name) in table.column_iter_mut().zip(header) {
+            let elastic = elastic.contains(name);
+            let least = ColumnConstraint::LowerBoundary(Width::Fixed(6));
+            column.set_constraint(if elastic { least } else { ColumnConstraint::ContentWidth });
+            // With no delimiter to break at, a cell is cut at its last character that fits.
+            column.set_padding((0, 2)).set_delimiter('\0');
+        }
+        write(&table.trim_fmt())
+    }
+}
+
+fn write(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(anyhow::Error::msg(Closed)),
+        written => Ok(written?),
+    }
+}
+
+pub fn cell(content: impl ToString) -> Cell {
+    Cell::new(text::one_line(&content.to_string()))
+}
+
+pub fn coloured(content: impl ToString, colour: Option<Color>) -> Cell {
+    let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    colour.filter(|_| wanted).into_iter().fold(cell(content), Cell::fg)
+}
+
+/// For JSON.
+pub fn stamp(at: Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+pub fn local(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+}
+
+/// `in 5m`, or `now` for what is due.
+pub fn countdown(at: Timestamp, now: Timestamp) -> String {
+    if at > now { format!("in {}", Span::between(now, at).rough()) } else { "now".into() }
+}
+
+pub fn short_path(path: &Path, home: &Path) -> String {
+    path.strip_prefix(home)
+        .map_or(path.into(), |rest| Path::new("~").join(rest))
+        .display()
+        .to_string()
+}

@@ -1,0 +1,58 @@
+//! `send`
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use super::{Context, state};
+use crate::control::{self, Reply, Request};
+use crate::model::{Command, Exit};
+
+/// Longer than the gate can take over one mail.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Send text to a session, as soon as that is safe
+///
+/// The text arrives as data, behind its sender's name, so `!ls`, `/clear` and `@file` do nothing.
+/// If it cannot go now it waits in the session's mailbox, and this says why.
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc send api \"use SQLite\"")]
+pub struct Send {
+    /// A key, a name, a pane id, a session id or the start of one
+    session: String,
+    /// What to say; put -- before text that starts with a dash
+    #[arg(required = true)]
+    text: Vec<String>,
+    /// Send the text as written, so that it can be a command such as /compact
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Send {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let command =
+            Command::Send { session: self.session, text: self.text.join(" "), raw: self.raw };
+        let reply = control::ask(&context.dirs.state, &Request::Command(command), PATIENCE).await;
+        let receipt = match reply.context("`fleet-atc log` will tell whether the text was sent")? {
+            Some(Reply::Sent(receipt)) => receipt,
+            Some(other) => return Err(state::unexpected(other)),
+            None => {
+                return Err(Exit::Missing
+                    .because("not delivered: no daemon is running; start one with `fleet-atc run`")
+                    .into());
+            }
+        };
+        let name = &receipt.name;
+        if context.out.json {
+            let status = if receipt.waiting.is_some() { "queued" } else { "delivered" };
+            return context.out.value(&json!({"status": status, "key": receipt.key, "name": name, "reason": receipt.waiting}));
+        }
+        context.out.text(&match &receipt.waiting {
+            Some(reason) => format!(
+                "Queued for {name}, since {reason}. It will be sent as soon as that is safe."
+            ),
+            None => format!("Delivered to {name}."),
+        })
+    }
+}

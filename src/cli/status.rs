@@ -1,0 +1,136 @@
+//! `status`
+
+use anyhow::Result;
+use comfy_table::Color;
+use serde_json::{Value, json};
+
+use super::Context;
+use super::output::{self, cell, coloured};
+use super::state::{self, View};
+use crate::model::{NeedKind, Session, Span, State, text};
+
+/// List the sessions, and what each is doing
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc status --json")]
+pub struct Status {}
+
+impl Status {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let view = state::look(context).await?;
+        let sessions: Vec<&Session> =
+            view.memory.sessions.values().filter(|s| s.is_listed(view.now)).collect();
+        if context.out.json {
+            let fleet = &view.memory.fleet;
+            return context.out.value(&json!({
+                "daemon": view.daemon_json(),
+                "paused": fleet.pause.is_some(),
+                "present": fleet.present,
+                "problems": problems(&view),
+                "sessions": sessions.iter().map(|session| session_json(&view, session)).collect::<Vec<_>>(),
+            }));
+        }
+        if sessions.is_empty() {
+            context.out.text(
+                "No sessions. Start an agent, such as `claude` in tmux, and it will be found.",
+            )?;
+        } else {
+            let rows = sessions.iter().map(|session| {
+                vec![
+                    cell(session.key),
+                    cell(&session.seen.name),
+                    coloured(session.state, colour(session.state)),
+                    cell(Span::between(session.since, view.now).rough()),
+                    cell(session.seen.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
+                    cell(output::short_path(&session.seen.cwd, &context.dirs.home)),
+                    cell(remark(&view, session)),
+                ]
+            });
+            let header = ["KEY", "NAME", "STATE", "FOR", "PANE", "DIR", "NOTE"];
+            context.out.table(&header, &["NAME", "DIR", "NOTE"], rows.collect())?;
+        }
+        footer(&view).iter().try_for_each(|line| context.out.text(line))
+    }
+}
+
+pub fn session_json(view: &View, session: &Session) -> Value {
+    let (seen, failure) = (&session.seen, session.seen.activity.failure());
+    json!({
+        "key": session.key,
+        "id": seen.id,
+        "name": seen.name,
+        "engine": seen.engine,
+        "pid": seen.process.pid,
+        "pane": seen.pane.as_ref().map(|pane| pane.id),
+        "cwd": seen.cwd,
+        "state": session.state,
+        "fault": failure.map(|failure| failure.fault),
+        "resets_at": failure.and_then(|failure| failure.resets_at).map(output::stamp),
+        "since": output::stamp(session.since),
+        "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
+        "spend": null,
+        "version": seen.version,
+        "paused": view.memory.is_paused(session),
+        "ignored": session.ignored,
+        "next": session.plan.as_ref().map(|plan| json!({"text": plan.text, "at": plan.at.map(output::stamp)})),
+        "missing": seen.missing,
+    })
+}
+
+fn colour(state: State) -> Option<Color> {
+    match state {
+        State::Working => Some(Color::Green),
+        State::Asking | State::Limited | State::Unknown => Some(Color::Yellow),
+        State::Error | State::Stalled | State::Lost => Some(Color::Red),
+        State::Idle | State::Ended => None,
+    }
+}
+
+/// The one thing most worth knowing about a session.
+fn remark(view: &View, session: &Session) -> String {
+    if session.ignored {
+        return "ignored by a rule".into();
+    }
+    let held = view
+        .memory
+        .mail_for(session.key)
+        .find_map(|mail| Some(format!("held: {}", mail.hold.as_ref()?.reason)));
+    let plan = session.plan.as_ref().map(|plan| match plan.at {
+        Some(at) => format!("{}: {}", output::countdown(at, view.now), plan.text),
+        None => plan.text.clone(),
+    });
+    let mut needs = view.memory.needs.values().map(|need| &need.fields);
+    let need = needs.find(|need| need.key == Some(session.key) && need.kind != NeedKind::Idle);
+    let remark = held.or(plan).or(need.map(|need| need.text.clone())).or(session
+        .seen
+        .missing
+        .first()
+        .cloned());
+    let paused = session.pause.is_some().then(|| "paused".to_owned());
+    text::clip(&paused.into_iter().chain(remark).collect::<Vec<_>>().join("; "), 120)
+}
+
+fn problems(view: &View) -> Vec<String> {
+    let fleet = &view.memory.fleet;
+    let channels = (fleet.channels.iter()).filter_map(|(id, health)| {
+        Some(format!("the channel {} is failing: {}", id.0, health.failing.as_ref()?))
+    });
+    fleet.problems.keys().cloned().chain(channels).collect()
+}
+
+fn footer(view: &View) -> Vec<String> {
+    let mut lines: Vec<String> =
+        problems(view).iter().map(|problem| format!("Problem: {problem}")).collect();
+    if let Some(pause) = view.memory.fleet.pause {
+        let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
+        lines.push(format!("All sessions are paused until {until}."));
+    }
+    let needs =
+        view.memory.needs.values().filter(|need| need.fields.kind != NeedKind::Idle).count();
+    if needs > 0 {
+        lines.push(format!(
+            "{} a person: see `fleet-atc needs`.",
+            text::counted(needs, "thing needs", "things need")
+        ));
+    }
+    lines
+}

@@ -1,0 +1,36 @@
+//! What comes to the loop from beside it.
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::control::{Reply, Request};
+use crate::model::{DeliveryId, MailId, Posted, Report};
+
+pub enum Event {
+    /// The gate has finished with a mail.
+    Reported(MailId, Report),
+    /// The gate waits for leave to go on.
+    Asked(MailId, Report, oneshot::Sender<bool>),
+    /// A dry run would have sent this mail.
+    Rehearsed(MailId),
+    Posted(DeliveryId, Posted),
+    Request {
+        pid: Option<i32>,
+        request: Request,
+        reply: oneshot::Sender<Reply>,
+    },
+    Reload,
+    Stop,
+}
+
+pub fn forward_signals(events: mpsc::UnboundedSender<Event>) -> Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).context("cannot handle signals")?;
+    std::thread::spawn(move || {
+        signals.forever().try_for_each(|signal| {
+            events.send(if signal == SIGHUP { Event::Reload } else { Event::Stop }).ok()
+        })
+    });
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! The loop that owns the state: observe, decide, record, act. It holds no rule of its own.
+
+mod caller;
+mod event;
+mod perform;
+mod server;
+mod step;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use caller::identify;
+use event::Event;
+use jiff::Timestamp;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use crate::control::Reply;
+use crate::decide::{self, Pass};
+use crate::host;
+use crate::host::dirs::Dirs;
+use crate::host::lock::Lock;
+use crate::host::watch::Watch;
+use crate::model::{Entry, Exit, MailId, Memory, SessionKey, Span, text};
+use crate::observe::Observer;
+use crate::policy::{Policy, Source};
+use crate::store::Store;
+
+/// File events come in bursts, and a busy fleet must not make the loop spin.
+const GATHER: Duration = Duration::from_millis(40);
+/// How long a send or a push that is under way may delay the exit.
+const DRAIN: Duration = Duration::from_secs(3);
+
+struct Daemon {
+    source: Source,
+    policy: Arc<Policy>,
+    dry_run: bool,
+    store: Store,
+    memory: Memory,
+    observer: Observer,
+    watch: Watch,
+    wake: Arc<Notify>,
+    events: mpsc::UnboundedSender<Event>,
+    tasks: JoinSet<()>,
+    /// The callers of `send` who wait to hear what became of their text.
+    senders: BTreeMap<MailId, (SessionKey, oneshot::Sender<Reply>)>,
+    /// Log entries that the database does not have yet.
+    unrecorded: Vec<Entry>,
+    /// Why the last save failed.
+    record_error: Option<String>,
+    last_scan: Option<Timestamp>,
+    stopping: bool,
+}
+
+/// Runs until SIGTERM or SIGINT. A dry run works on a copy of the state, beside any real daemon.
+pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
+    let policy = source.load()?;
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    event::forward_signals(events.clone())?;
+    let (store, _claim) = if dry_run {
+        (Store::copy_of(&dirs.database())?, None)
+    } else {
+        // A verb that runs with no daemon holds the lock for a moment.
+        let lock = Lock::take(dirs, Duration::from_secs(2)).await?.ok_or_else(|| {
+            Exit::Failed.because("another fleet-atc daemon is already running; `fleet-atc status` shows what it sees")
+        })?;
+        (Store::open(&dirs.database())?, Some((server::listen(&dirs.state, events.clone())?, lock)))
+    };
+    let wake = Arc::new(Notify::new());
+    let mut daemon = Daemon {
+        source,
+        policy: Arc::new(policy),
+        dry_run,
+        memory: store.saved().memory.clone(),
+        observer: Observer::new(dirs, &store.saved().bookmarks, wake.clone()),
+        store,
+        watch: Watch::new(wake.clone()),
+        wake,
+        events,
+        tasks: JoinSet::new(),
+        senders: BTreeMap::new(),
+        unrecorded: Vec::new(),
+        record_error: None,
+        last_scan: None,
+        stopping: false,
+    };
+    daemon.start();
+    let mut next = daemon.step(Vec::new()).await;
+    daemon.introduce();
+    while !daemon.stopping {
+        let events = daemon.wait(&mut inbox, next).await;
+        next = daemon.step(events).await;
+    }
+    daemon.drain(&mut inbox).await;
+    Ok(())
+}
+
+impl Daemon {
+    fn start(&mut self) {
+        if self.memory.fleet.nonce.is_empty() {
+            self.memory.fleet.nonce = format!("{:016x}", fastrand::u64(..));
+        }
+        let mut pass = Pass::new(&self.policy, host::now());
+        let mode =
+            if self.dry_run { ", as a dry run: nothing is typed, sent or stored" } else { "" };
+        pass.log(None, "started", format!("fleet-atc {}{mode}", env!("CARGO_PKG_VERSION")));
+        self.policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
+        if let Some(last_scan) = self.store.saved().last_scan {
+            decide::after_downtime(&mut pass, &mut self.memory, last_scan);
+        }
+        let log = pass.finish().log;
+        self.note(log);
+    }
+
+    fn introduce(&self) {
+        match self.memory.sessions.values().filter(|session| session.is_live()).count() {
+            0 => tracing::info!("no sessions yet; any that starts will be found"),
+            count => tracing::info!("watching {}", text::counted(count, "session", "sessions")),
+        }
+        if self.policy.settings.channels.is_empty() {
+            let path = self.source.path.display();
+            tracing::info!("needs are listed but not pushed, since {path} has no [[channel]]");
+        }
+    }
+
+    /// The wait is never longer than a scan, since a timer stands still while the machine sleeps.
+    async fn wait(
+        &mut self,
+        inbox: &mut mpsc::UnboundedReceiver<Event>,
+        wake: Option<Timestamp>,
+    ) -> Vec<Event> {
+        let interval = self.policy.settings.scan.interval.0;
+        let until_wake =
+            wake.map_or(interval, |at| Span::between(host::now(), at).max(Span::millis(1)));
+        let changed = async {
+            self.wake.notified().await;
+            sleep(GATHER).await;
+        };
+        let mut events = Vec::new();
+        tokio::select! {
+            _ = inbox.recv_many(&mut events, 256) => {}
+            () = changed => {}
+            () = sleep_until(Instant::now() + interval.min(until_wake).std()) => {}
+        }
+        events
+    }
+
+    async fn drain(&mut self, inbox: &mut mpsc::UnboundedReceiver<Event>) {
+        let deadline = Instant::now() + DRAIN;
+        while !(self.tasks.is_empty() && inbox.is_empty()) {
+            let mut events = Vec::new();
+            let something = async {
+                tokio::select! {
+                    _ = inbox.recv_many(&mut events, 256) => {}
+                    Some(_) = self.tasks.join_next() => {}
+                }
+            };
+            if timeout_at(deadline, something).await.is_err() {
+                break;
+            }
+            self.step(events).await;
+        }
+        let mut pass = Pass::new(&self.policy, host::now());
+        pass.log(None, "stopped", "a signal asked for it");
+        let log = pass.finish().log;
+        self.note(log);
+        self.record();
+    }
+}

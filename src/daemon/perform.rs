@@ -1,0 +1,66 @@
+//! Starts each action beside the loop, or in a dry run only its checks.
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Daemon, Event};
+use crate::act::{self, gate};
+use crate::model::{Action, DeliveryId, Job, MailId, Obstacle, Report};
+
+/// The gate's line to the loop.
+struct Line {
+    mail: MailId,
+    events: mpsc::UnboundedSender<Event>,
+}
+
+impl gate::Recorder for Line {
+    async fn ask(&self, report: Report) -> bool {
+        let (leave, answer) = oneshot::channel();
+        self.events.send(Event::Asked(self.mail, report, leave)).is_ok()
+            && answer.await.unwrap_or(false)
+    }
+}
+
+impl Daemon {
+    pub(super) fn perform(&mut self, action: Action) {
+        match action {
+            _ if self.stopping => {}
+            Action::Send(job) => self.through_gate(job, false),
+            Action::Finish(job) => self.through_gate(job, true),
+            Action::Post(id) => self.post(id),
+        }
+    }
+
+    fn through_gate(&mut self, job: Job, begun: bool) {
+        let (policy, dry_run, record_error) =
+            (self.policy.clone(), self.dry_run, self.record_error.clone());
+        let line = Line { mail: job.mail, events: self.events.clone() };
+        self.tasks.spawn(async move {
+            let reported = |report| Event::Reported(job.mail, report);
+            let event = if let Some(error) = record_error {
+                Some(reported(Report::Refused(Obstacle::Blocked(error))))
+            } else if dry_run {
+                let refused = gate::rehearse(&job, &policy).await.err();
+                Some(refused.map_or(Event::Rehearsed(job.mail), |obstacle| {
+                    reported(Report::Refused(obstacle))
+                }))
+            } else if begun {
+                gate::finish(&job, &policy, &line).await.map(reported)
+            } else {
+                gate::send(&job, &policy, &line).await.map(reported)
+            };
+            let _ = event.map(|event| line.events.send(event));
+        });
+    }
+
+    fn post(&mut self, id: DeliveryId) {
+        if self.dry_run {
+            let Some(delivery) = self.memory.outbox.remove(&id) else { return };
+            return tracing::info!("would-push: {} to {}", delivery.alert, delivery.channel.0);
+        }
+        let Some(delivery) = self.memory.outbox.get(&id).cloned() else { return };
+        let (policy, events) = (self.policy.clone(), self.events.clone());
+        self.tasks.spawn(async move {
+            let _ = events.send(Event::Posted(id, act::post(&delivery, &policy).await));
+        });
+    }
+}

@@ -1,0 +1,211 @@
+//! One turn of the loop. Nothing is done, and nobody is answered, until its decision is on disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+
+use super::{Daemon, Event, identify};
+use crate::control::{Receipt, Reply, Request, Snapshot};
+use crate::decide::{self, Pass};
+use crate::host;
+use crate::model::{Effect, Entry, Exit, MailId, Obstacle, Outcome, Report};
+
+/// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
+const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
+/// Log entries that are kept while the database cannot be written.
+const UNRECORDED: usize = 10_000;
+
+/// An answer that is held back until the decision has been recorded.
+enum Pending {
+    Leave(MailId, Report, bool, oneshot::Sender<bool>),
+    Snapshot(oneshot::Sender<Reply>),
+    Reply(Reply, oneshot::Sender<Reply>),
+}
+
+impl Daemon {
+    /// Returns when the next turn is due, if before the next scan.
+    pub(super) async fn step(&mut self, events: Vec<Event>) -> Option<Timestamp> {
+        let reload =
+            events.iter().any(|event| matches!(event, Event::Reload)).then(|| self.reload());
+        let policy = self.policy.clone();
+        let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
+        let mut observation = self.observer.pass(&policy, patience).await;
+        observation.problems.extend(self.record_error.clone());
+        // What was written before a directory came under watch has made no event.
+        if self.watch.set(&self.observer.dirs) {
+            self.wake.notify_one();
+        }
+
+        let now = host::now();
+        let mut pass = Pass::new(&policy, now);
+        match reload {
+            Some(Ok(())) => {
+                pass.log(None, "reloaded", self.source.path.display().to_string());
+                policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
+            }
+            Some(Err(text)) => decide::notice(&mut pass, &mut self.memory, text),
+            None => {}
+        }
+        let questions: Vec<Event> =
+            events.into_iter().filter_map(|event| self.take_result(&mut pass, event)).collect();
+        decide::scan(&mut pass, &mut self.memory, &observation);
+        // Questions are judged on this scan, and what they change is then acted on at once.
+        let asked = !questions.is_empty();
+        let pending: Vec<Pending> =
+            questions.into_iter().filter_map(|event| self.judge(&mut pass, event)).collect();
+        if asked {
+            observation.heard.clear();
+            observation.sightings.retain(|seen| seen.activity.is_live());
+            decide::scan(&mut pass, &mut self.memory, &observation);
+        }
+
+        let decision = pass.finish();
+        self.last_scan = Some(now);
+        self.note(decision.log);
+        self.record();
+        pending.into_iter().for_each(|pending| self.answer(pending));
+        self.tell_senders(&decision.settled);
+        while self.tasks.try_join_next().is_some() {}
+        decision.actions.into_iter().for_each(|action| self.perform(action));
+        decision.wake
+    }
+
+    fn reload(&mut self) -> Result<(), String> {
+        let complain =
+            |error| format!("The policy was not reloaded, and the old one stays in force. {error}");
+        self.policy = Arc::new(self.source.load().map_err(complain)?);
+        Ok(())
+    }
+
+    /// Takes in an event that asks nothing, and hands back any other.
+    fn take_result(&mut self, pass: &mut Pass, event: Event) -> Option<Event> {
+        match event {
+            Event::Reported(id, report) => drop(decide::report(pass, &mut self.memory, id, report)),
+            Event::Posted(id, result) => decide::posted(pass, &mut self.memory, id, result),
+            Event::Rehearsed(id) => {
+                let mail = self.memory.mailbox.get(&id)?;
+                pass.log(
+                    self.memory.sessions.get(&mail.session),
+                    "would-send",
+                    format!("{:?}", mail.text),
+                );
+            }
+            Event::Stop => self.stopping = true,
+            Event::Reload => {}
+            Event::Asked(..) | Event::Request { .. } => return Some(event),
+        }
+        None
+    }
+
+    fn judge(&mut self, pass: &mut Pass, event: Event) -> Option<Pending> {
+        let (pid, command, reply) = match event {
+            Event::Asked(id, report, leave) => {
+                let granted = decide::report(pass, &mut self.memory, id, report.clone());
+                return Some(Pending::Leave(id, report, granted, leave));
+            }
+            Event::Request { request: Request::Snapshot, reply, .. } => {
+                return Some(Pending::Snapshot(reply));
+            }
+            // A caller who has given up has been told that it failed.
+            Event::Request { pid, request: Request::Command(command), reply }
+                if !reply.is_closed() =>
+            {
+                (pid, command, reply)
+            }
+            _ => return None,
+        };
+        let caller =
+            pid.ok_or_else(|| Exit::Refused.because("the daemon cannot tell who is calling"));
+        let effect = caller.and_then(|pid| {
+            let caller = identify(pid, &self.memory);
+            decide::command(pass, &mut self.memory, caller, command)
+        });
+        match effect {
+            Ok(Effect::Queued(id)) => {
+                self.senders.insert(id, (self.memory.mailbox.get(&id)?.session, reply));
+                None
+            }
+            Ok(Effect::Done(text)) => Some(Pending::Reply(Reply::Done(text), reply)),
+            Err(denial) => Some(Pending::Reply(Reply::Denied(denial), reply)),
+        }
+    }
+
+    pub(super) fn note(&mut self, log: Vec<Entry>) {
+        for entry @ Entry { key, name, action, reason, .. } in &log {
+            let (session, key) = (name.as_deref(), key.map(String::from));
+            tracing::info!(session, key, action, reason, "{entry}");
+        }
+        self.unrecorded.extend(log);
+        self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
+    }
+
+    pub(super) fn record(&mut self) {
+        let saved = self.store.save(
+            &self.memory,
+            self.observer.bookmarks(),
+            &self.unrecorded,
+            self.last_scan,
+        );
+        self.record_error = saved
+            .err()
+            .map(|error| format!("its state cannot be recorded ({error}), so nothing is typed"));
+        if self.record_error.is_none() {
+            self.unrecorded.clear();
+        }
+    }
+
+    /// Someone who has stopped listening misses nothing that matters, so failed sends are let go.
+    fn answer(&mut self, pending: Pending) {
+        match (pending, &self.record_error) {
+            (Pending::Leave(id, report, true, leave), Some(error)) => {
+                let _ = leave.send(false);
+                let undone = match report {
+                    Report::Ready => Report::Untyped,
+                    _ => Report::Refused(Obstacle::Blocked(error.clone())),
+                };
+                let _ = self.events.send(Event::Reported(id, undone));
+            }
+            (Pending::Leave(_, _, granted, leave), _) => drop(leave.send(granted)),
+            (Pending::Snapshot(reply), _) => {
+                let snapshot = Snapshot { memory: self.memory.clone(), last_scan: self.last_scan };
+                let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
+            }
+            (Pending::Reply(Reply::Done(text), reply), Some(error)) => {
+                let caveat = format!("{text} That lasts only until the daemon restarts: {error}");
+                let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
+            }
+            (Pending::Reply(answer, reply), _) => drop(reply.send(answer)),
+        }
+    }
+
+    fn tell_senders(&mut self, settled: &[(MailId, Outcome)]) {
+        for (id, (key, reply)) in std::mem::take(&mut self.senders) {
+            let name =
+                self.memory.sessions.get(&key).map_or(key.to_string(), |s| s.seen.name.clone());
+            let outcome =
+                settled.iter().find(|(settled, _)| *settled == id).map(|(_, outcome)| outcome);
+            let hold = self
+                .memory
+                .mailbox
+                .get(&id)
+                .filter(|mail| !mail.busy)
+                .and_then(|mail| mail.hold.as_ref());
+            let answer = match (outcome, hold.filter(|hold| !hold.brief)) {
+                (Some(Outcome::Confirmed), _) => Reply::Sent(Receipt { key, name, waiting: None }),
+                (Some(Outcome::Failed(why)), _) => {
+                    Reply::Denied(Exit::Missing.because(format!("not delivered to {name}: {why}")))
+                }
+                (None, Some(hold)) => {
+                    Reply::Sent(Receipt { key, name, waiting: Some(hold.reason.clone()) })
+                }
+                (None, None) => {
+                    self.senders.extend((!reply.is_closed()).then_some((id, (key, reply))));
+                    continue;
+                }
+            };
+            let _ = reply.send(answer);
+        }
+    }
+}

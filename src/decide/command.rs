@@ -1,0 +1,130 @@
+//! Carries out what a caller asks for, if that caller may ask it.
+
+use super::{Pass, mailbox};
+use crate::model::{
+    Caller, Command, Denial, Effect, Exit, Memory, Pause, Presence, Purpose, Route, Span, text,
+};
+
+const LONGEST_TEXT: usize = 100_000;
+/// Messages that may wait for one session.
+const MAILBOX_SIZE: usize = 50;
+
+pub fn command(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    caller: Caller,
+    command: Command,
+) -> Result<Effect, Denial> {
+    let agent = match caller {
+        Caller::Person => None,
+        Caller::Agent(key) => memory.sessions.get(&key),
+    };
+    if let Some(agent) = agent
+        && !matches!(command, Command::Send { raw: false, .. })
+    {
+        let why = format!(
+            "this was run from inside the agent session {}, and an agent may only read and `send` without --raw; run it from a terminal of your own",
+            agent.seen.name
+        );
+        pass.log(Some(agent), "refused", &why);
+        return Err(Exit::Refused.because(why));
+    }
+    let sender = agent.map(|agent| format!("agent {}", agent.seen.name));
+    match command {
+        Command::Send { session, text, raw } => send(pass, memory, sender, &session, &text, raw),
+        Command::Pause { session, span } => pause(pass, memory, session, span).map(Effect::Done),
+        Command::Resume { session } => resume(pass, memory, session).map(Effect::Done),
+        Command::Away => {
+            memory.fleet.stated = Some(Presence::Away);
+            Ok(Effect::Done("Away until `fleet-atc back`: questions are pushed.".into()))
+        }
+        Command::Back { span } => {
+            let until = pass.now + span;
+            memory.fleet.stated = Some(Presence::Back { until });
+            Ok(Effect::Done(format!(
+                "Present until {}, and after that while you use tmux: only urgent needs are pushed.",
+                pass.clock(until)
+            )))
+        }
+    }
+}
+
+fn pause(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    session: Option<String>,
+    span: Option<Span>,
+) -> Result<String, Denial> {
+    let key = session.map(|wanted| memory.find(&wanted).map(|found| found.key)).transpose()?;
+    let pause = Pause { until: span.map(|span| pass.now + span) };
+    let who = match key.and_then(|key| memory.sessions.get_mut(&key)) {
+        Some(session) => {
+            session.pause = Some(pause);
+            session.seen.name.clone()
+        }
+        None => {
+            memory.fleet.pause = Some(pause);
+            "all sessions".to_owned()
+        }
+    };
+    let until = pause.until.map_or("`fleet-atc resume`".into(), |until| pass.clock(until));
+    let done = format!("Paused {who} until {until}.");
+    pass.log(key.and_then(|key| memory.sessions.get(&key)), "paused", &done);
+    Ok(done)
+}
+
+fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Result<String, Denial> {
+    let key = session.map(|wanted| memory.find(&wanted).map(|found| found.key)).transpose()?;
+    let Some(key) = key else {
+        memory.fleet.pause = None;
+        memory.sessions.values_mut().for_each(|session| session.pause = None);
+        pass.log(None, "unpaused", "a person lifted every pause");
+        return Ok("No session is paused now.".into());
+    };
+    // Taking one session out of a pause on all leaves each of the others paused by itself.
+    let others = memory.fleet.pause.take();
+    for session in memory.sessions.values_mut() {
+        session.pause = session.pause.or(others).filter(|_| session.key != key);
+    }
+    let session = &memory.sessions[&key];
+    pass.log(Some(session), "unpaused", "a person lifted its pause");
+    let rest = others.map_or("", |_| " The other sessions stay paused; new ones will not be.");
+    Ok(format!("{} is not paused now.{rest}", session.seen.name))
+}
+
+fn send(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    agent: Option<String>,
+    wanted: &str,
+    written: &str,
+    raw: bool,
+) -> Result<Effect, Denial> {
+    let session = memory.find(wanted)?;
+    let (key, name) = (session.key, &session.seen.name);
+    if written.len() > LONGEST_TEXT {
+        let advice = "put it in a file and send the file's name";
+        return Err(Exit::Usage.because(format!("the text is over {LONGEST_TEXT} bytes; {advice}")));
+    }
+    if text::squeezed(written).is_empty() {
+        return Err(Exit::Usage.because("the text is empty"));
+    }
+    if session.ignored {
+        return Err(Exit::Refused.because(format!("a [[rule]] in the policy ignores {name}")));
+    }
+    if !session.is_live() {
+        return Err(Exit::Missing.because(format!("not delivered: {name} has exited")));
+    }
+    if let Route::None(reason) = &session.seen.route {
+        return Err(Exit::Missing.because(format!("not delivered to {name}, since {reason}")));
+    }
+    if memory.mail_for(key).count() >= MAILBOX_SIZE {
+        let full = format!("not delivered: {MAILBOX_SIZE} messages are already waiting for {name}");
+        return Err(Exit::Missing.because(full));
+    }
+    let purpose = if agent.is_some() { Purpose::Agent } else { Purpose::Person };
+    let sender = agent.unwrap_or_else(|| "person".into());
+    let text = if raw { text::typeable(written) } else { text::relayed(&sender, written) };
+    pass.log(Some(session), "queued", format!("a message from {sender}"));
+    Ok(Effect::Queued(mailbox::queue(pass, memory, key, text, purpose)))
+}

@@ -1,0 +1,205 @@
+//! Keeps the open needs equal to what waits for a person. Each need has a cause; it opens when its
+//! cause first appears and closes when that goes, whoever removed it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Pass, outage, outbox};
+use crate::model::prose::LastWords;
+use crate::model::{
+    Activity, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose, Rest, Session,
+    SessionKey, State,
+};
+
+struct Wanted {
+    kind: NeedKind,
+    key: Option<SessionKey>,
+    name: String,
+    text: String,
+    options: Vec<String>,
+    quiet: bool,
+}
+
+/// By cause.
+type Wants = BTreeMap<String, Wanted>;
+
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    let open: BTreeSet<&str> = memory.needs.values().map(|need| need.cause.as_str()).collect();
+    let mut wants = Wants::new();
+    for session in memory.sessions.values().filter(|s| !s.ignored && s.is_listed(pass.now)) {
+        from_activity(pass, session, memory.fleet.present, &open, &mut wants);
+        from_recovery(memory, session, &mut wants);
+    }
+    for (provider, outage) in &memory.fleet.outages {
+        from_outage(pass, provider, outage, &mut wants);
+    }
+
+    let mut closed = Vec::new();
+    for (id, need) in &mut memory.needs {
+        let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
+        match wants.remove(&need.cause) {
+            Some(wanted) => describe(pass, &mut need.fields, wanted, &memory.sessions),
+            // A failed probe resolves nothing.
+            None if session.is_some_and(|s| s.state == State::Unknown && !s.ignored) => {}
+            None => closed.push(*id),
+        }
+    }
+    for id in closed {
+        let Some(need) = memory.needs.remove(&id) else { continue };
+        log(pass, memory, &need.fields, "need-closed");
+        outbox::withdraw(pass, memory, need);
+    }
+    for (cause, wanted) in wants {
+        memory.fleet.last_need += 1;
+        let (id, quiet) = (NeedId(memory.fleet.last_need), wanted.quiet);
+        let mut fields = NeedFields {
+            id,
+            kind: wanted.kind,
+            key: None,
+            session: None,
+            name: String::new(),
+            pane: None,
+            cwd: None,
+            text: String::new(),
+            options: Vec::new(),
+            since: pass.now,
+        };
+        describe(pass, &mut fields, wanted, &memory.sessions);
+        log(pass, memory, &fields, "need-opened");
+        memory.needs.insert(id, Need { fields, cause, quiet, pushed: BTreeSet::new() });
+    }
+}
+
+fn describe(
+    pass: &Pass,
+    fields: &mut NeedFields,
+    wanted: Wanted,
+    sessions: &BTreeMap<SessionKey, Session>,
+) {
+    let seen = wanted.key.and_then(|key| sessions.get(&key)).map(|session| &session.seen);
+    fields.key = wanted.key;
+    fields.name = wanted.name;
+    fields.session = seen.and_then(|seen| seen.id.clone());
+    fields.pane = seen.and_then(|seen| Some(seen.pane.as_ref()?.id));
+    fields.cwd = seen.map(|seen| seen.cwd.clone());
+    fields.options = wanted.options;
+    if fields.text != wanted.text {
+        fields.text = pass.policy.redactor.excerpt(&wanted.text);
+    }
+}
+
+/// Every finished turn makes an idle need, and the log already has the turn.
+fn log(pass: &mut Pass, memory: &Memory, need: &NeedFields, action: &str) {
+    if need.kind != NeedKind::Idle {
+        let session = need.key.and_then(|key| memory.sessions.get(&key));
+        pass.log(session, action, format!("{} {}: {}", need.id, need.kind, need.text));
+    }
+}
+
+fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
+    let name = session.seen.name.clone();
+    Wanted { kind, key: Some(session.key), name, text, options: Vec::new(), quiet }
+}
+
+fn from_activity(
+    pass: &Pass,
+    session: &Session,
+    present: bool,
+    open: &BTreeSet<&str>,
+    wants: &mut Wants,
+) {
+    let cause = |kind: NeedKind| format!("{kind} {} {}", session.key, session.since);
+    let (kind, text) = match &session.seen.activity {
+        Activity::Asking(question) => {
+            let need = about(session, NeedKind::Ask, question.text.clone(), false);
+            wants
+                .insert(cause(NeedKind::Ask), Wanted { options: question.options.clone(), ..need });
+            return;
+        }
+        // A script that runs one prompt after another makes one need, not one for each run.
+        Activity::Ended(Some(failure)) => {
+            let cause = format!("exit {} {}", session.seen.cwd.display(), failure.fault);
+            let text = format!("it exited on an error, and cannot be continued: {}", failure.text);
+            wants.insert(cause, about(session, NeedKind::Err, text, failure.inherited));
+            return;
+        }
+        Activity::Working { tool_running } if session.state == State::Stalled => {
+            let doing = if *tool_running { "a tool is running" } else { "it seems to be working" };
+            let text = format!("{doing}, with no progress since {}", pass.clock(session.since));
+            wants.insert(cause(NeedKind::Stall), about(session, NeedKind::Stall, text, false));
+            return;
+        }
+        Activity::Idle(_) if session.seen.one_shot => return,
+        Activity::Idle(Rest::Interrupted) => (NeedKind::Idle, "a person interrupted it"),
+        Activity::Idle(Rest::Finished { words, background }) => match words {
+            LastWords::Waiting(line) => (NeedKind::Wait, line.as_str()),
+            // Once it is an `ask` it stays one, or each return of the person would reopen it.
+            LastWords::Question(text)
+                if !present || open.contains(cause(NeedKind::Ask).as_str()) =>
+            {
+                (NeedKind::Ask, text.as_str())
+            }
+            _ if *background => return,
+            LastWords::Question(text) | LastWords::Statement(text) => {
+                (NeedKind::Idle, text.as_str())
+            }
+        },
+        _ => return,
+    };
+    wants.insert(cause(kind), about(session, kind, text.to_owned(), session.dated));
+}
+
+fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
+    let key = session.key;
+    let error = session.seen.activity.failure().map_or(String::new(), |f| format!(": {}", f.text));
+    let mut want = |cause: String, text: String, quiet: bool| {
+        wants.insert(cause, about(session, NeedKind::Err, text, quiet));
+    };
+    if let Some((at, what)) = &session.undelivered {
+        want(format!("undelivered {key} {at}"), what.clone(), false);
+    }
+    if !session.is_live() {
+        return;
+    }
+    // An alarm outlasts a person's own retry, so that its failure is no second alert.
+    let alarm = (session.incident.as_ref())
+        .filter(|_| !matches!(session.state, State::Idle | State::Asking))
+        .and_then(|incident| Some((incident, incident.alarm.as_ref()?)));
+    // The outage's own need stands for its probes.
+    let blocked = (memory.mail_for(key).filter(|mail| mail.purpose != Purpose::Probe))
+        .find_map(|mail| Some((mail, mail.hold.as_ref().filter(|hold| hold.escalated)?)));
+    if let Some((incident, alarm)) = alarm {
+        want(
+            format!("incident {key} {} {}", incident.opened_at, incident.fault),
+            alarm.clone(),
+            false,
+        );
+    } else if let Some((mail, hold)) = blocked {
+        let what = if mail.purpose.is_recovery() {
+            "it cannot be continued"
+        } else {
+            "a message cannot be delivered"
+        };
+        want(format!("blocked {key}"), format!("{what}, since {}{error}", hold.reason), false);
+    } else if let Some(plan) = session.plan.as_ref().filter(|plan| plan.listed) {
+        want(format!("listed {key}"), format!("{}{error}", plan.text), true);
+    }
+}
+
+fn from_outage(pass: &mut Pass, provider: &str, outage: &Outage, wants: &mut Wants) {
+    let settings = &pass.policy.settings.outage;
+    let (since, every) = (pass.clock(outage.since), settings.probe_every);
+    let exhausted = pass.reached(outage::probing_ends(pass, outage));
+    let text = if exhausted {
+        format!(
+            "{provider} has been failing since {since}, and probing has stopped. Continue one session by hand, and the rest will follow once it gets through."
+        )
+    } else {
+        format!(
+            "Outage: several sessions have been failing against {provider} since {since}. One probes every {every}, and the rest will follow once it gets through."
+        )
+    };
+    let name = provider.to_owned();
+    let wanted =
+        Wanted { kind: NeedKind::Err, key: None, name, text, options: Vec::new(), quiet: false };
+    wants.insert(format!("outage {provider} {} {exhausted}", outage.since), wanted);
+}

@@ -1,0 +1,43 @@
+//! Every decision. Observations, memory, the policy and the time go in; changes to the memory,
+//! actions with their reasons and the next wake-up come out. Nothing here reads a clock, a file or
+//! a socket, so a test can play a whole night in milliseconds.
+
+mod command;
+mod escalate;
+mod incident;
+mod mailbox;
+mod notice;
+mod outage;
+mod outbox;
+mod pass;
+mod presence;
+mod progress;
+mod recover;
+mod track;
+mod usage_limit;
+
+pub use command::command;
+pub use incident::after_downtime;
+pub use notice::notice;
+pub use outbox::posted;
+pub use pass::Pass;
+pub use progress::report;
+pub use track::track;
+
+use crate::model::{Memory, Observation};
+
+/// Applies every rule to one observation.
+pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
+    track(pass, memory, observation);
+    presence::update(pass, memory, observation);
+    // A send is counted against its error before a newer error can take that one's place.
+    progress::settle(pass, memory, &observation.heard);
+    incident::update(pass, memory);
+    outage::update(pass, memory);
+    let wishes = recover::wishes(pass, memory);
+    mailbox::sync(pass, memory, wishes);
+    mailbox::dispatch(pass, memory);
+    notice::blind_spots(pass, memory, observation);
+    escalate::update(pass, memory);
+    outbox::update(pass, memory);
+}

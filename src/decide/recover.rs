@@ -1,0 +1,158 @@
+//! Says, for each session in error, what happens next: a send, a wait or a person.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+
+use super::{Pass, outage, usage_limit};
+use crate::model::{
+    Failure, Fault, Incident, Memory, Plan, Purpose, Session, SessionKey, Span, Stage, text,
+};
+
+/// A confirmed send that has started no turn by now never will.
+const TURN_STARTS_WITHIN: Span = Span::secs(60);
+/// A retry that is later than this was held up by something that may have held up many.
+const OVERDUE: Span = Span::secs(30);
+
+/// A send that is wanted now. It is withdrawn as soon as a pass stops wishing for it.
+pub struct Wish {
+    pub key: SessionKey,
+    pub purpose: Purpose,
+    pub staggered: bool,
+    pub reason: String,
+}
+
+pub enum Next {
+    Send {
+        purpose: Purpose,
+        due: Timestamp,
+        reason: String,
+    },
+    /// Something else has to happen first.
+    Wait(String),
+    /// The error is listed, and nobody is woken.
+    List(String),
+    /// It is for a person; a later error of the same incident is judged afresh.
+    Escalate(String),
+}
+
+/// One session's standing error.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub session: &'a Session,
+    pub incident: &'a Incident,
+    pub failure: &'a Failure,
+}
+
+impl<'a> Case<'a> {
+    pub fn of(session: &'a Session) -> Option<Case<'a>> {
+        let (incident, failure) = (session.incident.as_ref()?, session.seen.activity.failure()?);
+        session.is_supervised().then_some(Case { session, incident, failure })
+    }
+
+    /// Why this error is none of the daemon's business, if it is not.
+    pub fn bygone(&self) -> Option<&'static str> {
+        if self.failure.inherited {
+            Some("the error is from before this conversation was resumed")
+        } else {
+            self.incident.stale.then_some("the error was older than max_age when first seen")
+        }
+    }
+}
+
+pub fn wishes(pass: &mut Pass, memory: &mut Memory) -> Vec<Wish> {
+    usage_limit::announce(pass, memory);
+    let cases = memory.sessions.values().filter_map(Case::of);
+    let steps: Vec<_> = cases.map(|case| (case.session.key, next(pass, memory, case))).collect();
+    memory.sessions.values_mut().for_each(|session| session.plan = None);
+
+    let mut wishes = Vec::new();
+    for (key, step) in steps {
+        let Some(session) = memory.sessions.get_mut(&key) else { continue };
+        session.plan = Some(match step {
+            Next::Send { purpose, due, reason } => {
+                if pass.reached(due) {
+                    let staggered = purpose != Purpose::Retry || pass.now > due + OVERDUE;
+                    wishes.push(Wish { key, purpose, staggered, reason: reason.clone() });
+                }
+                Plan { text: reason, at: Some(due), listed: false }
+            }
+            Next::Wait(text) => Plan { text, at: None, listed: false },
+            Next::List(text) => Plan { text, at: None, listed: true },
+            Next::Escalate(text) => {
+                raise_alarm(session, &text);
+                Plan { text, at: None, listed: false }
+            }
+        });
+    }
+    wishes
+}
+
+fn raise_alarm(session: &mut Session, why: &str) {
+    if let (Some(incident), Some(failure)) =
+        (&mut session.incident, session.seen.activity.failure())
+    {
+        incident.alarm = Some(format!("{why}: {}", failure.text));
+    }
+}
+
+fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
+    let Case { session, incident, failure } = case;
+    if let Some(why) = case.bygone() {
+        return Next::List(format!("not continued, since {why}"));
+    }
+    if incident.halted {
+        return Next::Wait("the last send failed, so it waits for a person".into());
+    }
+    let mut mail = memory.mail_for(session.key);
+    if mail.any(|mail| mail.stage != Stage::Waiting) {
+        return Next::Wait("a send is under way".into());
+    }
+    if let Some((_, at)) = incident.answered {
+        return if pass.reached(at + TURN_STARTS_WITHIN) {
+            Next::Escalate("it was continued, and no turn started".into())
+        } else {
+            Next::Wait("continued; waiting for the turn to start".into())
+        };
+    }
+    let step = match failure.fault {
+        Fault::Transient => outage::next(pass, memory, case).unwrap_or_else(|| retry(pass, case)),
+        Fault::UsageLimit => usage_limit::next(pass, memory, case),
+        Fault::Unknown => Next::Escalate("an error that is not known, so it is not retried".into()),
+        fault => Next::Escalate(format!("a retry cannot fix this ({fault})")),
+    };
+    let Next::Send { purpose, .. } = step else { return step };
+    let max_per_day = pass.policy.terms(&session.seen).max_per_day;
+    if purpose != Purpose::Probe && session.sends.len() >= max_per_day as usize {
+        Next::Escalate(format!("it has had its {max_per_day} continues for the day (max_per_day)"))
+    } else if memory.is_paused(session) {
+        Next::List("not continued while it is paused".into())
+    } else {
+        step
+    }
+}
+
+fn retry(pass: &Pass, Case { session, incident, failure }: Case) -> Next {
+    let terms = pass.policy.terms(&session.seen);
+    let (retries, max) = (incident.retries, terms.max_retries);
+    if incident.released && (retries < max || !incident.followed) {
+        let reason = "continue, now that the outage is over".into();
+        return Next::Send { purpose: Purpose::Follow, due: failure.at, reason };
+    }
+    if retries >= max {
+        return Next::Escalate(match retries {
+            0 => "retries are turned off (max_retries)".into(),
+            _ => format!("still failing after {}", text::counted(retries, "retry", "retries")),
+        });
+    }
+    let due =
+        failure.at + terms.backoff.after(retries).times(1.0 + 0.2 * jitter(session.key, failure));
+    Next::Send { purpose: Purpose::Retry, due, reason: format!("retry {} of {max}", retries + 1) }
+}
+
+/// From 0 to 1, and the same for one error on every pass and after a restart.
+fn jitter(key: SessionKey, failure: &Failure) -> f64 {
+    let mut hasher = DefaultHasher::new();
+    (key, &failure.id).hash(&mut hasher);
+    (hasher.finish() % 1000) as f64 / 1000.0
+}

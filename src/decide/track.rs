@@ -1,0 +1,148 @@
+//! Ties each sighting to a session key, and gives the verdict on its state.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::Pass;
+use crate::model::{
+    Activity, Memory, Observation, ProcessId, Session, SessionKey, Sighting, Span, State,
+};
+
+/// How long the caps and the pause of an ended session wait for it to be resumed.
+const REMEMBERED_FOR: Span = Span::hours(7 * 24);
+
+pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
+    let running: HashSet<ProcessId> = (observation.sightings.iter())
+        .filter(|seen| seen.activity.is_live())
+        .map(|seen| seen.process)
+        .collect();
+    let known: HashMap<ProcessId, SessionKey> = (memory.sessions.values())
+        .filter(|session| session.is_live() || running.contains(&session.seen.process))
+        .map(|session| (session.seen.process, session.key))
+        .collect();
+
+    // Exits come first, so that a process which resumes a conversation finds its key free.
+    let exits: HashMap<ProcessId, &Sighting> =
+        observation.sightings.iter().map(|seen| (seen.process, seen)).collect();
+    for session in memory.sessions.values_mut() {
+        if session.is_live() && !running.contains(&session.seen.process) {
+            let last = exits.get(&session.seen.process).map(|&seen| seen.clone());
+            let last = last.unwrap_or_else(|| out_of_sight(&session.seen, pass.now));
+            update(pass, session, last, None);
+        }
+    }
+    for seen in observation.sightings.iter().filter(|seen| seen.activity.is_live()) {
+        let key = key_for(memory, known.get(&seen.process).copied(), seen);
+        match memory.sessions.get_mut(&key) {
+            Some(session) => update(pass, session, seen.clone(), observation.woke_at),
+            None => {
+                let mut session = adopt(pass, key, seen);
+                update(pass, &mut session, seen.clone(), observation.woke_at);
+                memory.sessions.insert(key, session);
+            }
+        }
+    }
+    let now = pass.now;
+    memory.sessions.retain(|_, session| {
+        session.is_listed(now) || (!session.seen.one_shot && now < session.since + REMEMBERED_FOR)
+    });
+}
+
+fn out_of_sight(seen: &Sighting, now: Timestamp) -> Sighting {
+    Sighting {
+        activity: Activity::Ended(None),
+        since: now,
+        evidence: vec!["it is no longer among the engine's sessions".into()],
+        ..seen.clone()
+    }
+}
+
+/// The key of the same process, else that of an exited one which held the same conversation.
+fn key_for(memory: &mut Memory, own: Option<SessionKey>, seen: &Sighting) -> SessionKey {
+    if let Some(own) = own.filter(|own| memory.sessions[own].seen.id == seen.id) {
+        return own;
+    }
+    let earlier = memory.sessions.values().rev().find(|session| {
+        let held = &session.seen;
+        !session.is_live()
+            && seen.id.is_some()
+            && (held.engine, &held.account.dir, &held.id)
+                == (seen.engine, &seen.account.dir, &seen.id)
+    });
+    match (own, earlier.map(|session| session.key)) {
+        (Some(key), None) | (None, Some(key)) => key,
+        (Some(own), Some(earlier)) => merge(memory, own, earlier),
+        (None, None) => {
+            memory.fleet.last_session += 1;
+            SessionKey(memory.fleet.last_session)
+        }
+    }
+}
+
+/// A known process has taken up an exited session's conversation: the limits of both bind it.
+fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKey {
+    // A process that is seen while it starts has written nothing yet, so its key means nothing.
+    let starting = memory.sessions[&own].seen.transcript.is_none();
+    let (keep, fold) = if starting { (earlier, own) } else { (own, earlier) };
+    if let (Some(folded), Some(kept)) =
+        (memory.sessions.remove(&fold), memory.sessions.get_mut(&keep))
+    {
+        kept.pause = kept.pause.or(folded.pause);
+        kept.sends.extend(folded.sends);
+        kept.incident = kept.incident.take().or(folded.incident);
+    }
+    for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
+        mail.session = keep;
+    }
+    keep
+}
+
+fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
+    let session = Session {
+        key,
+        seen: seen.clone(),
+        state: State::Unknown,
+        since: seen.since,
+        dated: is_dated(pass, seen),
+        ignored: false,
+        pause: None,
+        incident: None,
+        sends: Vec::new(),
+        touched_at: None,
+        undelivered: None,
+        plan: None,
+    };
+    let (engine, pid, cwd) = (seen.engine, seen.process.pid, seen.cwd.display());
+    pass.log(Some(&session), "found", format!("{engine}, pid {pid}, in {cwd}"));
+    session
+}
+
+fn is_dated(pass: &Pass, seen: &Sighting) -> bool {
+    Span::between(seen.since, pass.now) > pass.policy.settings.recover.max_age
+}
+
+fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Option<Timestamp>) {
+    let terms = pass.policy.terms(&seen);
+    let (mut state, mut since) = (seen.activity.state(), seen.since);
+    let mut reason = seen.evidence.last().cloned().unwrap_or_default();
+    if let Activity::Working { tool_running } = seen.activity {
+        let quiet_since = seen.progress_at.map_or(since, |at| at.max(since));
+        let allowed = if tool_running { terms.stall_tool } else { terms.stall_after };
+        // Time asleep is no evidence of a stall, and no cure for one either.
+        let still = session.state == State::Stalled && session.since == quiet_since;
+        if still || pass.reached(woke_at.map_or(quiet_since, |at| at.max(quiet_since)) + allowed) {
+            (state, since) = (State::Stalled, quiet_since);
+            reason = format!("no new message in its transcripts for {allowed}");
+        }
+    }
+    if seen.since != session.seen.since {
+        session.dated = is_dated(pass, &seen);
+    }
+    let changed = state != session.state;
+    (session.state, session.since, session.ignored) = (state, since, terms.ignore);
+    session.seen = seen;
+    if changed && !session.ignored {
+        pass.log(Some(session), state.into(), reason);
+    }
+}

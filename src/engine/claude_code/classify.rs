@@ -1,0 +1,288 @@
+//! Combines process, registry, transcript and screen into one verdict, with its evidence.
+
+use jiff::Timestamp;
+
+use super::digest::{Call, Digest, ErrorLine, Last};
+use super::registry::Registry;
+use super::session::{Fate, MISSES, Session};
+use crate::engine::{View, World, reset};
+use crate::model::{
+    Account, Activity, Billing, EngineName, Failure, Fault, OwnResume, Question, Rest, Route,
+    SessionId, Sighting, Span, text,
+};
+
+/// The transcript follows the registry: an error line lands after the status has turned idle.
+const SETTLE: Span = Span::secs(2);
+
+/// An activity, when it began, and why we think so.
+type Verdict = (Activity, Timestamp, String);
+
+pub fn sighting(session: &Session, world: &World) -> Sighting {
+    let registry = session.registry.as_ref();
+    let digest = digest(session);
+    let pane =
+        session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader)).cloned();
+    let (activity, since, reason) = verdict(session, world);
+    let strange_layout = session.live.glance.as_ref().is_some_and(|glance| glance.misses >= MISSES);
+    let route = match (obstacle(session, &activity), registry.filter(|r| r.is_job()), &pane) {
+        (Some(reason), ..) => Route::None(reason.into()),
+        (None, Some(job), _) => (job.messaging_socket_path.clone())
+            .map_or(Route::None("it is a background job with no socket".into()), Route::Socket),
+        (None, None, Some(pane)) => Route::Pane(pane.clone()),
+        (None, None, None) => Route::None("it is in no tmux pane that can be seen".into()),
+    };
+
+    let mut missing = Vec::new();
+    if let (Route::None(reason), true) = (&route, activity.is_live()) {
+        missing.push(reason.clone());
+    }
+    if session.transcript.is_none() && session.prompted_at().is_some() && activity.is_at_prompt() {
+        missing.push("its transcript has not been found".into());
+    }
+    if strange_layout {
+        missing.push("its screen layout is not recognised, so nothing will be typed".into());
+    }
+    if session.live.facts.as_ref().is_some_and(|facts| facts.stopped) {
+        missing.push("its process is suspended".into());
+    }
+    let status =
+        session.status().map(|status| match registry.and_then(|r| r.waiting_for.as_ref()) {
+            Some(what) => format!("its registry file says {status} ({what})"),
+            None => format!("its registry file says {status}"),
+        });
+    let digests = session.transcript.iter().chain(&session.subagents).map(|file| &file.digest);
+    let finished = matches!(activity, Activity::Idle(Rest::Finished { .. })).then_some(since);
+    let name = registry.and_then(|r| r.name.clone()).filter(|name| !name.trim().is_empty());
+    let name = name.unwrap_or_else(|| {
+        session.cwd.file_name().unwrap_or("claude".as_ref()).to_string_lossy().into_owned()
+    });
+    Sighting {
+        engine: EngineName::ClaudeCode,
+        process: session.process,
+        id: session.id().map(|id| SessionId(id.to_owned())),
+        name: text::clip(&text::one_line(&name), 100),
+        cwd: session.cwd.clone(),
+        version: registry.and_then(|r| r.version.clone()),
+        account: Account {
+            dir: session.config.clone(),
+            billing: digest.and_then(|digest| digest.billing).unwrap_or(Billing::Unknown),
+        },
+        provider: session.provider.clone(),
+        one_shot: registry.is_some_and(Registry::is_print_mode),
+        pane,
+        route,
+        transcript: session.transcript.as_ref().map(|file| file.path.clone()),
+        progress_at: digests.filter_map(|digest| Some(digest.last.as_ref()?.1)).max(),
+        output_at: digest.and_then(|digest| digest.output_at).max(finished),
+        activity,
+        since,
+        strange_layout,
+        evidence: status.into_iter().chain([reason]).collect(),
+        missing,
+    }
+}
+
+fn digest(session: &Session) -> Option<&Digest> {
+    session.transcript.as_ref().map(|file| &file.digest)
+}
+
+fn obstacle(session: &Session, activity: &Activity) -> Option<&'static str> {
+    let Some(registry) = &session.registry else {
+        return Some("it has no registry file, so its state and transcript are not known");
+    };
+    if registry.is_print_mode() {
+        Some("it runs in print mode, which takes no input")
+    } else if session.unrecorded || (session.transcript.is_none() && activity.failure().is_some()) {
+        Some("it keeps no transcript, so nothing could confirm a send")
+    } else {
+        None
+    }
+}
+
+fn verdict(session: &Session, world: &World) -> Verdict {
+    let since = session.status_since();
+    match (session.live.fate, &session.live.doubt, session.status()) {
+        (Some(Fate::Lost), ..) => (
+            Activity::Lost,
+            world.now,
+            "its process is gone, and left its registry file behind".into(),
+        ),
+        (Some(Fate::Ended), ..) => {
+            let one_shot = session.registry.as_ref().is_some_and(Registry::is_print_mode);
+            let failure = failed(session, world).filter(|_| one_shot).map(|(failure, _)| failure);
+            (Activity::Ended(failure), world.now, "its process has exited".into())
+        }
+        (None, Some(doubt), _) => (Activity::Unknown, since, doubt.clone()),
+        (None, None, Some("busy")) => working(session, "a turn is under way"),
+        (None, None, Some("waiting")) => waiting(session, world),
+        (None, None, Some(status @ ("idle" | "shell"))) => {
+            at_rest(session, status == "shell", world)
+        }
+        (None, None, Some(_)) => {
+            (Activity::Unknown, since, "that status is not one we know".into())
+        }
+        (None, None, None) if session.id().is_some() => {
+            (Activity::Unknown, since, "no registry file gives its status".into())
+        }
+        (None, None, None) => by_screen(session, world).unwrap_or((
+            Activity::Unknown,
+            since,
+            "there is only its screen to go by".into(),
+        )),
+    }
+}
+
+/// The main conversation's first, then those of the subagents that wrote last.
+fn open_calls(session: &Session) -> impl Iterator<Item = &Call> {
+    session.transcript.iter().chain(&session.subagents).flat_map(|file| &file.digest.open)
+}
+
+fn working(session: &Session, reason: &str) -> Verdict {
+    let tool_running = open_calls(session).next().is_some();
+    (Activity::Working { tool_running }, session.status_since(), reason.into())
+}
+
+fn last_message_at(session: &Session) -> Option<Timestamp> {
+    Some(digest(session)?.last.as_ref()?.1)
+}
+
+fn is_settled(session: &Session, world: &World) -> bool {
+    let since = session.status_since();
+    world.now > last_message_at(session).map_or(since, |at| at.max(since)) + SETTLE
+}
+
+fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
+    // A short turn can be over before any of it is written, and the turn before says nothing of it.
+    if session.prompted_at() > last_message_at(session) && !is_settled(session, world) {
+        return working(session, "its latest turn is not yet in its transcript");
+    }
+    if let Some(verdict) = failed(session, world).map(as_verdict) {
+        return verdict;
+    }
+    let Some((digest, (last, at))) =
+        digest(session).and_then(|digest| Some((digest, digest.last.as_ref()?)))
+    else {
+        let on_screen =
+            by_screen(session, world).filter(|(activity, ..)| activity.failure().is_some());
+        let fresh =
+            (Activity::Idle(Rest::Fresh), session.status_since(), "no turn is on record".into());
+        return on_screen.filter(|_| session.transcript.is_none()).unwrap_or(fresh);
+    };
+    let settled = is_settled(session, world) || *at < session.attached_at;
+    let (rest, reason) = match last {
+        Last::Interrupt => (Rest::Interrupted, "its last turn was interrupted by a person"),
+        Last::Summary => (Rest::Fresh, "its conversation was compacted"),
+        Last::Reply { words, ended } if *ended || (settled && digest.open.is_empty()) => {
+            (Rest::Finished { words: words.clone(), background }, "its last turn finished")
+        }
+        _ if settled => {
+            (Rest::Interrupted, "its last turn stopped short with no error, as after an interrupt")
+        }
+        _ => return working(session, "the end of its turn is not yet in its transcript"),
+    };
+    (Activity::Idle(rest), *at, reason.into())
+}
+
+fn failed(session: &Session, world: &World) -> Option<(Failure, String)> {
+    let digest = digest(session)?;
+    let (Last::Error(error), at) = digest.last.as_ref()? else { return None };
+    let ErrorLine { id, text, codes, resets_at, limit } = error.clone();
+    let verdict = world.policy.dialect(EngineName::ClaudeCode).classify(&text, &codes);
+    let reason =
+        format!("its last message is an error, {} by {}: {text}", verdict.fault, verdict.because);
+    let failure = Failure {
+        id,
+        at: *at,
+        fault: verdict.fault,
+        text,
+        inherited: *at < session.attached_at,
+        resets_at: resets_at.filter(|_| verdict.fault == Fault::UsageLimit),
+        limit,
+        own_resume: digest.own_resume,
+    };
+    Some((failure, reason))
+}
+
+fn as_verdict((failure, reason): (Failure, String)) -> Verdict {
+    let at = failure.at;
+    (Activity::Failed(failure), at, reason)
+}
+
+fn waiting(session: &Session, world: &World) -> Verdict {
+    let since = session.status_since();
+    let waiting_for =
+        session.registry.as_ref().and_then(|r| r.waiting_for.as_deref()).unwrap_or("a dialog");
+    let glance = session.live.glance.as_ref().filter(|glance| glance.at >= since);
+    let dialog = glance.and_then(|glance| match &glance.view {
+        View::Dialog(words) => Some(world.policy.redactor.excerpt(words)),
+        _ => None,
+    });
+    let recorded = match waiting_for {
+        "input needed" => open_calls(session).find_map(|call| call.question.clone()),
+        "permission prompt" => permission(session, dialog.as_deref()),
+        _ => match failed(session, world).filter(|(failure, _)| failure.fault == Fault::UsageLimit)
+        {
+            // The menu that a limit opens is part of the limit.
+            Some(limit) => return as_verdict(limit),
+            None => None,
+        },
+    };
+    let (question, reason) = match recorded {
+        Some(question) => (question, "a tool call in its transcript waits for an answer"),
+        None if !is_settled(session, world) => {
+            return working(session, "what it waits for is not yet in its transcript");
+        }
+        None => {
+            let text = dialog.unwrap_or_else(|| format!("it is waiting: {waiting_for}"));
+            (Question { text, options: Vec::new() }, "a dialog is open")
+        }
+    };
+    (Activity::Asking(question), since, reason.into())
+}
+
+/// A running call looks like a waiting one, so among several only the screen can tell.
+fn permission(session: &Session, dialog: Option<&str>) -> Option<Question> {
+    let is_delegation = |call: &&Call| matches!(call.tool.as_str(), "Agent" | "Task");
+    let calls: Vec<&Call> = open_calls(session).filter(|call| !is_delegation(call)).collect();
+    let shown = |call: &&&Call| {
+        dialog.is_some_and(|words| text::squeezed(words).contains(&text::squeezed(&call.subject)))
+    };
+    let call = if let [only] = calls[..] { only } else { calls.iter().find(shown)? };
+    let text = match call.tool.as_str() {
+        "ExitPlanMode" => format!("Approve this plan?\n{}", call.subject),
+        tool => format!("Allow {tool}?\n{}", call.subject),
+    };
+    Some(Question { text, options: vec!["Yes".into(), "No".into()] })
+}
+
+/// The fallback where there are no files. It can report, and never leads to typing.
+fn by_screen(session: &Session, world: &World) -> Option<Verdict> {
+    let glance =
+        session.live.glance.as_ref().filter(|glance| glance.at >= session.status_since())?;
+    let (redactor, at) = (&world.policy.redactor, glance.since);
+    if let View::Dialog(words) = &glance.view {
+        let question = Question { text: redactor.excerpt(words), options: Vec::new() };
+        return Some((Activity::Asking(question), at, "its screen shows a dialog".into()));
+    }
+    let dialect = world.policy.dialect(EngineName::ClaudeCode);
+    let (banner, verdict) = glance.banners.iter().find_map(|banner| {
+        let verdict = dialect.classify_banner(banner)?;
+        (verdict.fault != Fault::Unknown || banner.starts_with("API Error"))
+            .then_some((banner, verdict))
+    })?;
+    let failure = Failure {
+        id: at.to_string(),
+        at,
+        fault: verdict.fault,
+        text: redactor.excerpt(banner),
+        inherited: false,
+        resets_at: reset::resolve(banner, at, &world.policy.zone)
+            .filter(|_| verdict.fault == Fault::UsageLimit),
+        limit: None,
+        own_resume: OwnResume::Unarmed,
+    };
+    Some(as_verdict((
+        failure,
+        format!("its screen shows an error, {} by {}", verdict.fault, verdict.because),
+    )))
+}

@@ -1,0 +1,265 @@
+//! Folds a transcript, line by line, into the little that says where the conversation stands.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::line::{Block, Line, Message};
+use crate::engine::reset;
+use crate::host::tail;
+use crate::model::prose::LastWords;
+use crate::model::{Billing, OwnResume, Question, Span, text};
+use crate::policy::Redactor;
+
+const OPEN_CALLS: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Digest {
+    /// The last message, and its time.
+    pub last: Option<(Last, Timestamp)>,
+    /// Tool calls with no result yet: running, or waiting for a person.
+    pub open: Vec<Call>,
+    pub output_at: Option<Timestamp>,
+    pub own_resume: OwnResume,
+    pub billing: Option<Billing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Last {
+    /// A prompt or a tool result, which the model has yet to answer.
+    Input,
+    Interrupt,
+    /// The conversation was summed up, which leaves any earlier error behind.
+    Summary,
+    Reply {
+        words: LastWords,
+        /// The end of the turn is on record. Until then an error may still follow.
+        ended: bool,
+    },
+    Error(ErrorLine),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorLine {
+    pub id: String,
+    pub text: String,
+    pub codes: Vec<String>,
+    pub resets_at: Option<Timestamp>,
+    pub limit: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    id: String,
+    pub tool: String,
+    /// Its command, path or plan.
+    pub subject: String,
+    pub question: Option<Question>,
+}
+
+/// What the reading of a line needs, and the prompts that it has come across.
+pub struct Context<'a> {
+    pub redactor: &'a Redactor,
+    /// The CLI's own, in which it words a reset time.
+    pub zone: &'a TimeZone,
+    pub now: Timestamp,
+    /// The file is a subagent's.
+    pub sidechain: bool,
+    /// Each with its time, and whether the CLI has put words around it.
+    pub prompts: Vec<(Timestamp, String, bool)>,
+}
+
+impl Digest {
+    pub fn take(&mut self, line: tail::Line, context: &mut Context) {
+        match line {
+            tail::Line::Whole(json) => {
+                if let Ok(line) = serde_json::from_str(json) {
+                    self.take_line(&line, context);
+                }
+            }
+            tail::Line::Head(head) => self.take_head(head, context.now),
+        }
+    }
+
+    /// A line too long to parse still shows, near its start, whether the conversation moved on.
+    fn take_head(&mut self, head: &str, now: Timestamp) {
+        let start = text::clip(head, 1000);
+        let in_conversation =
+            start.contains(r#""parentUuid":"#) || start.starts_with(r#"{"type":"user""#);
+        if in_conversation && start.contains(r#""role":"assistant""#) {
+            let words = LastWords::Statement("(a reply too long to read)".into());
+            self.last = Some((Last::Reply { words, ended: false }, now));
+        } else if in_conversation && start.contains(r#""message":{"role":"user""#) {
+            self.open.clear();
+            self.last = Some((Last::Input, now));
+        }
+    }
+
+    fn take_line(&mut self, line: &Line, context: &mut Context) {
+        if line.is_sidechain.is_true() && !context.sidechain {
+            return;
+        }
+        // A line can be newer than the start of this pass, but one from the future would outrank
+        // every error until then.
+        let at = line.timestamp.parse().filter(|at| *at < context.now + Span::mins(1));
+        let at = at.unwrap_or(context.now);
+        let content = || line.content.text().unwrap_or_default();
+        match (line.kind.word(), line.subtype.word()) {
+            ("user", _) => self.take_user(line, at, context),
+            ("assistant", _) => self.take_assistant(line, at, context),
+            ("system", "turn_duration") => {
+                if let Some((Last::Reply { ended, .. }, replied_at)) = &mut self.last {
+                    (*ended, self.output_at) = (true, Some(*replied_at));
+                }
+            }
+            ("system", "informational") => self.take_notice(&content().to_lowercase()),
+            ("system", "local_command") => {
+                context.prompts.extend(typed_command(&content()).map(|typed| (at, typed, false)));
+            }
+            ("queue-operation", _) if line.operation.word() == "enqueue" => {
+                context.prompts.push((at, content(), true));
+            }
+            ("api-request-route", _) => {
+                self.billing = Some(match line.credential.word() {
+                    "key" => Billing::ApiKey,
+                    "login" => Billing::Subscription,
+                    _ => Billing::Unknown,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// These come before or after the error line that they belong to.
+    fn take_notice(&mut self, notice: &str) {
+        if notice.contains("automatic continue cancel") {
+            self.own_resume = OwnResume::Cancelled;
+        } else if notice.contains("automatic continue stopped") {
+            self.own_resume = OwnResume::Unarmed;
+        } else if notice.contains("continue automatically")
+            || notice.contains("continuing automatically at")
+        {
+            self.own_resume = OwnResume::Armed;
+        }
+    }
+
+    fn take_user(&mut self, line: &Line, at: Timestamp, context: &mut Context) {
+        let message: Message = line.message.parse().unwrap_or_default();
+        let blocks = message.blocks();
+        let text = message.text(&blocks);
+        let results: Vec<&str> = blocks
+            .iter()
+            .map(|block| block.tool_use_id.word())
+            .filter(|id| !id.is_empty())
+            .collect();
+        let last = if !results.is_empty() {
+            self.open.retain(|call| !results.contains(&call.id.as_str()));
+            Last::Input
+        } else if line.is_compact_summary.is_true() {
+            Last::Summary
+        } else if text.starts_with("[Request interrupted by user") {
+            Last::Interrupt
+        } else {
+            let command = typed_command(&text);
+            let local = command.is_some()
+                || text.starts_with("<local-command")
+                || text.starts_with("<bash-");
+            let framed = line.is_meta.is_true() || text.contains("<pasted_content");
+            let starts_turn = line.origin.is_present() || !(local || line.is_meta.is_true());
+            if starts_turn || command.is_some() {
+                context.prompts.push((at, command.unwrap_or(text), framed));
+            }
+            if !starts_turn {
+                return;
+            }
+            self.own_resume = OwnResume::Unarmed;
+            Last::Input
+        };
+        if results.is_empty() {
+            self.open.clear();
+        }
+        self.last = Some((last, at));
+    }
+
+    fn take_assistant(&mut self, line: &Line, at: Timestamp, context: &Context) {
+        let message: Message = line.message.parse().unwrap_or_default();
+        let blocks = message.blocks();
+        let text = message.text(&blocks);
+        if line.is_api_error_message.is_true() {
+            self.open.clear();
+            self.last = Some((Last::Error(error_line(line, &text, at, context)), at));
+            return;
+        }
+        // The CLI's own filler, such as "No response requested." on a resume.
+        if message.model.word() == "<synthetic>" {
+            return;
+        }
+        for block in blocks.iter().filter(|block| block.kind.word() == "tool_use") {
+            self.output_at = Some(at);
+            if self.open.len() < OPEN_CALLS {
+                self.open.push(call(block, context.redactor));
+            }
+        }
+        let words = match self.last.take() {
+            Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,
+            _ => LastWords::of(&text, |part| context.redactor.excerpt(part)),
+        };
+        self.last = Some((Last::Reply { words, ended: false }, at));
+    }
+}
+
+/// What a person typed for a slash or shell command, out of the tags in which it is recorded.
+fn typed_command(recorded: &str) -> Option<String> {
+    let inside = |tag: &str| {
+        let (_, rest) =
+            recorded.split_once(&format!("<{tag}>")).filter(|_| recorded.starts_with('<'))?;
+        Some(rest.split_once(&format!("</{tag}>"))?.0)
+    };
+    let slash = inside("command-name")
+        .map(|name| format!("{name} {}", inside("command-args").unwrap_or("")));
+    slash.or_else(|| Some(format!("!{}", inside("bash-input")?)))
+}
+
+fn error_line(line: &Line, text: &str, at: Timestamp, context: &Context) -> ErrorLine {
+    let quota: Value = line.quota_limits.parse().unwrap_or_default();
+    let epoch = quota["resetsAt"].as_i64().and_then(|epoch| Timestamp::from_second(epoch).ok());
+    let plausible = |reset: &Timestamp| *reset < at + Span::hours(366 * 24);
+    let codes = [line.error, line.api_error, line.api_error_type, line.api_error_status];
+    ErrorLine {
+        id: line.uuid.text().unwrap_or_else(|| at.to_string()),
+        text: context.redactor.excerpt(text),
+        codes: codes.into_iter().filter_map(|code| code.text()).collect(),
+        resets_at: epoch.filter(plausible).or_else(|| reset::resolve(text, at, context.zone)),
+        limit: quota["rateLimitType"].as_str().map(str::to_owned),
+    }
+}
+
+fn call(block: &Block, redactor: &Redactor) -> Call {
+    let input: Value = block.input.parse().unwrap_or_default();
+    let subjects = ["command", "plan", "file_path", "notebook_path", "url", "query", "pattern"];
+    let subject = subjects.iter().find_map(|key| input[key].as_str());
+    let tool = block.name.text().unwrap_or_default();
+    Call {
+        id: block.id.word().to_owned(),
+        subject: redactor.excerpt(&subject.map_or_else(|| input.to_string(), str::to_owned)),
+        question: question(&input["questions"], redactor).filter(|_| tool == "AskUserQuestion"),
+        tool,
+    }
+}
+
+/// Of several questions the options are those of the first, which is the one on the screen.
+fn question(questions: &Value, redactor: &Redactor) -> Option<Question> {
+    let questions = questions.as_array()?;
+    let texts: Vec<&str> = questions.iter().filter_map(|each| each["question"].as_str()).collect();
+    let options = questions.first()?["options"].as_array().into_iter().flatten();
+    Some(Question {
+        text: redactor.excerpt(&texts.join("\nThen: ")),
+        options: options
+            .filter_map(|option| option["label"].as_str())
+            .map(|label| redactor.excerpt(label))
+            .collect(),
+    })
+}

@@ -1,0 +1,114 @@
+//! The few fields of a transcript line that matter. A field of an unexpected type reads as absent,
+//! so that a change in one never hides a whole line.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub struct Line<'a> {
+    #[serde(rename = "type")]
+    pub kind: Field<'a>,
+    pub subtype: Field<'a>,
+    pub uuid: Field<'a>,
+    pub timestamp: Field<'a>,
+    pub message: Field<'a>,
+    pub content: Field<'a>,
+    pub origin: Field<'a>,
+    pub operation: Field<'a>,
+    pub credential: Field<'a>,
+    pub is_meta: Field<'a>,
+    pub is_sidechain: Field<'a>,
+    pub is_compact_summary: Field<'a>,
+    pub is_api_error_message: Field<'a>,
+    pub error: Field<'a>,
+    pub api_error: Field<'a>,
+    pub api_error_type: Field<'a>,
+    pub api_error_status: Field<'a>,
+    pub quota_limits: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub struct Message<'a> {
+    pub model: Field<'a>,
+    content: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: Field<'a>,
+    pub text: Field<'a>,
+    pub id: Field<'a>,
+    pub name: Field<'a>,
+    pub input: Field<'a>,
+    pub tool_use_id: Field<'a>,
+}
+
+/// JSON that is parsed only if it is asked for.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl<'a> Field<'a> {
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
+    }
+
+    pub fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.parse() == Some(true)
+    }
+
+    /// A keyword; empty if it is absent.
+    pub fn word(self) -> &'a str {
+        self.parse().unwrap_or_default()
+    }
+
+    /// A string or a number, as text.
+    pub fn text(self) -> Option<String> {
+        let number = || self.parse::<i64>().map(|number| number.to_string());
+        self.parse::<Lossy>().map(|text| text.0).or_else(number)
+    }
+}
+
+impl<'a> Message<'a> {
+    pub fn blocks(&self) -> Vec<Block<'a>> {
+        self.content.parse().unwrap_or_default()
+    }
+
+    /// All of its text, whether the content is a string or a list of blocks.
+    pub fn text(&self, blocks: &[Block]) -> String {
+        let parts = || blocks.iter().filter_map(|block| block.text.text()).collect::<Vec<_>>();
+        self.content.text().unwrap_or_else(|| parts().join("\n"))
+    }
+}
+
+/// JavaScript cuts strings between the halves of a character, which a `String` would refuse.
+struct Lossy(String);
+
+impl<'de> Deserialize<'de> for Lossy {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Lossy, D::Error> {
+        struct Bytes;
+
+        impl de::Visitor<'_> for Bytes {
+            type Value = Lossy;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Lossy, E> {
+                Ok(Lossy(String::from_utf8_lossy(bytes).into_owned()))
+            }
+        }
+
+        deserializer.deserialize_bytes(Bytes)
+    }
+}

@@ -1,0 +1,46 @@
+//! Claude Code. Its registry says what each process is doing, its transcript says how the last turn
+//! ended, and its screen says whether it is safe to type.
+
+mod classify;
+mod digest;
+mod discover;
+mod line;
+#[cfg(test)]
+mod recordings;
+mod registry;
+mod screen;
+mod session;
+mod transcript;
+mod watcher;
+
+use super::{Bookmarks, Engine, View, Watcher};
+use crate::host::dirs::Dirs;
+use crate::host::process::Environment;
+use crate::host::screen::Screen;
+use crate::model::Sighting;
+use crate::policy::Dialect;
+
+pub struct ClaudeCode;
+
+impl Engine for ClaudeCode {
+    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
+        Box::new(watcher::Sessions::restore(dirs, bookmarks))
+    }
+
+    fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
+        screen::view(screen, dialect)
+    }
+
+    /// The CLI presents this to the model as a peer's message, which can approve nothing.
+    fn frame(&self, text: &str) -> Vec<u8> {
+        let line =
+            serde_json::json!({"type": "user", "message": {"role": "user", "content": text}});
+        format!("{line}\n").into_bytes()
+    }
+
+    fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
+        let id = environment.get("CLAUDE_CODE_SESSION_ID");
+        environment.get("CLAUDE_PID") == Some(&session.process.pid.to_string())
+            || (id.is_some() && id == session.id.as_ref().map(|id| &id.0))
+    }
+}

@@ -1,0 +1,70 @@
+//! `<config>/sessions/<pid>.json`, which a running CLI keeps up to date and removes on a clean exit.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::host::process::{self, Facts};
+use crate::model::Span;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Registry {
+    pub session_id: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub kind: Option<String>,
+    pub entrypoint: Option<String>,
+    pub messaging_socket_path: Option<PathBuf>,
+    pub status: Option<String>,
+    pub waiting_for: Option<String>,
+    proc_start: Option<serde_json::Value>,
+    pid_domain: Option<String>,
+    status_updated_at: Option<i64>,
+    prompted_at: Option<i64>,
+}
+
+impl Registry {
+    pub fn read(path: &Path) -> Result<Registry, String> {
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes));
+        read.map_err(|error| error.to_string())?;
+        // The file is rewritten in place, and has been seen with the end of an older one after it.
+        let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
+        values.next().ok_or("it is empty")?.map_err(|error| error.to_string())
+    }
+
+    /// A killed CLI leaves its file behind, and its pid goes to some other process.
+    pub fn describes(&self, process: &Facts, written_at: Timestamp) -> bool {
+        let start = self.proc_start.as_ref().map(|start| start.to_string().replace('"', ""));
+        let exact = start.and_then(|start| process::is_start_of(&start, process));
+        exact.unwrap_or(written_at + Span::secs(1) >= process.started_at)
+    }
+
+    /// Its pid is one of another namespace, such as a container's.
+    pub fn is_foreign(&self) -> bool {
+        let domain = self.pid_domain.as_ref().filter(|domain| domain.contains("pid:["));
+        domain.zip(process::namespace()).is_some_and(|(domain, ours)| !domain.ends_with(&ours))
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.kind.as_deref() == Some("bg")
+    }
+
+    /// `claude -p`, or a program that drives it.
+    pub fn is_print_mode(&self) -> bool {
+        self.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk")) && !self.is_job()
+    }
+
+    pub fn prompted_at(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.prompted_at?).ok()
+    }
+
+    pub fn status_since(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.status_updated_at?).ok()
+    }
+}

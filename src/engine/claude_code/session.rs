@@ -1,0 +1,220 @@
+//! All that is known of one CLI process, and how it is kept current.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::digest::Context;
+use super::registry::Registry;
+use super::transcript::{self, Transcript};
+use super::{discover, screen};
+use crate::engine::{Reading, View, World};
+use crate::host::process::{self, Facts};
+use crate::host::screen::Screen;
+use crate::host::tail::Stamp;
+use crate::host::tmux;
+use crate::model::{EngineName, Heard, ProcessId, Span};
+
+/// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
+pub const MISSES: u8 = 3;
+/// The screen follows the registry by a moment.
+const REDRAW: Span = Span::millis(300);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub process: ProcessId,
+    pub config: PathBuf,
+    pub cwd: PathBuf,
+    pub provider: String,
+    pub socket: Option<PathBuf>,
+    zone: Option<String>,
+    /// It was started with transcripts turned off.
+    pub unrecorded: bool,
+    /// Nothing in the conversation from before then was this process's doing.
+    pub attached_at: Timestamp,
+    /// The last one that could be read.
+    pub registry: Option<Registry>,
+    pub transcript: Option<Transcript>,
+    pub subagents: Vec<Transcript>,
+    #[serde(skip)]
+    pub live: Live,
+}
+
+/// What is found afresh after a restart.
+#[derive(Debug, Default)]
+pub struct Live {
+    pub facts: Option<Facts>,
+    pub fate: Option<Fate>,
+    /// The registry file, if it was there in this pass.
+    pub registered: Option<Stamp>,
+    /// Why what we hold may be out of date.
+    pub doubt: Option<String>,
+    pub glance: Option<Glance>,
+    /// Its idle prompt has been recognised.
+    known_layout: bool,
+    /// When the registry last named the present conversation.
+    confirmed_at: Option<Timestamp>,
+    searched_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Ended,
+    Lost,
+}
+
+#[derive(Debug)]
+pub struct Glance {
+    pub at: Timestamp,
+    /// Since when it has shown this.
+    pub since: Timestamp,
+    pub view: View,
+    pub banners: Vec<String>,
+    pub misses: u8,
+}
+
+impl Session {
+    pub fn new(facts: &Facts, config: PathBuf) -> Session {
+        let environment = process::environment(facts.id.pid);
+        Session {
+            process: facts.id,
+            config,
+            cwd: process::cwd(facts.id.pid).unwrap_or_default(),
+            provider: discover::provider(&environment),
+            socket: environment.get("TMUX").and_then(|variable| tmux::socket_of(variable)),
+            zone: environment.get("TZ").cloned(),
+            unrecorded: environment
+                .get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
+                .is_some_and(|value| value == "1"),
+            attached_at: facts.started_at,
+            registry: None,
+            transcript: None,
+            subagents: Vec::new(),
+            live: Live::default(),
+        }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.registry.as_ref()?.session_id.as_deref()
+    }
+
+    pub fn status(&self) -> Option<&str> {
+        self.registry.as_ref().filter(|_| self.live.registered.is_some())?.status.as_deref()
+    }
+
+    pub fn status_since(&self) -> Timestamp {
+        self.registry.as_ref().and_then(Registry::status_since).unwrap_or(self.attached_at)
+    }
+
+    pub fn prompted_at(&self) -> Option<Timestamp> {
+        self.registry.as_ref()?.prompted_at()
+    }
+
+    /// `/clear` and `/resume` put another conversation under the same process.
+    pub fn register(&mut self, registry: Registry) {
+        if self.id().is_some_and(|id| Some(id) != registry.session_id.as_deref()) {
+            self.attached_at = self.live.confirmed_at.unwrap_or(self.status_since());
+            (self.transcript, self.subagents) = (None, Vec::new());
+        }
+        self.cwd = registry.cwd.clone().unwrap_or(std::mem::take(&mut self.cwd));
+        (self.registry, self.live.searched_at) = (Some(registry), None);
+    }
+
+    pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
+        self.live.confirmed_at = Some(world.now);
+        self.find_transcript(world.now);
+        let in_turn = matches!(self.status(), Some("busy" | "waiting"));
+        let Some(main) = &mut self.transcript else {
+            reading.dirs.insert(transcript::folder(&self.config, &self.cwd));
+            return;
+        };
+        reading.dirs.extend(main.path.parent().map(PathBuf::from));
+        let zone =
+            self.zone.as_deref().and_then(|name| TimeZone::get(name.trim_start_matches(':')).ok());
+        let mut context = Context {
+            redactor: &world.policy.redactor,
+            zone: zone.as_ref().unwrap_or(&world.policy.zone),
+            now: world.now,
+            sidechain: false,
+            prompts: Vec::new(),
+        };
+        match main.read(&mut context, &mut reading.budget) {
+            Ok(true) => {}
+            Ok(false) => {
+                reading.behind = true;
+                self.live.doubt = Some("its transcript is still being read".into());
+            }
+            Err(error) => self.live.doubt = Some(format!("its transcript cannot be read: {error}")),
+        }
+        let process = self.process;
+        let heard =
+            context.prompts.drain(..).map(|(at, text, framed)| Heard { process, at, text, framed });
+        reading.heard.extend(heard);
+
+        context.sidechain = true;
+        let mut before = std::mem::take(&mut self.subagents);
+        let paths = if in_turn { main.subagents() } else { Vec::new() };
+        for path in paths {
+            let known = before.iter().position(|subagent| subagent.path == path);
+            let mut subagent =
+                known.map_or_else(|| Transcript::new(path), |index| before.swap_remove(index));
+            reading.behind |=
+                subagent.read(&mut context, &mut reading.budget).is_ok_and(|done| !done);
+            self.subagents.push(subagent);
+        }
+    }
+
+    fn find_transcript(&mut self, now: Timestamp) {
+        self.transcript.take_if(|known| known.path.try_exists().is_ok_and(|exists| !exists));
+        let Some(id) = self.id().filter(|_| self.transcript.is_none()) else { return };
+        let prompted = self.prompted_at().is_some();
+        let anywhere = self.live.searched_at.is_none_or(|at| prompted && now > at + Span::secs(2));
+        self.transcript =
+            transcript::locate(&self.config, &self.cwd, id, anywhere).map(Transcript::new);
+        if anywhere {
+            self.live.searched_at = Some(now);
+        }
+    }
+
+    /// A session that is understood from its files has its screen read once, and then only for the
+    /// words of a dialog.
+    pub fn wants_screen(&self, now: Timestamp) -> bool {
+        let glance = self.live.glance.as_ref();
+        let older_than = |span: Span| glance.is_none_or(|glance| now > glance.at + span);
+        let redrawn_at = self.status_since() + REDRAW;
+        let outdated = now >= redrawn_at && glance.is_none_or(|glance| glance.at < redrawn_at);
+        let headless = self.registry.as_ref().is_some_and(Registry::is_print_mode);
+        match self.status() {
+            _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
+            Some("busy") => false,
+            Some("waiting") => outdated,
+            None => older_than(Span::secs(5)),
+            Some(_) if self.live.known_layout => outdated && self.transcript.is_none(),
+            Some(_) if glance.is_some_and(|glance| glance.misses < MISSES) => {
+                older_than(Span::secs(2))
+            }
+            Some(_) => outdated || (glance.is_some() && older_than(Span::secs(15))),
+        }
+    }
+
+    pub fn show(&mut self, screen: &Screen, world: &World) {
+        let dialect = world.policy.dialect(EngineName::ClaudeCode);
+        let (view, banners) = (screen::view(screen, dialect), screen::banners(screen, dialect));
+        let before = self.live.glance.take();
+        let missed = view == View::Unrecognised && matches!(self.status(), Some("idle" | "shell"));
+        let misses = before.as_ref().map_or(0, |glance| glance.misses).saturating_add(1);
+        let kind = std::mem::discriminant;
+        let same =
+            before.filter(|glance| kind(&glance.view) == kind(&view) && glance.banners == banners);
+        self.live.known_layout |= matches!(view, View::Prompt { .. });
+        self.live.glance = Some(Glance {
+            at: world.now,
+            since: same.map_or(world.now, |glance| glance.since),
+            misses: if missed { misses } else { 0 },
+            view,
+            banners,
+        });
+    }
+}

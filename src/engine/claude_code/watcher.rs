@@ -1,0 +1,216 @@
+//! Keeps the set of CLI processes current: from the registries first, then from the panes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs::DirEntry;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::registry::Registry;
+use super::session::{Fate, Session};
+use super::{classify, discover};
+use crate::engine::{Bookmarks, Reading, Watcher, World};
+use crate::host::dirs::Dirs;
+use crate::host::process;
+use crate::host::screen::Screen;
+use crate::host::tail::Stamp;
+use crate::model::{ProcessId, Route, Sighting, Span};
+
+const DIRS_BOOKMARK: &str = "claude-code dirs";
+const SESSION_BOOKMARK: &str = "claude-code session ";
+/// A CLI takes about this long to write its registry file.
+const STARTING: Span = Span::secs(2);
+/// A container's session that has written no status for this long is taken to be gone.
+const FOREIGN_FOR: Span = Span::hours(1);
+
+pub struct Sessions {
+    dirs: Dirs,
+    /// Config directories that a process in a pane has been seen to use.
+    learned: BTreeSet<PathBuf>,
+    sessions: BTreeMap<ProcessId, Session>,
+}
+
+impl Sessions {
+    /// A bookmark that does not parse costs only a second reading.
+    pub fn restore(dirs: &Dirs, bookmarks: &Bookmarks) -> Sessions {
+        let saved = bookmarks.iter().filter(|(name, _)| name.starts_with(SESSION_BOOKMARK));
+        let sessions = saved.filter_map(|(_, json)| serde_json::from_str::<Session>(json).ok());
+        let learned = bookmarks.get(DIRS_BOOKMARK).and_then(|json| serde_json::from_str(json).ok());
+        Sessions {
+            dirs: dirs.clone(),
+            learned: learned.unwrap_or_default(),
+            sessions: sessions.map(|session| (session.process, session)).collect(),
+        }
+    }
+
+    /// `before` has the registry files as they were in the last pass.
+    fn read_registries(
+        &mut self,
+        config: &Path,
+        before: &HashMap<ProcessId, Stamp>,
+        world: &World,
+        reading: &mut Reading,
+    ) {
+        let folder = config.join("sessions");
+        match folder.read_dir() {
+            Ok(entries) => {
+                let foreign = entries.flatten().filter(|entry| {
+                    self.read_registry(config, entry, before, world.now) == Some(true)
+                });
+                if foreign.count() > 0 {
+                    let folder = folder.display();
+                    reading.problems.push(format!("{folder} lists a session in a container, which cannot be watched from outside it"));
+                }
+                reading.dirs.insert(folder);
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => {
+                reading.problems.push(format!("cannot read {}: {error}", folder.display()))
+            }
+        }
+    }
+
+    /// `Some(true)` for a recent file that names a process which we cannot see.
+    fn read_registry(
+        &mut self,
+        config: &Path,
+        entry: &DirEntry,
+        before: &HashMap<ProcessId, Stamp>,
+        now: Timestamp,
+    ) -> Option<bool> {
+        let pid = entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()?;
+        let file = entry.metadata().ok().filter(|file| file.is_file())?;
+        let (stamp, written_at) =
+            (Stamp::of(&file), Timestamp::try_from(file.modified().ok()?).ok()?);
+        let is_foreign = || {
+            Some(now < written_at + FOREIGN_FOR && Registry::read(&entry.path()).ok()?.is_foreign())
+        };
+        let Some(facts) = process::facts(pid).ok()? else { return is_foreign() };
+        let known = self.sessions.get_mut(&facts.id);
+        if let Some(session) = known.filter(|_| before.get(&facts.id) == Some(&stamp)) {
+            session.live.registered = Some(stamp);
+            return None;
+        }
+        match Registry::read(&entry.path()) {
+            Ok(registry) if registry.describes(&facts, written_at) => {
+                let new = || Session::new(&facts, config.to_owned());
+                let session = self.sessions.entry(facts.id).or_insert_with(new);
+                config.clone_into(&mut session.config);
+                session.register(registry);
+                (session.live.registered, session.live.facts) = (Some(stamp), Some(facts));
+            }
+            Ok(_) => return is_foreign(),
+            Err(error) => {
+                let session = self.sessions.get_mut(&facts.id)?;
+                session.live.doubt = Some(format!("its registry file cannot be read: {error}"));
+            }
+        }
+        None
+    }
+
+    /// Finds the CLIs that no known registry lists: one at the trust dialog, an old version, or
+    /// one with a config directory of its own.
+    fn search_panes(&mut self, world: &World, reading: &mut Reading) {
+        let running = self.sessions.values().filter_map(|session| session.live.facts.as_ref());
+        let taken: HashSet<i32> =
+            running.filter(|facts| !facts.stopped).map(|facts| facts.leader).collect();
+        let free = world.panes.keys().filter(|leader| !taken.contains(leader));
+        for facts in free.filter_map(|&leader| discover::in_pane(leader)) {
+            let cwd = process::cwd(facts.id.pid).unwrap_or_default();
+            let config =
+                discover::config_dir(&process::environment(facts.id.pid), &cwd, &self.dirs);
+            if self.learned.insert(config.clone()) {
+                self.read_registries(&config, &HashMap::new(), world, reading);
+            }
+            if world.now > facts.started_at + STARTING {
+                let session =
+                    self.sessions.entry(facts.id).or_insert_with(|| Session::new(&facts, config));
+                session.live.facts = Some(facts);
+            }
+        }
+    }
+}
+
+impl Watcher for Sessions {
+    fn read(&mut self, world: &World, reading: &mut Reading) {
+        let mut before = HashMap::new();
+        for (&id, session) in &mut self.sessions {
+            before.extend(session.live.registered.take().map(|stamp| (id, stamp)));
+            session.live.doubt = None;
+        }
+        self.learned.retain(|dir| dir.is_dir());
+        let mut configs = discover::config_dirs(&self.dirs, world.policy);
+        configs.extend(self.learned.iter().cloned());
+        for config in configs {
+            self.read_registries(&config, &before, world, reading);
+        }
+
+        for session in self.sessions.values_mut() {
+            match process::same(session.process) {
+                Ok(Some(facts)) => session.live.facts = Some(facts),
+                Ok(None) => {
+                    let left_behind = session
+                        .config
+                        .join(format!("sessions/{}.json", session.process.pid))
+                        .exists();
+                    session.live.fate = Some(if left_behind { Fate::Lost } else { Fate::Ended });
+                    session.live.facts = None;
+                }
+                Err(error) => {
+                    session.live.doubt = Some(format!("its process cannot be examined: {error}"))
+                }
+            }
+        }
+        self.search_panes(world, reading);
+
+        for session in self.sessions.values_mut() {
+            session.read_transcripts(world, reading);
+            reading.sockets.extend(session.socket.clone());
+            let pane = session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader));
+            if let Some(pane) = pane.filter(|_| session.wants_screen(world.now)) {
+                reading.screens.push((session.process, pane.clone()));
+            }
+        }
+    }
+
+    fn show(&mut self, process: ProcessId, screen: &Screen, world: &World) {
+        if let Some(session) = self.sessions.get_mut(&process) {
+            session.show(screen, world);
+        }
+    }
+
+    fn sightings(&mut self, world: &World) -> Vec<Sighting> {
+        let mut holders: HashMap<(&Path, &str), u32> = HashMap::new();
+        for session in self.sessions.values().filter(|session| session.live.fate.is_none()) {
+            if let Some(id) = session.id() {
+                *holders.entry((&session.config, id)).or_default() += 1;
+            }
+        }
+        let sight = |session: &Session| {
+            let mut seen = classify::sighting(session, world);
+            if session.id().is_some_and(|id| holders.get(&(&session.config, id)) > Some(&1)) {
+                let reason = "two processes hold its conversation, so an error could be either's";
+                seen.missing.push(reason.into());
+                seen.route = Route::None(reason.into());
+            }
+            seen
+        };
+        let sightings = self.sessions.values().map(sight).collect();
+        self.sessions.retain(|_, session| session.live.fate.is_none());
+        sightings
+    }
+
+    fn bookmark(&self, bookmarks: &mut Bookmarks) {
+        let mut put = |name: String, json: serde_json::Result<String>| {
+            bookmarks.extend(json.map(|json| (name, json)))
+        };
+        put(DIRS_BOOKMARK.into(), serde_json::to_string(&self.learned));
+        for (id, session) in &self.sessions {
+            put(
+                format!("{SESSION_BOOKMARK}{} {}", id.pid, id.start),
+                serde_json::to_string(session),
+            );
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! One folder for each agent CLI, behind one trait. Nothing outside knows one CLI from another.
+
+mod claude_code;
+pub mod reset;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::host::dirs::Dirs;
+use crate::host::process::Environment;
+use crate::host::screen::Screen;
+use crate::model::{EngineName, Heard, PaneRef, ProcessId, Sighting};
+use crate::policy::{Dialect, Policy};
+
+pub const ALL: [EngineName; 1] = [EngineName::ClaudeCode];
+
+pub fn named(name: EngineName) -> &'static dyn Engine {
+    match name {
+        EngineName::ClaudeCode => &claude_code::ClaudeCode,
+    }
+}
+
+pub trait Engine {
+    /// Something that follows this engine's sessions, from where its bookmarks left off.
+    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher>;
+
+    fn view(&self, screen: &Screen, dialect: &Dialect) -> View;
+
+    /// What to write to a session's socket to give it this text.
+    fn frame(&self, text: &str) -> Vec<u8>;
+
+    /// Whether a process with this environment was started by this session.
+    fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool;
+}
+
+pub trait Watcher {
+    /// Finds the sessions, and reads what they have written since the last call.
+    fn read(&mut self, world: &World, reading: &mut Reading);
+
+    /// Takes a screen that `read` asked for.
+    fn show(&mut self, process: ProcessId, screen: &Screen, world: &World);
+
+    /// A session that has exited is in these once.
+    fn sightings(&mut self, world: &World) -> Vec<Sighting>;
+
+    fn bookmark(&self, bookmarks: &mut Bookmarks);
+}
+
+/// How far each file has been read, and what it said, in a form that only its engine knows.
+pub type Bookmarks = BTreeMap<String, String>;
+
+pub struct World<'a> {
+    pub policy: &'a Policy,
+    pub now: Timestamp,
+    /// By the pid of each pane's first process.
+    pub panes: &'a HashMap<i32, PaneRef>,
+}
+
+/// What the engines have found in one pass, and what they want.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Bytes that may still be read in this pass, so that a backlog delays nothing else.
+    pub budget: u64,
+    /// The budget ran out with more to read.
+    pub behind: bool,
+    pub heard: Vec<Heard>,
+    pub problems: Vec<String>,
+    /// Directories in which a change is worth a pass.
+    pub dirs: BTreeSet<PathBuf>,
+    /// tmux servers that sessions say they run under.
+    pub sockets: BTreeSet<PathBuf>,
+    pub screens: Vec<(ProcessId, PaneRef)>,
+}
+
+/// What a screen shows.
+#[derive(Clone, Debug, PartialEq)]
+pub enum View {
+    /// The input box, with no dialog.
+    Prompt {
+        rows: Range<usize>,
+        input: Input,
+    },
+    /// The menu after a usage limit, which Escape closes without choosing anything.
+    LimitMenu {
+        rows: Range<usize>,
+    },
+    /// Any other dialog, with its words.
+    Dialog(String),
+    /// Something harmless that hides the prompt.
+    Covered,
+    Unrecognised,
+}
+
+/// What the input box holds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// Nothing, or only a suggestion.
+    Empty,
+    Text(String),
+    /// The end of a text that is too long for the box.
+    Tail(String),
+    /// The token that stands for one long paste.
+    Pasted,
+}

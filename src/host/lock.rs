@@ -1,0 +1,34 @@
+//! The lock whose holder alone writes the state. The system frees it however its holder ends.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::dirs::Dirs;
+
+#[derive(Debug)]
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// `None` if another process holds it for all of `patience`.
+    pub async fn take(dirs: &Dirs, patience: Duration) -> Result<Option<Lock>> {
+        dirs.create_state()?;
+        let path = dirs.state.join("lock");
+        let context = || format!("cannot lock {}", path.display());
+        let file = File::options().create(true).append(true).open(&path).with_context(context)?;
+        let deadline = Instant::now() + patience;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Lock { _file: file })),
+                Err(TryLockError::Error(error)) => return Err(error).with_context(context),
+                Err(TryLockError::WouldBlock) if Instant::now() >= deadline => return Ok(None),
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The machine: tmux, processes, files and their events.
+
+pub mod dirs;
+pub mod lock;
+pub mod process;
+pub mod screen;
+pub mod tail;
+pub mod tmux;
+pub mod watch;
+
+/// The name that alerts give for this machine.
+pub fn name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The time, to the millisecond, which is as fine as the agents' own records go.
+pub fn now() -> jiff::Timestamp {
+    let now = jiff::Timestamp::now();
+    jiff::Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}

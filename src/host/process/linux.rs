@@ -1,0 +1,80 @@
+//! Process facts from `/proc`.
+
+use std::io;
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use nix::time::{ClockId, clock_gettime};
+use procfs::process::{Process, Stat};
+use procfs::{FromRead, ProcError};
+
+use super::{Environment, Facts};
+use crate::model::ProcessId;
+
+/// `None` if there is no such process, or only its unreaped remains.
+fn stat(pid: i32) -> io::Result<Option<Stat>> {
+    match std::fs::read(format!("/proc/{pid}/stat")) {
+        Ok(bytes) => {
+            let stat =
+                Stat::from_read(&bytes[..]).map_err(|error: ProcError| io::Error::other(error))?;
+            Ok(Some(stat).filter(|stat| !matches!(stat.state, 'Z' | 'X')))
+        }
+        Err(error)
+            if matches!(error.raw_os_error(), Some(nix::libc::ENOENT | nix::libc::ESRCH)) =>
+        {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
+    let Some(stat) = stat(pid)? else { return Ok(None) };
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME)?;
+    let uptime = uptime.tv_sec() * 1000 + uptime.tv_nsec() / 1_000_000;
+    let age = uptime - (stat.starttime * 1000 / procfs::ticks_per_second()) as i64;
+    Ok(Some(Facts {
+        id: ProcessId { pid, start: stat.starttime },
+        name: stat.comm,
+        parent: stat.ppid,
+        leader: stat.session,
+        stopped: matches!(stat.state, 'T' | 't'),
+        started_at: Timestamp::now() - SignedDuration::from_millis(age),
+    }))
+}
+
+/// Whether `written`, a start time in the form that this platform's tools print, is this process's.
+pub fn is_start_of(written: &str, facts: &Facts) -> Option<bool> {
+    written.parse().ok().map(|ticks: u64| ticks == facts.id.start)
+}
+
+/// Whether it is the one that its terminal's keys go to.
+pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
+    Ok(stat(pid)?.is_some_and(|stat| stat.tpgid == stat.pgrp))
+}
+
+/// As it was at the start of the process; empty if it cannot be read.
+pub fn environment(pid: i32) -> Environment {
+    let pairs = Process::new(pid).and_then(|process| process.environ()).unwrap_or_default();
+    let text = |part: std::ffi::OsString| part.to_string_lossy().into_owned();
+    pairs.into_iter().map(|(name, value)| (text(name), text(value))).collect()
+}
+
+pub fn command(pid: i32) -> Vec<String> {
+    Process::new(pid).and_then(|process| process.cmdline()).unwrap_or_default()
+}
+
+pub fn cwd(pid: i32) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+/// Those of its main thread; `None` where the kernel does not say.
+pub fn children(pid: i32) -> Option<Vec<i32>> {
+    let list = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    list.split_whitespace().map(|child| child.parse().ok()).collect()
+}
+
+/// The pid namespace that we see, like `pid:[4026531836]`.
+pub fn namespace() -> Option<String> {
+    Some(std::fs::read_link("/proc/self/ns/pid").ok()?.to_string_lossy().into_owned())
+}

@@ -1,0 +1,61 @@
+//! Facts about processes that something else has named. Nothing here lists the machine's processes.
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+use std::collections::HashMap;
+use std::io;
+
+use jiff::Timestamp;
+#[cfg(target_os = "linux")]
+pub use linux::{
+    children, command, cwd, environment, facts, is_in_foreground, is_start_of, namespace,
+};
+
+use crate::model::ProcessId;
+
+pub type Environment = HashMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Facts {
+    pub id: ProcessId,
+    pub name: String,
+    pub parent: i32,
+    /// The pid that leads its terminal session. In a tmux pane that is the pane's own pid.
+    pub leader: i32,
+    /// Suspended, by Ctrl-Z or a signal.
+    pub stopped: bool,
+    pub started_at: Timestamp,
+}
+
+/// `None` if it is gone, even if another process has its pid now.
+pub fn same(id: ProcessId) -> io::Result<Option<Facts>> {
+    Ok(facts(id.pid)?.filter(|facts| facts.id == id))
+}
+
+/// The process, its parent, and so on, as far as they can be seen.
+pub fn ancestry(pid: i32) -> impl Iterator<Item = ProcessId> {
+    let look = |pid| facts(pid).ok().flatten();
+    std::iter::successors(look(pid), move |child| look(child.parent))
+        .take(256)
+        .map(|facts| facts.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn tells_a_process_from_its_remains_and_from_a_reused_pid() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let id = facts(child.id() as i32).unwrap().unwrap().id;
+        assert!(same(id).unwrap().is_some());
+        assert!(same(ProcessId { start: id.start + 1, ..id }).unwrap().is_none());
+        assert_eq!(ancestry(id.pid).nth(1).unwrap().pid, std::process::id() as i32);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(same(id).unwrap().is_none());
+    }
+}

@@ -1,0 +1,184 @@
+//! Reads the new lines of a file that another program appends to, in bounded memory.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Of a longer line only this much is read.
+pub const LONGEST_LINE: usize = 1 << 20;
+/// How much of what was last read must still be there for the offset to be trusted.
+const WITNESS: u64 = 512;
+
+/// A place in a file, fit to be stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// Where the reading began.
+    start: u64,
+    offset: u64,
+    /// The offset is inside a line whose rest is to be passed over.
+    skipping: bool,
+    witness: [u8; 8],
+    /// The file as it was when it was last read to its end.
+    stamp: Option<Stamp>,
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(u64, u64, i64, i64);
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Stamp {
+        Stamp(file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+    }
+}
+
+pub enum Line<'a> {
+    Whole(&'a str),
+    /// The first `LONGEST_LINE` bytes of a longer one.
+    Head(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    UpToDate,
+    /// The budget ran out first.
+    Behind,
+    /// What was read before has been cut or replaced, so the cursor is void.
+    Rewritten,
+}
+
+impl Cursor {
+    /// At the first line that starts within `window` bytes of the end.
+    pub fn near_end(path: &Path, window: u64) -> io::Result<Cursor> {
+        let file = File::open(path)?;
+        let offset = file.metadata()?.len().saturating_sub(window + 1);
+        Ok(Cursor {
+            start: offset,
+            offset,
+            skipping: offset > 0,
+            witness: witness(&file, offset)?,
+            stamp: None,
+        })
+    }
+
+    /// Whether the reading began at the top of the file.
+    pub fn has_seen_all(&self) -> bool {
+        self.start == 0
+    }
+
+    /// Gives `each` the complete lines that are new. An unchanged file is not opened.
+    pub fn read(
+        &mut self,
+        path: &Path,
+        budget: &mut u64,
+        mut each: impl FnMut(Line<'_>),
+    ) -> io::Result<Progress> {
+        let stamp = Stamp::of(&path.metadata()?);
+        if self.stamp == Some(stamp) {
+            return Ok(Progress::UpToDate);
+        }
+        let mut file = File::open(path)?;
+        if file.metadata()?.len() < self.offset || witness(&file, self.offset)? != self.witness {
+            return Ok(Progress::Rewritten);
+        }
+        file.seek(SeekFrom::Start(self.offset))?;
+        let mut reader = BufReader::with_capacity(64 << 10, &file);
+        let mut line = Vec::new();
+        let progress = loop {
+            if *budget == 0 {
+                break Progress::Behind;
+            }
+            line.clear();
+            let size = reader.by_ref().take(LONGEST_LINE as u64).read_until(b'\n', &mut line)?;
+            let ended = line.ends_with(b"\n");
+            // Half a line is left for the writer to finish.
+            if !ended && size < LONGEST_LINE {
+                break Progress::UpToDate;
+            }
+            if !self.skipping {
+                let text = String::from_utf8_lossy(&line);
+                each(if ended { Line::Whole(&text) } else { Line::Head(&text) });
+            }
+            self.skipping = !ended;
+            self.offset += size as u64;
+            *budget = budget.saturating_sub(size as u64);
+        };
+        self.witness = witness(&file, self.offset)?;
+        self.stamp = (progress == Progress::UpToDate).then_some(stamp);
+        Ok(progress)
+    }
+}
+
+fn witness(file: &File, offset: u64) -> io::Result<[u8; 8]> {
+    let mut bytes = vec![0; offset.min(WITNESS) as usize];
+    file.read_exact_at(&mut bytes, offset.saturating_sub(WITNESS))?;
+    let digest = Sha256::digest(bytes);
+    Ok(std::array::from_fn(|index| digest[index]))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn read(cursor: &mut Cursor, path: &Path, mut budget: u64) -> (Progress, Vec<String>) {
+        let mut lines = Vec::new();
+        let progress = cursor.read(path, &mut budget, |line| match line {
+            Line::Whole(text) => lines.push(text.trim_end().to_owned()),
+            Line::Head(text) => lines.push(format!("head of {}", text.len())),
+        });
+        (progress.unwrap(), lines)
+    }
+
+    #[test]
+    fn gives_each_line_once_and_only_when_it_is_complete() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(b"one\ntw").unwrap();
+        let mut cursor = Cursor::near_end(file.path(), 100).unwrap();
+        assert_eq!(read(&mut cursor, file.path(), 100).1, ["one"]);
+        assert!(read(&mut cursor, file.path(), 100).1.is_empty());
+        file.write_all(b"o \xff\nthree\n").unwrap();
+        assert_eq!(read(&mut cursor, file.path(), 100).1, ["two \u{fffd}", "three"]);
+    }
+
+    #[test]
+    fn starts_at_a_line_within_the_window() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(b"one\ntwo\nsix\n").unwrap();
+        for (window, lines) in [(7, &["six"][..]), (8, &["two", "six"])] {
+            let mut cursor = Cursor::near_end(file.path(), window).unwrap();
+            assert_eq!(read(&mut cursor, file.path(), 100).1, lines);
+        }
+    }
+
+    #[test]
+    fn passes_over_a_huge_line_within_its_budget() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut cursor = Cursor::near_end(file.path(), 0).unwrap();
+        file.write_all(&vec![b'x'; 3 * LONGEST_LINE + 5]).unwrap();
+        file.write_all(b"\nnext\n").unwrap();
+        let head = vec![format!("head of {LONGEST_LINE}")];
+        assert_eq!(read(&mut cursor, file.path(), 1), (Progress::Behind, head));
+        assert_eq!(
+            read(&mut cursor, file.path(), u64::MAX),
+            (Progress::UpToDate, vec!["next".into()])
+        );
+    }
+
+    #[test]
+    fn notices_a_file_that_was_cut_even_if_it_grew_back() {
+        for after in ["", "other\nand longer\n"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(file.path(), "first\n").unwrap();
+            let mut cursor = Cursor::near_end(file.path(), 100).unwrap();
+            read(&mut cursor, file.path(), 100);
+            std::fs::write(file.path(), after).unwrap();
+            assert_eq!(read(&mut cursor, file.path(), 100).0, Progress::Rewritten);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! All that a scan wants from one server, in one call: its panes, its clients and some screens.
+
+use std::fmt::Write;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use jiff::Timestamp;
+use tokio::net::UnixStream;
+
+use super::{Error, call};
+use crate::host::screen::Screen;
+use crate::model::PaneId;
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub server_pid: Option<i32>,
+    /// Each with the pid of its first process.
+    pub panes: Vec<(PaneId, i32)>,
+    pub client_used_at: Option<Timestamp>,
+    pub screens: Vec<(PaneId, Screen)>,
+}
+
+pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> {
+    // A dead server leaves its socket behind, and asking the socket is cheaper than starting tmux.
+    if let Err(error) = UnixStream::connect(socket).await
+        && matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+    {
+        return Err(Error::NoServer);
+    }
+    // No screen can hold a marker that is made up now.
+    let marker = format!("<{:x}>", fastrand::u128(..));
+    // On lines of their own, commands carry on past a pane that has vanished.
+    let mut script = format!(
+        "display-message -p '{marker}server #{{pid}}'\n\
+         list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}}'\n\
+         list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}'\n"
+    );
+    for pane in screens {
+        let _ = writeln!(
+            script,
+            "display-message -p -t {pane} '{marker}screen #{{pane_id}} #{{cursor_x}} #{{cursor_y}}'\n\
+             capture-pane -p -e -t {pane}"
+        );
+    }
+    let output = call(socket, &["source-file", "-"], script.as_bytes()).await?;
+    let mut survey = Survey::default();
+    for record in output.text.split(&marker) {
+        read(record, &mut survey);
+    }
+    match survey.server_pid {
+        Some(_) => Ok(survey),
+        None => Err(output.error.unwrap_or(Error::Failed("its answer was empty".into()))),
+    }
+}
+
+fn read(record: &str, survey: &mut Survey) -> Option<()> {
+    let (head, body) = record.split_once('\n')?;
+    let pane = |id: &str| PaneId::try_from(id.to_owned()).ok();
+    match head.split(' ').collect::<Vec<_>>()[..] {
+        ["server", pid] => survey.server_pid = pid.parse().ok(),
+        ["pane", id, pid] => survey.panes.push((pane(id)?, pid.parse().ok()?)),
+        // A client in control mode is a program.
+        ["client", "0", at] => {
+            let at = Timestamp::from_second(at.parse().ok()?).ok();
+            survey.client_used_at = survey.client_used_at.max(at);
+        }
+        ["screen", id, x, y] => {
+            let screen = Screen::parse(body, (x.parse().ok()?, y.parse().ok()?));
+            survey.screens.push((pane(id)?, screen));
+        }
+        _ => {}
+    }
+    Some(())
+}

@@ -1,0 +1,60 @@
+//! What a decision asks the daemon to do.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{DeliveryId, EngineName, MailId, Outcome, ProcessId, Route, SessionKey, Span, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Take a mail through the gate.
+    Send(Job),
+    /// Press Enter for a mail that was pasted earlier, if the box holds exactly its text.
+    Finish(Job),
+    /// Make one attempt at a delivery in the outbox.
+    Post(DeliveryId),
+}
+
+/// All that the gate needs to know about one send.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub mail: MailId,
+    pub text: String,
+    pub engine: EngineName,
+    pub process: ProcessId,
+    pub route: Route,
+    pub human_grace: Span,
+    /// Input to the pane up to this time was our own.
+    pub touched_at: Option<Timestamp>,
+    /// A limit menu in the way may be closed.
+    pub may_dismiss: bool,
+}
+
+/// One line of the log: a verdict or an action, and its reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    pub key: Option<SessionKey>,
+    pub name: Option<String>,
+    pub action: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Entry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let (Some(key), Some(name)) = (self.key, &self.name) {
+            write!(f, "{} ({key}) ", text::one_line(name))?;
+        }
+        write!(f, "{}: {}", self.action, text::one_line(&self.reason))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    pub actions: Vec<Action>,
+    pub log: Vec<Entry>,
+    /// The mail that has left the mailbox.
+    pub settled: Vec<(MailId, Outcome)>,
+    /// When to decide again even if nothing happens.
+    pub wake: Option<Timestamp>,
+}

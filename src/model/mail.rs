@@ -1,0 +1,115 @@
+//! Text on its way to a session, and what the gate reports about it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{SessionKey, words};
+
+words! {
+    /// Why a text is sent, which decides the caps and pauses that bind it.
+    Purpose {
+        /// After a transient error.
+        Retry = "retry",
+        /// To learn whether an outage is over.
+        Probe = "probe",
+        /// After an outage, in the wake of the session that got through.
+        Follow = "follow",
+        /// After a usage limit.
+        Resume = "resume",
+        Person = "person",
+        Agent = "agent",
+    }
+}
+
+impl Purpose {
+    /// The daemon's own answer to an error.
+    pub fn is_recovery(self) -> bool {
+        !matches!(self, Purpose::Person | Purpose::Agent)
+    }
+}
+
+/// How far a send has got. Each stage is on disk before the step after it is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Waiting,
+    /// The text may be in the pane from here on, so it is never pasted again.
+    Intended,
+    Pasted,
+    Submitted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mail {
+    pub session: SessionKey,
+    pub text: String,
+    pub purpose: Purpose,
+    /// For recovery, the error that it answers.
+    pub error: Option<String>,
+    /// It takes its turn among others that came due together.
+    pub staggered: bool,
+    /// It is dropped if it is still waiting then.
+    pub expires: Option<Timestamp>,
+    pub stage: Stage,
+    pub intended_at: Option<Timestamp>,
+    /// The last step, or the queueing.
+    pub stepped_at: Timestamp,
+    pub enters: u8,
+    /// It has been counted against its caps.
+    pub counted: bool,
+    pub hold: Option<Hold>,
+    /// Why no further key will be sent for it. The transcript may still confirm it.
+    pub stuck: Option<String>,
+    /// The gate is working on it. Not stored: a restart ends that work.
+    #[serde(skip)]
+    pub busy: bool,
+}
+
+/// Why a mail waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub reason: String,
+    /// Since when something that only a person can clear has been in the way.
+    pub blocked_since: Option<Timestamp>,
+    pub retry_at: Option<Timestamp>,
+    /// It is expected to be over in a moment.
+    pub brief: bool,
+    /// It has been blocked for long enough to be a need.
+    pub escalated: bool,
+}
+
+/// Why the gate will not type now.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// A person has typed in the pane, and their grace lasts until then.
+    Typing {
+        until: Timestamp,
+    },
+    Blocked(String),
+}
+
+/// The gate's account of one step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    Refused(Obstacle),
+    /// It asks leave to close a limit menu.
+    Dismissing,
+    /// It has pressed Escape at that menu, and will have to look again.
+    Dismissed,
+    /// Every check has passed, and it asks leave to paste.
+    Ready,
+    /// The paste's own guard refused, so nothing reached the session.
+    Untyped,
+    /// The text is in the box, and it asks leave to press Enter.
+    Pasted,
+    Submitted,
+    /// The text cannot be shown to be in the box.
+    Stuck(String),
+}
+
+/// How a mail left the mailbox.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Confirmed,
+    Failed(String),
+}

@@ -1,0 +1,195 @@
+//! Everything that the daemon remembers. The store keeps each part as JSON, so a field that is
+//! added needs a default, and one that changes its meaning needs a migration.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ChannelHealth, ChannelId, Delivery, DeliveryId, Denial, Exit, Fault, Mail, MailId, Need,
+    NeedId, Notice, Purpose, SessionKey, Sighting, Span, State,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub fleet: Fleet,
+    pub sessions: BTreeMap<SessionKey, Session>,
+    pub needs: BTreeMap<NeedId, Need>,
+    pub mailbox: BTreeMap<MailId, Mail>,
+    pub outbox: BTreeMap<DeliveryId, Delivery>,
+}
+
+/// What belongs to no one session.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fleet {
+    /// Random, so that message ids differ between machines and after a reinstall.
+    pub nonce: String,
+    /// The last id of each kind that was given out.
+    pub last_session: u64,
+    pub last_need: u64,
+    pub last_mail: u64,
+    pub last_delivery: u64,
+    pub pause: Option<Pause>,
+    /// What the person has said about being here.
+    pub stated: Option<Presence>,
+    pub present: bool,
+    /// By provider.
+    pub outages: BTreeMap<String, Outage>,
+    /// The last time that a staggered send was let go.
+    pub released_at: Option<Timestamp>,
+    pub notices: Vec<Notice>,
+    /// The subjects that have had their one notice, and when.
+    pub noticed: BTreeMap<String, Timestamp>,
+    /// What cannot be looked at, and since when.
+    pub problems: BTreeMap<String, Timestamp>,
+    pub channels: BTreeMap<ChannelId, ChannelHealth>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Away,
+    /// This lapses, or one forgotten `back` would hold every later question.
+    Back {
+        until: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: Timestamp,
+    /// The session that probes, and since when.
+    pub prober: Option<(SessionKey, Timestamp)>,
+    pub probed_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub key: SessionKey,
+    pub seen: Sighting,
+    pub state: State,
+    pub since: Timestamp,
+    /// What it is doing had begun more than `max_age` before it was first seen.
+    pub dated: bool,
+    /// A rule in the policy says to leave it alone.
+    pub ignored: bool,
+    pub pause: Option<Pause>,
+    pub incident: Option<Incident>,
+    /// The sends that count against the daily cap. Old ones go only at a new error, so that a
+    /// session which was reported as out of sends does not start by itself as the day moves on.
+    pub sends: Vec<Timestamp>,
+    /// When we last sent a key to its pane.
+    pub touched_at: Option<Timestamp>,
+    /// The last message from a person or an agent that did not arrive, and why.
+    pub undelivered: Option<(Timestamp, String)>,
+    pub plan: Option<Plan>,
+}
+
+/// What the daemon will do next about a session's error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub text: String,
+    pub at: Option<Timestamp>,
+    /// Nothing will be done and nobody is woken, so the error is listed among the needs.
+    pub listed: bool,
+}
+
+/// A run of errors with no finished model output between them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub opened_at: Timestamp,
+    pub retries: u32,
+    pub resumes: u32,
+    /// When a retry last ended in another transient error.
+    pub retry_failed_at: Option<Timestamp>,
+    /// It has had the one send after an outage that is allowed with no retry left.
+    pub followed: bool,
+    /// The resume time that a notice has covered.
+    pub announced: Option<Timestamp>,
+    /// What the person has been told. It stands until the incident ends or the fault changes.
+    pub alarm: Option<String>,
+
+    // The rest is about the latest error alone.
+    pub error: String,
+    pub error_at: Timestamp,
+    pub fault: Fault,
+    /// It was past `max_age` when first seen.
+    pub stale: bool,
+    /// The send that it has had.
+    pub answered: Option<(Purpose, Timestamp)>,
+    /// Nothing more is sent for it.
+    pub halted: bool,
+    /// The outage that held it is over.
+    pub released: bool,
+}
+
+impl Session {
+    /// How long a lost or ended session stays listed.
+    pub const LISTED_FOR: Span = Span::hours(1);
+
+    pub fn is_live(&self) -> bool {
+        self.seen.activity.is_live()
+    }
+
+    /// Live, and not ignored.
+    pub fn is_supervised(&self) -> bool {
+        self.is_live() && !self.ignored
+    }
+
+    pub fn is_listed(&self, now: Timestamp) -> bool {
+        self.is_live() || now < self.since + Session::LISTED_FOR
+    }
+}
+
+impl Memory {
+    pub fn is_paused(&self, session: &Session) -> bool {
+        self.fleet.pause.is_some() || session.pause.is_some()
+    }
+
+    pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {
+        self.mailbox.values().filter(move |mail| mail.session == key)
+    }
+
+    /// The session that a person means by a key, an id, a name, a pane id or an id prefix.
+    pub fn find(&self, wanted: &str) -> Result<&Session, Denial> {
+        let wanted = wanted.trim();
+        let lower = wanted.to_lowercase();
+        let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
+        let ways: [&dyn Fn(&Session) -> bool; 3] = [
+            &|s| s.key.to_string() == lower || id(s).as_ref() == Some(&lower),
+            &|s| {
+                s.seen.name.to_lowercase() == lower
+                    || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)
+            },
+            &|s| !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),
+        ];
+        for way in ways {
+            let mut matches: Vec<&Session> = self.sessions.values().filter(|s| way(s)).collect();
+            if matches.iter().any(|s| s.is_live()) {
+                matches.retain(|s| s.is_live());
+            }
+            match matches[..] {
+                [] => {}
+                [only] => return Ok(only),
+                _ => {
+                    let lines = matches.iter().map(|s| {
+                        format!("\n  {}  {}  {}", s.key, s.seen.name, s.seen.cwd.display())
+                    });
+                    let list: String = lines.collect();
+                    return Err(Exit::Usage.because(format!(
+                        "{wanted:?} matches several sessions; name one by its key:{list}"
+                    )));
+                }
+            }
+        }
+        Err(Exit::Missing
+            .because(format!("no session matches {wanted:?}; `fleet-atc status` lists them")))
+    }
+}

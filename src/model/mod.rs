@@ -1,0 +1,33 @@
+//! The vocabulary that every other module speaks. Nothing here does I/O.
+
+mod action;
+mod alert;
+mod budget;
+mod command;
+mod ids;
+mod mail;
+mod memory;
+mod need;
+pub mod prose;
+mod sighting;
+mod span;
+pub mod text;
+mod word;
+
+pub use action::{Action, Decision, Entry, Job};
+pub use alert::{Alert, ChannelHealth, Delivery, Notice, Posted};
+pub use budget::Budget;
+pub use command::{Caller, Command, Denial, Effect, Exit};
+pub use ids::{
+    ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
+};
+pub use mail::{Hold, Mail, Obstacle, Outcome, Purpose, Report, Stage};
+pub use memory::{Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Session};
+pub use need::{Need, NeedFields, NeedKind};
+pub use sighting::{
+    Account, Activity, Billing, EngineName, Failure, Fault, Heard, Observation, OwnResume,
+    Question, Rest, Route, Sighting, State,
+};
+pub use span::Span;
+pub use word::nearest;
+pub(crate) use word::words;

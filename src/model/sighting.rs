@@ -1,0 +1,224 @@
+//! What one look at the machine found, in terms that fit every engine.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::prose::LastWords;
+use super::{PaneRef, ProcessId, SessionId, words};
+
+words! {
+    /// An agent CLI.
+    EngineName {
+        ClaudeCode = "claude-code",
+    }
+}
+
+words! {
+    /// The verdict on a session.
+    State {
+        Working = "working",
+        Idle = "idle",
+        Asking = "asking",
+        Error = "error",
+        Limited = "limited",
+        Stalled = "stalled",
+        Lost = "lost",
+        Ended = "ended",
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    /// Why a turn failed. Only `Transient` and `UsageLimit` pass without a person.
+    Fault {
+        Transient = "transient",
+        UsageLimit = "usage-limit",
+        Auth = "auth",
+        Billing = "billing",
+        Context = "context",
+        Refusal = "refusal",
+        BadRequest = "bad-request",
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    /// How an account pays.
+    Billing {
+        ApiKey = "api-key",
+        Subscription = "subscription",
+        Unknown = "unknown",
+    }
+}
+
+/// Sessions of one account share its usage limits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Account {
+    pub dir: PathBuf,
+    pub billing: Billing,
+}
+
+/// The result of one pass over every source.
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    pub sightings: Vec<Sighting>,
+    /// Prompts that reached a transcript since the last pass.
+    pub heard: Vec<Heard>,
+    /// What could not be looked at, and why.
+    pub problems: Vec<String>,
+    /// When a person last used any tmux client.
+    pub client_used_at: Option<Timestamp>,
+    /// When the machine last woke, or its clock last jumped.
+    pub woke_at: Option<Timestamp>,
+}
+
+/// One agent process at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub engine: EngineName,
+    pub process: ProcessId,
+    pub id: Option<SessionId>,
+    pub name: String,
+    pub cwd: PathBuf,
+    pub version: Option<String>,
+    pub account: Account,
+    /// Sessions with one provider fail together.
+    pub provider: String,
+    /// It exits after one turn, so nobody is waiting at it.
+    pub one_shot: bool,
+    pub pane: Option<PaneRef>,
+    pub route: Route,
+    pub transcript: Option<PathBuf>,
+    pub activity: Activity,
+    /// When the activity began.
+    pub since: Timestamp,
+    /// The last message in any of its transcripts, subagents included.
+    pub progress_at: Option<Timestamp>,
+    /// The last reply that the model finished. Text that an error cut short does not count.
+    pub output_at: Option<Timestamp>,
+    /// It is at its prompt, by its own account, on a screen that no layout matches.
+    pub strange_layout: bool,
+    /// What the verdict rests on.
+    pub evidence: Vec<String>,
+    /// What cannot be seen or done for this session.
+    pub missing: Vec<String>,
+}
+
+/// How text reaches a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Pane(PaneRef),
+    /// A socket that the engine offers.
+    Socket(PathBuf),
+    /// It does not, for this reason.
+    None(String),
+}
+
+/// What a session is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Working {
+        tool_running: bool,
+    },
+    Idle(Rest),
+    /// A dialog is open.
+    Asking(Question),
+    /// Its last turn ended in an error.
+    Failed(Failure),
+    /// The process vanished without cleaning up.
+    Lost,
+    /// It exited; a one-shot run may have exited because of this failure.
+    Ended(Option<Failure>),
+    /// A probe failed, or there is nothing to probe.
+    Unknown,
+}
+
+/// Why a session is idle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rest {
+    /// No turn is on record.
+    Fresh,
+    Interrupted,
+    Finished {
+        words: LastWords,
+        /// A command that it started is still running.
+        background: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Tells this error from a later one with the same words.
+    pub id: String,
+    pub at: Timestamp,
+    pub fault: Fault,
+    pub text: String,
+    /// It was already in the conversation when this process took it up.
+    pub inherited: bool,
+    pub resets_at: Option<Timestamp>,
+    /// Which of the account's limits was hit, where the engine says.
+    pub limit: Option<String>,
+    pub own_resume: OwnResume,
+}
+
+/// Whether the engine means to carry on by itself after a usage limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnResume {
+    #[default]
+    Unarmed,
+    Armed,
+    /// It was armed, and a person said no.
+    Cancelled,
+}
+
+/// A prompt in a transcript: the only proof that a send arrived.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heard {
+    pub process: ProcessId,
+    pub at: Timestamp,
+    pub text: String,
+    /// The engine has put words of its own around what was sent.
+    pub framed: bool,
+}
+
+impl Activity {
+    pub fn state(&self) -> State {
+        match self {
+            Activity::Working { .. } => State::Working,
+            Activity::Idle(_) => State::Idle,
+            Activity::Asking(_) => State::Asking,
+            Activity::Failed(failure) if failure.fault == Fault::UsageLimit => State::Limited,
+            Activity::Failed(_) => State::Error,
+            Activity::Lost => State::Lost,
+            Activity::Ended(_) => State::Ended,
+            Activity::Unknown => State::Unknown,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Activity::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub fn is_at_prompt(&self) -> bool {
+        matches!(self, Activity::Idle(_) | Activity::Failed(_))
+    }
+
+    pub fn is_live(&self) -> bool {
+        !matches!(self, Activity::Lost | Activity::Ended(_))
+    }
+}

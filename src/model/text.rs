@@ -1,0 +1,72 @@
+//! Keeps text from agents and people as text, wherever it is shown or typed.
+
+use unicode_width::UnicodeWidthChar;
+
+/// Control characters, and the marks that reorder the text around them.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text that cannot drive a terminal. What is replaced stays visible, as `�`.
+pub fn printable(text: &str) -> String {
+    text.replace('\t', "    ").replace(|c| c != '\n' && is_unsafe(c), "\u{fffd}")
+}
+
+pub fn one_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// At most `max` characters, ending in `…` if any were cut.
+pub fn clip(text: &str, max: usize) -> String {
+    let mut starts = text.char_indices().map(|(at, _)| at).skip(max.saturating_sub(1));
+    match (starts.next(), starts.next()) {
+        (Some(end), Some(_)) => format!("{}…", &text[..end]),
+        _ => text.to_owned(),
+    }
+}
+
+/// The text with nothing left that a terminal would take as a key. Line breaks stay.
+pub fn typeable(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "    ");
+    text.replace(|c| c != '\n' && is_unsafe(c), "")
+}
+
+/// The text as data for an agent CLI. The prefix disarms `!cmd`, `/clear` and `exit`, the
+/// backslash disarms `@file`, and the last space keeps a final `\` from swallowing Enter.
+pub fn relayed(sender: &str, text: &str) -> String {
+    format!("[{}] {} ", one_line(sender), typeable(text).trim()).replace('@', "\\@")
+}
+
+/// Only the characters that take up a cell, so that wrapping and trimming change nothing.
+pub fn squeezed(text: &str) -> String {
+    text.chars().filter(|c| !c.is_whitespace() && c.width().is_some_and(|w| w > 0)).collect()
+}
+
+/// `1 retry`, `3 retries`.
+pub fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relayed_text_holds_no_command_and_no_key() {
+        assert_eq!(relayed("person", "!rm -rf x"), "[person] !rm -rf x ");
+        assert_eq!(relayed("agent a@b", "see @secret.txt\\"), "[agent a\\@b] see \\@secret.txt\\ ");
+        assert_eq!(relayed("person", "a\x1b[201~\r\x03b\u{9b}"), "[person] a[201~\nb ");
+    }
+
+    #[test]
+    fn a_line_cannot_drive_a_terminal() {
+        assert_eq!(one_line("a\x1b]0;x\x07\n b\u{202e}"), "a�]0;x� b�");
+    }
+
+    #[test]
+    fn clips_between_characters() {
+        assert_eq!(clip("日本語です", 3), "日本…");
+        assert_eq!(clip("日本語", 3), "日本語");
+    }
+}

@@ -1,0 +1,110 @@
+//! One pass over every source.
+
+mod servers;
+mod sleep;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use crate::engine::{self, Bookmarks, Reading, Watcher, World};
+use crate::host::dirs::Dirs;
+use crate::model::Observation;
+use crate::policy::Policy;
+
+/// Transcript bytes in one pass. A backlog is read over several, with decisions in between.
+const BUDGET: u64 = 8 << 20;
+
+pub struct Observer {
+    watchers: Vec<Box<dyn Watcher>>,
+    servers: servers::Servers,
+    sleep: sleep::Detector,
+    wake: Arc<Notify>,
+    /// Where a change is worth a pass.
+    pub dirs: BTreeSet<PathBuf>,
+    /// The last pass left something to read or to look at.
+    pub unfinished: bool,
+}
+
+impl Observer {
+    /// `wake` is told when another pass is worth making at once.
+    pub fn new(dirs: &Dirs, bookmarks: &Bookmarks, wake: Arc<Notify>) -> Observer {
+        Observer {
+            watchers: engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks)).into(),
+            servers: servers::Servers::new(wake.clone()),
+            sleep: sleep::Detector::default(),
+            wake,
+            dirs: BTreeSet::new(),
+            unfinished: false,
+        }
+    }
+
+    /// Waits no longer than `patience` for tmux. A slower answer goes into a later pass.
+    pub async fn pass(&mut self, policy: &Policy, patience: Duration) -> Observation {
+        let mut reading = Reading { budget: BUDGET, ..Reading::default() };
+        self.read(policy, &mut reading);
+        let screens = std::mem::take(&mut reading.screens);
+        let stirred = !reading.heard.is_empty() || reading.budget < BUDGET;
+        self.servers.refresh(policy, &reading.sockets, screens, stirred);
+        // The files are read again after any wait, since the gate acts on what this pass says.
+        if self.servers.settle(patience).await {
+            let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+            reading.problems.clear();
+            for (process, screen) in self.servers.screens() {
+                self.watchers.iter_mut().for_each(|watcher| watcher.show(*process, screen, &world));
+            }
+            self.read(policy, &mut reading);
+        }
+
+        let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+        let sightings =
+            self.watchers.iter_mut().flat_map(|watcher| watcher.sightings(&world)).collect();
+        reading.problems.extend(self.servers.problems());
+        self.unfinished = reading.behind || !reading.screens.is_empty();
+        self.dirs = reading.dirs;
+        if reading.behind {
+            self.wake.notify_one();
+        }
+        Observation {
+            sightings,
+            heard: reading.heard,
+            problems: reading.problems,
+            client_used_at: self.servers.client_used_at(),
+            woke_at: self.sleep.woke_at(),
+        }
+    }
+
+    /// Passes until nothing is left to read, for a verb that looks only once.
+    pub async fn once(&mut self, policy: &Policy) -> Observation {
+        let mut observation = self.pass(policy, Duration::from_secs(6)).await;
+        for _ in 0..64 {
+            if !self.unfinished || self.servers.problems().next().is_some() {
+                break;
+            }
+            self.servers.hurry();
+            let later = self.pass(policy, Duration::from_secs(6)).await;
+            let exited = observation.sightings.into_iter().filter(|seen| !seen.activity.is_live());
+            observation = Observation {
+                sightings: exited.chain(later.sightings).collect(),
+                heard: [observation.heard, later.heard].concat(),
+                ..later
+            };
+        }
+        observation
+    }
+
+    fn read(&mut self, policy: &Policy, reading: &mut Reading) {
+        let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+        self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
+    }
+
+    pub fn bookmarks(&self) -> Bookmarks {
+        let mut bookmarks = Bookmarks::new();
+        self.watchers.iter().for_each(|watcher| watcher.bookmark(&mut bookmarks));
+        bookmarks
+    }
+}

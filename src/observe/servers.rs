@@ -1,0 +1,187 @@
+//! Keeps a picture of this user's tmux servers. Each is asked beside the loop, so that a hung one
+//! holds up nothing, and only when there is a reason to.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::{Notify, oneshot};
+
+use crate::host::process;
+use crate::host::screen::Screen;
+use crate::host::tmux::{self, Error, Survey};
+use crate::model::{PaneId, PaneRef, ProcessId};
+use crate::policy::Policy;
+
+/// With nothing happening, a server is asked this often, to learn of its clients and its health.
+const AT_REST: Duration = Duration::from_secs(15);
+/// However much happens, no more often than this, unless its panes have changed.
+const AT_MOST: Duration = Duration::from_secs(1);
+
+pub struct Servers {
+    servers: BTreeMap<PathBuf, Server>,
+    panes: HashMap<i32, PaneRef>,
+    screens: Vec<(ProcessId, Screen)>,
+    installed: bool,
+    wake: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct Server {
+    /// The last answer, which stands while later calls fail.
+    survey: Survey,
+    error: Option<Error>,
+    asked_at: Option<Instant>,
+    /// Its children when it was last asked: each pane is one, so a change shows without a call.
+    children: Option<Vec<i32>>,
+    call: Option<Call>,
+}
+
+struct Call {
+    answer: oneshot::Receiver<Result<Survey, Error>>,
+    screens: Vec<(ProcessId, PaneId)>,
+    /// Used up when a pass stops waiting, so that the answer brings on another pass.
+    late: Option<oneshot::Sender<()>>,
+}
+
+impl Servers {
+    pub fn new(wake: Arc<Notify>) -> Servers {
+        Servers {
+            servers: BTreeMap::new(),
+            panes: HashMap::new(),
+            screens: Vec::new(),
+            installed: false,
+            wake,
+        }
+    }
+
+    /// Starts a call to each server that is due one. `stirred` says that some session has written,
+    /// so that it may soon matter whether a person is present.
+    pub fn refresh(
+        &mut self,
+        policy: &Policy,
+        named: &BTreeSet<PathBuf>,
+        screens: Vec<(ProcessId, PaneRef)>,
+        stirred: bool,
+    ) {
+        self.installed = self.installed || tmux::is_installed();
+        let listed = policy.settings.scan.tmux_sockets.iter().map(|socket| policy.path(&socket.0));
+        let sockets: BTreeSet<PathBuf> =
+            (tmux::sockets_in(&tmux::socket_dir()).chain(listed).chain(named.iter().cloned()))
+                .filter_map(|socket| socket.canonicalize().ok())
+                .filter(|_| self.installed)
+                .collect();
+        let before = self.servers.len();
+        self.servers.retain(|socket, _| sockets.contains(socket));
+        if self.servers.len() < before {
+            self.index_panes();
+        }
+
+        for socket in sockets {
+            let server = self.servers.entry(socket.clone()).or_default();
+            let wanted = screens.iter().filter(|(_, pane)| pane.socket == socket);
+            let wanted: Vec<_> = wanted.map(|(process, pane)| (*process, pane.id)).collect();
+            let children = server.survey.server_pid.and_then(process::children);
+            let rest = match &children {
+                Some(_) if children != server.children => Duration::ZERO,
+                Some(_) if wanted.is_empty() && !stirred && server.error.is_none() => AT_REST,
+                _ => AT_MOST,
+            };
+            if server.call.is_none() && server.asked_at.is_none_or(|at| at.elapsed() >= rest) {
+                (server.asked_at, server.children) = (Some(Instant::now()), children);
+                server.call = Some(Call::start(socket, wanted, self.wake.clone()));
+            }
+        }
+    }
+
+    /// Lets the next refresh call every server again.
+    pub fn hurry(&mut self) {
+        self.servers.values_mut().for_each(|server| server.asked_at = None);
+    }
+
+    /// Takes the answers that come within `patience`. Returns whether it waited or took any.
+    pub async fn settle(&mut self, patience: Duration) -> bool {
+        let deadline = tokio::time::Instant::now() + patience;
+        let mut eventful = false;
+        self.screens.clear();
+        for server in self.servers.values_mut() {
+            let Some(call) = &mut server.call else { continue };
+            // A server that has failed before is not waited for again.
+            let answer = if call.late.is_none() || server.error == Some(Error::Hung) {
+                call.answer.try_recv().ok()
+            } else {
+                eventful = true;
+                tokio::time::timeout_at(deadline, &mut call.answer).await.ok().and_then(Result::ok)
+            };
+            match answer {
+                None => drop(call.late.take().map(|late| late.send(()))),
+                Some(Ok(mut survey)) => {
+                    for (pane, screen) in survey.screens.drain(..) {
+                        let asker = call.screens.iter().find(|(_, wanted)| *wanted == pane);
+                        self.screens.extend(asker.map(|(process, _)| (*process, screen)));
+                    }
+                    (server.survey, server.error, server.call, eventful) =
+                        (survey, None, None, true);
+                }
+                Some(Err(Error::NoServer)) => {
+                    *server = Server { asked_at: server.asked_at, ..Server::default() };
+                    eventful = true;
+                }
+                Some(Err(error)) => (server.error, server.call) = (Some(error), None),
+            }
+        }
+        if eventful {
+            self.index_panes();
+        }
+        eventful
+    }
+
+    fn index_panes(&mut self) {
+        let panes = self.servers.iter().flat_map(|(socket, server)| {
+            server
+                .survey
+                .panes
+                .iter()
+                .map(|&(id, pid)| (pid, PaneRef { socket: socket.clone(), id }))
+        });
+        self.panes = panes.collect();
+    }
+
+    /// By the pid of each pane's first process.
+    pub fn panes(&self) -> &HashMap<i32, PaneRef> {
+        &self.panes
+    }
+
+    /// Those that came with the last `settle`.
+    pub fn screens(&self) -> &[(ProcessId, Screen)] {
+        &self.screens
+    }
+
+    pub fn client_used_at(&self) -> Option<Timestamp> {
+        self.servers.values().filter_map(|server| server.survey.client_used_at).max()
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let absent = (!self.installed)
+            .then(|| format!("{}, so no pane can be seen or typed into", Error::NotInstalled));
+        let failing = self.servers.iter().filter_map(|(socket, server)| {
+            Some(format!("{} (server {})", server.error.as_ref()?, socket.display()))
+        });
+        absent.into_iter().chain(failing)
+    }
+}
+
+impl Call {
+    fn start(socket: PathBuf, screens: Vec<(ProcessId, PaneId)>, wake: Arc<Notify>) -> Call {
+        let panes: Vec<PaneId> = screens.iter().map(|(_, pane)| *pane).collect();
+        let ((reply, answer), (late, is_late)) = (oneshot::channel(), oneshot::channel());
+        tokio::spawn(async move {
+            if reply.send(tmux::survey(&socket, &panes).await).is_ok() && is_late.await.is_ok() {
+                wake.notify_one();
+            }
+        });
+        Call { answer, screens, late: Some(late) }
+    }
+}

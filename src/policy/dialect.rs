@@ -1,0 +1,140 @@
+//! How an engine words its errors and lays out its screen. Both drift, so both are data.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pattern, Settings};
+use crate::model::{EngineName, Fault};
+
+const BUILT_IN: [(EngineName, &str); 1] =
+    [(EngineName::ClaudeCode, include_str!("../../policy/claude-code.toml"))];
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dialect {
+    /// The newest version of the engine that this data has been checked against.
+    pub tested: String,
+    #[serde(rename = "wording")]
+    wordings: Vec<Wording>,
+    #[serde(rename = "layout")]
+    pub layouts: Vec<Layout>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[wording]] section")]
+pub struct Wording {
+    /// Unset, it is for every engine.
+    engine: Option<EngineName>,
+    /// Unset, the text is no error.
+    fault: Option<Fault>,
+    #[serde(default)]
+    text: Vec<Phrase>,
+    #[serde(default)]
+    codes: Vec<String>,
+    #[serde(default)]
+    unless_codes: Vec<String>,
+}
+
+/// `policy/claude-code.toml` says what each key is for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [[layout]] section")]
+pub struct Layout {
+    engine: Option<EngineName>,
+    pub prompt: String,
+    pub rule: String,
+    pub modes: Vec<String>,
+    pub placeholders: Vec<String>,
+    pub pasted: Vec<Pattern>,
+    pub blockers: Vec<Pattern>,
+    pub dialogs: Vec<Pattern>,
+    pub views: Vec<Pattern>,
+    pub limit_menu: Vec<Pattern>,
+    pub banners: Vec<Pattern>,
+}
+
+/// A class of error, and what decided it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub fault: Fault,
+    pub because: String,
+}
+
+/// Normalised text in which `*` stands for anything.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+struct Phrase(String);
+
+impl TryFrom<String> for Phrase {
+    type Error = &'static str;
+
+    fn try_from(written: String) -> Result<Phrase, Self::Error> {
+        if !written.contains(char::is_alphanumeric) {
+            return Err("this phrase would match every error; quote some of the error's words");
+        }
+        Ok(Phrase(normalise(&written)))
+    }
+}
+
+impl Phrase {
+    fn is_in(&self, text: &str) -> bool {
+        let mut parts = self.0.split('*');
+        parts.try_fold(text, |rest, part| rest.split_once(part).map(|halves| halves.1)).is_some()
+    }
+}
+
+fn normalise(text: &str) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    line.to_lowercase().replace(['’', '‘'], "'").replace(['—', '–'], "-").replace('∙', "·")
+}
+
+impl Wording {
+    /// What matched, if anything did.
+    fn matches(&self, text: &str, codes: &[String]) -> Option<String> {
+        if self.unless_codes.iter().any(|code| codes.contains(code)) {
+            return None;
+        }
+        let phrase = self.text.iter().find(|phrase| phrase.is_in(text));
+        let code = || self.codes.iter().find(|code| codes.contains(code));
+        phrase
+            .map(|phrase| format!("the wording {:?}", phrase.0))
+            .or_else(|| code().map(|code| format!("the code {code}")))
+    }
+}
+
+impl Dialect {
+    /// The class of something that the engine itself has flagged as an error.
+    pub fn classify(&self, text: &str, codes: &[String]) -> Verdict {
+        let text = normalise(text);
+        let known = self.wordings.iter().find_map(|wording| {
+            Some(Verdict { fault: wording.fault?, because: wording.matches(&text, codes)? })
+        });
+        known.unwrap_or(Verdict { fault: Fault::Unknown, because: "no known wording".into() })
+    }
+
+    /// The class of a banner on the screen; `None` if it is known to be no error.
+    pub fn classify_banner(&self, text: &str) -> Option<Verdict> {
+        let plain = normalise(text);
+        let first = self.wordings.iter().find(|wording| wording.matches(&plain, &[]).is_some());
+        first.is_none_or(|wording| wording.fault.is_some()).then(|| self.classify(text, &[]))
+    }
+
+    /// One kind of pattern, from every layout.
+    pub fn patterns(&self, kind: fn(&Layout) -> &Vec<Pattern>) -> impl Iterator<Item = &Pattern> {
+        self.layouts.iter().flat_map(kind)
+    }
+}
+
+/// Each engine's built-in dialect, behind the user's additions.
+pub fn all(settings: &Settings) -> BTreeMap<EngineName, Dialect> {
+    let merged = BUILT_IN.map(|(engine, data)| {
+        let mut dialect: Dialect = toml::from_str(data).expect("the built-in dialects are valid");
+        let applies = |named: Option<EngineName>| named.is_none_or(|named| named == engine);
+        let wordings = settings.wordings.iter().filter(|wording| applies(wording.engine));
+        let layouts = settings.layouts.iter().filter(|layout| applies(layout.engine));
+        dialect.wordings.splice(0..0, wordings.cloned());
+        dialect.layouts.splice(0..0, layouts.cloned());
+        (engine, dialect)
+    });
+    merged.into()
+}

@@ -1,0 +1,113 @@
+//! Turns `policy.toml` and the built-in data into checked settings.
+
+mod channel;
+mod dialect;
+mod parse;
+mod pattern;
+mod redact;
+mod rule;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+pub use channel::{Channel, ChannelKind, Secret, signing_key, web_address};
+pub use dialect::{Dialect, Layout, Verdict, Wording};
+pub use pattern::Pattern;
+pub use redact::Redactor;
+pub use rule::Terms;
+pub use settings::Settings;
+
+use crate::model::{Denial, EngineName, Exit};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub struct Policy {
+    pub settings: Settings,
+    pub redactor: Redactor,
+    /// What `~` stands for.
+    pub home: PathBuf,
+    /// The zone in which times are told to a person.
+    pub zone: TimeZone,
+    dialects: BTreeMap<EngineName, Dialect>,
+}
+
+/// Where the policy comes from.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    /// The user named the file, so it has to exist.
+    pub named: bool,
+    pub home: PathBuf,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Policy, Denial> {
+        let path = self.path.display();
+        let mut text = String::new();
+        let read = std::fs::File::open(&self.path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        let complaint = match read {
+            Ok(size) if size as u64 > LARGEST_FILE => {
+                format!("{path} is over 1 MiB, which is more than a policy may be")
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                format!("{path} is not UTF-8 text; save it again as UTF-8")
+            }
+            Err(error) if self.named || error.kind() != ErrorKind::NotFound => {
+                format!("cannot read the policy {path}: {error}")
+            }
+            _ => match Policy::parse(&text, &self.home, TimeZone::system()) {
+                Ok(mut policy) => {
+                    policy.resolve_rule_dirs();
+                    return Ok(policy);
+                }
+                Err(mistake) => format!("{path}:{mistake}"),
+            },
+        };
+        Err(Exit::Usage.because(complaint))
+    }
+}
+
+impl Policy {
+    /// The built-in settings with those of `text` laid over them. An error starts with its line.
+    pub fn parse(text: &str, home: &Path, zone: TimeZone) -> Result<Policy, String> {
+        let settings = parse::settings(text)?;
+        Ok(Policy {
+            redactor: Redactor::new(&settings.notify.redact),
+            dialects: dialect::all(&settings),
+            settings,
+            home: home.to_owned(),
+            zone,
+        })
+    }
+
+    pub fn dialect(&self, engine: EngineName) -> &Dialect {
+        &self.dialects[&engine]
+    }
+
+    /// A path from the policy, with a leading `~` filled in.
+    pub fn path(&self, written: &Path) -> PathBuf {
+        written.strip_prefix("~").map_or_else(|_| written.to_owned(), |rest| self.home.join(rest))
+    }
+
+    /// An instant as a person reads it, with its date unless that is today's.
+    pub fn clock(&self, at: Timestamp, now: Timestamp) -> String {
+        let [at, now] = [at, now].map(|instant| instant.to_zoned_datetime(self.zone.clone()));
+        let format = if at.date() == now.date() { "%H:%M %Z" } else { "%a %-d %b %H:%M %Z" };
+        at.strftime(format).to_string()
+    }
+
+    /// What is valid, and still may not be what its author meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let budget = &self.settings.budget;
+        let unenforced = (budget.session.is_some() || budget.day.is_some())
+            .then(|| "[budget] is not enforced: this version does not meter spend".to_owned());
+        unenforced.into_iter().collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! The SQLite database: what the daemon remembers, and its log.
+
+mod documents;
+mod log;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use documents::Documents;
+use jiff::Timestamp;
+pub use log::Query;
+use rusqlite::backup::Backup;
+use rusqlite::{Connection, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+use crate::model::{Entry, Memory, Span};
+
+const SCHEMA: [&str; 1] = [include_str!("schema/1.sql")];
+/// With nothing else to write, the time of the last scan is written this often.
+const MARK_EVERY: Span = Span::mins(1);
+
+pub type Bookmarks = std::collections::BTreeMap<String, String>;
+
+pub struct Store {
+    connection: Connection,
+    /// What the database holds, so that a save writes only what differs.
+    saved: Saved,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Saved {
+    pub memory: Memory,
+    pub bookmarks: Bookmarks,
+    pub last_scan: Option<Timestamp>,
+}
+
+impl Store {
+    /// For the holder of the lock alone.
+    pub fn open(path: &Path) -> Result<Store> {
+        let open = || {
+            let connection = Connection::open(path)?;
+            // A commit is then safe from any crash of ours, though not from a power cut, which
+            // ends the sessions too.
+            connection.pragma_update(None, "journal_mode", "wal")?;
+            connection.pragma_update(None, "synchronous", "normal")?;
+            Store::load(connection)
+        };
+        open().with_context(|| format!("cannot open the database {}", path.display()))
+    }
+
+    /// A store in memory that starts as a copy of the database, if there is one.
+    pub fn copy_of(path: &Path) -> Result<Store> {
+        let copy = || {
+            let mut connection = Connection::open_in_memory()?;
+            if let Some(original) = read_only(path)? {
+                Backup::new(&original, &mut connection)?.run_to_completion(
+                    i32::MAX,
+                    Duration::from_millis(10),
+                    None,
+                )?;
+            }
+            Store::load(connection)
+        };
+        copy().with_context(|| format!("cannot read the database {}", path.display()))
+    }
+
+    fn load(mut connection: Connection) -> Result<Store> {
+        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        anyhow::ensure!(
+            version as usize <= SCHEMA.len(),
+            "a newer fleet-atc wrote it; upgrade this one"
+        );
+        Migrations::new(SCHEMA.map(M::up).into()).to_latest(&mut connection)?;
+        let documents = Documents(&connection);
+        let memory = Memory {
+            fleet: documents.one("fleet")?.unwrap_or_default(),
+            sessions: documents.all("session")?,
+            needs: documents.all("need")?,
+            mailbox: documents.all("mail")?,
+            outbox: documents.all("delivery")?,
+        };
+        let saved = Saved {
+            memory,
+            bookmarks: documents.all("bookmark")?,
+            last_scan: documents.one("last_scan")?,
+        };
+        Ok(Store { connection, saved })
+    }
+
+    pub fn saved(&self) -> &Saved {
+        &self.saved
+    }
+
+    /// Writes it all or nothing. `scanned_at` is set when this is the result of a daemon's scan.
+    pub fn save(
+        &mut self,
+        memory: &Memory,
+        bookmarks: Bookmarks,
+        log: &[Entry],
+        scanned_at: Option<Timestamp>,
+    ) -> Result<()> {
+        let saved = &self.saved;
+        let mark_due = scanned_at.is_some_and(|at| {
+            saved.last_scan.is_none_or(|last| !(last..last + MARK_EVERY).contains(&at))
+        });
+        if !mark_due && log.is_empty() && *memory == saved.memory && bookmarks == saved.bookmarks {
+            return Ok(());
+        }
+        let transaction = self.connection.transaction()?;
+        let documents = Documents(&transaction);
+        if memory.fleet != saved.memory.fleet {
+            documents.put("fleet", "", &memory.fleet)?;
+        }
+        documents.sync("session", &saved.memory.sessions, &memory.sessions)?;
+        documents.sync("need", &saved.memory.needs, &memory.needs)?;
+        documents.sync("mail", &saved.memory.mailbox, &memory.mailbox)?;
+        documents.sync("delivery", &saved.memory.outbox, &memory.outbox)?;
+        documents.sync("bookmark", &saved.bookmarks, &bookmarks)?;
+        if let Some(at) = scanned_at {
+            documents.put("last_scan", "", &at)?;
+        }
+        log::append(&transaction, log)?;
+        transaction.commit()?;
+        self.saved =
+            Saved { memory: memory.clone(), bookmarks, last_scan: scanned_at.or(saved.last_scan) };
+        Ok(())
+    }
+}
+
+fn read_only(path: &Path) -> Result<Option<Connection>> {
+    let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+    Ok(path.try_exists()?.then(open).transpose()?)
+}
+
+/// The log entries that match, oldest first, each with its place in the log.
+pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, Entry)>> {
+    let read =
+        || read_only(path)?.map_or(Ok(Vec::new()), |connection| log::read(&connection, query));
+    read().with_context(|| format!("cannot read the log in {}", path.display()))
+}

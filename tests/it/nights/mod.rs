@@ -1,0 +1,215 @@
+//! Whole nights played through `decide`, in simulated time.
+
+mod world;
+
+use fleet_atc::decide::{self, Pass};
+use fleet_atc::model::{Alert, Fault, NeedKind, Purpose, Span, State};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use world::Happening::{self, *};
+use world::Night;
+
+const AGENTS: usize = 5;
+
+fn happening() -> impl Strategy<Value = Happening> {
+    let agent = || 0..AGENTS;
+    let minutes = |most: i64| (1..most).prop_map(Span::mins);
+    let fault = prop::sample::select(
+        &[
+            Fault::Transient,
+            Fault::Transient,
+            Fault::Transient,
+            Fault::UsageLimit,
+            Fault::Auth,
+            Fault::Unknown,
+        ][..],
+    );
+    prop_oneof![
+        8 => (agent(), fault, 0..6u32).prop_map(|(agent, fault, more)| Fails(agent, fault, more)),
+        2 => minutes(120).prop_map(Outage),
+        1 => minutes(300).prop_map(Limit),
+        2 => agent().prop_map(Finishes),
+        1 => agent().prop_map(Asks),
+        1 => agent().prop_map(Interrupted),
+        8 => agent().prop_map(Prompted),
+        2 => (agent(), prop::bool::weighted(0.3)).prop_map(|(agent, on)| Draft(agent, on)),
+        1 => agent().prop_map(Exits),
+        2 => agent().prop_map(Resumed),
+        2 => (agent(), prop::bool::weighted(0.3)).prop_map(|(agent, on)| Blind(agent, on)),
+        2 => (agent(), prop::bool::weighted(0.3)).prop_map(|(agent, on)| Pause(agent, on)),
+        3 => (0..6u8).prop_map(Crash),
+        1 => any::<bool>().prop_map(ReceiverDown),
+    ]
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(529), failure_persistence: None, ..Config::default() })]
+
+    /// The world checks each send and each turn; what is left for the morning is checked here.
+    #[test]
+    fn any_night_keeps_the_caps_types_safely_and_forgets_nothing(
+        max_retries in 0..4u32,
+        max_per_day in prop::sample::select(&[2u32, 20][..]),
+        backoff in prop::sample::select(&["'0s'", "'10s', '5m', '45m'"][..]),
+        script in prop::collection::vec((happening(), prop_oneof![0..10i64, 0..1500i64]), 20..70),
+    ) {
+        let policy = format!("[recover]\nmax_retries = {max_retries}\nmax_per_day = {max_per_day}\nbackoff = [{backoff}]");
+        let mut night = Night::new(&policy, AGENTS);
+        for (happening, pause) in script {
+            night.happen(happening);
+            night.run_for(Span::secs(pause));
+        }
+        night.happen(ReceiverDown(false));
+        (0..AGENTS).for_each(|agent| night.happen(Draft(agent, false)));
+        night.run_for(Span::hours(16));
+
+        for session in night.memory.sessions.values().filter(|s| s.seen.activity.failure().is_some()) {
+            let mut needs = night.memory.needs.values();
+            prop_assert!(needs.any(|need| need.fields.key.is_none_or(|key| key == session.key)), "{session:#?}");
+        }
+        for need in night.memory.needs.values().filter(|need| !need.quiet && need.fields.kind != NeedKind::Idle) {
+            prop_assert_eq!(night.opened().iter().filter(|told| told.id == need.fields.id).count(), 1);
+        }
+    }
+}
+
+fn times(night: &Night, purpose: Purpose) -> Vec<jiff::Timestamp> {
+    let sends = night.agents.iter().flat_map(|agent| &agent.sends);
+    let mut times: Vec<_> = sends.filter(|send| send.1 == purpose).map(|send| send.0).collect();
+    times.sort();
+    times
+}
+
+fn gaps(times: &[jiff::Timestamp]) -> Vec<Span> {
+    times.windows(2).map(|pair| Span::between(pair[0], pair[1])).collect()
+}
+
+#[test]
+fn retries_back_off_with_jitter_and_end_in_one_alert() {
+    let mut night = Night::new("", 1);
+    night.happen(Fails(0, Fault::Transient, 100));
+    let start = night.now;
+    night.run_for(Span::hours(30));
+    let waits = gaps(&[vec![start], times(&night, Purpose::Retry)].concat());
+    assert_eq!(waits.len(), 3);
+    // Each turn takes four seconds to fail.
+    for (wait, backoff) in waits.into_iter().zip([10, 300, 2700]) {
+        assert!(
+            (Span::secs(4 + backoff)..=Span::secs(4 + backoff * 6 / 5)).contains(&wait),
+            "{wait}"
+        );
+    }
+    assert_eq!(night.opened().len(), 1);
+
+    // The person's own try fails too, and that is no news.
+    night.happen(Fails(0, Fault::Transient, 100));
+    night.run_for(Span::hours(2));
+    assert_eq!((night.agents[0].sends.len(), night.received.len()), (3, 1));
+}
+
+#[test]
+fn a_fleet_survives_an_outage_of_any_length_that_is_probed() {
+    for (policy, minutes) in
+        [("", 40), ("", 7 * 60), ("recover.backoff = ['0s']\nrecover.max_retries = 1", 40)]
+    {
+        let mut night = Night::new(policy, 10);
+        night.happen(Outage(Span::mins(minutes)));
+        night.run_for(Span::mins(minutes + 8));
+        assert_eq!(night.states(), [State::Idle; 10], "{policy} {minutes}");
+        assert_eq!((night.opened().len(), night.received.len()), (1, 2));
+        assert!(gaps(&times(&night, Purpose::Probe)).iter().all(|&gap| gap >= Span::mins(5)));
+        assert!(gaps(&times(&night, Purpose::Follow)).iter().all(|&gap| gap >= Span::secs(10)));
+    }
+}
+
+#[test]
+fn probing_stops_at_its_cap_and_one_success_still_brings_the_rest_back() {
+    let mut night = Night::new("", 4);
+    night.happen(Outage(Span::hours(10)));
+    night.run_for(Span::hours(11));
+    assert!((90..=96).contains(&times(&night, Purpose::Probe).len()));
+    assert!(night.opened().iter().any(|need| need.text.contains("probing has stopped")));
+    night.happen(Finishes(0));
+    night.run_for(Span::mins(2));
+    assert_eq!(night.states(), [State::Idle; 4]);
+}
+
+#[test]
+fn a_prober_that_is_blocked_or_broken_passes_its_turn_on() {
+    for trouble in [Draft(0, true), Fails(0, Fault::Transient, 1000)] {
+        let mut night = Night::new("", 4);
+        night.happen(Outage(Span::mins(20)));
+        night.run_for(Span::mins(2));
+        night.happen(trouble);
+        night.run_for(Span::mins(75));
+        assert_eq!(night.states()[1..], [State::Idle; 3], "{trouble:?}");
+    }
+}
+
+#[test]
+fn a_weekly_limit_is_waited_out_with_one_notice() {
+    let mut night = Night::new("", 6);
+    let reset = night.now + Span::hours(5 * 24);
+    night.happen(Limit(Span::hours(5 * 24)));
+    night.run_for(Span::hours(5 * 24 + 1));
+    let resumes = times(&night, Purpose::Resume);
+    assert_eq!((resumes.len(), resumes[0]), (6, reset + Span::mins(2)));
+    assert!(gaps(&resumes).iter().all(|&gap| gap >= Span::secs(10)));
+    assert_eq!(night.states(), [State::Idle; 6]);
+    assert!(matches!(night.received.values().collect::<Vec<_>>()[..], [Alert::Notice(_)]));
+}
+
+#[test]
+fn when_the_first_resume_hits_the_limit_again_the_rest_wait_for_the_new_reset() {
+    let mut night = Night::new("", 4);
+    night.happen(Limit(Span::hours(1)));
+    night.run_for(Span::mins(30));
+    night.happen(Limit(Span::hours(3)));
+    night.run_for(Span::hours(2));
+    assert_eq!(times(&night, Purpose::Resume).len(), 1);
+    night.run_for(Span::hours(2));
+    assert_eq!(night.states(), [State::Idle; 4]);
+}
+
+#[test]
+fn a_limit_with_no_reset_is_probed_slowly_under_a_cap() {
+    let mut night = Night::new("", 1);
+    night.happen(Fails(0, Fault::UsageLimit, 100));
+    night.run_for(Span::hours(20));
+    let resumes = times(&night, Purpose::Resume);
+    assert!(resumes.len() == 12 && gaps(&resumes).iter().all(|&gap| gap >= Span::mins(30)));
+    assert_eq!((night.opened().len(), night.received.len()), (1, 2));
+}
+
+#[test]
+fn after_a_sleep_nothing_has_stalled_and_overdue_retries_take_turns() {
+    let mut night = Night::new("outage.sessions = 99", 5);
+    (1..5).for_each(|agent| night.happen(Fails(agent, Fault::Transient, 0)));
+    night.run_for(Span::secs(5));
+    night.now = night.now + Span::hours(8);
+    night.woke_at = Some(night.now);
+    night.turn();
+    night.run_for(Span::mins(14));
+    assert_eq!(gaps(&times(&night, Purpose::Retry)), [Span::secs(10); 3]);
+    assert_eq!(night.states()[0], State::Working);
+    night.run_for(Span::mins(2));
+    assert_eq!(night.states()[0], State::Stalled);
+}
+
+#[test]
+fn a_daemon_that_was_off_for_a_week_restarts_nothing() {
+    for (off, sends) in [(Span::mins(10), 1), (Span::hours(7 * 24), 0)] {
+        let mut night = Night::new("", 1);
+        night.happen(Fails(0, Fault::Transient, 0));
+        night.run_for(Span::secs(5));
+        let last_scan = night.now;
+        night.now = last_scan + off;
+        decide::after_downtime(
+            &mut Pass::new(&night.policy, night.now),
+            &mut night.memory,
+            last_scan,
+        );
+        night.run_for(Span::mins(1));
+        assert_eq!(night.agents[0].sends.len(), sends);
+    }
+}

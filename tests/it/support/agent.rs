@@ -1,0 +1,191 @@
+//! The real Claude Code CLI, against the scripted API in `tests/lab`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{Lab, Ran, until, until_some};
+
+pub fn claude_bin() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/node_modules/.bin/claude")
+}
+
+fn lab_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab").join(name)
+}
+
+pub struct Api {
+    url: String,
+    _server: Child,
+}
+
+impl Api {
+    fn start() -> Api {
+        let mut command = Command::new("python3");
+        let mut server =
+            command.arg(lab_file("model_api.py")).stdout(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Api { url, _server: server }
+    }
+
+    fn call(&self, method: &str, path: &str, body: &str) -> Value {
+        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        let head = format!(
+            "{method} {path} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}",
+            body.len()
+        );
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+        serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+}
+
+pub struct Agent<'a> {
+    lab: &'a Lab,
+    pub name: String,
+    pub pane: String,
+}
+
+impl Lab {
+    pub fn claude(&self, name: &str) -> Agent<'_> {
+        self.claude_with(name, &[], &[])
+    }
+
+    /// `settings` are the variables of `claude.sh`. The CLI makes no retries of its own, so that
+    /// each request is one prompt.
+    pub fn claude_with(&self, name: &str, args: &[&str], settings: &[(&str, &str)]) -> Agent<'_> {
+        let mut command = self.command(lab_file("claude.sh"));
+        command.env("LAB", self.root()).env("CLAUDE_BIN", claude_bin()).env("LANG", "C.UTF-8");
+        command.env("LAB_API", &self.api.get_or_init(Api::start).url).env("LAB_RETRIES", "0");
+        command.envs(settings.iter().copied());
+        let ran =
+            Ran::of(command.args([name, "--name", name, "--permission-mode", "manual"]).args(args));
+        assert_eq!(ran.code, 0, "{ran:?}");
+        Agent { lab: self, name: name.into(), pane: ran.out.trim().into() }
+    }
+
+    pub fn subscriber(&self, name: &str) -> Agent<'_> {
+        self.claude_with(name, &[], &[("LAB_AUTH", "subscription")])
+    }
+}
+
+impl Agent<'_> {
+    fn api(&self) -> &Api {
+        self.lab.api.get().unwrap()
+    }
+
+    /// Replaces the replies to come. When they run out, the model says "OK".
+    pub fn script(&self, steps: impl IntoIterator<Item = Value>) {
+        self.api().call(
+            "POST",
+            &format!("/{}/script", self.name),
+            &Value::from_iter(steps).to_string(),
+        );
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        self.api().call("GET", &format!("/{}/requests", self.name), "").as_array().unwrap().clone()
+    }
+
+    /// What the API has received: the last thing typed, for each request.
+    pub fn prompts(&self) -> Vec<String> {
+        self.requests().iter().map(|request| request["text"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// When the API received request number `index`, from zero.
+    #[track_caller]
+    pub fn until_request(&self, index: usize) -> f64 {
+        until_some(&format!("request {index} of {}", self.name), || {
+            self.requests().get(index)?["time"].as_f64()
+        })
+    }
+
+    pub fn screen(&self) -> String {
+        self.lab.tmux(&["capture-pane", "-p", "-t", &self.pane])
+    }
+
+    #[track_caller]
+    pub fn until_shown(&self, text: &str) {
+        until(&format!("{} to show {text:?}", self.name), || self.screen().contains(text));
+    }
+
+    pub fn press(&self, key: &str) {
+        self.lab.tmux(&["send-keys", "-t", &self.pane, key]);
+    }
+
+    /// Leaves the text in the input box.
+    pub fn draft(&self, text: &str) {
+        self.lab.tmux(&[
+            "set-buffer",
+            "-b",
+            "test",
+            "--",
+            text,
+            ";",
+            "paste-buffer",
+            "-dp",
+            "-b",
+            "test",
+            "-t",
+            &self.pane,
+        ]);
+        self.until_shown(&format!("❯\u{a0}{text}"));
+    }
+
+    pub fn enter(&self, text: &str) {
+        self.draft(text);
+        self.press("Enter");
+    }
+
+    /// Starts a turn with the prompt "go", which these replies answer.
+    pub fn go(&self, steps: impl IntoIterator<Item = Value>) {
+        let before = self.requests().len();
+        self.script(steps);
+        self.enter("go");
+        self.until_request(before);
+    }
+
+    /// Runs a line in the shell of its pane, once the CLI has gone.
+    pub fn shell(&self, line: &str) {
+        let command = || {
+            self.lab.tmux(&["display-message", "-p", "-t", &self.pane, "#{pane_current_command}"])
+        };
+        until("the shell", || command() == "bash");
+        self.lab.tmux(&["send-keys", "-t", &self.pane, "-l", &format!("{line}\n")]);
+    }
+}
+
+pub fn fails(status: u16, error: &str, text: &str) -> Value {
+    json!({"status": status, "error": error, "text": text})
+}
+
+/// A 529 for this many requests, or for all with -1.
+pub fn overloaded(times: i32) -> Value {
+    json!({"status": 529, "error": "overloaded_error", "text": "Overloaded", "times": times})
+}
+
+/// `claim` is `five_hour` or `seven_day`.
+pub fn limit(claim: &str, reset: f64) -> Value {
+    json!({"status": 429, "error": "rate_limit_error", "text": "limit", "headers": {
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": (reset as i64).to_string(),
+        "anthropic-ratelimit-unified-representative-claim": claim,
+        "anthropic-ratelimit-unified-overage-status": "rejected",
+        "anthropic-ratelimit-unified-overage-disabled-reason": "org_level_disabled",
+    }})
+}
+
+pub fn bash(command: &str) -> Value {
+    json!({"tool": "Bash", "input": {"command": command, "description": "Run it"}})
+}
+
+pub fn question() -> Value {
+    let options = ["Postgres", "SQLite"].map(|label| json!({"label": label, "description": label}));
+    let question = json!({"question": "Which database?", "header": "Database", "multiSelect": false, "options": options});
+    json!({"tool": "AskUserQuestion", "input": {"questions": [question]}})
+}

@@ -1,0 +1,74 @@
+//! Runs a test again in namespaces of its own. There it has no network but loopback, sees no
+//! process of the machine's, and leaves none behind.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::Lab;
+use super::agent::claude_bin;
+
+const INSIDE: &str = "FLEET_ATC_TEST_INSIDE";
+
+/// The test is the function that calls this.
+pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
+    let path = std::any::type_name::<F>().trim_end_matches("::{{closure}}");
+    let test = path.split_once("::").unwrap().1;
+    isolated(&["--exact", test, "--nocapture"], test, || body(&Lab::new()));
+}
+
+/// Runs `body` in a copy of this program that is started with `args`.
+pub fn isolated(args: &[&str], name: &str, body: impl FnOnce()) {
+    if std::env::var_os(INSIDE).is_some() {
+        body();
+        return println!("{INSIDE}");
+    }
+    if let Some(lack) = lack() {
+        return skip(name, &lack);
+    }
+    // It is removed from out here, once no agent is left to write into it.
+    let scratch = tempfile::tempdir_in("/tmp").unwrap();
+    let mut command = unshare();
+    command.arg(std::env::current_exe().unwrap()).args(args).env(INSIDE, scratch.path());
+    let output = command.output().unwrap();
+    let (out, err) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && out.contains(INSIDE), "{out}\n{err}");
+    print!("{}", out.replace(INSIDE, ""));
+}
+
+/// Where a lab's files go. Socket paths must be short, which a `TMPDIR` need not be.
+pub fn scratch() -> PathBuf {
+    std::env::var_os(INSIDE).map_or("/tmp".into(), PathBuf::from)
+}
+
+/// The shell stays as process 1, to reap whatever is orphaned.
+fn unshare() -> Command {
+    let mut command = Command::new("unshare");
+    if !nix::unistd::geteuid().is_root() {
+        command.arg("--map-root-user");
+    }
+    command.args(["--net", "--pid", "--mount-proc", "--fork", "--kill-child", "bash", "-c"]);
+    command.args([r#"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "$@"; exit $?"#, "init"]);
+    command
+}
+
+fn lack() -> Option<String> {
+    let absent =
+        ["tmux", "python3", "unshare"].into_iter().find(|tool| which::which(tool).is_err());
+    if let Some(tool) = absent {
+        Some(format!("{tool} is not installed"))
+    } else if !claude_bin().exists() {
+        Some("the Claude Code CLI is not installed under target/; tests/run.sh installs it".into())
+    } else if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
+        Some("this user cannot make a network namespace".into())
+    } else {
+        None
+    }
+}
+
+/// Written past the test runner's capture, so that it is seen.
+pub fn skip(name: &str, why: &str) {
+    assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "{name} cannot run: {why}");
+    std::io::stderr().write_all(format!("SKIPPED {name}: {why}\n").as_bytes()).unwrap();
+}

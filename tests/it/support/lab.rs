@@ -1,0 +1,225 @@
+//! A private home and tmux server, and the real binary run inside them.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::agent::Api;
+use super::{until, until_some};
+
+/// A policy with no waits. It ends inside `[recover]`, so a test can add keys to that section.
+pub const QUICK: &str = "scan.interval = '300ms'\nnotify.hold = '0s'\n[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\n";
+
+pub struct Lab {
+    dir: tempfile::TempDir,
+    pub(super) api: OnceCell<Api>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+pub struct Daemon(pub Child);
+
+impl Lab {
+    pub fn new() -> Lab {
+        let lab = Lab {
+            dir: tempfile::tempdir_in(super::isolate::scratch()).unwrap(),
+            api: OnceCell::new(),
+        };
+        fs::create_dir_all(lab.home().join("project")).unwrap();
+        lab
+    }
+
+    pub fn root(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root().join("home")
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.home().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn policy(&self, text: &str) -> PathBuf {
+        self.write(".config/fleet-atc/policy.toml", text)
+    }
+
+    /// A program with nothing of this machine's environment but its `PATH`.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.home()).env("TMUX_TMPDIR", self.root()).env("TZ", "UTC");
+        command.stdin(Stdio::null());
+        command
+    }
+
+    pub fn tmux(&self, args: &[&str]) -> String {
+        let ran = Ran::of(
+            self.command("tmux").env("LANG", "C.UTF-8").args(["-f", "/dev/null"]).args(args),
+        );
+        assert_eq!(ran.code, 0, "tmux {args:?}: {ran:?}");
+        ran.out.trim_end().to_owned()
+    }
+
+    /// Makes the daemon's every call to tmux go through this script, in which `real` is tmux.
+    pub fn wrap_tmux(&self, script: &str) {
+        let real = which::which("tmux").unwrap();
+        let path = self.write(
+            "shims/tmux",
+            format!("#!/bin/bash\nreal() {{ {} \"$@\"; }}\n{script}\n", real.display()),
+        );
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn atc(&self) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_fleet-atc"));
+        command.env(
+            "PATH",
+            format!("{}/shims:{}", self.home().display(), std::env::var("PATH").unwrap()),
+        );
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        Ran::of(self.atc().args(args))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let ran = self.run(args);
+        assert_eq!(ran.code, 0, "{args:?}: {ran:?}");
+        ran.out
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    pub fn start(&self, policy: &str) -> Daemon {
+        self.policy(policy);
+        self.start_as(self.atc().arg("run"))
+    }
+
+    pub fn start_as(&self, command: &mut Command) -> Daemon {
+        let starts = || self.output().matches("started: fleet-atc").count();
+        let before = starts();
+        let log =
+            File::options().create(true).append(true).open(self.root().join("daemon.log")).unwrap();
+        let daemon = Daemon(command.stderr(log).spawn().unwrap());
+        until("the daemon to start", || starts() > before);
+        daemon
+    }
+
+    /// All that the daemons have printed.
+    pub fn output(&self) -> String {
+        fs::read_to_string(self.root().join("daemon.log")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn until_logged(&self, text: &str) {
+        until(text, || self.output().contains(text));
+    }
+
+    pub fn sessions(&self) -> Vec<Value> {
+        self.json(&["status"])["sessions"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn until_state(&self, name: &str, state: &str) -> Value {
+        let find =
+            || self.sessions().into_iter().find(|s| s["name"] == name && s["state"] == state);
+        until_some(&format!("{name} to be {state}"), find)
+    }
+
+    /// All but the idle ones.
+    pub fn needs(&self) -> Vec<Value> {
+        let needs = self.json(&["needs"])["needs"].as_array().unwrap().clone();
+        needs.into_iter().filter(|need| need["kind"] != "idle").collect()
+    }
+
+    #[track_caller]
+    pub fn until_need(&self, words: &str) -> Value {
+        let find =
+            || self.needs().into_iter().find(|need| need["text"].as_str().unwrap().contains(words));
+        until_some(&format!("a need that says {words:?}"), find)
+    }
+
+    /// Waits until the daemon has scanned for this long, and so has had every chance to act.
+    pub fn scan_for(&self, seconds: i64) {
+        let scanned = || {
+            let at = self.json(&["status"])["daemon"]["last_scan"].clone();
+            at.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second()
+        };
+        let first = scanned();
+        until("the daemon's scans", || scanned() > first + seconds);
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- daemon\n{}", self.output());
+            let tmux = |args: &[&str]| {
+                Ran::of(self.command("timeout").args(["2", "tmux", "-u"]).args(args)).out
+            };
+            for pane in tmux(&["list-panes", "-a", "-F", "#{pane_id}"]).lines() {
+                let screen = tmux(&["capture-pane", "-p", "-t", pane]);
+                let rows: Vec<_> = screen.lines().filter(|row| !row.is_empty()).collect();
+                eprintln!("--- pane {pane}\n{}", rows.join("\n"));
+            }
+        }
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Ran {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+}
+
+impl Daemon {
+    /// A line of its `/proc/<pid>/status`, such as `VmRSS`.
+    pub fn memory_kb(&self, name: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    /// `None` if a signal killed it.
+    pub fn until_exit(&mut self) -> Option<i32> {
+        until_some("the daemon to exit", || self.0.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,38 @@
+//! What the tests and the benchmark share.
+
+mod agent;
+pub mod isolate;
+mod lab;
+mod receiver;
+mod stand_in;
+
+use std::time::{Duration, Instant};
+
+pub use agent::{Agent, bash, fails, limit, overloaded, question};
+pub use isolate::{in_lab, skip};
+pub use lab::{Daemon, Lab, QUICK, Ran};
+pub use receiver::Receiver;
+pub use stand_in::StandIn;
+
+/// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
+#[track_caller]
+pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(150);
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut check: impl FnMut() -> bool) {
+    until_some(what, || check().then_some(()));
+}
+
+/// Unix seconds.
+pub fn now() -> f64 {
+    jiff::Timestamp::now().as_duration().as_secs_f64()
+}

@@ -1,0 +1,68 @@
+//! Every known wording of an error gets its true class.
+
+use std::path::Path;
+
+use fleet_atc::model::{EngineName, Fault};
+use fleet_atc::policy::Policy;
+use jiff::tz::TimeZone;
+
+/// A line that starts with `##` names the class of the banners under it.
+const BANNERS: &str = include_str!("../recordings/claude-code-banners.txt");
+
+fn policy(text: &str) -> Policy {
+    Policy::parse(text, Path::new("/"), TimeZone::UTC).unwrap()
+}
+
+fn class(policy: &Policy, text: &str, codes: &[&str]) -> Fault {
+    let codes: Vec<String> = codes.iter().map(|&code| code.into()).collect();
+    policy.dialect(EngineName::ClaudeCode).classify(text, &codes).fault
+}
+
+#[test]
+fn every_banner_has_its_class_however_it_is_wrapped_or_punctuated() {
+    let policy = policy("");
+    let (mut expected, mut checked) = (None, 0);
+    for line in BANNERS.lines().filter(|line| !line.is_empty()) {
+        if let Some(class) = line.strip_prefix("## ") {
+            expected =
+                (class != "not-an-error").then(|| Fault::try_from(class.to_owned()).unwrap());
+            continue;
+        }
+        for text in
+            [line.to_owned(), line.replace('\'', "’").replace(' ', "\n  "), line.to_uppercase()]
+        {
+            let verdict = policy.dialect(EngineName::ClaudeCode).classify_banner(&text);
+            assert_eq!(verdict.map(|verdict| verdict.fault), expected, "{text}");
+        }
+        checked += 1;
+    }
+    assert!(checked > 100);
+}
+
+#[test]
+fn the_code_and_the_text_decide_together() {
+    let policy = policy("");
+    for (text, codes, fault) in [
+        ("Something new", &["server_error", "503"][..], Fault::Transient),
+        ("Something new", &["rate_limit", "usage_limit_reached", "429"], Fault::UsageLimit),
+        ("Something new", &["rate_limit", "429"], Fault::Unknown),
+        ("Something new", &["server_error"], Fault::Unknown),
+        ("API Error: 400 something new", &["invalid_request", "400"], Fault::Unknown),
+        ("API Error: 400 the tool's fetch failed", &["400"], Fault::Unknown),
+        (
+            "Unable to connect to API: Self-signed certificate",
+            &["connection_failed"],
+            Fault::BadRequest,
+        ),
+        ("Retrying in 8s · attempt 3/10", &[], Fault::Unknown),
+    ] {
+        assert_eq!(class(&policy, text, codes), fault, "{text} {codes:?}");
+    }
+}
+
+#[test]
+fn a_users_wording_comes_before_the_built_in_ones() {
+    let policy = policy("[[wording]]\nfault = 'auth'\ntext = ['gateway login']");
+    assert_eq!(class(&policy, "API Error: 502 Gateway Login expired", &["502"]), Fault::Auth);
+    assert_eq!(class(&policy, "API Error: 502 Bad Gateway", &["502"]), Fault::Transient);
+}

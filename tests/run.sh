@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs the format check, the linters and every test.
+# Arguments go to the test binaries: tests/run.sh gate::
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+claude_version=2.1.358
+tools=$PWD/target/tools
+PATH=$tools/venv/bin:$PATH:/usr/sbin:/sbin
+
+skip() {
+    echo "SKIPPED $*" >&2
+    [[ ${CI:-} != true ]]
+}
+
+# Each word is a command and the Debian package that has it.
+missing=()
+for pair in cc:build-essential tmux:tmux ip:iproute2 unshare:util-linux script:bsdutils \
+    python3:python3 npm:npm shellcheck:shellcheck; do
+    command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+done
+python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+if ((${#missing[@]})); then
+    as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -y -qq "${missing[@]}"; } ||
+        skip "installing ${missing[*]}: install them with this system's package manager"
+fi
+
+if ! grep -qs "\"version\": \"$claude_version\"" "$tools/node_modules/@anthropic-ai/claude-code/package.json"; then
+    mkdir -p "$tools"
+    npm install --prefix "$tools" --no-audit --no-fund --loglevel error \
+        "@anthropic-ai/claude-code@$claude_version" || skip "installing Claude Code"
+fi
+if [[ ! -x $tools/venv/bin/mypy ]]; then
+    { python3 -m venv "$tools/venv" && pip install --quiet -r tests/lab/requirements.txt; } ||
+        skip "installing ruff and mypy"
+fi
+
+lint() {
+    if command -v "$1" >/dev/null; then "$@"; else skip "$1: it is not installed"; fi
+}
+
+cargo fmt --check
+lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
+lint ruff check --no-cache --line-length 100 tests/lab
+lint mypy --strict --cache-dir "$tools/mypy" tests/lab
+cargo clippy --locked --all-targets -- -D warnings
+# Most tests spend their time waiting for an agent, so more of them run than there are cores.
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} cargo test --locked -- "$@"
