@@ -14,4 +14,5 @@ pub mod host;
 pub mod model;
 pub mod observe;
 pub mod policy;
+pub mod service;
 pub mod store;

@@ -16,9 +16,15 @@ skip() {
 # Each word is a command and the Debian package that has it.
 missing=()
 for pair in cc:build-essential tmux:tmux ip:iproute2 unshare:util-linux script:bsdutils \
-    python3:python3 npm:npm shellcheck:shellcheck; do
+    python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
+if command -v dpkg >/dev/null; then
+    # The ordinary user of the systemd tests needs the system's own Python.
+    for package in dbus-user-session python3 ca-certificates; do
+        dpkg -s "$package" &>/dev/null || missing+=("$package")
+    done
+fi
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if ((${#missing[@]})); then
     as_root=(env DEBIAN_FRONTEND=noninteractive)
@@ -41,10 +47,25 @@ lint() {
     if command -v "$1" >/dev/null; then "$@"; else skip "$1: it is not installed"; fi
 }
 
+# The macOS code is type-checked and linted, but neither linked nor run. The two variables pass over
+# its C code. conda-forge has no Apple library for Rust 1.95.
+lint_macos() {
+    local target=aarch64-apple-darwin path=$PATH
+    if [[ ! -d $(rustc --print sysroot)/lib/rustlib/$target ]]; then
+        [[ -x $tools/apple/bin/cargo ]] ||
+            micromamba create -q -y -p "$tools/apple" -c conda-forge rust=1.96.0 "rust-std-$target=1.96.0" ||
+            { skip "the macOS check: run rustup target add $target" && return; } || exit
+        path=$tools/apple/bin:$PATH
+    fi
+    PATH=$path CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
+        cargo clippy --locked --target "$target" --target-dir target/macos -- -D warnings
+}
+
 cargo fmt --check
 lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
 lint ruff check --no-cache --line-length 100 tests/lab
 lint mypy --strict --cache-dir "$tools/mypy" tests/lab
 cargo clippy --locked --all-targets -- -D warnings
+[[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} cargo test --locked -- "$@"

@@ -11,8 +11,7 @@ use crate::policy::Policy;
 
 /// Makes one attempt at a delivery from the outbox.
 pub async fn post(delivery: &Delivery, policy: &Policy) -> Posted {
-    let mut channels = policy.settings.channels.iter();
-    let Some(channel) = channels.find(|channel| channel.id() == delivery.channel) else {
+    let Some(channel) = policy.channels().find(|channel| channel.id() == delivery.channel) else {
         return Posted::Rejected("the channel is no longer in the policy".into());
     };
     let host = crate::host::name();

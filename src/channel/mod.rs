@@ -1,6 +1,7 @@
 //! The ways to reach a person, one file each. A channel only formats and posts: holding, retrying
 //! and redacting are done before it.
 
+mod desktop;
 mod http;
 mod secret;
 mod webhook;
@@ -11,7 +12,7 @@ use jiff::Timestamp;
 pub use secret::reveal;
 
 use crate::model::{Alert, Posted};
-use crate::policy::{Channel, ChannelKind, Policy};
+use crate::policy::{Channel, Policy, Secret, web_address};
 
 /// One alert, as every channel gets it.
 pub struct Message<'a> {
@@ -33,8 +34,20 @@ trait Carrier {
 
 /// Makes one attempt, which ends within a minute.
 pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> Posted {
-    let result = match channel.kind {
-        ChannelKind::Webhook => webhook::Webhook(channel).post(message, policy).await,
+    let result = match channel {
+        Channel::Webhook { url, secret } => {
+            webhook::Webhook { url, secret: secret.as_ref() }.post(message, policy).await
+        }
+        &Channel::Desktop { optional } => desktop::Desktop { optional }.post(message, policy).await,
     };
     result.unwrap_or_else(|reason| Posted::Failed { reason, retry_after: None })
+}
+
+/// Fetches a dead-man URL, whose owner raises the alarm when the fetches stop.
+pub async fn ping(url: &Secret, policy: &Policy) -> Result<(), String> {
+    let url = web_address(&reveal(url, policy).await?)?;
+    match http::send(http::client()?.get(url)).await? {
+        Posted::Delivered | Posted::Skipped => Ok(()),
+        Posted::Failed { reason, .. } | Posted::Rejected(reason) => Err(reason),
+    }
 }

@@ -8,19 +8,22 @@ use sha2::Sha256;
 
 use super::{Carrier, Message, http, reveal};
 use crate::model::{Alert, Posted};
-use crate::policy::{self, Channel, Policy};
+use crate::policy::{self, Policy, Secret};
 
-pub struct Webhook<'a>(pub &'a Channel);
+pub struct Webhook<'a> {
+    pub url: &'a Secret,
+    pub secret: Option<&'a Secret>,
+}
 
 impl Carrier for Webhook<'_> {
     async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        let url = policy::web_address(&reveal(&self.0.url, policy).await?)?;
+        let url = policy::web_address(&reveal(self.url, policy).await?)?;
         let (body, now) = (body(message), Timestamp::now().as_second());
         let mut request = (http::client()?.post(url))
             .header("content-type", "application/json")
             .header("webhook-id", message.id)
             .header("webhook-timestamp", now);
-        if let Some(secret) = &self.0.secret {
+        if let Some(secret) = self.secret {
             let key = policy::signing_key(&reveal(secret, policy).await?)?;
             request = request.header("webhook-signature", signature(&key, message.id, now, &body));
         }

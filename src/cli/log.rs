@@ -35,7 +35,7 @@ impl Log {
         let session = self.session.map(|wanted| key(context, &wanted)).transpose()?;
         let mut query = Query { since: Some(self.since), session, ..Query::default() };
         if let Ok(None) =
-            control::ask(&context.dirs.state, &Request::Snapshot, Duration::from_secs(1)).await
+            control::ask(&context.dirs.state, &Request::Health, Duration::from_secs(1)).await
         {
             out.note("No daemon is running, so nothing is being added to the log.");
         }

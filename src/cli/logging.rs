@@ -15,7 +15,10 @@ pub fn start(json: bool) {
     // Libraries are left out: an HTTP client's lines can hold a URL.
     let ours = Targets::new().with_target("fleet_atc", LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
-    let layer = if json {
+    let journal = is_journal().then(tracing_journald::layer).and_then(Result::ok);
+    let layer = if let Some(journal) = journal {
+        journal.with_syslog_identifier("fleet-atc".into()).boxed()
+    } else if json {
         lines.json().flatten_event(true).with_target(false).boxed()
     } else {
         let clock: fn(&mut Writer<'_>) -> fmt::Result =
@@ -33,4 +36,11 @@ pub fn start(json: bool) {
         plain.with_timer(clock).fmt_fields(message).boxed()
     };
     tracing_subscriber::registry().with(layer).with(ours).init();
+}
+
+/// Whether standard error leads to the journal. A terminal can inherit the variable from a unit.
+fn is_journal() -> bool {
+    let stream = nix::sys::stat::fstat(std::io::stderr())
+        .map(|file| format!("{}:{}", file.st_dev, file.st_ino));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each verb, and the rendering that they share.
 
+mod doctor;
 mod explain;
 mod log;
 mod logging;
@@ -10,8 +11,10 @@ mod policy;
 mod presence;
 mod run;
 mod send;
+mod service;
 mod state;
 mod status;
+mod watchdog;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -57,6 +60,10 @@ enum Verb {
     Send(send::Send),
     #[command(subcommand)]
     Policy(policy::Policy),
+    #[command(subcommand)]
+    Service(service::Service),
+    Watchdog(watchdog::Watchdog),
+    Doctor(doctor::Doctor),
 }
 
 /// What every verb starts with.
@@ -79,6 +86,9 @@ pub fn main() -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     if error.is::<output::Closed>() {
         return ExitCode::SUCCESS;
+    }
+    if let Some(&output::Reported(exit)) = error.downcast_ref() {
+        return ExitCode::from(exit as u8);
     }
     out.error(&format!("{error:#}"));
     ExitCode::from(error.downcast_ref::<Denial>().map_or(Exit::Failed, |denial| denial.exit) as u8)
@@ -104,5 +114,8 @@ async fn dispatch(cli: Cli, out: Output) -> Result<()> {
         Verb::Back(verb) => verb.run(context).await,
         Verb::Send(verb) => verb.run(context).await,
         Verb::Policy(verb) => verb.run(context),
+        Verb::Service(verb) => verb.run(context).await,
+        Verb::Watchdog(verb) => verb.run(context).await,
+        Verb::Doctor(verb) => verb.run(context).await,
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use crate::model::{Span, text};
+use crate::model::{Exit, Span, text};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -25,6 +25,18 @@ impl std::fmt::Display for Closed {
         f.write_str("standard output was closed")
     }
 }
+
+/// A failure that the verb's own output has already described.
+#[derive(Debug)]
+pub struct Reported(pub Exit);
+
+impl std::fmt::Display for Reported {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit code {}", self.0 as u8)
+    }
+}
+
+impl std::error::Error for Reported {}
 
 impl Output {
     /// Prints lines of our own layout, with whatever is unsafe in them replaced.

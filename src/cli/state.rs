@@ -1,5 +1,6 @@
 //! Gets at the state through the daemon, or directly when there is none.
 
+use std::borrow::Borrow;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -7,10 +8,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Context, output};
-use crate::control::{self, Reply, Request};
+use crate::control::{self, Health, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host::lock::Lock;
-use crate::model::{Command, Effect, Exit, Memory, Observation, Span};
+use crate::model::{Caller, Command, Effect, Exit, Memory, Observation, Span};
 use crate::observe::Observer;
 use crate::policy::Policy;
 use crate::store::Store;
@@ -20,25 +21,40 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct View {
     pub memory: Memory,
-    pub running: bool,
+    /// Set if a daemon answered.
+    pub health: Option<Health>,
+    /// What is wrong, if none did.
+    absence: Option<String>,
     pub last_scan: Option<Timestamp>,
     pub now: Timestamp,
 }
 
 impl View {
     pub fn daemon_json(&self) -> Value {
-        json!({"running": self.running, "last_scan": self.last_scan.map(output::stamp)})
+        json!({"running": self.health.is_some(), "last_scan": self.last_scan.map(output::stamp)})
     }
 }
 
 /// With no daemon, this makes one pass over a copy of the state, and says so.
 pub async fn look(context: &Context) -> Result<View> {
+    let view = look_with(context, || Ok(context.source.load()?)).await?;
+    view.absence.iter().for_each(|absence| context.out.note(absence));
+    Ok(view)
+}
+
+/// The policy is asked for only if no daemon answers.
+pub async fn look_with<P: Borrow<Policy>>(
+    context: &Context,
+    policy: impl FnOnce() -> Result<P>,
+) -> Result<View> {
     let trouble = match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await {
         Ok(Some(Reply::Snapshot(snapshot))) => {
+            let Snapshot { memory, health } = *snapshot;
             return Ok(View {
-                memory: snapshot.memory,
-                running: true,
-                last_scan: snapshot.last_scan,
+                memory,
+                last_scan: Some(health.last_scan),
+                health: Some(health),
+                absence: None,
                 now: host::now(),
             });
         }
@@ -46,19 +62,42 @@ pub async fn look(context: &Context) -> Result<View> {
         Ok(None) => "No daemon is running (start one with `fleet-atc run`)".to_owned(),
         Err(error) => format!("No daemon is at work ({error:#})"),
     };
-    let policy = context.source.load()?;
+    let policy = policy()?;
     let store = Store::copy_of(&context.dirs.database())?;
     let (mut memory, last_scan) = (store.saved().memory.clone(), store.saved().last_scan);
-    let observation = observe(context, &store, &policy).await;
+    let observation = observe(context, &store, policy.borrow()).await;
     let now = host::now();
-    let mut pass = Pass::new(&policy, now);
+    let mut pass = Pass::new(policy.borrow(), now);
     last_scan.inspect(|&at| decide::after_downtime(&mut pass, &mut memory, at));
     decide::scan(&mut pass, &mut memory, &observation);
     let last = last_scan.map_or(String::new(), |at| {
         format!(" Its last scan was {} ago.", Span::between(at, now).rough())
     });
-    context.out.note(&format!("{trouble}, so nothing is continued or pushed.{last}"));
-    Ok(View { memory, running: false, last_scan, now })
+    let absence = Some(format!("{trouble}, so nothing is continued or pushed.{last}"));
+    Ok(View { memory, health: None, absence, last_scan, now })
+}
+
+/// The error says what is wrong with the daemon.
+pub async fn health(context: &Context) -> Result<Health> {
+    match control::ask(&context.dirs.state, &Request::Health, PATIENCE).await? {
+        Some(Reply::Health(health)) => Ok(health),
+        Some(other) => Err(unexpected(other)),
+        None => bail!("the daemon is not running"),
+    }
+}
+
+/// For a verb that changes something without going through the daemon. A state that cannot be
+/// read names no agent, and must not stand in the way of a repair.
+pub async fn refuse_agents(context: &Context) -> Result<()> {
+    let view = look_with(context, || {
+        Ok(context.source.load().unwrap_or_else(|_| context.source.defaults()))
+    })
+    .await;
+    let Ok(View { memory, .. }) = view else { return Ok(()) };
+    match daemon::identify(nix::unistd::getpid().as_raw(), &memory) {
+        Caller::Person => Ok(()),
+        Caller::Agent(key) => Err(decide::refusal(&memory.sessions[&key]).into()),
+    }
 }
 
 async fn observe(context: &Context, store: &Store, policy: &Policy) -> Observation {

@@ -25,7 +25,7 @@ impl Status {
                 "daemon": view.daemon_json(),
                 "paused": fleet.pause.is_some(),
                 "present": fleet.present,
-                "problems": problems(&view),
+                "problems": view.memory.problems().collect::<Vec<_>>(),
                 "sessions": sessions.iter().map(|session| session_json(&view, session)).collect::<Vec<_>>(),
             }));
         }
@@ -109,23 +109,17 @@ fn remark(view: &View, session: &Session) -> String {
     text::clip(&paused.into_iter().chain(remark).collect::<Vec<_>>().join("; "), 120)
 }
 
-fn problems(view: &View) -> Vec<String> {
-    let fleet = &view.memory.fleet;
-    let channels = (fleet.channels.iter()).filter_map(|(id, health)| {
-        Some(format!("the channel {} is failing: {}", id.0, health.failing.as_ref()?))
-    });
-    fleet.problems.keys().cloned().chain(channels).collect()
-}
-
 fn footer(view: &View) -> Vec<String> {
     let mut lines: Vec<String> =
-        problems(view).iter().map(|problem| format!("Problem: {problem}")).collect();
+        view.memory.problems().map(|problem| format!("Problem: {problem}")).collect();
+    if let Some(why) = view.health.as_ref().and_then(|health| health.sleep_refusal.as_ref()) {
+        lines.push(format!("The machine may go to sleep while agents work: {why}"));
+    }
     if let Some(pause) = view.memory.fleet.pause {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
         lines.push(format!("All sessions are paused until {until}."));
     }
-    let needs =
-        view.memory.needs.values().filter(|need| need.fields.kind != NeedKind::Idle).count();
+    let needs = view.memory.pressing_needs();
     if needs > 0 {
         lines.push(format!(
             "{} a person: see `fleet-atc needs`.",

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Memory, SessionKey};
+use crate::model::{Command, Denial, Memory, SessionKey, Stamp};
 
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
@@ -22,6 +22,7 @@ const LONGEST_PATH: usize = 100;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
+    Health,
     Snapshot,
     Command(Command),
 }
@@ -29,6 +30,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
+    Health(Health),
     Snapshot(Box<Snapshot>),
     Done(String),
     Sent(Receipt),
@@ -38,7 +40,27 @@ pub enum Reply {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     pub memory: Memory,
-    pub last_scan: Option<Timestamp>,
+    pub health: Health,
+}
+
+/// The daemon answers only after a scan, so any answer shows that its loop turns.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub pid: i32,
+    pub last_scan: Timestamp,
+    /// Its executable as it was when it started.
+    pub binary: Option<Stamp>,
+    pub policy_path: PathBuf,
+    pub policy_digest: [u8; 32],
+    /// Why it cannot keep the machine awake.
+    pub sleep_refusal: Option<String>,
+}
+
+impl Health {
+    /// Whether the daemon runs the file that is at this path now.
+    pub fn runs(&self, binary: &Path) -> bool {
+        binary.metadata().is_ok_and(|file| Some(Stamp::of(&file)) == self.binary)
+    }
 }
 
 /// What has become of a text for a session, so far.

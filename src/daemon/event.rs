@@ -21,6 +21,8 @@ pub enum Event {
         request: Request,
         reply: oneshot::Sender<Reply>,
     },
+    /// Why the idle inhibitor was refused; unset once it has been granted again.
+    SleepRefusal(Option<String>),
     Reload,
     Stop,
 }

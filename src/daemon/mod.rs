@@ -1,10 +1,12 @@
 //! The loop that owns the state: observe, decide, record, act. It holds no rule of its own.
 
+mod awake;
 mod caller;
 mod event;
 mod perform;
 mod server;
 mod step;
+mod supervisor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use anyhow::Result;
 pub use caller::identify;
 use event::Event;
 use jiff::Timestamp;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
@@ -24,7 +26,7 @@ use crate::host;
 use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
-use crate::model::{Entry, Exit, MailId, Memory, SessionKey, Span, text};
+use crate::model::{Entry, Exit, MailId, Memory, SessionKey, Span, Stamp, text};
 use crate::observe::Observer;
 use crate::policy::{Policy, Source};
 use crate::store::Store;
@@ -53,6 +55,10 @@ struct Daemon {
     record_error: Option<String>,
     last_scan: Option<Timestamp>,
     stopping: bool,
+    supervisor: supervisor::Supervisor,
+    binary: Option<Stamp>,
+    stay_awake: watch::Sender<bool>,
+    sleep_refusal: Option<String>,
 }
 
 /// Runs until SIGTERM or SIGINT. A dry run works on a copy of the state, beside any real daemon.
@@ -70,6 +76,8 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         (Store::open(&dirs.database())?, Some((server::listen(&dirs.state, events.clone())?, lock)))
     };
     let wake = Arc::new(Notify::new());
+    let (stay_awake, wanted) = watch::channel(false);
+    tokio::spawn(awake::hold(wanted, events.clone()));
     let mut daemon = Daemon {
         source,
         policy: Arc::new(policy),
@@ -86,6 +94,13 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         record_error: None,
         last_scan: None,
         stopping: false,
+        supervisor: supervisor::Supervisor::new(),
+        binary: std::env::current_exe()
+            .and_then(|path| path.metadata())
+            .ok()
+            .map(|file| Stamp::of(&file)),
+        stay_awake,
+        sleep_refusal: None,
     };
     daemon.start();
     let mut next = daemon.step(Vec::new()).await;
@@ -120,9 +135,9 @@ impl Daemon {
             0 => tracing::info!("no sessions yet; any that starts will be found"),
             count => tracing::info!("watching {}", text::counted(count, "session", "sessions")),
         }
-        if self.policy.settings.channels.is_empty() {
+        if !self.policy.reaches_beyond_the_desktop() {
             let path = self.source.path.display();
-            tracing::info!("needs are listed but not pushed, since {path} has no [[channel]]");
+            tracing::info!("no alert leaves this machine, since {path} has no [[channel]]");
         }
     }
 
@@ -135,6 +150,7 @@ impl Daemon {
         let interval = self.policy.settings.scan.interval.0;
         let until_wake =
             wake.map_or(interval, |at| Span::between(host::now(), at).max(Span::millis(1)));
+        let longest = self.supervisor.feed_every.unwrap_or(Duration::MAX);
         let changed = async {
             self.wake.notified().await;
             sleep(GATHER).await;
@@ -143,12 +159,13 @@ impl Daemon {
         tokio::select! {
             _ = inbox.recv_many(&mut events, 256) => {}
             () = changed => {}
-            () = sleep_until(Instant::now() + interval.min(until_wake).std()) => {}
+            () = sleep_until(Instant::now() + interval.min(until_wake).std().min(longest)) => {}
         }
         events
     }
 
     async fn drain(&mut self, inbox: &mut mpsc::UnboundedReceiver<Event>) {
+        self.supervisor.stopping();
         let deadline = Instant::now() + DRAIN;
         while !(self.tasks.is_empty() && inbox.is_empty()) {
             let mut events = Vec::new();

@@ -55,6 +55,8 @@ impl Daemon {
     fn post(&mut self, id: DeliveryId) {
         if self.dry_run {
             let Some(delivery) = self.memory.outbox.remove(&id) else { return };
+            // The rest of the outbox waits for this one's result.
+            self.wake.notify_one();
             return tracing::info!("would-push: {} to {}", delivery.alert, delivery.channel.0);
         }
         let Some(delivery) = self.memory.outbox.get(&id).cloned() else { return };

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::{Daemon, Event, identify};
-use crate::control::{Receipt, Reply, Request, Snapshot};
+use crate::control::{Health, Receipt, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::model::{Effect, Entry, Exit, MailId, Obstacle, Outcome, Report};
@@ -20,6 +20,7 @@ const UNRECORDED: usize = 10_000;
 /// An answer that is held back until the decision has been recorded.
 enum Pending {
     Leave(MailId, Report, bool, oneshot::Sender<bool>),
+    Health(oneshot::Sender<Reply>),
     Snapshot(oneshot::Sender<Reply>),
     Reply(Reply, oneshot::Sender<Reply>),
 }
@@ -69,6 +70,13 @@ impl Daemon {
         self.tell_senders(&decision.settled);
         while self.tasks.try_join_next().is_some() {}
         decision.actions.into_iter().for_each(|action| self.perform(action));
+        self.stay_awake.send_if_modified(|held| {
+            let wanted = decision.stay_awake && !self.dry_run;
+            std::mem::replace(held, wanted) != wanted
+        });
+        if !self.stopping {
+            self.supervisor.scanned(&self.memory);
+        }
         decision.wake
     }
 
@@ -92,6 +100,16 @@ impl Daemon {
                     format!("{:?}", mail.text),
                 );
             }
+            Event::SleepRefusal(refusal) => {
+                if let Some(why) = &refusal {
+                    pass.log(
+                        None,
+                        "warning",
+                        format!("the machine may go to sleep while agents work: {why}"),
+                    );
+                }
+                self.sleep_refusal = refusal;
+            }
             Event::Stop => self.stopping = true,
             Event::Reload => {}
             Event::Asked(..) | Event::Request { .. } => return Some(event),
@@ -104,6 +122,9 @@ impl Daemon {
             Event::Asked(id, report, leave) => {
                 let granted = decide::report(pass, &mut self.memory, id, report.clone());
                 return Some(Pending::Leave(id, report, granted, leave));
+            }
+            Event::Request { request: Request::Health, reply, .. } => {
+                return Some(Pending::Health(reply));
             }
             Event::Request { request: Request::Snapshot, reply, .. } => {
                 return Some(Pending::Snapshot(reply));
@@ -135,7 +156,17 @@ impl Daemon {
     pub(super) fn note(&mut self, log: Vec<Entry>) {
         for entry @ Entry { key, name, action, reason, .. } in &log {
             let (session, key) = (name.as_deref(), key.map(String::from));
-            tracing::info!(session, key, action, reason, "{entry}");
+            let session_of = entry.key.and_then(|key| self.memory.sessions.get(&key));
+            let pane =
+                session_of.and_then(|session| Some(session.seen.pane.as_ref()?.id.to_string()));
+            if matches!(
+                action.as_str(),
+                "warning" | "problem" | "undelivered" | "push-failed" | "push-dropped"
+            ) {
+                tracing::warn!(session, key, pane, action, reason, "{entry}");
+            } else {
+                tracing::info!(session, key, pane, action, reason, "{entry}");
+            }
         }
         self.unrecorded.extend(log);
         self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
@@ -168,8 +199,9 @@ impl Daemon {
                 let _ = self.events.send(Event::Reported(id, undone));
             }
             (Pending::Leave(_, _, granted, leave), _) => drop(leave.send(granted)),
+            (Pending::Health(reply), _) => drop(reply.send(Reply::Health(self.health()))),
             (Pending::Snapshot(reply), _) => {
-                let snapshot = Snapshot { memory: self.memory.clone(), last_scan: self.last_scan };
+                let snapshot = Snapshot { memory: self.memory.clone(), health: self.health() };
                 let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
             }
             (Pending::Reply(Reply::Done(text), reply), Some(error)) => {
@@ -177,6 +209,17 @@ impl Daemon {
                 let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
             }
             (Pending::Reply(answer, reply), _) => drop(reply.send(answer)),
+        }
+    }
+
+    fn health(&self) -> Health {
+        Health {
+            pid: nix::unistd::getpid().as_raw(),
+            last_scan: self.last_scan.unwrap_or_default(),
+            binary: self.binary,
+            policy_path: self.source.path.clone(),
+            policy_digest: self.policy.digest(),
+            sleep_refusal: self.sleep_refusal.clone(),
         }
     }
 

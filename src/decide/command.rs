@@ -2,7 +2,8 @@
 
 use super::{Pass, mailbox};
 use crate::model::{
-    Caller, Command, Denial, Effect, Exit, Memory, Pause, Presence, Purpose, Route, Span, text,
+    Caller, Command, Denial, Effect, Exit, Memory, Pause, Presence, Purpose, Route, Session, Span,
+    text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -22,12 +23,9 @@ pub fn command(
     if let Some(agent) = agent
         && !matches!(command, Command::Send { raw: false, .. })
     {
-        let why = format!(
-            "this was run from inside the agent session {}, and an agent may only read and `send` without --raw; run it from a terminal of your own",
-            agent.seen.name
-        );
-        pass.log(Some(agent), "refused", &why);
-        return Err(Exit::Refused.because(why));
+        let denial = refusal(agent);
+        pass.log(Some(agent), "refused", &denial.message);
+        return Err(denial);
     }
     let sender = agent.map(|agent| format!("agent {}", agent.seen.name));
     match command {
@@ -47,6 +45,14 @@ pub fn command(
             )))
         }
     }
+}
+
+/// What an agent is told when it asks for more than it may.
+pub fn refusal(agent: &Session) -> Denial {
+    Exit::Refused.because(format!(
+        "this was run from inside the agent session {}, and an agent may only read and `send` without --raw; run it from a terminal of your own",
+        agent.seen.name
+    ))
 }
 
 fn pause(

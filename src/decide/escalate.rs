@@ -51,18 +51,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for (cause, wanted) in wants {
         memory.fleet.last_need += 1;
         let (id, quiet) = (NeedId(memory.fleet.last_need), wanted.quiet);
-        let mut fields = NeedFields {
-            id,
-            kind: wanted.kind,
-            key: None,
-            session: None,
-            name: String::new(),
-            pane: None,
-            cwd: None,
-            text: String::new(),
-            options: Vec::new(),
-            since: pass.now,
-        };
+        let mut fields = NeedFields::blank(id, wanted.kind, pass.now);
         describe(pass, &mut fields, wanted, &memory.sessions);
         log(pass, memory, &fields, "need-opened");
         memory.needs.insert(id, Need { fields, cause, quiet, pushed: BTreeSet::new() });

@@ -166,16 +166,8 @@ fn hand_over(pass: &mut Pass, id: MailId, mail: &mut Mail, session: &Session) {
     if let Route::None(reason) = &session.seen.route {
         return hold(pass, mail, session, Obstacle::Blocked(reason.clone()));
     }
-    let job = Job {
-        mail: id,
-        text: mail.text.clone(),
-        engine: session.seen.engine,
-        process: session.seen.process,
-        route: session.seen.route.clone(),
-        human_grace: pass.policy.terms(&session.seen).human_grace,
-        touched_at: session.touched_at,
-        may_dismiss: session.state == State::Limited,
-    };
+    let job =
+        Job::new(id, mail.text.clone(), session, pass.policy.terms(&session.seen).human_grace);
     mail.busy = true;
     mail.hold
         .take_if(|hold| hold.retry_at.is_none() && hold.blocked_since.is_none() && !hold.escalated);

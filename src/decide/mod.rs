@@ -13,10 +13,11 @@ mod pass;
 mod presence;
 mod progress;
 mod recover;
+mod sleep;
 mod track;
 mod usage_limit;
 
-pub use command::command;
+pub use command::{command, refusal};
 pub use incident::after_downtime;
 pub use notice::notice;
 pub use outbox::posted;
@@ -28,6 +29,7 @@ use crate::model::{Memory, Observation};
 
 /// Applies every rule to one observation.
 pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
+    sleep::update(pass, memory, observation);
     track(pass, memory, observation);
     presence::update(pass, memory, observation);
     // A send is counted against its error before a newer error can take that one's place.
@@ -40,4 +42,5 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     notice::blind_spots(pass, memory, observation);
     escalate::update(pass, memory);
     outbox::update(pass, memory);
+    pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
 }

@@ -15,8 +15,7 @@ const GIVE_UP: Span = Span::hours(24);
 const LONGEST_RETRY_AFTER: Span = Span::hours(1);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    let channels: BTreeSet<ChannelId> =
-        pass.policy.settings.channels.iter().map(|c| c.id()).collect();
+    let channels: BTreeSet<ChannelId> = pass.policy.channels().map(|c| c.id()).collect();
     memory.outbox.retain(|_, delivery| channels.contains(&delivery.channel));
     memory.fleet.channels.retain(|channel, _| channels.contains(channel));
 
@@ -108,6 +107,7 @@ pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Post
             (health.delivered_at, health.failing) = (Some(pass.now), None);
             pass.log(session, "pushed", what);
         }
+        Posted::Skipped => {}
         Posted::Failed { reason, retry_after }
             if still_open || pass.now < delivery.at + GIVE_UP =>
         {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 
-use super::{Pass, outage, usage_limit};
+use super::{Pass, outage, sleep, usage_limit};
 use crate::model::{
     Failure, Fault, Incident, Memory, Plan, Purpose, Session, SessionKey, Span, Stage, text,
 };
@@ -66,13 +66,17 @@ pub fn wishes(pass: &mut Pass, memory: &mut Memory) -> Vec<Wish> {
     let steps: Vec<_> = cases.map(|case| (case.session.key, next(pass, memory, case))).collect();
     memory.sessions.values_mut().for_each(|session| session.plan = None);
 
+    let (earliest, just_woken) =
+        (sleep::earliest_send(memory), sleep::has_just_woken(pass, memory));
     let mut wishes = Vec::new();
     for (key, step) in steps {
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         session.plan = Some(match step {
             Next::Send { purpose, due, reason } => {
+                let due = due.max(earliest);
                 if pass.reached(due) {
-                    let staggered = purpose != Purpose::Retry || pass.now > due + OVERDUE;
+                    let staggered =
+                        purpose != Purpose::Retry || just_woken || pass.now > due + OVERDUE;
                     wishes.push(Wish { key, purpose, staggered, reason: reason.clone() });
                 }
                 Plan { text: reason, at: Some(due), listed: false }

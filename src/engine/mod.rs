@@ -27,6 +27,9 @@ pub trait Engine {
     /// Something that follows this engine's sessions, from where its bookmarks left off.
     fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher>;
 
+    /// The variables that say where its files are, which a service has to be given.
+    fn variables(&self) -> &'static [&'static str];
+
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View;
 
     /// What to write to a session's socket to give it this text.

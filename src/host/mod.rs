@@ -1,7 +1,10 @@
 //! The machine: tmux, processes, files and their events.
 
+pub mod bus;
 pub mod dirs;
 pub mod lock;
+pub mod logind;
+pub mod power;
 pub mod process;
 pub mod screen;
 pub mod tail;

@@ -1,12 +1,14 @@
 //! Reads the new lines of a file that another program appends to, in bounded memory.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::model::Stamp;
 
 /// Of a longer line only this much is read.
 pub const LONGEST_LINE: usize = 1 << 20;
@@ -24,16 +26,6 @@ pub struct Cursor {
     witness: [u8; 8],
     /// The file as it was when it was last read to its end.
     stamp: Option<Stamp>,
-}
-
-/// Changes whenever a file does.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp(u64, u64, i64, i64);
-
-impl Stamp {
-    pub fn of(file: &Metadata) -> Stamp {
-        Stamp(file.ino(), file.len(), file.mtime(), file.mtime_nsec())
-    }
 }
 
 pub enum Line<'a> {

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DeliveryId, EngineName, MailId, Outcome, ProcessId, Route, SessionKey, Span, text};
+use super::{
+    DeliveryId, EngineName, MailId, Outcome, ProcessId, Route, Session, SessionKey, Span, State,
+    text,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -28,6 +31,21 @@ pub struct Job {
     pub touched_at: Option<Timestamp>,
     /// A limit menu in the way may be closed.
     pub may_dismiss: bool,
+}
+
+impl Job {
+    pub fn new(mail: MailId, text: String, session: &Session, human_grace: Span) -> Job {
+        Job {
+            mail,
+            text,
+            engine: session.seen.engine,
+            process: session.seen.process,
+            route: session.seen.route.clone(),
+            human_grace,
+            touched_at: session.touched_at,
+            may_dismiss: session.state == State::Limited,
+        }
+    }
 }
 
 /// One line of the log: a verdict or an action, and its reason.
@@ -55,6 +73,8 @@ pub struct Decision {
     pub log: Vec<Entry>,
     /// The mail that has left the mailbox.
     pub settled: Vec<(MailId, Outcome)>,
+    /// The machine should not go to sleep for being idle.
+    pub stay_awake: bool,
     /// When to decide again even if nothing happens.
     pub wake: Option<Timestamp>,
 }

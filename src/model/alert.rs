@@ -60,6 +60,8 @@ pub struct Delivery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Posted {
     Delivered,
+    /// The channel is an optional one, and is not there.
+    Skipped,
     /// Worth another try, and no sooner than the receiver asked.
     Failed {
         reason: String,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ChannelHealth, ChannelId, Delivery, DeliveryId, Denial, Exit, Fault, Mail, MailId, Need,
-    NeedId, Notice, Purpose, SessionKey, Sighting, Span, State,
+    NeedId, NeedKind, Notice, Purpose, SessionKey, Sighting, Span, State,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,7 @@ pub struct Fleet {
     pub outages: BTreeMap<String, Outage>,
     /// The last time that a staggered send was let go.
     pub released_at: Option<Timestamp>,
+    pub woke_at: Option<Timestamp>,
     pub notices: Vec<Notice>,
     /// The subjects that have had their one notice, and when.
     pub noticed: BTreeMap<String, Timestamp>,
@@ -155,6 +156,19 @@ impl Memory {
 
     pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {
         self.mailbox.values().filter(move |mail| mail.session == key)
+    }
+
+    /// How many needs are more than a finished turn.
+    pub fn pressing_needs(&self) -> usize {
+        self.needs.values().filter(|need| need.fields.kind != NeedKind::Idle).count()
+    }
+
+    /// What cannot be seen, and the channels that cannot be reached.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let channels = self.fleet.channels.iter().filter_map(|(id, health)| {
+            Some(format!("the channel {} is failing: {}", id.0, health.failing.as_ref()?))
+        });
+        self.fleet.problems.keys().cloned().chain(channels)
     }
 
     /// The session that a person means by a key, an id, a name, a pane id or an id prefix.

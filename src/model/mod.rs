@@ -11,6 +11,7 @@ mod need;
 pub mod prose;
 mod sighting;
 mod span;
+mod stamp;
 pub mod text;
 mod word;
 
@@ -29,5 +30,6 @@ pub use sighting::{
     Question, Rest, Route, Sighting, State,
 };
 pub use span::Span;
+pub use stamp::Stamp;
 pub use word::nearest;
 pub(crate) use word::words;

@@ -50,3 +50,39 @@ pub struct NeedFields {
     pub options: Vec<String>,
     pub since: Timestamp,
 }
+
+impl NeedKind {
+    /// What follows a session's name in a title.
+    pub fn headline(self) -> &'static str {
+        match self {
+            NeedKind::Ask => "asks",
+            NeedKind::Err => "is stuck",
+            NeedKind::Idle => "is idle",
+            NeedKind::Wait => "is waiting",
+            NeedKind::Stall => "has stalled",
+            NeedKind::Lost => "is lost",
+            NeedKind::Budget => "is at its budget",
+            NeedKind::Deadline => "is at its deadline",
+            NeedKind::Daemon => "is not running",
+        }
+    }
+}
+
+impl NeedFields {
+    /// About no session, and with no words yet.
+    pub fn blank(id: NeedId, kind: NeedKind, since: Timestamp) -> NeedFields {
+        let (name, text, options) = Default::default();
+        NeedFields {
+            id,
+            kind,
+            key: None,
+            session: None,
+            name,
+            pane: None,
+            cwd: None,
+            text,
+            options,
+            since,
+        }
+    }
+}

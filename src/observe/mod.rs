@@ -74,7 +74,7 @@ impl Observer {
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
-            woke_at: self.sleep.woke_at(),
+            woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
         }
     }
 

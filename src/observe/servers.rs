@@ -71,7 +71,7 @@ impl Servers {
         let sockets: BTreeSet<PathBuf> =
             (tmux::sockets_in(&tmux::socket_dir()).chain(listed).chain(named.iter().cloned()))
                 .filter_map(|socket| socket.canonicalize().ok())
-                .filter(|_| self.installed)
+                .filter(|socket| self.installed && socket.to_str().is_some())
                 .collect();
         let before = self.servers.len();
         self.servers.retain(|socket, _| sockets.contains(socket));

@@ -1,9 +1,12 @@
 //! Notices that the machine has slept or its clock has jumped: the wall clock has then moved by a
-//! different amount than the monotonic one, which stands still during a suspend.
+//! different amount than the monotonic one, which stands still during a suspend. A paused virtual
+//! machine shows only as a scan that is long overdue.
 
 use std::time::Instant;
 
 use jiff::Timestamp;
+
+use crate::model::Span;
 
 const TOLERANCE_SECS: f64 = 10.0;
 
@@ -14,15 +17,15 @@ pub struct Detector {
 }
 
 impl Detector {
-    pub fn woke_at(&mut self) -> Option<Timestamp> {
-        self.at(Timestamp::now(), Instant::now())
+    pub fn woke_at(&mut self, interval: Span) -> Option<Timestamp> {
+        self.at(crate::host::now(), Instant::now(), interval)
     }
 
-    fn at(&mut self, wall: Timestamp, monotonic: Instant) -> Option<Timestamp> {
+    fn at(&mut self, wall: Timestamp, monotonic: Instant, interval: Span) -> Option<Timestamp> {
         if let Some((last_wall, last_monotonic)) = self.last.replace((wall, monotonic)) {
-            let drift = wall.duration_since(last_wall).as_secs_f64()
-                - (monotonic - last_monotonic).as_secs_f64();
-            if drift.abs() > TOLERANCE_SECS {
+            let gap = (monotonic - last_monotonic).as_secs_f64();
+            let drift = wall.duration_since(last_wall).as_secs_f64() - gap;
+            if drift.abs().max(gap - interval.std().as_secs_f64()) > TOLERANCE_SECS {
                 self.woke_at = Some(wall);
             }
         }
@@ -35,15 +38,19 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::Span;
 
     #[test]
-    fn a_gap_in_only_the_wall_clock_is_a_sleep() {
+    fn notices_a_suspend_a_pause_and_a_clock_set_either_way() {
         let (wall, monotonic) = (Timestamp::UNIX_EPOCH, Instant::now());
-        let mut detector = Detector::default();
-        assert_eq!(detector.at(wall, monotonic), None);
-        let later = monotonic + Duration::from_secs(3600);
-        assert_eq!(detector.at(wall + Span::hours(1), later), None);
-        assert_eq!(detector.at(wall + Span::hours(8), later), Some(wall + Span::hours(8)));
+        for (wall_secs, monotonic_secs, woke) in
+            [(3, 3, false), (8, 8, false), (3600, 3, true), (-3600, 3, true), (600, 600, true)]
+        {
+            let mut detector = Detector::default();
+            assert_eq!(detector.at(wall, monotonic, Span::secs(3)), None);
+            let later = Timestamp::from_second(wall_secs).unwrap();
+            let found =
+                detector.at(later, monotonic + Duration::from_secs(monotonic_secs), Span::secs(3));
+            assert_eq!(found, woke.then_some(later), "{wall_secs} {monotonic_secs}");
+        }
     }
 }

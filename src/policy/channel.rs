@@ -14,18 +14,50 @@ use crate::model::{ChannelId, words};
 words! {
     ChannelKind {
         Webhook = "webhook",
+        Desktop = "desktop",
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", try_from = "Written")]
+pub enum Channel {
+    Webhook {
+        /// A secret too, since many services put their token in it.
+        #[serde(serialize_with = "origin_only")]
+        url: Secret,
+        secret: Option<Secret>,
+    },
+    Desktop {
+        /// It is on by default, and not by an entry of its own.
+        #[serde(skip)]
+        optional: bool,
+    },
+}
+
+/// The keys of all kinds together, so that a mistake in one is reported at its own line.
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[channel]] section")]
-pub struct Channel {
-    pub kind: ChannelKind,
-    /// A secret too, since many services put their token in it.
-    #[serde(deserialize_with = "address", serialize_with = "origin_only")]
-    pub url: Secret,
+struct Written {
+    kind: ChannelKind,
+    #[serde(default, deserialize_with = "address")]
+    url: Option<Secret>,
     #[serde(default, deserialize_with = "key")]
-    pub secret: Option<Secret>,
+    secret: Option<Secret>,
+}
+
+impl TryFrom<Written> for Channel {
+    type Error = &'static str;
+
+    fn try_from(Written { kind, url, secret }: Written) -> Result<Channel, Self::Error> {
+        match (kind, url) {
+            (ChannelKind::Webhook, Some(url)) => Ok(Channel::Webhook { url, secret }),
+            (ChannelKind::Webhook, None) => Err("a webhook needs the key `url`"),
+            (ChannelKind::Desktop, None) if secret.is_none() => {
+                Ok(Channel::Desktop { optional: false })
+            }
+            (ChannelKind::Desktop, _) => Err("the desktop takes no `url` or `secret`; remove them"),
+        }
+    }
 }
 
 /// A value, or where to get it each time that it is needed.
@@ -47,12 +79,41 @@ enum Reference {
 
 impl Channel {
     pub fn id(&self) -> ChannelId {
-        let address = match &self.url {
-            Secret::Literal(url) => url.clone(),
-            reference => format!("{reference:?}"),
+        let digest = match self {
+            Channel::Desktop { .. } => return ChannelId(ChannelKind::Desktop.to_string()),
+            Channel::Webhook { url: Secret::Literal(url), .. } => Sha256::digest(url),
+            Channel::Webhook { url, .. } => Sha256::digest(format!("{url:?}")),
         };
-        let digest = Sha256::digest(address);
-        ChannelId(format!("{}-{:02x}{:02x}{:02x}", self.kind, digest[0], digest[1], digest[2]))
+        ChannelId(format!(
+            "{}-{:02x}{:02x}{:02x}",
+            ChannelKind::Webhook,
+            digest[0],
+            digest[1],
+            digest[2]
+        ))
+    }
+
+    /// Its id, with its host where that is no secret.
+    pub fn label(&self) -> String {
+        match self {
+            Channel::Webhook { url: Secret::Literal(url), .. }
+                if let Ok(url) = web_address(url) =>
+            {
+                format!("{} ({})", self.id().0, url.host_str().unwrap_or_default())
+            }
+            _ => self.id().0,
+        }
+    }
+
+    pub fn is_optional(&self) -> bool {
+        matches!(self, Channel::Desktop { optional: true })
+    }
+
+    pub(super) fn secrets(&self) -> Vec<&Secret> {
+        match self {
+            Channel::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
+            Channel::Desktop { .. } => Vec::new(),
+        }
     }
 }
 
@@ -73,8 +134,8 @@ pub fn signing_key(secret: &str) -> Result<Vec<u8>, &'static str> {
     if key.is_empty() { Err("the secret is empty; fill it in or remove the key") } else { Ok(key) }
 }
 
-fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secret, D::Error> {
-    deserializer.deserialize_any(Checked(|text| web_address(text).map(drop)))
+pub fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    deserializer.deserialize_any(Checked(|text| web_address(text).map(drop))).map(Some)
 }
 
 fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {

@@ -5,6 +5,7 @@ mod dialect;
 mod parse;
 mod pattern;
 mod redact;
+mod rivals;
 mod rule;
 mod settings;
 
@@ -14,11 +15,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use sha2::{Digest, Sha256};
 
-pub use channel::{Channel, ChannelKind, Secret, signing_key, web_address};
+pub use channel::{Channel, Secret, signing_key, web_address};
 pub use dialect::{Dialect, Layout, Verdict, Wording};
 pub use pattern::Pattern;
 pub use redact::Redactor;
+pub use rivals::rivals;
 pub use rule::Terms;
 pub use settings::Settings;
 
@@ -26,8 +29,9 @@ use crate::model::{Denial, EngineName, Exit};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-#[derive(Debug)]
 pub struct Policy {
+    /// The file as it was read, secrets and all.
+    pub text: String,
     pub settings: Settings,
     pub redactor: Redactor,
     /// What `~` stands for.
@@ -47,6 +51,10 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn defaults(&self) -> Policy {
+        Policy::parse("", &self.home, TimeZone::system()).expect("the built-in policy is valid")
+    }
+
     pub fn load(&self) -> Result<Policy, Denial> {
         let path = self.path.display();
         let mut text = String::new();
@@ -82,6 +90,7 @@ impl Policy {
             redactor: Redactor::new(&settings.notify.redact),
             dialects: dialect::all(&settings),
             settings,
+            text: text.to_owned(),
             home: home.to_owned(),
             zone,
         })
@@ -89,6 +98,27 @@ impl Policy {
 
     pub fn dialect(&self, engine: EngineName) -> &Dialect {
         &self.dialects[&engine]
+    }
+
+    /// Those that are written, and the desktop unless it is among them or turned off.
+    pub fn channels(&self) -> impl Iterator<Item = &Channel> {
+        let written = &self.settings.channels;
+        let add = self.settings.notify.desktop
+            && !written.iter().any(|channel| matches!(channel, Channel::Desktop { .. }));
+        written.iter().chain(add.then_some(&Channel::Desktop { optional: true }))
+    }
+
+    pub fn reaches_beyond_the_desktop(&self) -> bool {
+        self.channels().any(|channel| !matches!(channel, Channel::Desktop { .. }))
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.channels().flat_map(Channel::secrets).chain(&self.settings.watchdog.ping_url)
+    }
+
+    /// Tells one text of the file from another.
+    pub fn digest(&self) -> [u8; 32] {
+        Sha256::digest(&self.text).into()
     }
 
     /// A path from the policy, with a leading `~` filled in.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::rule::Rule;
-use super::{Channel, Layout, Pattern, Wording};
+use super::{Channel, Layout, Pattern, Secret, Wording};
 use crate::model::{Budget, NeedKind, Span, text};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Settings {
     pub stall: Stall,
     pub mailbox: Mailbox,
     pub notify: Notify,
+    pub sleep: Sleep,
+    pub watchdog: Watchdog,
     pub budget: Budgets,
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
@@ -86,6 +88,20 @@ pub struct Notify {
     pub push: Vec<NeedKind>,
     pub urgent: Vec<NeedKind>,
     pub redact: Vec<Pattern>,
+    pub desktop: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [sleep] section")]
+pub struct Sleep {
+    pub inhibit: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [watchdog] section")]
+pub struct Watchdog {
+    #[serde(default, deserialize_with = "super::channel::address")]
+    pub ping_url: Option<Secret>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

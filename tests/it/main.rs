@@ -2,7 +2,10 @@
 
 mod support;
 
+mod desktop;
+mod doctor;
 mod gate;
+mod launchd;
 mod limits;
 mod needs;
 mod nights;
@@ -10,6 +13,8 @@ mod outage;
 mod policy;
 mod recovery;
 mod seeing;
+mod service;
 mod verbs;
+mod watchdog;
 mod webhook;
 mod wordings;

@@ -234,3 +234,19 @@ fn two_processes_with_one_conversation_get_no_text() {
         "{refused:?}"
     );
 }
+
+#[test]
+fn a_directory_whose_name_is_not_utf8_does_not_stop_the_recording() {
+    in_lab(|lab| {
+        let _daemon = lab.start(QUICK);
+        lab.tmux(&[
+            "new-session",
+            "-d",
+            "bash",
+            "-c",
+            r"mkdir ~/$'a\xff'; cd ~/a*; exec -a claude sleep 600",
+        ]);
+        lab.until_state("a\u{fffd}", "unknown");
+        assert!(lab.ok(&["log"]).contains("a\u{fffd} (s1) found"));
+    });
+}

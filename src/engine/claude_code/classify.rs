@@ -148,7 +148,8 @@ fn last_message_at(session: &Session) -> Option<Timestamp> {
 
 fn is_settled(session: &Session, world: &World) -> bool {
     let since = session.status_since();
-    world.now > last_message_at(session).map_or(since, |at| at.max(since)) + SETTLE
+    let changed_at = last_message_at(session).map_or(since, |at| at.max(since));
+    !(changed_at - SETTLE..=changed_at + SETTLE).contains(&world.now)
 }
 
 fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {

@@ -13,6 +13,9 @@ use crate::model::{Billing, OwnResume, Question, Span, text};
 use crate::policy::Redactor;
 
 const OPEN_CALLS: usize = 32;
+/// A line can be newer than the start of a pass. One further ahead than this is taken as written
+/// now, or it would outrank every error until then.
+const AHEAD: Span = Span::secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,6 +87,12 @@ impl Digest {
         }
     }
 
+    /// A clock that was set back leaves what has been read in the future.
+    pub fn pull_back(&mut self, now: Timestamp) {
+        let times = self.last.iter_mut().map(|(_, at)| at).chain(&mut self.output_at);
+        times.filter(|at| **at > now + AHEAD).for_each(|at| *at = now);
+    }
+
     /// A line too long to parse still shows, near its start, whether the conversation moved on.
     fn take_head(&mut self, head: &str, now: Timestamp) {
         let start = text::clip(head, 1000);
@@ -102,9 +111,7 @@ impl Digest {
         if line.is_sidechain.is_true() && !context.sidechain {
             return;
         }
-        // A line can be newer than the start of this pass, but one from the future would outrank
-        // every error until then.
-        let at = line.timestamp.parse().filter(|at| *at < context.now + Span::mins(1));
+        let at = line.timestamp.parse().filter(|at| *at < context.now + AHEAD);
         let at = at.unwrap_or(context.now);
         let content = || line.content.text().unwrap_or_default();
         match (line.kind.word(), line.subtype.word()) {

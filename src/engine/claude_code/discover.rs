@@ -7,7 +7,7 @@ use crate::host::dirs::{self, Dirs};
 use crate::host::process::{self, Environment, Facts};
 use crate::policy::Policy;
 
-const CONFIG_DIR: &str = "CLAUDE_CONFIG_DIR";
+pub const CONFIG_DIR: &str = "CLAUDE_CONFIG_DIR";
 /// These run the program without starting a session.
 const SUBCOMMANDS: [&str; 18] = [
     "agents",
@@ -55,6 +55,11 @@ pub fn config_dir(environment: &Environment, cwd: &Path, dirs: &Dirs) -> PathBuf
     dir.canonicalize().unwrap_or(dir)
 }
 
+/// The state is JSON, and one path that is not UTF-8 must not keep all of it from being saved.
+pub fn storable(path: PathBuf) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
+}
+
 /// The CLI in the pane that `leader` leads, which may be under a shell or a wrapper.
 pub fn in_pane(leader: i32) -> Option<Facts> {
     let mut queue = vec![leader];
@@ -64,11 +69,10 @@ pub fn in_pane(leader: i32) -> Option<Facts> {
         else {
             continue;
         };
-        let children = process::children(pid).unwrap_or_default();
         if is_session(&process::command(pid)) {
             return Some(facts);
         }
-        queue.extend(children);
+        queue.extend(process::recent_children(pid));
     }
     None
 }

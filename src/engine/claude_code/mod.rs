@@ -27,6 +27,10 @@ impl Engine for ClaudeCode {
         Box::new(watcher::Sessions::restore(dirs, bookmarks))
     }
 
+    fn variables(&self) -> &'static [&'static str] {
+        &[discover::CONFIG_DIR]
+    }
+
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
         screen::view(screen, dialect)
     }

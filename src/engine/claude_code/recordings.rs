@@ -13,10 +13,9 @@ use super::{classify, screen, transcript};
 use crate::engine::{Input, Reading, View, World};
 use crate::host::process::{self, Facts};
 use crate::host::screen::Screen;
-use crate::host::tail::Stamp;
 use crate::model::prose::LastWords;
 use crate::model::{
-    Activity, Billing, EngineName, Fault, OwnResume, Rest, Route, Sighting, Span, State,
+    Activity, Billing, EngineName, Fault, OwnResume, Rest, Route, Sighting, Span, Stamp, State,
 };
 use crate::policy::Policy;
 

@@ -13,9 +13,8 @@ use super::{discover, screen};
 use crate::engine::{Reading, View, World};
 use crate::host::process::{self, Facts};
 use crate::host::screen::Screen;
-use crate::host::tail::Stamp;
 use crate::host::tmux;
-use crate::model::{EngineName, Heard, ProcessId, Span};
+use crate::model::{EngineName, Heard, ProcessId, Span, Stamp};
 
 /// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
 pub const MISSES: u8 = 3;
@@ -80,8 +79,8 @@ impl Session {
         let environment = process::environment(facts.id.pid);
         Session {
             process: facts.id,
-            config,
-            cwd: process::cwd(facts.id.pid).unwrap_or_default(),
+            config: discover::storable(config),
+            cwd: discover::storable(process::cwd(facts.id.pid).unwrap_or_default()),
             provider: discover::provider(&environment),
             socket: environment.get("TMUX").and_then(|variable| tmux::socket_of(variable)),
             zone: environment.get("TZ").cloned(),
@@ -124,6 +123,7 @@ impl Session {
 
     pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
         self.live.confirmed_at = Some(world.now);
+        self.attached_at = self.attached_at.min(world.now);
         self.find_transcript(world.now);
         let in_turn = matches!(self.status(), Some("busy" | "waiting"));
         let Some(main) = &mut self.transcript else {

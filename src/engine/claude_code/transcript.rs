@@ -25,11 +25,13 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(path: PathBuf) -> Transcript {
+        let path = super::discover::storable(path);
         Transcript { path, digest: Digest::default(), cursor: None, window: FIRST_WINDOW }
     }
 
     /// Whether the digest has reached the end of the file.
     pub fn read(&mut self, context: &mut Context, budget: &mut u64) -> io::Result<bool> {
+        self.digest.pull_back(context.now);
         loop {
             let cursor = match &mut self.cursor {
                 Some(cursor) => cursor,

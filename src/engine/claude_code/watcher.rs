@@ -14,8 +14,7 @@ use crate::engine::{Bookmarks, Reading, Watcher, World};
 use crate::host::dirs::Dirs;
 use crate::host::process;
 use crate::host::screen::Screen;
-use crate::host::tail::Stamp;
-use crate::model::{ProcessId, Route, Sighting, Span};
+use crate::model::{ProcessId, Route, Sighting, Span, Stamp};
 
 const DIRS_BOOKMARK: &str = "claude-code dirs";
 const SESSION_BOOKMARK: &str = "claude-code session ";
@@ -96,7 +95,7 @@ impl Sessions {
             Ok(registry) if registry.describes(&facts, written_at) => {
                 let new = || Session::new(&facts, config.to_owned());
                 let session = self.sessions.entry(facts.id).or_insert_with(new);
-                config.clone_into(&mut session.config);
+                session.config = discover::storable(config.to_owned());
                 session.register(registry);
                 (session.live.registered, session.live.facts) = (Some(stamp), Some(facts));
             }

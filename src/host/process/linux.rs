@@ -35,7 +35,6 @@ pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
     let age = uptime - (stat.starttime * 1000 / procfs::ticks_per_second()) as i64;
     Ok(Some(Facts {
         id: ProcessId { pid, start: stat.starttime },
-        name: stat.comm,
         parent: stat.ppid,
         leader: stat.session,
         stopped: matches!(stat.state, 'T' | 't'),
@@ -68,10 +67,24 @@ pub fn cwd(pid: i32) -> Option<PathBuf> {
     std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
-/// Those of its main thread; `None` where the kernel does not say.
+/// Those of its main thread, right now; `None` where the system does not say so cheaply.
 pub fn children(pid: i32) -> Option<Vec<i32>> {
     let list = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
     list.split_whitespace().map(|child| child.parse().ok()).collect()
+}
+
+/// Its children, as they were at most some seconds ago.
+pub fn recent_children(pid: i32) -> Vec<i32> {
+    children(pid).unwrap_or_default()
+}
+
+/// Every process of this user. Sessions are never found this way.
+pub fn of_user() -> Vec<i32> {
+    let uid = nix::unistd::getuid().as_raw();
+    let all = procfs::process::all_processes().into_iter().flatten().flatten();
+    all.filter(|process| process.uid().is_ok_and(|owner| owner == uid))
+        .map(|process| process.pid)
+        .collect()
 }
 
 /// The pid namespace that we see, like `pid:[4026531836]`.

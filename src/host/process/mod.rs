@@ -1,15 +1,16 @@
-//! Facts about processes that something else has named. Nothing here lists the machine's processes.
+//! Facts about processes, one file for each system.
 
-#[cfg(target_os = "linux")]
-mod linux;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod platform;
 
 use std::collections::HashMap;
 use std::io;
 
 use jiff::Timestamp;
-#[cfg(target_os = "linux")]
-pub use linux::{
-    children, command, cwd, environment, facts, is_in_foreground, is_start_of, namespace,
+pub use platform::{
+    children, command, cwd, environment, facts, is_in_foreground, is_start_of, namespace, of_user,
+    recent_children,
 };
 
 use crate::model::ProcessId;
@@ -19,7 +20,6 @@ pub type Environment = HashMap<String, String>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Facts {
     pub id: ProcessId,
-    pub name: String,
     pub parent: i32,
     /// The pid that leads its terminal session. In a tmux pane that is the pane's own pid.
     pub leader: i32,

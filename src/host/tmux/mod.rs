@@ -45,6 +45,12 @@ pub fn is_installed() -> bool {
     which::which("tmux").is_ok()
 }
 
+/// Like `tmux 3.3a`. No server is asked.
+pub async fn version() -> Result<String, Error> {
+    let output = call(Path::new("/dev/null"), &["-V"], b"").await?;
+    output.error.map_or(Ok(output.text.trim().to_owned()), Err)
+}
+
 /// The directory in which tmux itself would put this user's sockets.
 pub fn socket_dir() -> PathBuf {
     let base = dirs::from_env("TMUX_TMPDIR").unwrap_or_else(|| "/tmp".into());

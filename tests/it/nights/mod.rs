@@ -190,7 +190,9 @@ fn after_a_sleep_nothing_has_stalled_and_overdue_retries_take_turns() {
     night.woke_at = Some(night.now);
     night.turn();
     night.run_for(Span::mins(14));
-    assert_eq!(gaps(&times(&night, Purpose::Retry)), [Span::secs(10); 3]);
+    let retries = times(&night, Purpose::Retry);
+    assert_eq!(Some(retries[0] - Span::secs(15)), night.woke_at);
+    assert_eq!(gaps(&retries), [Span::secs(10); 3]);
     assert_eq!(night.states()[0], State::Working);
     night.run_for(Span::mins(2));
     assert_eq!(night.states()[0], State::Stalled);
@@ -212,4 +214,15 @@ fn a_daemon_that_was_off_for_a_week_restarts_nothing() {
         night.run_for(Span::mins(1));
         assert_eq!(night.agents[0].sends.len(), sends);
     }
+}
+
+#[test]
+fn a_clock_that_is_set_back_holds_nothing_up() {
+    let mut night = Night::new("", 2);
+    night.happen(Limit(Span::mins(1)));
+    night.run_for(Span::mins(10));
+    night.set_clock_back(Span::hours(5));
+    night.happen(Fails(0, Fault::Transient, 0));
+    night.run_for(Span::mins(1));
+    assert_eq!((night.states()[0], times(&night, Purpose::Retry).len()), (State::Idle, 1));
 }

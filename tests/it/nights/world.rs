@@ -73,7 +73,9 @@ pub struct Night {
 
 impl Night {
     pub fn new(policy: &str, agents: usize) -> Night {
-        let text = format!("{policy}\n[[channel]]\nkind = 'webhook'\nurl = 'http://localhost/'");
+        let text = format!(
+            "notify.desktop = false\n{policy}\n[[channel]]\nkind = 'webhook'\nurl = 'http://localhost/'"
+        );
         let now: Timestamp = "2027-01-04T22:00:00Z".parse().unwrap();
         let mut night = Night {
             policy: Policy::parse(&text, Path::new("/"), TimeZone::UTC).unwrap(),
@@ -141,6 +143,16 @@ impl Night {
             | Happening::Exits(index)
             | Happening::Resumed(index) => self.agents[index].undergo(happening, now),
         }
+        self.turn();
+    }
+
+    /// The engine pulls the times that it has read back to the present.
+    pub fn set_clock_back(&mut self, span: Span) {
+        self.now = self.now - span;
+        (self.woke_at, self.limited_until, self.down_until) = (Some(self.now), self.now, self.now);
+        self.agents
+            .iter_mut()
+            .for_each(|agent| agent.seen.output_at = agent.seen.output_at.min(Some(self.now)));
         self.turn();
     }
 

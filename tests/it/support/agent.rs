@@ -2,19 +2,20 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use super::isolate::repo;
 use super::{Lab, Ran, until, until_some};
 
 pub fn claude_bin() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/node_modules/.bin/claude")
+    repo().join("target/tools/node_modules/.bin/claude")
 }
 
 fn lab_file(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab").join(name)
+    repo().join("tests/lab").join(name)
 }
 
 pub struct Api {

@@ -2,7 +2,7 @@
 //! process of the machine's, and leaves none behind.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Lab;
@@ -12,29 +12,59 @@ const INSIDE: &str = "FLEET_ATC_TEST_INSIDE";
 
 /// The test is the function that calls this.
 pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
-    let path = std::any::type_name::<F>().trim_end_matches("::{{closure}}");
-    let test = path.split_once("::").unwrap().1;
+    let test = test_name::<F>();
     isolated(&["--exact", test, "--nocapture"], test, || body(&Lab::new()));
+}
+
+/// That of the test in which this closure is written.
+pub fn test_name<F>() -> &'static str {
+    std::any::type_name::<F>().trim_end_matches("::{{closure}}").split_once("::").unwrap().1
 }
 
 /// Runs `body` in a copy of this program that is started with `args`.
 pub fn isolated(args: &[&str], name: &str, body: impl FnOnce()) {
-    if std::env::var_os(INSIDE).is_some() {
-        body();
-        return println!("{INSIDE}");
+    if is_inside() {
+        return finish(body);
     }
+    again(name, |command, _| {
+        command.arg(std::env::current_exe().unwrap()).args(args);
+    });
+}
+
+pub fn is_inside() -> bool {
+    std::env::var_os(INSIDE).is_some()
+}
+
+/// The last line shows the process outside that the body has run to its end.
+pub fn finish(body: impl FnOnce()) {
+    body();
+    println!("{INSIDE}");
+}
+
+/// `program` adds the words to run inside the namespaces, given the scratch directory.
+pub fn again(name: &str, program: impl FnOnce(&mut Command, &Path)) {
     if let Some(lack) = lack() {
         return skip(name, &lack);
     }
     // It is removed from out here, once no agent is left to write into it.
     let scratch = tempfile::tempdir_in("/tmp").unwrap();
     let mut command = unshare();
-    command.arg(std::env::current_exe().unwrap()).args(args).env(INSIDE, scratch.path());
+    program(command.env(INSIDE, scratch.path()), scratch.path());
     let output = command.output().unwrap();
     let (out, err) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && out.contains(INSIDE), "{out}\n{err}");
     print!("{}", out.replace(INSIDE, ""));
+}
+
+/// The checkout, and the binary under test. Another user finds them in other places.
+pub fn repo() -> PathBuf {
+    std::env::var_os("FLEET_ATC_TEST_REPO").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
+}
+
+pub fn atc_bin() -> PathBuf {
+    std::env::var_os("FLEET_ATC_TEST_BIN")
+        .map_or(env!("CARGO_BIN_EXE_fleet-atc").into(), PathBuf::from)
 }
 
 /// Where a lab's files go. Socket paths must be short, which a `TMPDIR` need not be.
@@ -54,8 +84,9 @@ fn unshare() -> Command {
 }
 
 fn lack() -> Option<String> {
-    let absent =
-        ["tmux", "python3", "unshare"].into_iter().find(|tool| which::which(tool).is_err());
+    let absent = ["tmux", "python3", "unshare", "dbus-daemon"]
+        .into_iter()
+        .find(|tool| which::which(tool).is_err());
     if let Some(tool) = absent {
         Some(format!("{tool} is not installed"))
     } else if !claude_bin().exists() {

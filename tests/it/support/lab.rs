@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -11,13 +10,16 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::agent::Api;
+use super::isolate::{atc_bin, scratch};
 use super::{until, until_some};
 
 /// A policy with no waits. It ends inside `[recover]`, so a test can add keys to that section.
 pub const QUICK: &str = "scan.interval = '300ms'\nnotify.hold = '0s'\n[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\n";
 
 pub struct Lab {
-    dir: tempfile::TempDir,
+    root: PathBuf,
+    /// Unset beside systemd, whose session bus is then the one to use.
+    own_dir: Option<tempfile::TempDir>,
     pub(super) api: OnceCell<Api>,
 }
 
@@ -32,16 +34,25 @@ pub struct Daemon(pub Child);
 
 impl Lab {
     pub fn new() -> Lab {
-        let lab = Lab {
-            dir: tempfile::tempdir_in(super::isolate::scratch()).unwrap(),
-            api: OnceCell::new(),
-        };
-        fs::create_dir_all(lab.home().join("project")).unwrap();
+        let dir = tempfile::tempdir_in(scratch()).unwrap();
+        let mut lab = Lab::beside_systemd(dir.path());
+        lab.own_dir = Some(dir);
         lab
     }
 
+    pub(super) fn beside_systemd(root: &Path) -> Lab {
+        fs::create_dir_all(root.join("home/project")).unwrap();
+        Lab { root: root.into(), own_dir: None, api: OnceCell::new() }
+    }
+
     pub fn root(&self) -> &Path {
-        self.dir.path()
+        &self.root
+    }
+
+    /// Nothing listens there until a test starts a bus, and the machine's own is never reached.
+    pub(super) fn bus_address(&self) -> String {
+        let dir = self.own_dir.as_ref().map_or(scratch(), |dir| dir.path().into());
+        format!("unix:path={}/bus", dir.display())
     }
 
     pub fn home(&self) -> PathBuf {
@@ -64,6 +75,16 @@ impl Lab {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", self.home()).env("TMUX_TMPDIR", self.root()).env("TZ", "UTC");
+        command.envs(
+            ["DBUS_SYSTEM_BUS_ADDRESS", "DBUS_SESSION_BUS_ADDRESS"]
+                .map(|name| (name, self.bus_address())),
+        );
+        if self.own_dir.is_none() {
+            command.envs(
+                ["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"]
+                    .map(|name| (name, std::env::var(name).unwrap())),
+            );
+        }
         command.stdin(Stdio::null());
         command
     }
@@ -79,15 +100,20 @@ impl Lab {
     /// Makes the daemon's every call to tmux go through this script, in which `real` is tmux.
     pub fn wrap_tmux(&self, script: &str) {
         let real = which::which("tmux").unwrap();
-        let path = self.write(
-            "shims/tmux",
-            format!("#!/bin/bash\nreal() {{ {} \"$@\"; }}\n{script}\n", real.display()),
-        );
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        self.shim("tmux", &format!("real() {{ {} \"$@\"; }}\n{script}", real.display()));
+    }
+
+    /// Puts a script first on the binary's `PATH`. Another process writes it, since a descriptor of
+    /// ours could leak into a fork and make the file busy.
+    pub fn shim(&self, name: &str, script: &str) -> PathBuf {
+        let source = self.write("shims/source", format!("#!/bin/bash\n{script}\n"));
+        let path = source.with_file_name(name);
+        assert!(Command::new("install").args([&source, &path]).status().unwrap().success());
+        path
     }
 
     pub fn atc(&self) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_fleet-atc"));
+        let mut command = self.command(atc_bin());
         command.env(
             "PATH",
             format!("{}/shims:{}", self.home().display(), std::env::var("PATH").unwrap()),
@@ -175,6 +201,12 @@ impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("--- daemon\n{}", self.output());
+            if self.own_dir.is_none() {
+                eprintln!(
+                    "--- journal\n{}",
+                    Ran::of(self.command("journalctl").args(["-n", "60"])).out
+                );
+            }
             let tmux = |args: &[&str]| {
                 Ran::of(self.command("timeout").args(["2", "tmux", "-u"]).args(args)).out
             };

@@ -1,10 +1,12 @@
 //! What the tests and the benchmark share.
 
 mod agent;
+mod bus;
 pub mod isolate;
 mod lab;
 mod receiver;
 mod stand_in;
+mod systemd;
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,7 @@ pub use isolate::{in_lab, skip};
 pub use lab::{Daemon, Lab, QUICK, Ran};
 pub use receiver::Receiver;
 pub use stand_in::StandIn;
+pub use systemd::in_systemd;
 
 /// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
 #[track_caller]

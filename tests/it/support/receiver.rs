@@ -76,7 +76,11 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     reader
         .take(headers.get("content-length").map_or(0, |size| size.parse().unwrap()))
         .read_to_string(&mut body)?;
-    let json = serde_json::from_str(&body)?;
+    let json = if headers.contains_key("content-type") {
+        serde_json::from_str(&body)?
+    } else {
+        Value::Null
+    };
     let mut state = state.lock().unwrap();
     state.posts.push(Post { at: now(), headers, body, json });
     let answer = state.answers.pop_front().unwrap_or("200 OK");

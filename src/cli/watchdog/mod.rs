@@ -1,0 +1,150 @@
+//! `watchdog`: notices a dead daemon from outside it. It uses neither the daemon's database nor its
+//! outbox, since either may be the reason.
+
+mod record;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use record::{Page, Record};
+pub use record::{checked_at, forget};
+
+use super::{Context, output, state};
+use crate::channel::{self, Message};
+use crate::host;
+use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Span};
+use crate::policy::Policy;
+use crate::service::{Manager, Native};
+
+/// Long enough for the service manager to replace a daemon that has crashed.
+const SECOND_LOOK: Duration = Duration::from_secs(6);
+/// The waits between attempts in one run. After them, the next run tries again.
+const RETRY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+
+/// Check that the daemon is at work, and tell the channels once if it is not
+///
+/// `service install` has a timer run this every minute.
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc watchdog")]
+pub struct Watchdog {
+    /// Print only what has changed or failed
+    #[arg(long)]
+    quiet: bool,
+}
+
+impl Watchdog {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Some(mut record) = Record::open(&context.dirs)? else {
+            return context.out.done("Another watchdog is running.");
+        };
+        let (policy, policy_fault) = record::policy(context)?;
+        let mut trouble = state::health(context).await.err();
+        if trouble.is_some() && record.down.is_none() {
+            tokio::time::sleep(SECOND_LOOK).await;
+            trouble = state::health(context).await.err();
+        }
+
+        let mut news = None;
+        match (&trouble, record.down.take()) {
+            (Some(_), Some(page)) => record.down = Some(page),
+            (Some(trouble), None) => {
+                let text = diagnose(context, trouble, policy_fault).await;
+                record.down = Some(Page::new(Alert::Opened(need(policy.redactor.excerpt(&text)))));
+                (record.back, news) = (None, Some(text));
+            }
+            (None, Some(page)) => {
+                let text = format!(
+                    "fleet-atc is at work again, {} after it was found to have stopped.",
+                    Span::between(page.at, host::now()).rough()
+                );
+                (record.back, news) = (Some(Page::new(Alert::Notice(text.clone()))), Some(text));
+            }
+            (None, None) => {}
+        }
+        record.save();
+        let mut failures = Vec::new();
+        for page in record.down.iter_mut().chain(&mut record.back) {
+            failures.extend(deliver(page, &policy).await);
+        }
+        record.back.take_if(|page| failures.is_empty() || host::now() > page.at + Span::hours(24));
+        record.save();
+        if let (None, Some(url)) = (&trouble, &policy.settings.watchdog.ping_url) {
+            failures.extend(
+                channel::ping(url, &policy)
+                    .await
+                    .err()
+                    .map(|why| format!("the dead-man URL: {why}")),
+            );
+        }
+
+        let standing = || {
+            trouble.as_ref().map_or("The daemon is at work.".into(), |trouble| {
+                format!("Still down: {trouble:#}.")
+            })
+        };
+        if let Some(message) = news.or_else(|| (!self.quiet).then(standing)) {
+            context.out.done(&message)?;
+        }
+        failures.iter().for_each(|failure| context.out.note(&format!("Cannot reach {failure}")));
+        if failures.is_empty() { Ok(()) } else { Err(output::Reported(Exit::Failed).into()) }
+    }
+}
+
+async fn diagnose(
+    context: &Context,
+    trouble: &anyhow::Error,
+    policy_fault: Option<String>,
+) -> String {
+    let manager = Native::find(&context.dirs).await;
+    let status = manager.status().await.ok().filter(|_| manager.is_installed());
+    let advice = match status {
+        Some(status) if status.stopped => {
+            format!("Its service was stopped, and `{}` starts it.", Native::START_HINT)
+        }
+        Some(status) => {
+            format!("Its service is {}, and `{}` says why.", status.state, Native::LOG_HINT)
+        }
+        None => "`fleet-atc run` starts it.".into(),
+    };
+    let policy =
+        policy_fault.map_or(String::new(), |fault| format!(" Its policy has a mistake: {fault}"));
+    format!("No session is being watched, since {trouble:#}. {advice}{policy}")
+}
+
+/// The daemon numbers its needs from one.
+fn need(text: String) -> NeedFields {
+    NeedFields {
+        name: "fleet-atc".into(),
+        text,
+        ..NeedFields::blank(NeedId(0), NeedKind::Daemon, host::now())
+    }
+}
+
+/// Gives the page to each channel that has yet to take it, all at once. Returns those that failed.
+async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
+    let host = host::name();
+    let message = Message { id: &page.id, host: &host, at: page.at, alert: &page.alert };
+    let attempts = policy.channels().filter(|channel| !page.taken.contains(&channel.id())).map(
+        async |channel| {
+            let mut waits = RETRY.into_iter();
+            loop {
+                match (channel::post(channel, &message, policy).await, waits.next()) {
+                    (Posted::Failed { retry_after: None, .. }, Some(wait)) => {
+                        tokio::time::sleep(wait).await
+                    }
+                    (result, _) => return (channel.id(), result),
+                }
+            }
+        },
+    );
+    let mut failures = Vec::new();
+    for (channel, result) in futures_util::future::join_all(attempts).await {
+        if let Posted::Failed { reason, .. } | Posted::Rejected(reason) = &result {
+            failures.push(format!("{}: {reason}", channel.0));
+        }
+        if !matches!(result, Posted::Failed { .. }) {
+            page.taken.insert(channel);
+        }
+    }
+    failures
+}

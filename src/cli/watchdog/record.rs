@@ -1,0 +1,108 @@
+//! What the watchdog keeps between runs: what it has sent, and the last policy that was valid.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Context;
+use crate::host::{self, dirs::Dirs};
+use crate::model::{Alert, ChannelId};
+use crate::policy::{Policy, Source};
+use crate::service;
+
+/// The record is padded to this and written in place, which still works once the disk is full.
+const SIZE: usize = 4096;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    checked_at: Option<Timestamp>,
+    /// The page for a daemon that is down now.
+    pub down: Option<Page>,
+    /// The news of its return, until every channel has it.
+    pub back: Option<Page>,
+    #[serde(skip)]
+    file: Option<File>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Page {
+    pub id: String,
+    pub at: Timestamp,
+    pub alert: Alert,
+    pub taken: BTreeSet<ChannelId>,
+}
+
+impl Page {
+    pub fn new(alert: Alert) -> Page {
+        Page {
+            id: format!("msg_{:032x}", fastrand::u128(..)),
+            at: host::now(),
+            alert,
+            taken: BTreeSet::new(),
+        }
+    }
+}
+
+fn paths(dirs: &Dirs) -> [PathBuf; 2] {
+    ["watchdog.json", "watchdog-policy.toml"].map(|name| dirs.state.join(name))
+}
+
+fn read(dirs: &Dirs) -> Record {
+    let [path, _] = paths(dirs);
+    fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+}
+
+impl Record {
+    /// `None` if another watchdog has it.
+    pub fn open(dirs: &Dirs) -> Result<Option<Record>> {
+        let [path, _] = paths(dirs);
+        dirs.create_state()?;
+        let file = File::options().create(true).write(true).truncate(false).open(&path);
+        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            return Ok(None);
+        }
+        Ok(Some(Record { checked_at: Some(host::now()), file: Some(file), ..read(dirs) }))
+    }
+
+    /// A page that is sent twice is better than one that a failed write has held back.
+    pub fn save(&self) {
+        if let (Some(file), Ok(mut bytes)) = (&self.file, serde_json::to_vec(self)) {
+            let size = file.metadata().map_or(SIZE, |file| file.len() as usize);
+            bytes.resize(bytes.len().max(size).max(SIZE), b' ');
+            let _ = file.write_all_at(&bytes, 0);
+        }
+    }
+}
+
+/// The policy, or else the last valid one with the reason why. A typo that keeps the daemon from
+/// starting must not also keep the watchdog from saying so.
+pub fn policy(context: &Context) -> Result<(Policy, Option<String>)> {
+    let [_, copy] = paths(&context.dirs);
+    match context.source.load() {
+        Ok(policy) => {
+            // On a full disk the older copy has to do.
+            let _ = service::write(&copy, &policy.text);
+            Ok((policy, None))
+        }
+        Err(fault) => {
+            let last = Source { path: copy, named: true, ..context.source.clone() }.load();
+            Ok((last.map_err(|_| fault.clone())?, Some(fault.message)))
+        }
+    }
+}
+
+pub fn checked_at(dirs: &Dirs) -> Option<Timestamp> {
+    read(dirs).checked_at
+}
+
+/// So that a later install does not report the end of an old incident.
+pub fn forget(dirs: &Dirs) -> Result<()> {
+    paths(dirs).iter().try_for_each(|path| service::remove(path))
+}

@@ -1,0 +1,38 @@
+//! Holds an idle inhibitor, beside the loop, for as long as the loop wants one.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+
+use super::Event;
+use crate::host::power::Inhibitor;
+
+/// Between two turns of an agent there is no reason to let go.
+const LINGER: Duration = Duration::from_secs(3);
+const TRY_AGAIN: Duration = Duration::from_secs(300);
+
+pub async fn hold(
+    mut wanted: watch::Receiver<bool>,
+    events: mpsc::UnboundedSender<Event>,
+) -> Option<()> {
+    let mut told = None;
+    loop {
+        wanted.wait_for(|wanted| *wanted).await.ok()?;
+        let inhibitor = Inhibitor::take().await;
+        let refusal = inhibitor.as_ref().err().map(|error| format!("{error:#}"));
+        if refusal != told {
+            events.send(Event::SleepRefusal(refusal.clone())).ok()?;
+            told = refusal;
+        }
+        if inhibitor.is_err() {
+            tokio::time::sleep(TRY_AGAIN).await;
+            continue;
+        }
+        loop {
+            wanted.wait_for(|wanted| !wanted).await.ok()?;
+            if tokio::time::timeout(LINGER, wanted.wait_for(|wanted| *wanted)).await.is_err() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What the daemon tells systemd. With no manager listening, all of it comes to nothing.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+
+use crate::model::{Memory, State, text};
+
+pub struct Supervisor {
+    /// A third of the watchdog's time, if one is set.
+    pub feed_every: Option<Duration>,
+    told: Option<(Instant, String)>,
+}
+
+impl Supervisor {
+    pub fn new() -> Supervisor {
+        Supervisor { feed_every: sd_notify::watchdog_enabled().map(|limit| limit / 3), told: None }
+    }
+
+    /// Only this feeds the watchdog, so a loop that hangs anywhere is replaced.
+    pub fn scanned(&mut self, memory: &Memory) {
+        let status = summary(memory);
+        let is_fresh = |at: &Instant| self.feed_every.is_none_or(|every| at.elapsed() < every / 2);
+        if !self.told.as_ref().is_some_and(|(at, told)| *told == status && is_fresh(at)) {
+            let _ = sd_notify::notify(&[
+                NotifyState::Ready,
+                NotifyState::Watchdog,
+                NotifyState::Status(&status),
+            ]);
+            self.told = Some((Instant::now(), status));
+        }
+    }
+
+    pub fn stopping(&self) {
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    }
+}
+
+fn summary(memory: &Memory) -> String {
+    let mut states: BTreeMap<State, usize> = BTreeMap::new();
+    memory
+        .sessions
+        .values()
+        .filter(|session| session.is_live())
+        .for_each(|session| *states.entry(session.state).or_default() += 1);
+    let mut line = format!(
+        "Watching {}",
+        text::counted(states.values().sum::<usize>(), "session", "sessions")
+    );
+    if !states.is_empty() {
+        let counts: Vec<String> =
+            states.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        line += &format!(" ({})", counts.join(", "));
+    }
+    let needs = Some(memory.pressing_needs())
+        .filter(|&count| count > 0)
+        .map(|count| text::counted(count, "need", "needs"));
+    let paused = memory.fleet.pause.map(|_| "paused".to_owned());
+    let rest = needs.into_iter().chain(paused).chain(memory.problems().next());
+    text::one_line(&rest.fold(line, |line, part| format!("{line}; {part}")))
+}

@@ -1,0 +1,121 @@
+//! Process facts on macOS, which has no `/proc`.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use nix::errno::Errno;
+use nix::unistd::{Pid, getsid};
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use super::{Environment, Facts};
+use crate::model::ProcessId;
+
+/// Listing children takes a process of its own here, so a list is used for this long.
+const CHILDREN_FOR: Duration = Duration::from_secs(15);
+
+fn examine<T>(pid: i32, parts: ProcessRefreshKind, read: impl FnOnce(&Process) -> T) -> Option<T> {
+    let pid = sysinfo::Pid::from_u32(pid.try_into().ok()?);
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, parts);
+    system.process(pid).map(read)
+}
+
+pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
+    let leader = match getsid(Some(Pid::from_raw(pid))) {
+        _ if pid <= 0 => return Ok(None),
+        Ok(leader) => leader.as_raw(),
+        Err(Errno::ESRCH) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    let facts = examine(pid, ProcessRefreshKind::nothing(), |process| {
+        (process.status() != ProcessStatus::Zombie).then(|| Facts {
+            id: ProcessId { pid, start: process.start_time() },
+            parent: process.parent().map_or(0, |parent| parent.as_u32() as i32),
+            leader,
+            stopped: process.status() == ProcessStatus::Stop,
+            started_at: Timestamp::from_second(process.start_time() as i64).unwrap_or_default(),
+        })
+    });
+    facts.ok_or_else(|| io::Error::other("the system does not describe it"))
+}
+
+/// Whether `written`, a start time as `ps` prints it in UTC, is this process's.
+pub fn is_start_of(written: &str, facts: &Facts) -> Option<bool> {
+    let written = DateTime::strptime("%a %b %e %T %Y", written.trim()).ok()?;
+    Some(
+        (TimeZone::UTC.to_timestamp(written).ok()?.as_second() - facts.started_at.as_second())
+            .abs()
+            <= 2,
+    )
+}
+
+fn numbers(program: &str, args: &[&str]) -> io::Result<Vec<i32>> {
+    let output = Command::new(program).args(args).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout)
+        .split_whitespace()
+        .filter_map(|word| word.parse().ok())
+        .collect())
+}
+
+pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
+    let groups = numbers("/bin/ps", &["-o", "pgid=", "-o", "tpgid=", "-p", &pid.to_string()])?;
+    Ok(matches!(groups[..], [own, foreground] if own == foreground))
+}
+
+pub fn environment(pid: i32) -> Environment {
+    let pairs = |process: &Process| {
+        let entries = process.environ().iter().filter_map(|entry| entry.to_str()?.split_once('='));
+        entries.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    };
+    examine(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), pairs)
+        .unwrap_or_default()
+}
+
+pub fn command(pid: i32) -> Vec<String> {
+    let words = |process: &Process| {
+        process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect()
+    };
+    examine(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), words)
+        .unwrap_or_default()
+}
+
+pub fn cwd(pid: i32) -> Option<PathBuf> {
+    examine(pid, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always), |process| {
+        process.cwd().map(PathBuf::from)
+    })?
+}
+
+pub fn children(_pid: i32) -> Option<Vec<i32>> {
+    None
+}
+
+pub fn recent_children(pid: i32) -> Vec<i32> {
+    thread_local! {
+        static LISTS: RefCell<HashMap<i32, (Instant, Vec<i32>)>> = RefCell::default();
+    }
+    LISTS.with_borrow_mut(|lists| {
+        lists.retain(|_, (at, _)| at.elapsed() < CHILDREN_FOR);
+        let list = || {
+            (
+                Instant::now(),
+                numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default(),
+            )
+        };
+        lists.entry(pid).or_insert_with(list).1.clone()
+    })
+}
+
+pub fn of_user() -> Vec<i32> {
+    numbers("/usr/bin/pgrep", &["-U", &nix::unistd::getuid().to_string()]).unwrap_or_default()
+}
+
+pub fn namespace() -> Option<String> {
+    None
+}

@@ -1,0 +1,192 @@
+//! launchd agents, through `launchctl`.
+
+use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use launchd::{KeepAliveType, ProcessType};
+use tokio::process::Command;
+
+use super::{Manager, Spec, Status};
+use crate::host::dirs::Dirs;
+
+const DAEMON: &str = "local.fleet-atc";
+const WATCHDOG: &str = "local.fleet-atc.watchdog";
+const NAMES: [&str; 2] = ["local.fleet-atc.plist", "local.fleet-atc.watchdog.plist"];
+
+pub struct Launchd {
+    launchctl: PathBuf,
+    dir: PathBuf,
+    log: PathBuf,
+    domain: String,
+    reachable: bool,
+}
+
+impl Launchd {
+    pub async fn find(dirs: &Dirs) -> Launchd {
+        Launchd::through("/bin/launchctl".into(), &dirs.home).await
+    }
+
+    pub async fn through(launchctl: PathBuf, home: &Path) -> Launchd {
+        let mut launchd = Launchd {
+            launchctl,
+            dir: home.join("Library/LaunchAgents"),
+            log: home.join("Library/Logs/fleet-atc.log"),
+            domain: format!("gui/{}", nix::unistd::getuid()),
+            reachable: false,
+        };
+        launchd.reachable = launchd.run(&["print", &launchd.domain]).await.is_ok();
+        launchd
+    }
+
+    async fn run(&self, args: &[&str]) -> Result<String> {
+        let Output { status, stdout, stderr } = Command::new(&self.launchctl)
+            .args(args)
+            .output()
+            .await
+            .context("cannot run launchctl")?;
+        ensure!(
+            status.success(),
+            "`launchctl {}` failed: {}",
+            args.join(" "),
+            String::from_utf8_lossy(&stderr).trim()
+        );
+        Ok(String::from_utf8_lossy(&stdout).into_owned())
+    }
+
+    fn target(&self, label: &str) -> String {
+        format!("{}/{label}", self.domain)
+    }
+
+    /// Only the exit status of `print` is relied on, as its output is no API.
+    async fn is_loaded(&self, label: &str) -> bool {
+        self.run(&["print", &self.target(label)]).await.is_ok()
+    }
+
+    /// `bootout` returns before the job has gone, and `bootstrap` fails until it has.
+    async fn unload(&self, label: &str) -> Result<()> {
+        let mut asked = Ok(String::new());
+        for attempt in 0..150 {
+            if !self.is_loaded(label).await {
+                return Ok(());
+            }
+            if attempt == 0 {
+                asked = self.run(&["bootout", &self.target(label)]).await;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        asked.and(Err(anyhow::anyhow!("launchd has not unloaded {label}")))
+    }
+
+    fn agent(&self, label: &str, spec: &Spec, verb: &[&str]) -> Result<launchd::Launchd> {
+        let arguments = spec.command.iter().map(String::as_str).chain(verb.iter().copied());
+        Ok(launchd::Launchd::new(label, &spec.command[0])?
+            .with_program_arguments(arguments.map(str::to_owned).collect())
+            .with_environment_variables(spec.environment.clone().into_iter().collect())
+            .with_standard_out_path(&self.log)?
+            .with_standard_error_path(&self.log)?
+            .with_umask(0o077)
+            .run_at_load())
+    }
+}
+
+/// The crate writes the variables in a different order each time, which would look like a change.
+fn xml(agent: &launchd::Launchd) -> Result<String> {
+    let mut bytes = Vec::new();
+    agent.to_writer_xml(&mut bytes)?;
+    let mut plist: plist::Dictionary = plist::from_bytes(&bytes)?;
+    if let Some(plist::Value::Dictionary(variables)) = plist.get_mut("EnvironmentVariables") {
+        variables.sort_keys();
+    }
+    bytes.clear();
+    plist::to_writer_xml(&mut bytes, &plist)?;
+    Ok(String::from_utf8(bytes)? + "\n")
+}
+
+impl Manager for Launchd {
+    const LOG_HINT: &str = "tail ~/Library/Logs/fleet-atc.log";
+    const START_HINT: &str = "fleet-atc service install";
+    const NEEDS_LINGERING: bool = false;
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            self.reachable,
+            "launchd runs agents only while this user is logged in at the screen; log in there, or start the daemon yourself with `fleet-atc run`"
+        );
+        Ok(())
+    }
+
+    fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn names(&self) -> &[&str] {
+        &NAMES
+    }
+
+    fn render(&self, spec: &Spec) -> Result<Vec<String>> {
+        // Every other process type may be throttled.
+        let daemon = (self.agent(DAEMON, spec, &["run"])?)
+            .with_keep_alive(KeepAliveType::Enabled(true))
+            .with_process_type(ProcessType::Interactive)
+            .with_throttle_interval(2)
+            .with_exit_timeout(10);
+        let watchdog =
+            self.agent(WATCHDOG, spec, &["watchdog", "--quiet"])?.with_start_interval(60);
+        [daemon, watchdog].iter().map(xml).collect()
+    }
+
+    async fn provides(&self, variable: &str) -> bool {
+        self.run(&["getenv", variable]).await.is_ok_and(|value| !value.trim().is_empty())
+    }
+
+    async fn start(&self, restart: bool) -> Result<()> {
+        std::fs::create_dir_all(self.log.parent().unwrap_or(&self.log))?;
+        // launchd reads a plist only when it loads it.
+        if restart {
+            self.unload(WATCHDOG).await?;
+            self.unload(DAEMON).await?;
+        } else if self.is_loaded(DAEMON).await {
+            self.run(&["kill", "SIGHUP", &self.target(DAEMON)]).await?;
+        }
+        for (label, path) in [DAEMON, WATCHDOG].into_iter().zip(self.paths()) {
+            if !self.is_loaded(label).await {
+                // A `disable` outlasts reboots, and blocks loading.
+                self.run(&["enable", &self.target(label)]).await?;
+                self.run(&["bootstrap", &self.domain, &path.to_string_lossy()]).await?;
+            }
+        }
+        self.run(&["kickstart", &self.target(DAEMON)]).await.map(drop)
+    }
+
+    async fn stop(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.unload(WATCHDOG).await?;
+        self.unload(DAEMON).await?;
+        remove()
+    }
+
+    async fn status(&self) -> Result<Status> {
+        self.check()?;
+        // Each row is a pid or a dash, the last exit status, and a label.
+        let list = self.run(&["list"]).await?;
+        let pid = list
+            .lines()
+            .find_map(|row| row.strip_suffix(DAEMON)?.split_whitespace().next()?.parse().ok());
+        let loaded = self.is_loaded(DAEMON).await;
+        let plist: Option<plist::Dictionary> = plist::from_file(&self.paths()[0]).ok();
+        let state = match (pid, loaded) {
+            (Some(_), _) => "running",
+            (None, true) => "loaded, and not running",
+            (None, false) => "not loaded",
+        };
+        Ok(Status {
+            enabled: self.is_installed(),
+            state: state.into(),
+            pid,
+            stopped: !loaded,
+            binary: plist.and_then(|plist| plist.get("Program")?.as_string().map(PathBuf::from)),
+            watchdog: self.is_loaded(WATCHDOG).await,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs the daemon and its watchdog under the system's service manager.
+
+pub mod launchd;
+mod spec;
+pub mod systemd;
+
+use std::fs::{self, Permissions};
+use std::future::Future;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+pub use spec::{Spec, installed_binary};
+
+#[cfg(target_os = "macos")]
+pub type Native = launchd::Launchd;
+#[cfg(not(target_os = "macos"))]
+pub type Native = systemd::Systemd;
+
+pub trait Manager {
+    /// Commands that a person can run to see the daemon's log, and to start it.
+    const LOG_HINT: &str;
+    const START_HINT: &str;
+    /// Its services end at the last logout unless the user lingers.
+    const NEEDS_LINGERING: bool;
+
+    /// Why the manager cannot be reached, if it cannot.
+    fn check(&self) -> Result<()>;
+
+    fn dir(&self) -> &Path;
+
+    /// The files of the service, the daemon's first.
+    fn names(&self) -> &[&str];
+
+    /// The content of each of those files.
+    fn render(&self, spec: &Spec) -> Result<Vec<String>>;
+
+    /// Whether the manager gives its services this variable.
+    fn provides(&self, variable: &str) -> impl Future<Output = bool>;
+
+    /// Takes up the files, and has the service run now and at every start. A daemon that is running
+    /// is replaced if `restart` is set, and otherwise only reads its policy again.
+    fn start(&self, restart: bool) -> impl Future<Output = Result<()>>;
+
+    /// Stops the service for good, and calls `remove` when its files are no longer needed.
+    fn stop(&self, remove: impl FnOnce() -> Result<()>) -> impl Future<Output = Result<()>>;
+
+    fn status(&self) -> impl Future<Output = Result<Status>>;
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.names().iter().map(|name| self.dir().join(name)).collect()
+    }
+
+    fn is_installed(&self) -> bool {
+        self.paths()[0].exists()
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Status {
+    /// It starts with the user's session or the machine.
+    pub enabled: bool,
+    /// In the manager's own words.
+    pub state: String,
+    pub pid: Option<i32>,
+    /// Someone told the manager to stop it.
+    pub stopped: bool,
+    pub binary: Option<PathBuf>,
+    /// The watchdog is on its schedule.
+    pub watchdog: bool,
+}
+
+/// Returns whether the file had to change. It is the user's alone, as a proxy's address may be in it.
+pub fn write(path: &Path, content: &str) -> Result<bool> {
+    if fs::read(path).is_ok_and(|present| present == content.as_bytes()) {
+        return Ok(false);
+    }
+    let replace = || {
+        let dir = path.parent().unwrap_or(path);
+        fs::create_dir_all(dir)?;
+        let mut file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o600)).tempfile_in(dir)?;
+        file.write_all(content.as_bytes())?;
+        std::io::Result::Ok(file.persist(path)?)
+    };
+    replace().map(|_| true).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
+        _ => Ok(()),
+    }
+}

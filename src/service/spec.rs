@@ -1,0 +1,85 @@
+//! What a service has to be told, since it does not get a login's environment.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::host::dirs::Dirs;
+
+/// These are passed on if they are set.
+const PASSED_ON: [&str; 10] = [
+    "TMUX_TMPDIR",
+    "TZ",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
+
+#[derive(Debug)]
+pub struct Spec {
+    /// The binary, and the options that come before a verb.
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    /// Proxy settings that are left out, since they hold a password.
+    pub withheld: Vec<String>,
+}
+
+impl Spec {
+    /// `engines` are the variables that say where the engines keep their files.
+    pub fn of_this_process(dirs: &Dirs, policy: Option<&Path>, engines: &[&str]) -> Result<Spec> {
+        let mut command = vec![text(&installed_binary()?)?];
+        if let Some(path) = policy {
+            command.extend(["--policy".into(), text(path)?]);
+        }
+        let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let passed =
+            PASSED_ON.iter().chain(engines).filter_map(|&name| Some((name.to_owned(), set(name)?)));
+        let (withheld, mut environment): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            passed.partition(|(name, value)| {
+                name.to_lowercase().ends_with("_proxy") && value.contains('@')
+            });
+
+        // A relative entry would mean something else in the service's directory.
+        let path = set("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let path: Vec<&str> = path.split(':').filter(|dir| dir.starts_with('/')).collect();
+        let is_utf8 = |locale: &String| locale.to_lowercase().replace('-', "").contains("utf8");
+        let fallback = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+        // The directories are always given, as the manager may have other ones than this shell.
+        environment.extend(
+            [
+                ("PATH", path.join(":")),
+                ("LANG", set("LANG").filter(is_utf8).unwrap_or_else(|| fallback.into())),
+                ("HOME", text(&dirs.home)?),
+                ("XDG_CONFIG_HOME", text(&dirs.config_home)?),
+                ("XDG_STATE_HOME", text(dirs.state.parent().unwrap_or(&dirs.state))?),
+            ]
+            .map(|(name, value)| (name.to_owned(), value)),
+        );
+        environment.entry("TMUX_TMPDIR".into()).or_insert_with(|| "/tmp".into());
+        Ok(Spec { command, environment, withheld: withheld.into_keys().collect() })
+    }
+}
+
+/// A link on `PATH` outlasts an upgrade that moves the file behind it, so it is preferred.
+pub fn installed_binary() -> Result<PathBuf> {
+    let own = std::env::current_exe()
+        .and_then(|path| path.canonicalize())
+        .context("cannot find this program's own path")?;
+    let on_path = which::which_global("fleet-atc")
+        .ok()
+        .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|real| real == own));
+    Ok(on_path.unwrap_or(own))
+}
+
+fn text(path: &Path) -> Result<String> {
+    let text = path.to_str().with_context(|| {
+        format!("a service file cannot hold {}, which is not UTF-8", path.display())
+    });
+    text.map(str::to_owned)
+}

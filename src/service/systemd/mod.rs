@@ -1,0 +1,181 @@
+//! The systemd user manager, over the session bus.
+
+mod units;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use units::{DAEMON, TIMER, WATCHDOG};
+use zbus::Connection;
+use zbus::wire::OwnedObjectPath;
+
+use super::{Manager, Spec, Status};
+use crate::host::bus::{self, Object};
+use crate::host::dirs::{self, Dirs};
+
+const SERVICE: &str = "org.freedesktop.systemd1";
+const JOB_TIMEOUT: Duration = Duration::from_secs(100);
+
+/// What the manager says it has changed on disk.
+type Changes = Vec<(String, String, String)>;
+/// A program, its arguments, and how it last ran.
+type Exec = (String, Vec<String>, bool, u64, u64, u64, u64, u32, i32, i32);
+
+pub struct Systemd {
+    bus: Option<Connection>,
+    dir: PathBuf,
+}
+
+fn manager(bus: &Connection) -> Object<'_> {
+    Object {
+        bus,
+        service: SERVICE,
+        path: "/org/freedesktop/systemd1",
+        interface: "org.freedesktop.systemd1.Manager",
+    }
+}
+
+impl Systemd {
+    pub async fn find(dirs: &Dirs) -> Systemd {
+        // The manager reads its own configuration directory, which need not be this shell's.
+        let ask = async {
+            let bus = bus::session().await?;
+            let search: Vec<String> = manager(&bus).get("UnitPath").await?;
+            let own = search.iter().find_map(|dir| dir.strip_suffix(".control")).map(PathBuf::from);
+            anyhow::Ok((bus, own))
+        };
+        let (bus, dir) = ask.await.ok().unzip();
+        Systemd { bus, dir: dir.flatten().unwrap_or_else(|| dirs.config_home.join("systemd/user")) }
+    }
+
+    fn manager(&self) -> Result<Object<'_>> {
+        self.bus.as_ref().map(manager).ok_or_else(|| {
+            if dirs::from_env("XDG_RUNTIME_DIR").is_some_and(|dir| dir.join("systemd/private").exists()) {
+                anyhow!("the systemd user manager is not on a session bus; install dbus-user-session and log in again, or start the daemon yourself with `fleet-atc run`")
+            } else {
+                anyhow!("no systemd user manager is running for this user; log in directly (not through su or sudo), or start the daemon yourself with `fleet-atc run`")
+            }
+        })
+    }
+
+    async fn property<T>(&self, unit: &str, interface: &str, name: &str) -> Result<T>
+    where
+        T: serde::de::DeserializeOwned + zbus::wire::Type,
+    {
+        let manager = self.manager()?;
+        let path: OwnedObjectPath = manager.call("LoadUnit", &unit).await?;
+        Object { path: path.as_str(), interface: &format!("{SERVICE}.{interface}"), ..manager }
+            .get(name)
+            .await
+    }
+
+    async fn active_state(&self, unit: &str) -> Result<String> {
+        self.property(unit, "Unit", "ActiveState").await
+    }
+
+    /// Queues a job, and waits for the manager to finish it.
+    async fn job(&self, method: &str, unit: &str) -> Result<()> {
+        let job: OwnedObjectPath = self
+            .manager()?
+            .call(method, &(unit, "replace"))
+            .await
+            .with_context(|| format!("systemd refused {method} for {unit}"))?;
+        let deadline = Instant::now() + JOB_TIMEOUT;
+        while self.property::<(u32, OwnedObjectPath)>(unit, "Unit", "Job").await?.1 == job {
+            ensure!(Instant::now() < deadline, "systemd has not finished {method} for {unit}");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+}
+
+impl Manager for Systemd {
+    const LOG_HINT: &str = "journalctl --user-unit fleet-atc";
+    const START_HINT: &str = "systemctl --user start fleet-atc";
+    const NEEDS_LINGERING: bool = true;
+
+    fn check(&self) -> Result<()> {
+        self.manager().map(drop)
+    }
+
+    fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn names(&self) -> &[&str] {
+        &units::NAMES
+    }
+
+    fn render(&self, spec: &Spec) -> Result<Vec<String>> {
+        Ok(units::render(spec))
+    }
+
+    async fn provides(&self, variable: &str) -> bool {
+        let all = async { self.manager()?.get::<Vec<String>>("Environment").await };
+        let is_it = |pair: &String| {
+            pair.split_once('=').is_some_and(|(name, value)| name == variable && !value.is_empty())
+        };
+        all.await.is_ok_and(|all| all.iter().any(is_it))
+    }
+
+    async fn start(&self, restart: bool) -> Result<()> {
+        let (manager, runtime, force) = (self.manager()?, false, true);
+        manager
+            .call::<(bool, Changes)>("EnableUnitFiles", &(vec![DAEMON, TIMER], runtime, force))
+            .await?;
+        manager.call::<()>("Reload", &()).await?;
+        self.job(if restart { "RestartUnit" } else { "ReloadOrRestartUnit" }, DAEMON).await?;
+        let state = self.active_state(DAEMON).await?;
+        ensure!(
+            state == "active",
+            "{DAEMON} did not start (it is {state}); `{}` says why",
+            Self::LOG_HINT
+        );
+        self.job("StartUnit", TIMER).await?;
+        self.job("StartUnit", WATCHDOG).await
+    }
+
+    async fn stop(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Ok(manager) = self.manager() else {
+            let links = [("default.target.wants", DAEMON), ("timers.target.wants", TIMER)];
+            links
+                .iter()
+                .try_for_each(|(wants, unit)| super::remove(&self.dir.join(wants).join(unit)))?;
+            return remove();
+        };
+        // The watchdog goes first, or it would report the daemon's end.
+        for unit in [TIMER, WATCHDOG, DAEMON] {
+            if self.active_state(unit).await? != "inactive" {
+                self.job("StopUnit", unit).await?;
+            }
+            // This fails for a unit that the manager has already let go of.
+            let _ = manager.call::<()>("ResetFailedUnit", &unit).await;
+        }
+        let present: Vec<&str> =
+            [DAEMON, TIMER].into_iter().filter(|unit| self.dir.join(unit).exists()).collect();
+        manager.call::<Changes>("DisableUnitFiles", &(present, false)).await?;
+        remove()?;
+        manager.call("Reload", &()).await
+    }
+
+    async fn status(&self) -> Result<Status> {
+        let state = self.active_state(DAEMON).await?;
+        let detail: String = self.property(DAEMON, "Unit", "SubState").await?;
+        let starts: Vec<Exec> = self.property(DAEMON, "Service", "ExecStart").await?;
+        let binary = starts.first().and_then(|(program, words, ..)| match program.as_str() {
+            units::ENV => words.get(1).map(|path| path.replace("$$", "$")),
+            _ => Some(program.clone()),
+        });
+        Ok(Status {
+            enabled: self.property::<String>(DAEMON, "Unit", "UnitFileState").await? == "enabled",
+            pid: Some(self.property::<u32>(DAEMON, "Service", "MainPID").await? as i32)
+                .filter(|&pid| pid > 0),
+            // With Restart=always, nothing else leaves it inactive.
+            stopped: state == "inactive",
+            state: format!("{state} ({detail})"),
+            binary: binary.map(PathBuf::from),
+            watchdog: self.active_state(TIMER).await? == "active",
+        })
+    }
+}
