@@ -31,7 +31,7 @@ impl Sight {
             View::LimitMenu { rows } => {
                 Some(Guard::new(&self.look, rows.clone(), std::iter::empty()))
             }
-            View::Dialog(_) | View::Covered | View::Unrecognised => None,
+            View::Dialog(_) | View::Covered(_) | View::Unrecognised => None,
         }
     }
 }
@@ -89,7 +89,7 @@ pub fn in_the_way(view: &View) -> Obstacle {
     let reason = match view {
         View::Prompt { .. } => "its input box holds a draft",
         View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
-        View::Covered => "another view hides its prompt",
+        View::Covered(reason) => reason,
         View::Unrecognised => "its screen shows no input box that is recognised",
     };
     Obstacle::Blocked(reason.into())

@@ -10,7 +10,7 @@ use crate::model::{Job, Obstacle, PaneRef, Report, text};
 use crate::policy::Policy;
 
 /// How long a CLI on a busy machine may take to draw what a key has done.
-const REDRAW: Duration = Duration::from_secs(10);
+const REDRAW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(25);
 
 pub async fn send(
@@ -84,7 +84,7 @@ async fn submit(
             let reason = if ours {
                 "its screen keeps changing"
             } else {
-                "its input box does not hold exactly that text, so Enter was not pressed"
+                "its input box does not hold exactly that text, which may have been left in the pane; Enter was not pressed"
             };
             return Some(Report::Stuck(reason.into()));
         }

@@ -74,7 +74,7 @@ fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
         Some(at) => format!("{}, at {}", plan.text, when(at)),
         None => plan.text.clone(),
     });
-    let pause = (session.pause.or(view.memory.fleet.pause).into_iter()).map(|pause| {
+    let pause = (view.memory.pause_of(session).into_iter()).map(|pause| {
         format!("paused until {}", pause.until.map_or("`fleet-atc resume`".into(), when))
     });
     let ignored = session.ignored.then(|| "a [[rule]] in the policy ignores it".to_owned());

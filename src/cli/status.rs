@@ -105,7 +105,7 @@ fn remark(view: &View, session: &Session) -> String {
         .missing
         .first()
         .cloned());
-    let paused = session.pause.is_some().then(|| "paused".to_owned());
+    let paused = view.memory.is_paused(session).then(|| "paused".to_owned());
     text::clip(&paused.into_iter().chain(remark).collect::<Vec<_>>().join("; "), 120)
 }
 
@@ -115,9 +115,10 @@ fn footer(view: &View) -> Vec<String> {
     if let Some(why) = view.health.as_ref().and_then(|health| health.sleep_refusal.as_ref()) {
         lines.push(format!("The machine may go to sleep while agents work: {why}"));
     }
+    lines.extend(view.health.as_ref().and_then(|health| health.reload_error.clone()));
     if let Some(pause) = view.memory.fleet.pause {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
-        lines.push(format!("All sessions are paused until {until}."));
+        lines.push(format!("Sessions are paused until {until}."));
     }
     let needs = view.memory.pressing_needs();
     if needs > 0 {

@@ -52,6 +52,8 @@ pub struct Health {
     pub binary: Option<Stamp>,
     pub policy_path: PathBuf,
     pub policy_digest: [u8; 32],
+    /// Why the last reload failed.
+    pub reload_error: Option<String>,
     /// Why it cannot keep the machine awake.
     pub sleep_refusal: Option<String>,
 }

@@ -59,6 +59,7 @@ struct Daemon {
     binary: Option<Stamp>,
     stay_awake: watch::Sender<bool>,
     sleep_refusal: Option<String>,
+    reload_error: Option<String>,
 }
 
 /// Runs until SIGTERM or SIGINT. A dry run works on a copy of the state, beside any real daemon.
@@ -101,6 +102,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
             .map(|file| Stamp::of(&file)),
         stay_awake,
         sleep_refusal: None,
+        reload_error: None,
     };
     daemon.start();
     let mut next = daemon.step(Vec::new()).await;

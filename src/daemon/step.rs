@@ -83,7 +83,9 @@ impl Daemon {
     fn reload(&mut self) -> Result<(), String> {
         let complain =
             |error| format!("The policy was not reloaded, and the old one stays in force. {error}");
-        self.policy = Arc::new(self.source.load().map_err(complain)?);
+        let loaded = self.source.load().map_err(complain);
+        self.reload_error = loaded.as_ref().err().cloned();
+        self.policy = Arc::new(loaded?);
         Ok(())
     }
 
@@ -219,6 +221,7 @@ impl Daemon {
             binary: self.binary,
             policy_path: self.source.path.clone(),
             policy_digest: self.policy.digest(),
+            reload_error: self.reload_error.clone(),
             sleep_refusal: self.sleep_refusal.clone(),
         }
     }

@@ -70,6 +70,7 @@ fn pause(
         }
         None => {
             memory.fleet.pause = Some(pause);
+            memory.sessions.values_mut().for_each(|session| session.exempt = false);
             "all sessions".to_owned()
         }
     };
@@ -87,14 +88,11 @@ fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Resu
         pass.log(None, "unpaused", "a person lifted every pause");
         return Ok("No session is paused now.".into());
     };
-    // Taking one session out of a pause on all leaves each of the others paused by itself.
-    let others = memory.fleet.pause.take();
-    for session in memory.sessions.values_mut() {
-        session.pause = session.pause.or(others).filter(|_| session.key != key);
-    }
+    let others = memory.fleet.pause;
+    memory.sessions.entry(key).and_modify(|session| (session.pause, session.exempt) = (None, true));
     let session = &memory.sessions[&key];
     pass.log(Some(session), "unpaused", "a person lifted its pause");
-    let rest = others.map_or("", |_| " The other sessions stay paused; new ones will not be.");
+    let rest = others.map_or("", |_| " All other sessions stay paused.");
     Ok(format!("{} is not paused now.{rest}", session.seen.name))
 }
 

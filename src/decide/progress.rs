@@ -56,7 +56,10 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: Report) 
             step(pass, mail, session, Stage::Submitted);
             pass.log(Some(session), "sent", format!("{:?}", text::clip(&mail.text, 200)));
         }
-        (Report::Stuck(reason), _) => (mail.stuck, mail.stepped_at) = (Some(reason), pass.now),
+        (Report::Stuck(reason), _) => {
+            pass.log(Some(session), "held", format!("no further key is sent: {reason}"));
+            (mail.stuck, mail.stepped_at) = (Some(reason), pass.now);
+        }
     }
     mail.busy
 }

@@ -66,9 +66,9 @@ fn key_for(memory: &mut Memory, own: Option<SessionKey>, seen: &Sighting) -> Ses
     let earlier = memory.sessions.values().rev().find(|session| {
         let held = &session.seen;
         !session.is_live()
-            && seen.id.is_some()
-            && (held.engine, &held.account.dir, &held.id)
-                == (seen.engine, &seen.account.dir, &seen.id)
+            && (held.engine, &held.account.dir) == (seen.engine, &seen.account.dir)
+            && held.id.is_some()
+            && (held.id == seen.id || held.id == seen.continues)
     });
     match (own, earlier.map(|session| session.key)) {
         (Some(key), None) | (None, Some(key)) => key,
@@ -107,6 +107,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         dated: is_dated(pass, seen),
         ignored: false,
         pause: None,
+        exempt: false,
         incident: None,
         sends: Vec::new(),
         touched_at: None,

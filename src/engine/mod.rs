@@ -92,8 +92,8 @@ pub enum View {
     },
     /// Any other dialog, with its words.
     Dialog(String),
-    /// Something harmless that hides the prompt.
-    Covered,
+    /// The prompt is out of reach for this ordinary reason.
+    Covered(&'static str),
     Unrecognised,
 }
 

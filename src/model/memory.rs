@@ -82,6 +82,8 @@ pub struct Session {
     /// A rule in the policy says to leave it alone.
     pub ignored: bool,
     pub pause: Option<Pause>,
+    /// It has been taken out of the present pause on all sessions.
+    pub exempt: bool,
     pub incident: Option<Incident>,
     /// The sends that count against the daily cap. Old ones go only at a new error, so that a
     /// session which was reported as out of sends does not start by itself as the day moves on.
@@ -151,7 +153,11 @@ impl Session {
 
 impl Memory {
     pub fn is_paused(&self, session: &Session) -> bool {
-        self.fleet.pause.is_some() || session.pause.is_some()
+        self.pause_of(session).is_some()
+    }
+
+    pub fn pause_of(&self, session: &Session) -> Option<Pause> {
+        session.pause.or(self.fleet.pause.filter(|_| !session.exempt))
     }
 
     pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {

@@ -80,6 +80,8 @@ pub struct Sighting {
     pub engine: EngineName,
     pub process: ProcessId,
     pub id: Option<SessionId>,
+    /// The conversation that this one carries on under a new id.
+    pub continues: Option<SessionId>,
     pub name: String,
     pub cwd: PathBuf,
     pub version: Option<String>,

@@ -138,6 +138,10 @@ impl Policy {
         let budget = &self.settings.budget;
         let unenforced = (budget.session.is_some() || budget.day.is_some())
             .then(|| "[budget] is not enforced: this version does not meter spend".to_owned());
-        unenforced.into_iter().collect()
+        let blanket = self.settings.rules.last().is_some_and(rule::Rule::ignores_everything);
+        let blanket = blanket.then(|| {
+            "the last [[rule]] has no cwd, name or engine, so it ignores every session".to_owned()
+        });
+        unenforced.into_iter().chain(blanket).collect()
     }
 }

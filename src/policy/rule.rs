@@ -39,6 +39,13 @@ pub struct Terms<'a> {
 }
 
 impl Rule {
+    pub(super) fn ignores_everything(&self) -> bool {
+        self.ignore == Some(true)
+            && self.cwd.is_none()
+            && self.name.is_none()
+            && self.engine.is_none()
+    }
+
     fn matches(&self, seen: &Sighting, policy: &Policy) -> bool {
         let named = |name: &String| name.trim().to_lowercase() == seen.name.to_lowercase();
         self.cwd.as_ref().is_none_or(|dir| seen.cwd.starts_with(policy.path(&dir.0)))

@@ -323,3 +323,22 @@ fn types_nothing_while_the_state_cannot_be_recorded_and_still_alerts() {
         is_continued(lab, &agent);
     });
 }
+
+#[test]
+fn waits_while_the_focus_is_in_the_footer() {
+    in_lab(|lab| {
+        let agent = lab.claude_with("api", &["--allowedTools", "Bash"], &[]);
+        let mut server = bash("tail -f /dev/null");
+        server["input"]["run_in_background"] = true.into();
+        agent.go([server, overloaded(1)]);
+        lab.until_state("api", "error");
+        agent.until_shown("1 shell");
+        agent.press("Down");
+        agent.until_shown("enter to view");
+        let _daemon = lab.start(QUICK);
+        lab.until_need("the focus in its pane is not in the input box");
+        assert_eq!(agent.requests().len(), 2);
+        agent.press("Escape");
+        agent.until_request(2);
+    });
+}

@@ -250,3 +250,33 @@ fn a_directory_whose_name_is_not_utf8_does_not_stop_the_recording() {
         assert!(lab.ok(&["log"]).contains("a\u{fffd} (s1) found"));
     });
 }
+
+#[test]
+fn a_session_that_moves_to_the_background_keeps_its_key_its_pause_and_its_error() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start(QUICK);
+        lab.ok(&["pause", "api"]);
+        agent.go([overloaded(1)]);
+        let before = lab.until_state("api", "error");
+        agent.press("Left");
+        until("the job", || {
+            lab.sessions().iter().any(|s| s["id"] != before["id"] && s["state"] == "error")
+        });
+        agent.until_shown("describe a task");
+        lab.scan_for(2);
+        let [after] = &lab.sessions()[..] else { panic!("{:?}", lab.sessions()) };
+        assert_eq!(
+            [&after["key"], &after["pane"], &after["paused"]],
+            [&before["key"], &before["pane"], &json!(true)]
+        );
+        assert_eq!(agent.prompts(), ["go"]);
+
+        lab.ok(&["resume", &agent.pane]);
+        lab.until_logged("recovered");
+        assert!(agent.prompts()[1].contains("\ncontinue\n") && agent.prompts().len() == 2);
+        assert!(agent.screen().contains("describe a task"));
+        assert_eq!(lab.json(&["send", &agent.pane, "hello"])["status"], "delivered");
+        assert!(lab.needs().is_empty());
+    });
+}

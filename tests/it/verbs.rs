@@ -272,5 +272,22 @@ fn a_reload_takes_a_good_policy_and_keeps_the_old_one_over_a_bad() {
             && notice.contains("stays in force"),
         "{notice}"
     );
+    assert!(lab.ok(&["status"]).contains("was not reloaded"));
     assert_eq!(lab.sessions()[0]["fault"], "billing");
+}
+
+#[test]
+fn resuming_one_session_leaves_a_pause_on_all_others_and_on_new_ones() {
+    let lab = Lab::new();
+    let _known = ["one", "two"].map(|name| lab.stand_in(name));
+    let paused =
+        || ["one", "two", "new"].map(|name| lab.json(&["explain", name])["paused"] == true);
+    lab.ok(&["pause"]);
+    lab.ok(&["resume", "one"]);
+    let _new = lab.stand_in("new");
+    assert_eq!(paused(), [false, true, true]);
+    lab.ok(&["pause"]);
+    assert_eq!(paused(), [true; 3]);
+    lab.ok(&["resume"]);
+    assert_eq!(paused(), [false; 3]);
 }

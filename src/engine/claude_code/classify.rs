@@ -60,6 +60,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         engine: EngineName::ClaudeCode,
         process: session.process,
         id: session.id().map(|id| SessionId(id.to_owned())),
+        continues: session.moved_from.clone().map(SessionId),
         name: text::clip(&text::one_line(&name), 100),
         cwd: session.cwd.clone(),
         version: registry.and_then(|r| r.version.clone()),
@@ -92,6 +93,8 @@ fn obstacle(session: &Session, activity: &Activity) -> Option<&'static str> {
     };
     if registry.is_print_mode() {
         Some("it runs in print mode, which takes no input")
+    } else if registry.parked_job_id.is_some() {
+        Some("its pane shows the agents view or another session")
     } else if session.unrecorded || (session.transcript.is_none() && activity.failure().is_some()) {
         Some("it keeps no transcript, so nothing could confirm a send")
     } else {
@@ -113,6 +116,11 @@ fn verdict(session: &Session, world: &World) -> Verdict {
             (Activity::Ended(failure), world.now, "its process has exited".into())
         }
         (None, Some(doubt), _) => (Activity::Unknown, since, doubt.clone()),
+        _ if session.parked_job().is_some() => (
+            Activity::Unknown,
+            since,
+            "it has moved its conversation to a background job that is not running".into(),
+        ),
         (None, None, Some("busy")) => working(session, "a turn is under way"),
         (None, None, Some("waiting")) => waiting(session, world),
         (None, None, Some(status @ ("idle" | "shell"))) => {

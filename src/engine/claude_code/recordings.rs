@@ -125,7 +125,7 @@ fn an_empty_box_is_seen_exactly_where_there_is_one() {
                 matches!(&view, View::Prompt { input: Input::Text(text), .. } if text == "wait, first check the")
             }
             _ if recording.name.starts_with("limit-") => matches!(view, View::LimitMenu { .. }),
-            _ => view == View::Unrecognised,
+            _ => matches!(view, View::Covered(_) | View::Unrecognised),
         };
         assert!(right, "{}: {view:?}", recording.name);
     }

@@ -21,6 +21,12 @@ pub struct Registry {
     pub messaging_socket_path: Option<PathBuf>,
     pub status: Option<String>,
     pub waiting_for: Option<String>,
+    pub job_id: Option<String>,
+    /// The process has handed its conversation to this job, and only shows it now.
+    pub parked_job_id: Option<String>,
+    /// It is kept ready for a future job.
+    pub spare: Option<bool>,
+    started_at: Option<i64>,
     proc_start: Option<serde_json::Value>,
     pid_domain: Option<String>,
     status_updated_at: Option<i64>,
@@ -58,6 +64,19 @@ impl Registry {
     /// `claude -p`, or a program that drives it.
     pub fn is_print_mode(&self) -> bool {
         self.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk")) && !self.is_job()
+    }
+
+    /// A job's process may have been a spare for a long time before this.
+    pub fn job_started_at(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.started_at.filter(|_| self.is_job())?).ok()
+    }
+
+    /// The conversation that this job carries on under a new id, if it was moved from a terminal.
+    pub fn moved_from(&self, config: &Path) -> Option<String> {
+        let job = self.job_id.as_ref().filter(|id| !id.contains('/'))?;
+        let state = std::fs::read(config.join("jobs").join(job).join("state.json")).ok()?;
+        let state: serde_json::Value = serde_json::from_slice(&state).ok()?;
+        state["movedFromSessionId"].as_str().map(str::to_owned)
     }
 
     pub fn prompted_at(&self) -> Option<Timestamp> {

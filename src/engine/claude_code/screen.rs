@@ -1,8 +1,10 @@
 //! Recognises the CLI's screen by the layouts in the policy.
 
 use crate::engine::{Input, View};
-use crate::host::screen::{Screen, Style};
+use crate::host::screen::{Row, Screen, Style};
 use crate::policy::{Dialect, Layout, Pattern};
+
+const FEWEST_ROWS: usize = 8;
 
 pub fn view(screen: &Screen, dialect: &Dialect) -> View {
     let last = |kind: fn(&Layout) -> &Vec<Pattern>| {
@@ -17,7 +19,24 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
         return prompt;
     }
     let Some(foot) = blocker.max(last(|layout| &layout.dialogs)) else {
-        return last(|layout| &layout.views).map_or(View::Unrecognised, |_| View::Covered);
+        let is_box = |layout: &Layout, pair: &[Row]| {
+            !layout.rule.is_empty()
+                && pair[0].text.starts_with(&layout.rule)
+                && pair[1].text.starts_with(&layout.prompt)
+        };
+        return if last(|layout| &layout.views).is_some() {
+            View::Covered("another view hides its prompt")
+        } else if dialect
+            .layouts
+            .iter()
+            .any(|layout| screen.rows.windows(2).any(|pair| is_box(layout, pair)))
+        {
+            View::Covered("the focus in its pane is not in the input box")
+        } else if screen.rows.len() < FEWEST_ROWS {
+            View::Covered("its pane is too small to show an input box")
+        } else {
+            View::Unrecognised
+        };
     };
     // A dialog hangs from a line that is drawn across the pane.
     let is_edge = |text: &str| text.starts_with(['─', '▔']);

@@ -33,6 +33,10 @@ pub struct Session {
     pub unrecorded: bool,
     /// Nothing in the conversation from before then was this process's doing.
     pub attached_at: Timestamp,
+    /// The conversation that it took over when that was moved to the background.
+    pub moved_from: Option<String>,
+    /// A job has taken over its conversation, so it is a viewer and no session of its own.
+    pub superseded: bool,
     /// The last one that could be read.
     pub registry: Option<Registry>,
     pub transcript: Option<Transcript>,
@@ -88,6 +92,8 @@ impl Session {
                 .get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
                 .is_some_and(|value| value == "1"),
             attached_at: facts.started_at,
+            moved_from: None,
+            superseded: false,
             registry: None,
             transcript: None,
             subagents: Vec::new(),
@@ -107,6 +113,10 @@ impl Session {
         self.registry.as_ref().and_then(Registry::status_since).unwrap_or(self.attached_at)
     }
 
+    pub fn parked_job(&self) -> Option<&str> {
+        self.registry.as_ref()?.parked_job_id.as_deref()
+    }
+
     pub fn prompted_at(&self) -> Option<Timestamp> {
         self.registry.as_ref()?.prompted_at()
     }
@@ -116,7 +126,13 @@ impl Session {
         if self.id().is_some_and(|id| Some(id) != registry.session_id.as_deref()) {
             self.attached_at = self.live.confirmed_at.unwrap_or(self.status_since());
             (self.transcript, self.subagents) = (None, Vec::new());
+            (self.moved_from, self.superseded) = (None, false);
+        } else if self.registry.is_none() {
+            self.attached_at = registry.job_started_at().unwrap_or(self.attached_at);
+            self.moved_from = registry.moved_from(&self.config);
         }
+        let was_parked = self.parked_job().is_some();
+        self.superseded &= !was_parked || registry.parked_job_id.is_some();
         self.cwd = registry.cwd.clone().unwrap_or(std::mem::take(&mut self.cwd));
         (self.registry, self.live.searched_at) = (Some(registry), None);
     }
@@ -168,11 +184,18 @@ impl Session {
 
     fn find_transcript(&mut self, now: Timestamp) {
         self.transcript.take_if(|known| known.path.try_exists().is_ok_and(|exists| !exists));
-        let Some(id) = self.id().filter(|_| self.transcript.is_none()) else { return };
+        let Some(id) = self.id() else { return };
+        if self.transcript.as_ref().is_some_and(|known| known.path.file_stem() == Some(id.as_ref()))
+        {
+            return;
+        }
         let prompted = self.prompted_at().is_some();
         let anywhere = self.live.searched_at.is_none_or(|at| prompted && now > at + Span::secs(2));
-        self.transcript =
-            transcript::locate(&self.config, &self.cwd, id, anywhere).map(Transcript::new);
+        let locate =
+            |id| transcript::locate(&self.config, &self.cwd, id, anywhere).map(Transcript::new);
+        // A moved conversation gets a file of its own only with its next turn.
+        let earlier = || locate(self.moved_from.as_deref().filter(|_| self.transcript.is_none())?);
+        self.transcript = locate(id).or_else(earlier).or(self.transcript.take());
         if anywhere {
             self.live.searched_at = Some(now);
         }
@@ -185,7 +208,8 @@ impl Session {
         let older_than = |span: Span| glance.is_none_or(|glance| now > glance.at + span);
         let redrawn_at = self.status_since() + REDRAW;
         let outdated = now >= redrawn_at && glance.is_none_or(|glance| glance.at < redrawn_at);
-        let headless = self.registry.as_ref().is_some_and(Registry::is_print_mode);
+        let headless = self.parked_job().is_some()
+            || self.registry.as_ref().is_some_and(Registry::is_print_mode);
         match self.status() {
             _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
             Some("busy") => false,

@@ -92,6 +92,7 @@ impl Sessions {
             return None;
         }
         match Registry::read(&entry.path()) {
+            Ok(registry) if registry.spare == Some(true) => {}
             Ok(registry) if registry.describes(&facts, written_at) => {
                 let new = || Session::new(&facts, config.to_owned());
                 let session = self.sessions.entry(facts.id).or_insert_with(new);
@@ -106,6 +107,25 @@ impl Sessions {
             }
         }
         None
+    }
+
+    /// Left, in an empty input box, moves a conversation into a background job. The job then is the
+    /// session, with the same past, and the process in the pane only shows it.
+    fn follow_moves(&mut self) {
+        let moved = self.sessions.values().filter(|job| job.live.fate.is_none());
+        let moved: Vec<_> =
+            moved.filter_map(|job| Some((job.process, job.moved_from.clone()?))).collect();
+        for (job, from) in moved {
+            let handed_over = |old: &&mut Session| {
+                !old.superseded
+                    && old.id() == Some(&from)
+                    && (old.process.start <= job.start || old.parked_job().is_some())
+            };
+            let Some(old) = self.sessions.values_mut().find(handed_over) else { continue };
+            old.superseded = true;
+            let attached_at = old.attached_at;
+            self.sessions.entry(job).and_modify(|job| job.attached_at = attached_at);
+        }
     }
 
     /// Finds the CLIs that no known registry lists: one at the trust dialog, an old version, or
@@ -162,8 +182,9 @@ impl Watcher for Sessions {
             }
         }
         self.search_panes(world, reading);
+        self.follow_moves();
 
-        for session in self.sessions.values_mut() {
+        for session in self.sessions.values_mut().filter(|session| !session.superseded) {
             session.read_transcripts(world, reading);
             reading.sockets.extend(session.socket.clone());
             let pane = session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader));
@@ -181,13 +202,25 @@ impl Watcher for Sessions {
 
     fn sightings(&mut self, world: &World) -> Vec<Sighting> {
         let mut holders: HashMap<(&Path, &str), u32> = HashMap::new();
-        for session in self.sessions.values().filter(|session| session.live.fate.is_none()) {
+        for session in self
+            .sessions
+            .values()
+            .filter(|session| session.live.fate.is_none() && !session.superseded)
+        {
             if let Some(id) = session.id() {
                 *holders.entry((&session.config, id)).or_default() += 1;
             }
         }
         let sight = |session: &Session| {
             let mut seen = classify::sighting(session, world);
+            if let Some(job) =
+                session.registry.as_ref().and_then(|registry| registry.job_id.as_deref())
+            {
+                let viewer = self.sessions.values().find(|viewer| viewer.parked_job() == Some(job));
+                seen.pane = viewer
+                    .and_then(|viewer| world.panes.get(&viewer.live.facts.as_ref()?.leader))
+                    .cloned();
+            }
             if session.id().is_some_and(|id| holders.get(&(&session.config, id)) > Some(&1)) {
                 let reason = "two processes hold its conversation, so an error could be either's";
                 seen.missing.push(reason.into());
@@ -195,7 +228,8 @@ impl Watcher for Sessions {
             }
             seen
         };
-        let sightings = self.sessions.values().map(sight).collect();
+        let sightings =
+            self.sessions.values().filter(|session| !session.superseded).map(sight).collect();
         self.sessions.retain(|_, session| session.live.fate.is_none());
         sightings
     }

@@ -365,6 +365,7 @@ impl Agent {
             engine: EngineName::ClaudeCode,
             process: ProcessId { pid: index as i32, start: 0 },
             id: Some(SessionId(format!("id{index}"))),
+            continues: None,
             name: format!("agent{index}"),
             cwd: "/src".into(),
             version: None,
