@@ -40,7 +40,7 @@ pub async fn finish(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Opt
 pub async fn rehearse(job: &Job, policy: &Policy) -> Result<(), Obstacle> {
     let Route::Pane(pane) = &job.route else { return inspect::process(job).map(drop) };
     let sight = inspect::pane(job, pane, policy).await?;
-    inspect::hands_off(job, &sight)?;
+    inspect::hands_off(job, sight.input_at())?;
     match sight.view {
         View::Prompt { input: Input::Empty, .. } => Ok(()),
         View::LimitMenu { .. } if job.may_dismiss => Ok(()),

@@ -21,6 +21,10 @@ pub struct Sight {
 }
 
 impl Sight {
+    pub fn input_at(&self) -> Option<Timestamp> {
+        self.look.input_at
+    }
+
     /// For the box or the menu that is in view; any other view has no guard.
     pub fn guard(&self, job: &Job, policy: &Policy) -> Option<Guard> {
         let blockers = policy.dialect(job.engine).patterns(|layout| &layout.blockers);
@@ -71,11 +75,11 @@ pub async fn pane(job: &Job, pane: &PaneRef, policy: &Policy) -> Result<Sight, O
 }
 
 /// Refuses while a person may have typed within their grace.
-pub fn hands_off(job: &Job, sight: &Sight) -> Result<(), Obstacle> {
+pub fn hands_off(job: &Job, input_at: Option<Timestamp>) -> Result<(), Obstacle> {
     if job.human_grace == Span::ZERO {
         return Ok(());
     }
-    let Some(input_at) = sight.look.input_at else {
+    let Some(input_at) = input_at else {
         return blocked("its terminal does not tell when a person last typed");
     };
     let ours = job.touched_at.is_some_and(|at| input_at <= at + OWN_KEY);

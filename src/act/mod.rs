@@ -3,6 +3,7 @@
 pub mod gate;
 mod inspect;
 mod socket;
+pub mod stop;
 mod typing;
 
 use crate::channel::{self, Message};

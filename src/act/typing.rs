@@ -55,7 +55,7 @@ pub async fn finish(
 
 async fn clear_sight(job: &Job, pane: &PaneRef, policy: &Policy) -> Result<Sight, Obstacle> {
     let sight = inspect::pane(job, pane, policy).await?;
-    inspect::hands_off(job, &sight)?;
+    inspect::hands_off(job, sight.input_at())?;
     Ok(sight)
 }
 

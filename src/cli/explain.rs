@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::state::{self, View};
-use super::{Context, log, needs, output, status};
+use super::{Context, log, needs, output, spend, status};
 use crate::model::{Mail, Route, Session, Span, text};
 use crate::store::{self, Query};
 
@@ -28,8 +28,9 @@ impl Explain {
         let open = view.memory.needs.values().map(|need| &need.fields);
         let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
         let mailbox: Vec<String> = view.memory.mail_for(session.key).map(describe_mail).collect();
+        let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
         if context.out.json {
-            let mut value = status::session_json(&view, session);
+            let mut value = status::session_json(&view, session, spent.as_ref());
             value["daemon"] = view.daemon_json();
             value["transcript"] = json!(session.seen.transcript);
             value["account"] = json!(session.seen.account);
@@ -42,7 +43,15 @@ impl Explain {
             return context.out.value(&value);
         }
         let mut lines = vec![headline(&view, session), String::new()];
-        for (label, values) in facts(&view, session).into_iter().chain([("Mailbox", mailbox)]) {
+        for (label, values) in facts(&view, session).into_iter().chain([
+            (
+                "Spend",
+                Vec::from_iter(
+                    spent.map(|spent| format!("{}, {} tokens", spend::amount(spent), spent.tokens)),
+                ),
+            ),
+            ("Mailbox", mailbox),
+        ]) {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));
             lines.extend(
                 labels
@@ -100,6 +109,14 @@ fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
                 .collect(),
         ),
         ("Hands off", pause.chain(ignored).collect()),
+        (
+            "Held",
+            session
+                .restraint
+                .iter()
+                .flat_map(|held| [held.reason.clone(), held.remedy.clone()])
+                .collect(),
+        ),
         ("Incident", incident.collect()),
         ("Missing", seen.missing.clone()),
         (

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::{Context, output};
 use crate::control::{self, Request};
 use crate::host;
-use crate::model::{Entry, SessionKey, Span};
+use crate::model::when::{self, Direction};
+use crate::model::{Entry, SessionKey};
 use crate::store::{self, Query, Store};
 
 /// Show every verdict and action, with its reason
@@ -75,29 +75,5 @@ pub fn line(entry: &Entry) -> String {
 }
 
 fn past(text: &str) -> Result<Timestamp, String> {
-    let (text, now, zone) = (text.trim(), host::now(), TimeZone::system());
-    let local = |civil: DateTime| zone.to_timestamp(civil).ok();
-    let last_such_time = || {
-        let time = text
-            .parse::<Time>()
-            .or_else(|_| format!("0{text}").parse())
-            .ok()
-            .filter(|_| text.contains(':'))?;
-        let today = now.to_zoned_datetime(zone.clone()).date();
-        local(today.to_datetime(time))
-            .filter(|&at| at <= now)
-            .or_else(|| local(today.yesterday().ok()?.to_datetime(time)))
-    };
-    (text
-        .trim_end_matches(" ago")
-        .parse::<Span>()
-        .ok()
-        .filter(|_| !text.contains(':'))
-        .map(|span| now - span))
-    .or_else(|| text.parse().ok())
-    .or_else(|| local(text.parse().ok()?))
-    .or_else(last_such_time)
-    .ok_or_else(|| {
-        "write a duration (8h), a time (22:00), a date (2027-01-04) or an RFC 3339 instant".into()
-    })
+    when::parse(text, Direction::Past, host::now(), &TimeZone::system())
 }

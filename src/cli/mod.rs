@@ -1,7 +1,9 @@
 //! The command line: one file for each verb, and the rendering that they share.
 
+mod cost;
 mod doctor;
 mod explain;
+mod limit;
 mod log;
 mod logging;
 mod needs;
@@ -12,8 +14,10 @@ mod presence;
 mod run;
 mod send;
 mod service;
+mod spend;
 mod state;
 mod status;
+mod stop;
 mod watchdog;
 
 use std::path::PathBuf;
@@ -58,6 +62,9 @@ enum Verb {
     Away(presence::Away),
     Back(presence::Back),
     Send(send::Send),
+    Stop(stop::Stop),
+    Cost(cost::Cost),
+    Limit(limit::Limit),
     #[command(subcommand)]
     Policy(policy::Policy),
     #[command(subcommand)]
@@ -113,6 +120,9 @@ async fn dispatch(cli: Cli, out: Output) -> Result<()> {
         Verb::Away(verb) => verb.run(context).await,
         Verb::Back(verb) => verb.run(context).await,
         Verb::Send(verb) => verb.run(context).await,
+        Verb::Stop(verb) => verb.run(context).await,
+        Verb::Cost(verb) => verb.run(context).await,
+        Verb::Limit(verb) => verb.run(context).await,
         Verb::Policy(verb) => verb.run(context),
         Verb::Service(verb) => verb.run(context).await,
         Verb::Watchdog(verb) => verb.run(context).await,

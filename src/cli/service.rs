@@ -10,7 +10,7 @@ use super::{Context, output, state, watchdog};
 use crate::channel;
 use crate::control::Health;
 use crate::engine;
-use crate::host::logind;
+use crate::host::{logind, tmux};
 use crate::model::Exit;
 use crate::policy::{Policy, Secret};
 use crate::service::{self, Manager, Native, Spec};
@@ -86,6 +86,20 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
             "a daemon is already running outside the service (pid {pid}); end it, and install again"
         );
     }
+    if let Some((path, _)) =
+        files.iter().find(|(path, _)| path.read_link().is_ok_and(|to| to == Path::new("/dev/null")))
+    {
+        return Err(Exit::Refused
+            .because(format!("{} is masked; unmask it, and install again", path.display()))
+            .into());
+    }
+    // Installing from another shell, or without --policy, can drop a setting that mattered.
+    let old = std::fs::read_to_string(&files[0].0).unwrap_or_default();
+    let dropped: String = old
+        .lines()
+        .filter(|line| !line.starts_with('#') && !files[0].1.contains(line))
+        .map(|line| format!("\n  {}", line.trim()))
+        .collect();
     let binary = Path::new(&spec.command[0]);
     let mut restart = !before.is_some_and(|health| health.runs(binary));
     for (path, content) in &files {
@@ -98,6 +112,17 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
         if restart { "is installed and running" } else { "was already installed and running" };
     let mut lines =
         vec![format!("The service {done} (pid {}). Its log: {}", health.pid, Native::LOG_HINT)];
+    lines.extend((!dropped.is_empty()).then(|| format!("It no longer has:{dropped}")));
+    lines.extend(
+        (!tmux::is_installed())
+            .then(|| "tmux is not on PATH, so it cannot see or type into any pane.".to_owned()),
+    );
+    let failures = watchdog::last_run(&context.dirs).failures;
+    lines.extend(
+        failures
+            .iter()
+            .map(|failure| format!("From inside the service, the watchdog cannot reach {failure}")),
+    );
     if Native::NEEDS_LINGERING {
         lines.extend(linger().await);
     }
@@ -115,7 +140,12 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
             context.source.path.display()
         ));
     }
-    context.out.done(&lines.join("\n"))
+    context.out.done(&lines.join("\n"))?;
+    if failures.iter().any(|failure| failure.starts_with(watchdog::SECRET)) {
+        Err(output::Reported(Exit::Failed).into())
+    } else {
+        Ok(())
+    }
 }
 
 async fn check_secrets(policy: &Policy, spec: &Spec, manager: &Native) -> Result<()> {
@@ -245,5 +275,7 @@ async fn status(context: &Context, manager: &Native) -> Result<()> {
             |error| format!("{error:#}"),
         ))?;
     }
-    if serving.is_some() { Ok(()) } else { Err(output::Reported(Exit::Missing).into()) }
+    let is_whole = status
+        .is_ok_and(|status| status.watchdog && status.binary.is_some_and(|binary| binary.exists()));
+    if serving.is_some() && is_whole { Ok(()) } else { Err(output::Reported(Exit::Missing).into()) }
 }

@@ -11,11 +11,11 @@ use super::{Context, output};
 use crate::control::{self, Health, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host::lock::Lock;
-use crate::model::{Caller, Command, Effect, Exit, Memory, Observation, Span};
+use crate::model::{Action, Caller, Command, Done, Effect, Exit, Memory, Observation, Span};
 use crate::observe::Observer;
-use crate::policy::Policy;
+use crate::policy::{Policy, Source};
 use crate::store::Store;
-use crate::{daemon, host};
+use crate::{act, daemon, host};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -30,6 +30,17 @@ pub struct View {
 }
 
 impl View {
+    /// The file that the daemon reads, which need not be the one that this shell would.
+    pub fn policy(&self, context: &Context) -> Result<Policy> {
+        let theirs = self.health.as_ref().map(|health| health.policy_path.clone());
+        Ok(Source {
+            path: theirs.unwrap_or(context.source.path.clone()),
+            named: false,
+            ..context.source.clone()
+        }
+        .load()?)
+    }
+
     pub fn daemon_json(&self) -> Value {
         json!({"running": self.health.is_some(), "last_scan": self.last_scan.map(output::stamp)})
     }
@@ -106,19 +117,30 @@ async fn observe(context: &Context, store: &Store, policy: &Policy) -> Observati
 
 /// Carries out a command that needs no typing, and prints its outcome.
 pub async fn change(context: &Context, command: Command) -> Result<()> {
+    let (done, directly) = submit(context, command).await?;
+    if directly {
+        context.out.note("No daemon is running; the next one will know of this.");
+    }
+    context.out.done(&done.message)
+}
+
+pub async fn carry_out(context: &Context, command: Command) -> Result<Done> {
+    Ok(submit(context, command).await?.0)
+}
+
+/// With whether it was done here, for want of a daemon.
+async fn submit(context: &Context, command: Command) -> Result<(Done, bool)> {
     // A daemon that is starting has the lock before it has the socket.
     for _ in 0..20 {
         match control::ask(&context.dirs.state, &Request::Command(command.clone()), PATIENCE)
             .await?
         {
-            Some(Reply::Done(message)) => return context.out.done(&message),
+            Some(Reply::Done(done)) => return Ok((done, false)),
             Some(other) => return Err(unexpected(other)),
             None => {}
         }
         if let Some(_lock) = Lock::take(&context.dirs, Duration::from_millis(500)).await? {
-            let message = change_directly(context, command).await?;
-            context.out.note("No daemon is running; the next one will know of this.");
-            return context.out.done(&message);
+            return Ok((change_directly(context, command).await?, true));
         }
     }
     bail!(
@@ -129,7 +151,7 @@ pub async fn change(context: &Context, command: Command) -> Result<()> {
 
 /// Only the sessions' keys are brought up to date. Errors and bookmarks are left for the daemon to
 /// find, since what it does about an error depends on when it first saw it.
-async fn change_directly(context: &Context, command: Command) -> Result<String> {
+async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let policy = context.source.load()?;
     let mut store = Store::open(&context.dirs.database())?;
     let (mut memory, bookmarks) = (store.saved().memory.clone(), store.saved().bookmarks.clone());
@@ -137,11 +159,19 @@ async fn change_directly(context: &Context, command: Command) -> Result<String> 
     let mut pass = Pass::new(&policy, host::now());
     decide::track(&mut pass, &mut memory, &observation);
     let caller = daemon::identify(nix::unistd::getpid().as_raw(), &memory);
-    let Effect::Done(message) = decide::command(&mut pass, &mut memory, caller, command)? else {
+    let Effect::Done(done) = decide::command(&mut pass, &mut memory, caller, command)? else {
         return Err(Exit::Missing.because("only a running daemon can do that").into());
     };
-    store.save(&memory, bookmarks, &pass.finish().log, None)?;
-    Ok(message)
+    let decision = pass.finish();
+    store.save(&memory, bookmarks.clone(), &decision.log, None)?;
+    for action in decision.actions {
+        let Action::End(order) = action else { continue };
+        let result = act::stop::end(&order, &policy, &context.dirs.drafts()).await;
+        let mut pass = Pass::new(&policy, host::now());
+        decide::ended(&mut pass, &mut memory, order.key, result);
+        store.save(&memory, bookmarks.clone(), &pass.finish().log, None)?;
+    }
+    Ok(done)
 }
 
 pub fn unexpected(reply: Reply) -> anyhow::Error {

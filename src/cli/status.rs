@@ -4,10 +4,10 @@ use anyhow::Result;
 use comfy_table::Color;
 use serde_json::{Value, json};
 
-use super::Context;
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
-use crate::model::{NeedKind, Session, Span, State, text};
+use super::{Context, spend};
+use crate::model::{NeedKind, Session, Span, Spend, State, text};
 
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
@@ -19,6 +19,7 @@ impl Status {
         let view = state::look(context).await?;
         let sessions: Vec<&Session> =
             view.memory.sessions.values().filter(|s| s.is_listed(view.now)).collect();
+        let spent = spend::by_session(context, &view, &sessions);
         if context.out.json {
             let fleet = &view.memory.fleet;
             return context.out.value(&json!({
@@ -26,7 +27,7 @@ impl Status {
                 "paused": fleet.pause.is_some(),
                 "present": fleet.present,
                 "problems": view.memory.problems().collect::<Vec<_>>(),
-                "sessions": sessions.iter().map(|session| session_json(&view, session)).collect::<Vec<_>>(),
+                "sessions": sessions.iter().map(|session| session_json(&view, session, spent.get(&session.key))).collect::<Vec<_>>(),
             }));
         }
         if sessions.is_empty() {
@@ -40,19 +41,20 @@ impl Status {
                     cell(&session.seen.name),
                     coloured(session.state, colour(session.state)),
                     cell(Span::between(session.since, view.now).rough()),
+                    cell(spent.get(&session.key).copied().map_or("?".into(), spend::amount)),
                     cell(session.seen.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
                     cell(output::short_path(&session.seen.cwd, &context.dirs.home)),
                     cell(remark(&view, session)),
                 ]
             });
-            let header = ["KEY", "NAME", "STATE", "FOR", "PANE", "DIR", "NOTE"];
+            let header = ["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "DIR", "NOTE"];
             context.out.table(&header, &["NAME", "DIR", "NOTE"], rows.collect())?;
         }
         footer(&view).iter().try_for_each(|line| context.out.text(line))
     }
 }
 
-pub fn session_json(view: &View, session: &Session) -> Value {
+pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Value {
     let (seen, failure) = (&session.seen, session.seen.activity.failure());
     json!({
         "key": session.key,
@@ -67,7 +69,8 @@ pub fn session_json(view: &View, session: &Session) -> Value {
         "resets_at": failure.and_then(|failure| failure.resets_at).map(output::stamp),
         "since": output::stamp(session.since),
         "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
-        "spend": null,
+        "spend": spent.copied().map(spend::json),
+        "held": session.restraint.as_ref().map(|held| &held.reason),
         "version": seen.version,
         "paused": view.memory.is_paused(session),
         "ignored": session.ignored,
@@ -89,6 +92,9 @@ fn colour(state: State) -> Option<Color> {
 fn remark(view: &View, session: &Session) -> String {
     if session.ignored {
         return "ignored by a rule".into();
+    }
+    if let Some(held) = &session.restraint {
+        return format!("{}: {}", if session.is_live() { "held" } else { "stopped" }, held.reason);
     }
     let held = view
         .memory

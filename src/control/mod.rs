@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Memory, SessionKey, Stamp};
+use crate::model::{Command, Denial, Done, Memory, SessionKey, Stamp};
 
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
@@ -32,7 +32,7 @@ pub enum Request {
 pub enum Reply {
     Health(Health),
     Snapshot(Box<Snapshot>),
-    Done(String),
+    Done(Done),
     Sent(Receipt),
     Denied(Denial),
 }
@@ -48,6 +48,7 @@ pub struct Snapshot {
 pub struct Health {
     pub pid: i32,
     pub last_scan: Timestamp,
+    pub starts: u64,
     /// Its executable as it was when it started.
     pub binary: Option<Stamp>,
     pub policy_path: PathBuf,
@@ -112,9 +113,7 @@ pub async fn ask(state: &Path, request: &Request, patience: Duration) -> Result<
         read(&mut stream, u64::MAX).await
     };
     match tokio::time::timeout(patience, exchange).await {
-        Ok(reply) => reply
-            .map(Some)
-            .context("the daemon's answer cannot be read; restart it if it has been upgraded"),
+        Ok(reply) => reply.map(Some).context("the daemon hung up, or is of another version"),
         Err(_) => bail!("the daemon did not answer within {patience:?}"),
     }
 }

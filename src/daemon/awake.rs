@@ -19,7 +19,7 @@ pub async fn hold(
     loop {
         wanted.wait_for(|wanted| *wanted).await.ok()?;
         let inhibitor = Inhibitor::take().await;
-        let refusal = inhibitor.as_ref().err().map(|error| format!("{error:#}"));
+        let refusal = inhibitor.as_ref().err().map(|error| error.to_string());
         if refusal != told {
             events.send(Event::SleepRefusal(refusal.clone())).ok()?;
             told = refusal;

@@ -6,7 +6,7 @@ use signal_hook::iterator::Signals;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::control::{Reply, Request};
-use crate::model::{DeliveryId, MailId, Posted, Report};
+use crate::model::{DeliveryId, Enforced, MailId, Posted, Report, SessionKey};
 
 pub enum Event {
     /// The gate has finished with a mail.
@@ -16,6 +16,9 @@ pub enum Event {
     /// A dry run would have sent this mail.
     Rehearsed(MailId),
     Posted(DeliveryId, Posted),
+    Interrupted(SessionKey, Enforced),
+    Ended(SessionKey, Enforced),
+    RevivalFailed(SessionKey, String),
     Request {
         pid: Option<i32>,
         request: Request,

@@ -3,6 +3,7 @@
 mod awake;
 mod caller;
 mod event;
+mod metering;
 mod perform;
 mod server;
 mod step;
@@ -27,7 +28,7 @@ use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
 use crate::model::{Entry, Exit, MailId, Memory, SessionKey, Span, Stamp, text};
-use crate::observe::Observer;
+use crate::observe::{Observer, meter};
 use crate::policy::{Policy, Source};
 use crate::store::Store;
 
@@ -37,6 +38,9 @@ const GATHER: Duration = Duration::from_millis(40);
 const DRAIN: Duration = Duration::from_secs(3);
 
 struct Daemon {
+    dirs: Dirs,
+    meter: meter::Worker,
+    marks: metering::Marks,
     source: Source,
     policy: Arc<Policy>,
     dry_run: bool,
@@ -80,6 +84,9 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     let (stay_awake, wanted) = watch::channel(false);
     tokio::spawn(awake::hold(wanted, events.clone()));
     let mut daemon = Daemon {
+        dirs: dirs.clone(),
+        meter: meter::Worker::start(dirs.ledger(), dry_run, wake.clone()),
+        marks: Default::default(),
         source,
         policy: Arc::new(policy),
         dry_run,
@@ -117,6 +124,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
 
 impl Daemon {
     fn start(&mut self) {
+        self.memory.fleet.starts += 1;
         if self.memory.fleet.nonce.is_empty() {
             self.memory.fleet.nonce = format!("{:016x}", fastrand::u64(..));
         }

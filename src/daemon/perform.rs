@@ -3,8 +3,9 @@
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Daemon, Event};
-use crate::act::{self, gate};
-use crate::model::{Action, DeliveryId, Job, MailId, Obstacle, Report};
+use crate::act::{self, gate, stop};
+use crate::host::tmux;
+use crate::model::{Action, DeliveryId, Job, MailId, Obstacle, Report, SessionKey};
 
 /// The gate's line to the loop.
 struct Line {
@@ -27,16 +28,47 @@ impl Daemon {
             Action::Send(job) => self.through_gate(job, false),
             Action::Finish(job) => self.through_gate(job, true),
             Action::Post(id) => self.post(id),
+            Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
+            Action::End(order) if self.dry_run => self.would("end", order.key),
+            Action::Revive { key, .. } if self.dry_run => self.would("revive", key),
+            Action::Interrupt(order) => {
+                let policy = self.policy.clone();
+                self.beside(async move {
+                    Some(Event::Interrupted(order.key, stop::interrupt(&order, &policy).await))
+                });
+            }
+            Action::End(order) => {
+                let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
+                self.beside(async move {
+                    Some(Event::Ended(order.key, stop::end(&order, &policy, &drafts).await))
+                });
+            }
+            Action::Revive { key, pane, launch } => self.beside(async move {
+                let error = tmux::open_window(&pane, &launch).await.err()?;
+                Some(Event::RevivalFailed(key, error.to_string()))
+            }),
         }
+    }
+
+    fn beside(&mut self, work: impl Future<Output = Option<Event>> + Send + 'static) {
+        let events = self.events.clone();
+        self.tasks.spawn(async move {
+            let _ = work.await.map(|event| events.send(event));
+        });
+    }
+
+    fn would(&self, verb: &str, key: SessionKey) {
+        let name = self.memory.sessions.get(&key).map_or("", |session| &session.seen.name);
+        tracing::info!("{name} ({key}) would-{verb}");
     }
 
     fn through_gate(&mut self, job: Job, begun: bool) {
         let (policy, dry_run, record_error) =
             (self.policy.clone(), self.dry_run, self.record_error.clone());
         let line = Line { mail: job.mail, events: self.events.clone() };
-        self.tasks.spawn(async move {
+        self.beside(async move {
             let reported = |report| Event::Reported(job.mail, report);
-            let event = if let Some(error) = record_error {
+            if let Some(error) = record_error {
                 Some(reported(Report::Refused(Obstacle::Blocked(error))))
             } else if dry_run {
                 let refused = gate::rehearse(&job, &policy).await.err();
@@ -47,8 +79,7 @@ impl Daemon {
                 gate::finish(&job, &policy, &line).await.map(reported)
             } else {
                 gate::send(&job, &policy, &line).await.map(reported)
-            };
-            let _ = event.map(|event| line.events.send(event));
+            }
         });
     }
 
@@ -60,9 +91,7 @@ impl Daemon {
             return tracing::info!("would-push: {} to {}", delivery.alert, delivery.channel.0);
         }
         let Some(delivery) = self.memory.outbox.get(&id).cloned() else { return };
-        let (policy, events) = (self.policy.clone(), self.events.clone());
-        self.tasks.spawn(async move {
-            let _ = events.send(Event::Posted(id, act::post(&delivery, &policy).await));
-        });
+        let policy = self.policy.clone();
+        self.beside(async move { Some(Event::Posted(id, act::post(&delivery, &policy).await)) });
     }
 }

@@ -10,7 +10,7 @@ use super::{Daemon, Event, identify};
 use crate::control::{Health, Receipt, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host;
-use crate::model::{Effect, Entry, Exit, MailId, Obstacle, Outcome, Report};
+use crate::model::{Done, Effect, Entry, Exit, MailId, Obstacle, Outcome, Report};
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -33,7 +33,9 @@ impl Daemon {
         let policy = self.policy.clone();
         let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
         let mut observation = self.observer.pass(&policy, patience).await;
-        observation.problems.extend(self.record_error.clone());
+        let count = self.meter.count();
+        observation.tallies = count.tallies;
+        observation.problems.extend(self.record_error.clone().into_iter().chain(count.problem));
         // What was written before a directory came under watch has made no event.
         if self.watch.set(&self.observer.dirs) {
             self.wake.notify_one();
@@ -64,6 +66,7 @@ impl Daemon {
 
         let decision = pass.finish();
         self.last_scan = Some(now);
+        self.brief_meter(now);
         self.note(decision.log);
         self.record();
         pending.into_iter().for_each(|pending| self.answer(pending));
@@ -94,6 +97,13 @@ impl Daemon {
         match event {
             Event::Reported(id, report) => drop(decide::report(pass, &mut self.memory, id, report)),
             Event::Posted(id, result) => decide::posted(pass, &mut self.memory, id, result),
+            Event::Interrupted(key, result) => {
+                decide::interrupted(pass, &mut self.memory, key, result)
+            }
+            Event::Ended(key, result) => decide::ended(pass, &mut self.memory, key, result),
+            Event::RevivalFailed(key, why) => {
+                decide::revival_failed(pass, &mut self.memory, key, why)
+            }
             Event::Rehearsed(id) => {
                 let mail = self.memory.mailbox.get(&id)?;
                 pass.log(
@@ -150,7 +160,7 @@ impl Daemon {
                 self.senders.insert(id, (self.memory.mailbox.get(&id)?.session, reply));
                 None
             }
-            Ok(Effect::Done(text)) => Some(Pending::Reply(Reply::Done(text), reply)),
+            Ok(Effect::Done(done)) => Some(Pending::Reply(Reply::Done(done), reply)),
             Err(denial) => Some(Pending::Reply(Reply::Denied(denial), reply)),
         }
     }
@@ -163,7 +173,13 @@ impl Daemon {
                 session_of.and_then(|session| Some(session.seen.pane.as_ref()?.id.to_string()));
             if matches!(
                 action.as_str(),
-                "warning" | "problem" | "undelivered" | "push-failed" | "push-dropped"
+                "warning"
+                    | "problem"
+                    | "undelivered"
+                    | "push-failed"
+                    | "push-dropped"
+                    | "stop-failed"
+                    | "revive-failed"
             ) {
                 tracing::warn!(session, key, pane, action, reason, "{entry}");
             } else {
@@ -206,7 +222,10 @@ impl Daemon {
                 let snapshot = Snapshot { memory: self.memory.clone(), health: self.health() };
                 let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
             }
-            (Pending::Reply(Reply::Done(text), reply), Some(error)) => {
+            (
+                Pending::Reply(Reply::Done(Done { message: text, key: None }), reply),
+                Some(error),
+            ) => {
                 let caveat = format!("{text} That lasts only until the daemon restarts: {error}");
                 let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
             }
@@ -218,6 +237,7 @@ impl Daemon {
         Health {
             pid: nix::unistd::getpid().as_raw(),
             last_scan: self.last_scan.unwrap_or_default(),
+            starts: self.memory.fleet.starts,
             binary: self.binary,
             policy_path: self.source.path.clone(),
             policy_digest: self.policy.digest(),

@@ -1,9 +1,9 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
-use super::{Pass, mailbox};
+use super::{Pass, enforce, limit, mailbox, notice};
 use crate::model::{
-    Caller, Command, Denial, Effect, Exit, Memory, Pause, Presence, Purpose, Route, Session, Span,
-    text,
+    Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, Memory, Notice, Pause, Presence,
+    Purpose, Route, Scope, Session, Span, State, text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -30,16 +30,25 @@ pub fn command(
     let sender = agent.map(|agent| format!("agent {}", agent.seen.name));
     match command {
         Command::Send { session, text, raw } => send(pass, memory, sender, &session, &text, raw),
-        Command::Pause { session, span } => pause(pass, memory, session, span).map(Effect::Done),
-        Command::Resume { session } => resume(pass, memory, session).map(Effect::Done),
+        Command::Pause { session, span } => pause(pass, memory, session, span).map(Effect::from),
+        Command::Resume { session } => resume(pass, memory, session).map(Effect::from),
+        Command::Limit { target, budget, deadline } => {
+            limit::set(pass, memory, target, budget, deadline).map(Effect::from)
+        }
+        Command::Clear { target } => limit::clear(pass, memory, target).map(Effect::from),
+        Command::Stop { session } => stop(pass, memory, &session),
+        Command::Test => {
+            notice(pass, memory, Notice::TEST.into());
+            Ok("A test notice is on its way.".into())
+        }
         Command::Away => {
             memory.fleet.stated = Some(Presence::Away);
-            Ok(Effect::Done("Away until `fleet-atc back`: questions are pushed.".into()))
+            Ok("Away until `fleet-atc back`: questions are pushed.".into())
         }
         Command::Back { span } => {
             let until = pass.now + span;
             memory.fleet.stated = Some(Presence::Back { until });
-            Ok(Effect::Done(format!(
+            Ok(Effect::from(format!(
                 "Present until {}, and after that while you use tmux: only urgent needs are pushed.",
                 pass.clock(until)
             )))
@@ -82,6 +91,7 @@ fn pause(
 
 fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Result<String, Denial> {
     let key = session.map(|wanted| memory.find(&wanted).map(|found| found.key)).transpose()?;
+    limit::lift(pass, memory, &key.map_or(Scope::All, Scope::Session));
     let Some(key) = key else {
         memory.fleet.pause = None;
         memory.sessions.values_mut().for_each(|session| session.pause = None);
@@ -94,6 +104,27 @@ fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Resu
     pass.log(Some(session), "unpaused", "a person lifted its pause");
     let rest = others.map_or("", |_| " All other sessions stay paused.");
     Ok(format!("{} is not paused now.{rest}", session.seen.name))
+}
+
+fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, Denial> {
+    let key = memory.find(wanted)?.key;
+    let Some(session) = memory.sessions.get_mut(&key) else {
+        return Err(Exit::Missing.because("it has gone"));
+    };
+    let name = session.seen.name.clone();
+    if session.state == State::Lost {
+        // The person knows of the loss, so it needs no more reporting and no revival.
+        (session.state, session.seen.activity, session.departure) =
+            (State::Ended, Activity::Ended(None), None);
+    }
+    if !session.is_live() {
+        return Ok(format!("{name} has already exited.").into());
+    }
+    let busy = session.ending.as_ref().is_some_and(|ending| ending.busy);
+    session.ending =
+        Some(Ending { busy, ..Ending::new("a person asked for it".into(), true, pass.now) });
+    enforce::end(pass, session);
+    Ok(Effect::Done(Done { message: format!("Stopping {name}."), key: Some(key) }))
 }
 
 fn send(

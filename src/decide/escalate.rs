@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, outage, outbox};
+use super::{Pass, liveness, outage, outbox, stopped};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose, Rest, Session,
     SessionKey, State,
 };
 
-struct Wanted {
+pub struct Wanted {
     kind: NeedKind,
     key: Option<SessionKey>,
     name: String,
@@ -20,7 +20,7 @@ struct Wanted {
 }
 
 /// By cause.
-type Wants = BTreeMap<String, Wanted>;
+pub type Wants = BTreeMap<String, Wanted>;
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let open: BTreeSet<&str> = memory.needs.values().map(|need| need.cause.as_str()).collect();
@@ -33,13 +33,17 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         from_outage(pass, provider, outage, &mut wants);
     }
 
+    stopped::wants(pass, memory, &open, &mut wants);
+    liveness::wants(pass, memory, &open, &mut wants);
+
     let mut closed = Vec::new();
     for (id, need) in &mut memory.needs {
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
         match wants.remove(&need.cause) {
             Some(wanted) => describe(pass, &mut need.fields, wanted, &memory.sessions),
             // A failed probe resolves nothing.
-            None if session.is_some_and(|s| s.state == State::Unknown && !s.ignored) => {}
+            None if need.fields.kind != NeedKind::Lost
+                && session.is_some_and(|s| s.state == State::Unknown && !s.ignored) => {}
             None => closed.push(*id),
         }
     }
@@ -84,9 +88,21 @@ fn log(pass: &mut Pass, memory: &Memory, need: &NeedFields, action: &str) {
     }
 }
 
-fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
-    let name = session.seen.name.clone();
-    Wanted { kind, key: Some(session.key), name, text, options: Vec::new(), quiet }
+impl Wanted {
+    pub fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
+        let name = session.seen.name.clone();
+        Wanted { kind, key: Some(session.key), name, text, options: Vec::new(), quiet }
+    }
+
+    /// About `count` sessions, of which this is one.
+    pub fn about_all(session: &Session, count: usize, kind: NeedKind, text: String) -> Wanted {
+        let one = Wanted::about(session, kind, text, false);
+        if count == 1 {
+            one
+        } else {
+            Wanted { key: None, name: format!("{count} sessions"), ..one }
+        }
+    }
 }
 
 fn from_activity(
@@ -99,7 +115,7 @@ fn from_activity(
     let cause = |kind: NeedKind| format!("{kind} {} {}", session.key, session.since);
     let (kind, text) = match &session.seen.activity {
         Activity::Asking(question) => {
-            let need = about(session, NeedKind::Ask, question.text.clone(), false);
+            let need = Wanted::about(session, NeedKind::Ask, question.text.clone(), false);
             wants
                 .insert(cause(NeedKind::Ask), Wanted { options: question.options.clone(), ..need });
             return;
@@ -108,17 +124,21 @@ fn from_activity(
         Activity::Ended(Some(failure)) => {
             let cause = format!("exit {} {}", session.seen.cwd.display(), failure.fault);
             let text = format!("it exited on an error, and cannot be continued: {}", failure.text);
-            wants.insert(cause, about(session, NeedKind::Err, text, failure.inherited));
+            wants.insert(cause, Wanted::about(session, NeedKind::Err, text, failure.inherited));
             return;
         }
         Activity::Working { tool_running } if session.state == State::Stalled => {
             let doing = if *tool_running { "a tool is running" } else { "it seems to be working" };
             let text = format!("{doing}, with no progress since {}", pass.clock(session.since));
-            wants.insert(cause(NeedKind::Stall), about(session, NeedKind::Stall, text, false));
+            wants.insert(
+                cause(NeedKind::Stall),
+                Wanted::about(session, NeedKind::Stall, text, false),
+            );
             return;
         }
         Activity::Idle(_) if session.seen.one_shot => return,
-        Activity::Idle(Rest::Interrupted) => (NeedKind::Idle, "a person interrupted it"),
+        Activity::Idle(Rest::Interrupted) if session.restraint.is_some() => return,
+        Activity::Idle(Rest::Interrupted) => (NeedKind::Idle, "its turn was interrupted"),
         Activity::Idle(Rest::Finished { words, background }) => match words {
             LastWords::Waiting(line) => (NeedKind::Wait, line.as_str()),
             // Once it is an `ask` it stays one, or each return of the person would reopen it.
@@ -134,14 +154,14 @@ fn from_activity(
         },
         _ => return,
     };
-    wants.insert(cause(kind), about(session, kind, text.to_owned(), session.dated));
+    wants.insert(cause(kind), Wanted::about(session, kind, text.to_owned(), session.dated));
 }
 
 fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
     let key = session.key;
     let error = session.seen.activity.failure().map_or(String::new(), |f| format!(": {}", f.text));
     let mut want = |cause: String, text: String, quiet: bool| {
-        wants.insert(cause, about(session, NeedKind::Err, text, quiet));
+        wants.insert(cause, Wanted::about(session, NeedKind::Err, text, quiet));
     };
     if let Some((at, what)) = &session.undelivered {
         want(format!("undelivered {key} {at}"), what.clone(), false);
@@ -153,9 +173,11 @@ fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
     let alarm = (session.incident.as_ref())
         .filter(|_| !matches!(session.state, State::Idle | State::Asking))
         .and_then(|incident| Some((incident, incident.alarm.as_ref()?)));
-    // The outage's own need stands for its probes.
-    let blocked = (memory.mail_for(key).filter(|mail| mail.purpose != Purpose::Probe))
-        .find_map(|mail| Some((mail, mail.hold.as_ref().filter(|hold| hold.escalated)?)));
+    // The outage's own need stands for its probes, and a wrap-up is a courtesy.
+    let blocked = (memory
+        .mail_for(key)
+        .filter(|mail| !matches!(mail.purpose, Purpose::Probe | Purpose::WrapUp)))
+    .find_map(|mail| Some((mail, mail.hold.as_ref().filter(|hold| hold.escalated)?)));
     if let Some((incident, alarm)) = alarm {
         want(
             format!("incident {key} {} {}", incident.opened_at, incident.fault),

@@ -50,6 +50,10 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
     let sessions = &memory.sessions;
     memory.mailbox.retain(|_, mail| {
         let session = &sessions[&mail.session];
+        if mail.purpose == Purpose::WrapUp && mail.stage == Stage::Waiting {
+            // To a session at rest it would be a prompt, and start a turn.
+            return session.state == State::Working && session.restraint.is_none();
+        }
         if !mail.purpose.is_recovery()
             || mail.stage != Stage::Waiting
             || session.state == State::Unknown
@@ -121,6 +125,12 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         Some("the session is paused".into())
     } else if session.ignored {
         Some("a rule ignores the session".into())
+    } else if session.ending.is_some()
+        || (mail.purpose != Purpose::Person && session.restraint.is_some())
+    {
+        Some("a ceiling holds the session, or it is being stopped".into())
+    } else if mail.purpose == Purpose::WrapUp {
+        (session.state != State::Working).then(|| format!("the session is {}", session.state))
     } else if !session.seen.activity.is_at_prompt() {
         Some(format!("the session is {}, not at its prompt", session.state))
     } else {

@@ -2,9 +2,13 @@
 //! actions with their reasons and the next wake-up come out. Nothing here reads a clock, a file or
 //! a socket, so a test can play a whole night in milliseconds.
 
+pub mod ceiling;
 mod command;
+mod enforce;
 mod escalate;
 mod incident;
+mod limit;
+mod liveness;
 mod mailbox;
 mod notice;
 mod outage;
@@ -14,15 +18,19 @@ mod presence;
 mod progress;
 mod recover;
 mod sleep;
+mod stopped;
 mod track;
 mod usage_limit;
 
 pub use command::{command, refusal};
+pub use enforce::{ended, interrupted};
 pub use incident::after_downtime;
+pub use liveness::revival_failed;
 pub use notice::notice;
 pub use outbox::posted;
 pub use pass::Pass;
 pub use progress::report;
+pub use stopped::fate;
 pub use track::track;
 
 use crate::model::{Memory, Observation};
@@ -35,6 +43,10 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     // A send is counted against its error before a newer error can take that one's place.
     progress::settle(pass, memory, &observation.heard);
     incident::update(pass, memory);
+    // A ceiling outranks every send.
+    ceiling::update(pass, memory, &observation.tallies);
+    enforce::update(pass, memory);
+    liveness::revive(pass, memory);
     outage::update(pass, memory);
     let wishes = recover::wishes(pass, memory);
     mailbox::sync(pass, memory, wishes);

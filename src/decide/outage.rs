@@ -79,7 +79,11 @@ fn choose_prober(
 ) -> Option<(SessionKey, Timestamp)> {
     let able: Vec<SessionKey> = of_provider(memory, provider)
         .filter_map(Case::of)
-        .filter(|&case| holds(pass, outage, case) && !memory.is_paused(case.session))
+        .filter(|&case| {
+            holds(pass, outage, case)
+                && !memory.is_paused(case.session)
+                && case.session.restraint.is_none()
+        })
         .filter(|case| !matches!(case.session.seen.route, Route::None(_)))
         .map(|case| case.session.key)
         .collect();

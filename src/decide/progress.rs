@@ -105,6 +105,9 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) {
             Outcome::Confirmed => {
                 session.touched_at =
                     session.touched_at.max(Some(pass.now.min(mail.stepped_at + Span::secs(2))));
+                if mail.purpose == Purpose::Person {
+                    session.attended_at = Some(pass.now);
+                }
                 pass.log(Some(session), "confirmed", "the text is in its transcript");
             }
             Outcome::Failed(reason) => fail(pass, mail, session, reason),
@@ -151,7 +154,7 @@ fn count(pass: &Pass, mail: &Mail, session: &mut Session) {
         Purpose::Follow if incident.retries >= max_retries => incident.followed = true,
         Purpose::Retry | Purpose::Follow => incident.retries += 1,
         Purpose::Resume => incident.resumes += 1,
-        Purpose::Probe | Purpose::Person | Purpose::Agent => {}
+        Purpose::Probe | Purpose::WrapUp | Purpose::Person | Purpose::Agent => {}
     }
     if mail.error.as_ref() == Some(&incident.error) {
         incident.answered = Some((mail.purpose, pass.now));
@@ -162,7 +165,7 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     let text = text::clip(&pass.policy.redactor.excerpt(&mail.text), 200);
     let what = format!("{text:?} did not arrive: {reason}");
     pass.log(Some(session), "undelivered", &what);
-    if !mail.purpose.is_recovery() {
+    if matches!(mail.purpose, Purpose::Person | Purpose::Agent) {
         session.undelivered = Some((pass.now, what));
     } else if let Some(incident) = &mut session.incident
         && mail.error.as_ref() == Some(&incident.error)

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::Pass;
+use super::{Pass, liveness};
 use crate::model::{
-    Activity, Memory, Observation, ProcessId, Session, SessionKey, Sighting, Span, State,
+    Activity, Departure, Memory, Observation, ProcessId, Scope, Session, SessionKey, Sighting,
+    Span, State,
 };
 
 /// How long the caps and the pause of an ended session wait for it to be resumed.
@@ -29,9 +30,10 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
         if session.is_live() && !running.contains(&session.seen.process) {
             let last = exits.get(&session.seen.process).map(|&seen| seen.clone());
             let last = last.unwrap_or_else(|| out_of_sight(&session.seen, pass.now));
-            update(pass, session, last, None);
+            depart(pass, session, last);
         }
     }
+    liveness::group(pass, memory);
     for seen in observation.sightings.iter().filter(|seen| seen.activity.is_live()) {
         let key = key_for(memory, known.get(&seen.process).copied(), seen);
         match memory.sessions.get_mut(&key) {
@@ -47,6 +49,16 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     memory.sessions.retain(|_, session| {
         session.is_listed(now) || (!session.seen.one_shot && now < session.since + REMEMBERED_FOR)
     });
+}
+
+/// A process that we set out to end has ended, however abruptly.
+fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
+    if session.ending.is_some() {
+        last.activity = Activity::Ended(None);
+    }
+    session.departure = matches!(last.activity, Activity::Lost(_))
+        .then(|| Departure { cause: format!("lost {} {}", session.key, pass.now), revival: None });
+    update(pass, session, Sighting { since: pass.now, ..last }, None);
 }
 
 fn out_of_sight(seen: &Sighting, now: Timestamp) -> Sighting {
@@ -90,10 +102,16 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
     {
         kept.pause = kept.pause.or(folded.pause);
         kept.sends.extend(folded.sends);
+        kept.conversations.extend(folded.conversations);
+        kept.restraint = kept.restraint.take().or(folded.restraint);
         kept.incident = kept.incident.take().or(folded.incident);
     }
     for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
         mail.session = keep;
+    }
+    for limit in memory.fleet.limits.iter_mut().filter(|limit| limit.scope == Scope::Session(fold))
+    {
+        limit.scope = Scope::Session(keep);
     }
     keep
 }
@@ -113,6 +131,14 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         touched_at: None,
         undelivered: None,
         plan: None,
+        conversations: Default::default(),
+        attended_at: None,
+        restraint: None,
+        ending: None,
+        departure: None,
+        revivals: Vec::new(),
+        last_pane: None,
+        was_working: false,
     };
     let (engine, pid, cwd) = (seen.engine, seen.process.pid, seen.cwd.display());
     pass.log(Some(&session), "found", format!("{engine}, pid {pid}, in {cwd}"));
@@ -139,6 +165,17 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     }
     if seen.since != session.seen.since {
         session.dated = is_dated(pass, &seen);
+    }
+    session.conversations.extend(seen.id.clone());
+    if seen.process != session.seen.process {
+        (session.ending, session.departure) = (None, None);
+    }
+    if session.state == State::Asking && state == State::Working {
+        session.attended_at = Some(pass.now);
+    }
+    if seen.activity.is_live() && state != State::Unknown {
+        (session.last_pane, session.was_working) =
+            (seen.pane.clone(), matches!(state, State::Working | State::Stalled));
     }
     let changed = state != session.state;
     (session.state, session.since, session.ignored) = (state, since, terms.ignore);

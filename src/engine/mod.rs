@@ -5,14 +5,16 @@ pub mod reset;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{EngineName, Heard, PaneRef, ProcessId, Sighting};
+use crate::model::{
+    Charge, Conversation, EngineName, Heard, PaneRef, Particulars, ProcessId, Sighting,
+};
 use crate::policy::{Dialect, Policy};
 
 pub const ALL: [EngineName; 1] = [EngineName::ClaudeCode];
@@ -35,6 +37,15 @@ pub trait Engine {
     /// What to write to a session's socket to give it this text.
     fn frame(&self, text: &str) -> Vec<u8>;
 
+    /// The files that hold spend: those of one transcript's conversation, or all of an account's.
+    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered>;
+
+    /// The spend in one line of such a file. The line may instead add to the particulars.
+    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge>;
+
+    /// Whether this is the command of a process that serves other sessions too.
+    fn is_shared(&self, command: &[String]) -> bool;
+
     /// Whether a process with this environment was started by this session.
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool;
 }
@@ -50,6 +61,16 @@ pub trait Watcher {
     fn sightings(&mut self, world: &World) -> Vec<Sighting>;
 
     fn bookmark(&self, bookmarks: &mut Bookmarks);
+
+    /// The config directories that it knows.
+    fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf>;
+}
+
+pub struct Metered {
+    pub path: PathBuf,
+    pub conversation: Conversation,
+    /// It is the conversation's own, and no subagent's.
+    pub is_main: bool,
 }
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
@@ -67,7 +88,7 @@ pub struct World<'a> {
 pub struct Reading {
     /// Bytes that may still be read in this pass, so that a backlog delays nothing else.
     pub budget: u64,
-    /// The budget ran out with more to read.
+    /// Another pass is wanted at once.
     pub behind: bool,
     pub heard: Vec<Heard>,
     pub problems: Vec<String>,

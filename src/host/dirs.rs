@@ -39,6 +39,14 @@ impl Dirs {
         self.state.join("state.db")
     }
 
+    pub fn ledger(&self) -> PathBuf {
+        self.state.join("meter.db")
+    }
+
+    pub fn drafts(&self) -> PathBuf {
+        self.state.join("drafts")
+    }
+
     pub fn create_state(&self) -> Result<()> {
         (DirBuilder::new().recursive(true).mode(0o700).create(&self.state))
             .and_then(|()| std::fs::set_permissions(&self.state, Permissions::from_mode(0o700)))

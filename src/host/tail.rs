@@ -10,8 +10,6 @@ use sha2::{Digest, Sha256};
 
 use crate::model::Stamp;
 
-/// Of a longer line only this much is read.
-pub const LONGEST_LINE: usize = 1 << 20;
 /// How much of what was last read must still be there for the offset to be trusted.
 const WITNESS: u64 = 512;
 
@@ -29,9 +27,9 @@ pub struct Cursor {
 }
 
 pub enum Line<'a> {
-    Whole(&'a str),
-    /// The first `LONGEST_LINE` bytes of a longer one.
-    Head(&'a str),
+    Whole(&'a [u8]),
+    /// The start of one that is longer than the reader wants.
+    Head(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,6 +55,15 @@ impl Cursor {
         })
     }
 
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether it has read all of this version of its file.
+    pub fn is_at_end_of(&self, file: Stamp) -> bool {
+        self.stamp == Some(file)
+    }
+
     /// Whether the reading began at the top of the file.
     pub fn has_seen_all(&self) -> bool {
         self.start == 0
@@ -66,15 +73,18 @@ impl Cursor {
     pub fn read(
         &mut self,
         path: &Path,
+        longest: usize,
         budget: &mut u64,
         mut each: impl FnMut(Line<'_>),
     ) -> io::Result<Progress> {
         let stamp = Stamp::of(&path.metadata()?);
-        if self.stamp == Some(stamp) {
+        if self.is_at_end_of(stamp) {
             return Ok(Progress::UpToDate);
         }
         let mut file = File::open(path)?;
-        if file.metadata()?.len() < self.offset || witness(&file, self.offset)? != self.witness {
+        if file.metadata()?.len() < self.offset
+            || (self.offset > 0 && witness(&file, self.offset)? != self.witness)
+        {
             return Ok(Progress::Rewritten);
         }
         file.seek(SeekFrom::Start(self.offset))?;
@@ -85,15 +95,14 @@ impl Cursor {
                 break Progress::Behind;
             }
             line.clear();
-            let size = reader.by_ref().take(LONGEST_LINE as u64).read_until(b'\n', &mut line)?;
+            let size = reader.by_ref().take(longest as u64).read_until(b'\n', &mut line)?;
             let ended = line.ends_with(b"\n");
             // Half a line is left for the writer to finish.
-            if !ended && size < LONGEST_LINE {
+            if !ended && size < longest {
                 break Progress::UpToDate;
             }
             if !self.skipping {
-                let text = String::from_utf8_lossy(&line);
-                each(if ended { Line::Whole(&text) } else { Line::Head(&text) });
+                each(if ended { Line::Whole(&line) } else { Line::Head(&line) });
             }
             self.skipping = !ended;
             self.offset += size as u64;
@@ -118,10 +127,12 @@ mod tests {
 
     use super::*;
 
+    const LONGEST_LINE: usize = 1000;
+
     fn read(cursor: &mut Cursor, path: &Path, mut budget: u64) -> (Progress, Vec<String>) {
         let mut lines = Vec::new();
-        let progress = cursor.read(path, &mut budget, |line| match line {
-            Line::Whole(text) => lines.push(text.trim_end().to_owned()),
+        let progress = cursor.read(path, LONGEST_LINE, &mut budget, |line| match line {
+            Line::Whole(text) => lines.push(String::from_utf8_lossy(text).trim_end().to_owned()),
             Line::Head(text) => lines.push(format!("head of {}", text.len())),
         });
         (progress.unwrap(), lines)

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeliveryId, EngineName, MailId, Outcome, ProcessId, Route, Session, SessionKey, Span, State,
-    text,
+    DeliveryId, EngineName, Launch, MailId, Order, Outcome, PaneRef, ProcessId, Route, Session,
+    SessionKey, Span, State, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,12 @@ pub enum Action {
     Finish(Job),
     /// Make one attempt at a delivery in the outbox.
     Post(DeliveryId),
+    /// Press Escape in a session that is over a ceiling.
+    Interrupt(Order),
+    /// End a session's process.
+    End(Order),
+    /// Start a lost session again, in a new window near its old pane.
+    Revive { key: SessionKey, pane: PaneRef, launch: Launch },
 }
 
 /// All that the gate needs to know about one send.

@@ -41,6 +41,10 @@ pub struct Notice {
     pub waits_until: Option<Timestamp>,
 }
 
+impl Notice {
+    pub const TEST: &str = "This is a test from `fleet-atc doctor`.";
+}
+
 /// One alert for one channel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {

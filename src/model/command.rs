@@ -1,25 +1,73 @@
 //! What a caller can ask for, and the ways in which it can be turned down.
 
 use std::fmt;
+use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{MailId, SessionKey, Span};
+use super::{Budget, MailId, SessionKey, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    Pause { session: Option<String>, span: Option<Span> },
-    Resume { session: Option<String> },
+    Pause {
+        session: Option<String>,
+        span: Option<Span>,
+    },
+    Resume {
+        session: Option<String>,
+    },
+    /// Send a test notice through every channel.
+    Test,
     Away,
-    Back { span: Span },
-    Send { session: String, text: String, raw: bool },
+    Back {
+        span: Span,
+    },
+    Send {
+        session: String,
+        text: String,
+        raw: bool,
+    },
+    Limit {
+        target: Target,
+        budget: Option<Budget>,
+        deadline: Option<Timestamp>,
+    },
+    Clear {
+        target: Target,
+    },
+    Stop {
+        session: String,
+    },
+}
+
+/// Whom a person means a limit for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    All,
+    Session(String),
+    Account(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Done {
+    pub message: String,
+    /// The session that is now being stopped.
+    pub key: Option<SessionKey>,
+}
+
+impl<T: Into<String>> From<T> for Effect {
+    fn from(message: T) -> Effect {
+        Effect::Done(Done { message: message.into(), key: None })
+    }
 }
 
 /// What a command achieved.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    Done(String),
+    Done(Done),
     /// Its fate is still to come.
     Queued(MailId),
 }

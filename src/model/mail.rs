@@ -16,6 +16,8 @@ words! {
         Follow = "follow",
         /// After a usage limit.
         Resume = "resume",
+        /// To a working session, shortly before a ceiling.
+        WrapUp = "wrap-up",
         Person = "person",
         Agent = "agent",
     }
@@ -24,7 +26,7 @@ words! {
 impl Purpose {
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
-        !matches!(self, Purpose::Person | Purpose::Agent)
+        !matches!(self, Purpose::WrapUp | Purpose::Person | Purpose::Agent)
     }
 }
 

@@ -1,14 +1,15 @@
 //! Everything that the daemon remembers. The store keeps each part as JSON, so a field that is
 //! added needs a default, and one that changes its meaning needs a migration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChannelHealth, ChannelId, Delivery, DeliveryId, Denial, Exit, Fault, Mail, MailId, Need,
-    NeedId, NeedKind, Notice, Purpose, SessionKey, Sighting, Span, State,
+    Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending, Exit,
+    Fault, Mail, MailId, Need, NeedId, NeedKind, Notice, PaneRef, Purpose, Restraint, SessionId,
+    SessionKey, Sighting, Span, State,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub struct Memory {
 pub struct Fleet {
     /// Random, so that message ids differ between machines and after a reinstall.
     pub nonce: String,
+    /// How many daemons have started on this state.
+    pub starts: u64,
     /// The last id of each kind that was given out.
     pub last_session: u64,
     pub last_need: u64,
@@ -40,6 +43,10 @@ pub struct Fleet {
     /// The last time that a staggered send was let go.
     pub released_at: Option<Timestamp>,
     pub woke_at: Option<Timestamp>,
+    /// The ceilings that `limit` gave, one for each scope at most.
+    pub limits: Vec<Ceiling>,
+    /// Who has been told that a ceiling is near, by the ceiling's id.
+    pub warned: BTreeMap<String, BTreeSet<String>>,
     pub notices: Vec<Notice>,
     /// The subjects that have had their one notice, and when.
     pub noticed: BTreeMap<String, Timestamp>,
@@ -93,6 +100,33 @@ pub struct Session {
     /// The last message from a person or an agent that did not arrive, and why.
     pub undelivered: Option<(Timestamp, String)>,
     pub plan: Option<Plan>,
+    /// Every conversation that it has held. Their spend is its spend.
+    pub conversations: BTreeSet<SessionId>,
+    /// When a person last answered its dialog, or reached it with `send`.
+    pub attended_at: Option<Timestamp>,
+    pub restraint: Option<Restraint>,
+    pub ending: Option<Ending>,
+    /// How it stood when that was last known.
+    pub last_pane: Option<PaneRef>,
+    pub was_working: bool,
+    /// Set while it is lost.
+    pub departure: Option<Departure>,
+    pub revivals: Vec<Timestamp>,
+}
+
+/// What has been made of a session's loss.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Departure {
+    /// The cause of its need, which sessions that went together share.
+    pub cause: String,
+    pub revival: Option<Revival>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revival {
+    Started(Timestamp),
+    Refused(String),
 }
 
 /// What the daemon will do next about a session's error.
@@ -134,9 +168,6 @@ pub struct Incident {
 }
 
 impl Session {
-    /// How long a lost or ended session stays listed.
-    pub const LISTED_FOR: Span = Span::hours(1);
-
     pub fn is_live(&self) -> bool {
         self.seen.activity.is_live()
     }
@@ -146,8 +177,21 @@ impl Session {
         self.is_live() && !self.ignored
     }
 
+    /// One that was lost or stopped in the night is still there in the morning.
     pub fn is_listed(&self, now: Timestamp) -> bool {
-        self.is_live() || now < self.since + Session::LISTED_FOR
+        let stopped = self.ending.as_ref().is_some_and(|ending| !ending.by_hand);
+        let hours = if stopped || self.state == State::Lost { 24 } else { 1 };
+        self.is_live() || now < self.since + Span::hours(hours)
+    }
+
+    pub fn has_held(&self, conversation: &Conversation) -> bool {
+        self.conversations.contains(&conversation.id)
+            && self.seen.account.dir == conversation.account
+    }
+
+    /// When a person last set it to work.
+    pub fn person_at(&self) -> Option<Timestamp> {
+        self.seen.prompted_at.max(self.attended_at)
     }
 }
 

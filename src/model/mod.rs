@@ -3,6 +3,7 @@
 mod action;
 mod alert;
 mod budget;
+mod ceiling;
 mod command;
 mod ids;
 mod mail;
@@ -11,25 +12,31 @@ mod need;
 pub mod prose;
 mod sighting;
 mod span;
+mod spend;
 mod stamp;
 pub mod text;
+pub mod when;
 mod word;
 
 pub use action::{Action, Decision, Entry, Job};
 pub use alert::{Alert, ChannelHealth, Delivery, Notice, Posted};
 pub use budget::Budget;
-pub use command::{Caller, Command, Denial, Effect, Exit};
+pub use ceiling::{Ceiling, Ending, Enforced, Launch, Order, Restraint, Scope};
+pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
 pub use ids::{
     ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
 };
 pub use mail::{Hold, Mail, Obstacle, Outcome, Purpose, Report, Stage};
-pub use memory::{Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Session};
+pub use memory::{
+    Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
+};
 pub use need::{Need, NeedFields, NeedKind};
 pub use sighting::{
-    Account, Activity, Billing, EngineName, Failure, Fault, Heard, Observation, OwnResume,
+    Account, Activity, Billing, EngineName, Failure, Fault, Heard, Loss, Observation, OwnResume,
     Question, Rest, Route, Sighting, State,
 };
 pub use span::Span;
+pub use spend::{Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars};
 pub use stamp::Stamp;
 pub use word::nearest;
 pub(crate) use word::words;

@@ -1,12 +1,13 @@
 //! What one look at the machine found, in terms that fit every engine.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::prose::LastWords;
-use super::{PaneRef, ProcessId, SessionId, words};
+use super::{Launch, PaneRef, ProcessId, SessionId, Tallies, words};
 
 words! {
     /// An agent CLI.
@@ -70,6 +71,7 @@ pub struct Observation {
     pub problems: Vec<String>,
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
+    pub tallies: Arc<Tallies>,
     /// When the machine last woke, or its clock last jumped.
     pub woke_at: Option<Timestamp>,
 }
@@ -100,6 +102,22 @@ pub struct Sighting {
     pub progress_at: Option<Timestamp>,
     /// The last reply that the model finished. Text that an error cut short does not count.
     pub output_at: Option<Timestamp>,
+    /// When the process took up this conversation.
+    pub attached_at: Timestamp,
+    /// When a person, or our typing, last gave it a prompt.
+    pub prompted_at: Option<Timestamp>,
+    /// It keeps no transcript.
+    pub unrecorded: bool,
+    pub last_words: Option<String>,
+    /// What a person would run to resume its conversation.
+    pub resume_line: Option<String>,
+    /// For one that is lost: how to start it again as it was, or why that cannot be done. A prompt
+    /// may be added to the words.
+    #[serde(skip)]
+    pub relaunch: Option<Result<Arc<Launch>, String>>,
+    /// Set if its engine would start it again after a signal, and so has to be asked.
+    #[serde(skip)]
+    pub stop_command: Option<Arc<Launch>>,
     /// It is at its prompt, by its own account, on a screen that no layout matches.
     pub strange_layout: bool,
     /// What the verdict rests on.
@@ -131,12 +149,22 @@ pub enum Activity {
     Asking(Question),
     /// Its last turn ended in an error.
     Failed(Failure),
-    /// The process vanished without cleaning up.
-    Lost,
+    /// The process is gone, and nobody meant it to be.
+    Lost(Loss),
     /// It exited; a one-shot run may have exited because of this failure.
     Ended(Option<Failure>),
     /// A probe failed, or there is nothing to probe.
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    /// It had no chance to clean up.
+    Killed,
+    /// Its tmux server died.
+    Server,
+    Reboot,
 }
 
 /// Why a session is idle.
@@ -203,7 +231,7 @@ impl Activity {
             Activity::Asking(_) => State::Asking,
             Activity::Failed(failure) if failure.fault == Fault::UsageLimit => State::Limited,
             Activity::Failed(_) => State::Error,
-            Activity::Lost => State::Lost,
+            Activity::Lost(_) => State::Lost,
             Activity::Ended(_) => State::Ended,
             Activity::Unknown => State::Unknown,
         }
@@ -221,6 +249,6 @@ impl Activity {
     }
 
     pub fn is_live(&self) -> bool {
-        !matches!(self, Activity::Lost | Activity::Ended(_))
+        !matches!(self, Activity::Lost(_) | Activity::Ended(_))
     }
 }

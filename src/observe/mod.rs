@@ -1,5 +1,6 @@
 //! One pass over every source.
 
+pub mod meter;
 mod servers;
 mod sleep;
 
@@ -74,6 +75,7 @@ impl Observer {
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
+            tallies: Arc::default(),
             woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
         }
     }
@@ -100,6 +102,15 @@ impl Observer {
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {
         let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
         self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
+    }
+
+    pub fn accounts(&self, policy: &Policy) -> meter::Accounts {
+        let engines = engine::ALL.into_iter().zip(&self.watchers);
+        engines
+            .flat_map(|(engine, watcher)| {
+                watcher.accounts(policy).into_iter().map(move |dir| (engine, dir))
+            })
+            .collect()
     }
 
     pub fn bookmarks(&self) -> Bookmarks {

@@ -4,6 +4,7 @@ mod channel;
 mod dialect;
 mod parse;
 mod pattern;
+mod prices;
 mod redact;
 mod rivals;
 mod rule;
@@ -20,6 +21,7 @@ use sha2::{Digest, Sha256};
 pub use channel::{Channel, Secret, signing_key, web_address};
 pub use dialect::{Dialect, Layout, Verdict, Wording};
 pub use pattern::Pattern;
+pub use prices::Prices;
 pub use redact::Redactor;
 pub use rivals::rivals;
 pub use rule::Terms;
@@ -34,6 +36,7 @@ pub struct Policy {
     pub text: String,
     pub settings: Settings,
     pub redactor: Redactor,
+    pub prices: Prices,
     /// What `~` stands for.
     pub home: PathBuf,
     /// The zone in which times are told to a person.
@@ -88,6 +91,7 @@ impl Policy {
         let settings = parse::settings(text)?;
         Ok(Policy {
             redactor: Redactor::new(&settings.notify.redact),
+            prices: Prices::with(&settings.prices),
             dialects: dialect::all(&settings),
             settings,
             text: text.to_owned(),
@@ -135,13 +139,10 @@ impl Policy {
 
     /// What is valid, and still may not be what its author meant.
     pub fn warnings(&self) -> Vec<String> {
-        let budget = &self.settings.budget;
-        let unenforced = (budget.session.is_some() || budget.day.is_some())
-            .then(|| "[budget] is not enforced: this version does not meter spend".to_owned());
         let blanket = self.settings.rules.last().is_some_and(rule::Rule::ignores_everything);
         let blanket = blanket.then(|| {
             "the last [[rule]] has no cwd, name or engine, so it ignores every session".to_owned()
         });
-        unenforced.into_iter().chain(blanket).collect()
+        blanket.into_iter().collect()
     }
 }

@@ -1,10 +1,12 @@
 //! `[[rule]]` entries, and the terms that they leave one session with.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
 use super::settings::{Backoff, Message, Place};
-use crate::model::{EngineName, Sighting, Span};
+use crate::model::{Budget, EngineName, Sighting, Span};
 
 /// Overrides for the sessions that meet all of its conditions.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +25,10 @@ pub struct Rule {
     human_grace: Option<Span>,
     stall_after: Option<Span>,
     stall_tool: Option<Span>,
+    revive: Option<bool>,
+    session_budget: Option<Budget>,
+    /// For all that it matches together, each day.
+    budget: Option<Budget>,
 }
 
 /// The settings in force for one session.
@@ -36,6 +42,8 @@ pub struct Terms<'a> {
     pub human_grace: Span,
     pub stall_after: Span,
     pub stall_tool: Span,
+    pub revive: bool,
+    pub session_budget: Option<Budget>,
 }
 
 impl Rule {
@@ -46,15 +54,44 @@ impl Rule {
             && self.engine.is_none()
     }
 
-    fn matches(&self, seen: &Sighting, policy: &Policy) -> bool {
-        let named = |name: &String| name.trim().to_lowercase() == seen.name.to_lowercase();
-        self.cwd.as_ref().is_none_or(|dir| seen.cwd.starts_with(policy.path(&dir.0)))
+    fn matches(&self, engine: EngineName, cwd: &Path, name: Option<&str>, policy: &Policy) -> bool {
+        let named =
+            |wanted: &String| Some(wanted.trim().to_lowercase()) == name.map(str::to_lowercase);
+        self.cwd.as_ref().is_none_or(|dir| cwd.starts_with(policy.path(&dir.0)))
             && self.name.as_ref().is_none_or(named)
-            && self.engine.is_none_or(|engine| engine == seen.engine)
+            && self.engine.is_none_or(|wanted| wanted == engine)
     }
 }
 
 impl Policy {
+    /// The name is unknown for a conversation that no session has been seen to hold.
+    pub fn rule_matches(
+        &self,
+        index: usize,
+        engine: EngineName,
+        cwd: &Path,
+        name: Option<&str>,
+    ) -> bool {
+        self.settings.rules.get(index).is_some_and(|rule| rule.matches(engine, cwd, name, self))
+    }
+
+    pub fn rule_label(&self, index: usize) -> String {
+        let rule = self.settings.rules.get(index);
+        let place = rule.and_then(|rule| rule.cwd.as_ref()).map(|dir| dir.0.display().to_string());
+        let condition = place.or_else(|| rule?.name.clone());
+        condition
+            .map_or(format!("rule {}", index + 1), |condition| format!("the rule for {condition}"))
+    }
+
+    /// Each with the index of its rule.
+    pub fn group_budgets(&self) -> impl Iterator<Item = (usize, Budget)> {
+        self.settings
+            .rules
+            .iter()
+            .enumerate()
+            .filter_map(|(index, rule)| Some((index, rule.budget?)))
+    }
+
     /// Where several rules match, the later one wins, key by key.
     pub fn terms(&self, seen: &Sighting) -> Terms<'_> {
         let recover = &self.settings.recover;
@@ -67,8 +104,14 @@ impl Policy {
             human_grace: recover.human_grace,
             stall_after: self.settings.stall.after,
             stall_tool: self.settings.stall.tool,
+            revive: recover.revive,
+            session_budget: self.settings.budget.session,
         };
-        let rules = self.settings.rules.iter().filter(|rule| rule.matches(seen, self));
+        let rules = self
+            .settings
+            .rules
+            .iter()
+            .filter(|rule| rule.matches(seen.engine, &seen.cwd, Some(&seen.name), self));
         rules.fold(general, |terms, rule| Terms {
             ignore: rule.ignore.unwrap_or(terms.ignore),
             message: rule.message.as_ref().map_or(terms.message, |message| &message.0),
@@ -78,6 +121,8 @@ impl Policy {
             human_grace: rule.human_grace.unwrap_or(terms.human_grace),
             stall_after: rule.stall_after.unwrap_or(terms.stall_after),
             stall_tool: rule.stall_tool.unwrap_or(terms.stall_tool),
+            revive: rule.revive.unwrap_or(terms.revive),
+            session_budget: rule.session_budget.or(terms.session_budget),
         })
     }
 

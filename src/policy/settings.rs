@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
 use crate::model::{Budget, NeedKind, Span, text};
@@ -21,6 +22,7 @@ pub struct Settings {
     pub sleep: Sleep,
     pub watchdog: Watchdog,
     pub budget: Budgets,
+    pub ceiling: Ceiling,
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
     #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
@@ -29,6 +31,8 @@ pub struct Settings {
     pub wordings: Vec<Wording>,
     #[serde(default, rename = "layout", skip_serializing_if = "Vec::is_empty")]
     pub layouts: Vec<Layout>,
+    #[serde(default, rename = "price", skip_serializing_if = "Vec::is_empty")]
+    pub prices: Vec<Price>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,6 +52,8 @@ pub struct Recover {
     pub max_per_day: u32,
     pub max_age: Span,
     pub human_grace: Span,
+    pub revive: bool,
+    pub max_revivals: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -109,6 +115,14 @@ pub struct Watchdog {
 pub struct Budgets {
     pub session: Option<Budget>,
     pub day: Option<Budget>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [ceiling] section")]
+pub struct Ceiling {
+    pub warn_at: u32,
+    pub wrap_up: Span,
+    pub kill_after: Span,
 }
 
 /// The time between scans. Anything under a tenth of a second is taken as that.

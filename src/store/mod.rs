@@ -1,22 +1,22 @@
 //! The SQLite database: what the daemon remembers, and its log.
 
+mod database;
 mod documents;
+mod ledger;
 mod log;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use documents::Documents;
 use jiff::Timestamp;
+pub use ledger::{Batch, Ledger};
 pub use log::Query;
-use rusqlite::backup::Backup;
-use rusqlite::{Connection, OpenFlags};
-use rusqlite_migration::{M, Migrations};
+use rusqlite::Connection;
 
 use crate::model::{Entry, Memory, Span};
 
-const SCHEMA: [&str; 1] = [include_str!("schema/1.sql")];
+const SCHEMA: [&str; 1] = [include_str!("schema/state-1.sql")];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
 
@@ -38,40 +38,17 @@ pub struct Saved {
 impl Store {
     /// For the holder of the lock alone.
     pub fn open(path: &Path) -> Result<Store> {
-        let open = || {
-            let connection = Connection::open(path)?;
-            // A commit is then safe from any crash of ours, though not from a power cut, which
-            // ends the sessions too.
-            connection.pragma_update(None, "journal_mode", "wal")?;
-            connection.pragma_update(None, "synchronous", "normal")?;
-            Store::load(connection)
-        };
-        open().with_context(|| format!("cannot open the database {}", path.display()))
+        let opened = database::open(path, &SCHEMA).and_then(Store::load);
+        opened.with_context(|| format!("cannot open the database {}", path.display()))
     }
 
     /// A store in memory that starts as a copy of the database, if there is one.
     pub fn copy_of(path: &Path) -> Result<Store> {
-        let copy = || {
-            let mut connection = Connection::open_in_memory()?;
-            if let Some(original) = read_only(path)? {
-                Backup::new(&original, &mut connection)?.run_to_completion(
-                    i32::MAX,
-                    Duration::from_millis(10),
-                    None,
-                )?;
-            }
-            Store::load(connection)
-        };
-        copy().with_context(|| format!("cannot read the database {}", path.display()))
+        let copied = database::copy(path, &SCHEMA).and_then(Store::load);
+        copied.with_context(|| format!("cannot read the database {}", path.display()))
     }
 
-    fn load(mut connection: Connection) -> Result<Store> {
-        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        anyhow::ensure!(
-            version as usize <= SCHEMA.len(),
-            "a newer fleet-atc wrote it; upgrade this one"
-        );
-        Migrations::new(SCHEMA.map(M::up).into()).to_latest(&mut connection)?;
+    fn load(connection: Connection) -> Result<Store> {
         let documents = Documents(&connection);
         let memory = Memory {
             fleet: documents.one("fleet")?.unwrap_or_default(),
@@ -128,14 +105,11 @@ impl Store {
     }
 }
 
-fn read_only(path: &Path) -> Result<Option<Connection>> {
-    let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-    Ok(path.try_exists()?.then(open).transpose()?)
-}
-
 /// The log entries that match, oldest first, each with its place in the log.
 pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, Entry)>> {
-    let read =
-        || read_only(path)?.map_or(Ok(Vec::new()), |connection| log::read(&connection, query));
+    let read = || {
+        database::read_only(path)?
+            .map_or(Ok(Vec::new()), |connection| log::read(&connection, query))
+    };
     read().with_context(|| format!("cannot read the log in {}", path.display()))
 }

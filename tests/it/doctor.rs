@@ -73,13 +73,16 @@ fn finds_another_auto_continuer_with_the_same_home() {
 fn follows_a_channel_from_untried_to_failing_and_a_policy_from_edited_to_broken() {
     in_lab(|lab| {
         let (hook, session) = (Receiver::start(), lab.stand_in("api"));
+        lab.policy(&hook.channel());
+        assert!(doctor(lab, &["--test"]).1.contains("took a test notice"));
         let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
         finds(lab, 0, "(127.0.0.1) has delivered nothing yet");
         assert!(
-            doctor(lab, &["--test"]).1.contains("took a test notice") && hook.types() == ["notice"]
+            doctor(lab, &["--test"]).1.contains("last delivered at")
+                && hook.types() == ["notice"; 2]
         );
         session.fail("Invalid API key");
-        lab.until_logged("pushed");
+        lab.until_logged("pushed: need");
         finds(lab, 0, "last delivered at");
         hook.answer(["410 Gone"]);
         session.finish("Done.");

@@ -2,11 +2,14 @@
 
 mod support;
 
+mod ceilings;
 mod desktop;
 mod doctor;
 mod gate;
 mod launchd;
 mod limits;
+mod lost;
+mod meter;
 mod needs;
 mod nights;
 mod outage;

@@ -181,7 +181,8 @@ fn installing_again_restarts_only_for_a_new_binary_and_uninstalling_leaves_only_
         }
 
         lab.ok(&["service", "uninstall", "--dry-run"]);
-        assert_eq!(lab.json(&["service", "status"])["running"], true);
+        let status = lab.run(&["service", "status", "--json"]);
+        assert!(status.code == 3 && status.out.contains(r#""running":true"#), "{status:?}");
         lab.ok(&["service", "uninstall"]);
         assert_eq!(
             (files(), lab.systemctl(&["list-units", "--all", "--no-legend", "fleet-atc*"])),
@@ -279,4 +280,45 @@ fn with_no_user_manager_install_points_to_run() {
     assert!(!lab.home().join(".config").exists());
     assert!(lab.ok(&["service", "install", "--dry-run"]).contains("WatchdogSec"));
     assert!(lab.ok(&["service", "uninstall"]).contains("not installed"));
+}
+
+#[test]
+fn a_secret_that_works_only_in_the_installing_shell_fails_install_and_doctor() {
+    in_systemd(USER, |lab| {
+        let hook = Receiver::start();
+        lab.policy("[[channel]]\nkind = 'webhook'\nurl = { command = ['printenv', 'HOOK'] }");
+        let in_shell = |args: &[&str]| Ran::of(lab.atc().env("HOOK", &hook.url).args(args));
+        let installed = in_shell(&["service", "install"]);
+        assert!(
+            installed.code == 1 && installed.out.contains("cannot reach a secret"),
+            "{installed:?}"
+        );
+        let doctor = in_shell(&["doctor", "--test"]).out;
+        assert!(doctor.contains("fail  watchdog") && doctor.contains("fail  channel"), "{doctor}");
+        assert!(hook.posts().is_empty());
+    });
+}
+
+#[test]
+fn install_says_what_it_drops_and_leaves_a_mask_and_status_wants_the_watchdog() {
+    in_systemd(USER, |lab| {
+        let session = lab.stand_in("api");
+        let config = lab.root().join("elsewhere");
+        std::fs::rename(lab.home().join(".claude"), &config).unwrap();
+        assert_eq!(
+            Ran::of(lab.atc().env("CLAUDE_CONFIG_DIR", config).args(["service", "install"])).code,
+            0
+        );
+        assert!(
+            lab.ok(&["service", "install"])
+                .contains("no longer has:\n  Environment=\"CLAUDE_CONFIG_DIR=")
+        );
+        assert_eq!(lab.until_state("api", "idle")["pid"], session.pid);
+
+        lab.systemctl(&["disable", "fleet-atc-watchdog.timer"]);
+        assert_eq!(lab.run(&["service", "status"]).code, 3);
+        lab.ok(&["service", "uninstall"]);
+        lab.systemctl(&["mask", "fleet-atc"]);
+        assert_eq!(lab.run(&["service", "install"]).code, 4);
+    });
 }

@@ -74,7 +74,7 @@ fn an_agent_may_send_and_read_and_nothing_else() {
         let (agent, peer) =
             (lab.claude_with("api", &["--allowedTools", "Bash"], &[]), lab.claude("peer"));
         let _daemon = lab.start(QUICK);
-        let verbs = "'pause' 'resume' 'away' 'back' 'send peer --raw x' 'status' 'send peer hello'";
+        let verbs = "'pause' 'resume' 'away' 'back' 'limit --clear' 'limit --until 1h' 'stop peer' 'service uninstall' 'send peer --raw x' 'status' 'send peer hello'";
         let atc = env!("CARGO_BIN_EXE_fleet-atc");
         // With its variables gone, only its ancestry gives it away.
         let script = lab.write(
@@ -85,7 +85,7 @@ fn an_agent_may_send_and_read_and_nothing_else() {
         );
         agent.go([bash(&format!("bash {}", script.display()))]);
         agent.until_request(1);
-        assert_eq!(agent.requests()[1]["tool_results"][0], "4444400");
+        assert_eq!(agent.requests()[1]["tool_results"][0], "44444444400");
         peer.until_request(0);
         assert_eq!(peer.prompts(), ["[agent api] hello"]);
 

@@ -58,3 +58,31 @@ fn a_daemon_that_is_back_at_the_second_look_is_not_paged() {
     assert_eq!(watchdog.join().unwrap().out, "The daemon is at work.\n");
     assert!(hook.posts().is_empty());
 }
+
+#[test]
+fn a_policy_file_that_has_gone_missing_does_not_silence_it() {
+    let (lab, hook) = (Lab::new(), Receiver::start());
+    let daemon = lab.start(&hook.channel());
+    lab.ok(&["watchdog"]);
+    std::fs::remove_file(lab.policy("")).unwrap();
+    lab.ok(&["watchdog"]);
+    drop(daemon);
+    lab.ok(&["watchdog"]);
+    assert_eq!(hook.types(), ["need.opened"]);
+}
+
+#[test]
+fn a_daemon_that_keeps_restarting_is_paged_once() {
+    let (lab, hook) = (Lab::new(), Receiver::start());
+    let mut daemon = lab.start(&hook.channel());
+    for restarts in [0, 2, 6, 6, 0] {
+        for _ in 0..restarts {
+            drop(daemon);
+            daemon = lab.start(&hook.channel());
+            lab.ok(&["status"]);
+        }
+        lab.ok(&["watchdog"]);
+    }
+    assert!(hook.until_post(0)["text"].as_str().unwrap().contains("keeps restarting"));
+    assert_eq!(hook.types(), ["need.opened", "notice"]);
+}

@@ -6,7 +6,7 @@ use super::Findings;
 use crate::act::gate;
 use crate::cli::state::View;
 use crate::host::tmux;
-use crate::model::{Job, MailId, Obstacle, Route, Session, Span};
+use crate::model::{Job, MailId, Obstacle, Route, Session, Span, State};
 use crate::policy::Policy;
 
 const OLDEST_TMUX: [u32; 2] = [3, 2];
@@ -70,6 +70,12 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
             "session",
             format!("{who} shows a prompt that is not recognised"),
             "update fleet-atc, or add a [[layout]] to the policy",
+        );
+    } else if session.state == State::Unknown {
+        findings.warn(
+            "session",
+            format!("{who} is in an unknown state, so it would not be continued"),
+            format!("see `fleet-atc explain {}`", session.key),
         );
     } else if view.memory.is_paused(session) {
         findings.warn("session", format!("{who} is paused"), "run `fleet-atc resume`");

@@ -1,15 +1,36 @@
 //! Whether an alert would get through.
 
+use std::time::Duration;
+
+use anyhow::Result;
+
 use super::Findings;
 use crate::channel::{self, Message};
-use crate::cli::output;
-use crate::cli::state::View;
+use crate::cli::state::{self, View};
+use crate::cli::{Context, output};
 use crate::host;
-use crate::model::{Alert, Posted};
+use crate::model::{Alert, Command, Notice, Posted};
 use crate::policy::{Channel, Policy, Secret};
 
 const FIX: &str = "check its address and secret in the policy, then try `fleet-atc doctor --test`";
 
+/// Has the daemon send the test, since its environment is the one that counts, and waits until each
+/// channel has been tried.
+pub async fn test_through_daemon(context: &Context) -> Result<()> {
+    state::carry_out(context, Command::Test).await?;
+    for _ in 0..200 {
+        let outbox = state::look(context).await?.memory.outbox;
+        if !outbox.values().any(|delivery| {
+            delivery.attempts == 0 && delivery.alert == Alert::Notice(Notice::TEST.into())
+        }) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
+}
+
+/// With `test`, each channel is tried from here.
 pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Policy, test: bool) {
     if !policy.reaches_beyond_the_desktop() {
         findings.warn("channel", "no alert leaves this machine", "add a [[channel]] to the policy");
@@ -50,7 +71,7 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
 async fn send_test(findings: &mut Findings, channel: &Channel, policy: &Policy) {
     let (id, host, name) =
         (format!("msg_{:032x}", fastrand::u128(..)), host::name(), channel.label());
-    let alert = Alert::Notice("This is a test from `fleet-atc doctor`.".into());
+    let alert = Alert::Notice(Notice::TEST.into());
     match channel::post(
         channel,
         &Message { id: &id, host: &host, at: host::now(), alert: &alert },

@@ -82,7 +82,11 @@ impl Doctor {
             }
         };
         let (health, manager) = (state::health(context).await, Native::find(&context.dirs).await);
-        if findings.0.is_empty() {
+        let is_valid = findings.0.is_empty();
+        if self.test && health.is_ok() {
+            alerts::test_through_daemon(context).await?;
+        }
+        if is_valid {
             running::policy(&mut findings, context, &policy, health.as_ref().ok());
         }
         running::daemon(&mut findings, &manager, &health);
@@ -99,7 +103,15 @@ impl Doctor {
             ),
         }
         rivals::check(&mut findings, context, &manager);
-        alerts::channels(&mut findings, view.as_ref().ok(), &policy, self.test).await;
+        if is_valid {
+            alerts::channels(
+                &mut findings,
+                view.as_ref().ok(),
+                &policy,
+                self.test && health.is_err(),
+            )
+            .await;
+        }
 
         let failures = findings.0.iter().filter(|finding| finding.status == Level::Fail).count();
         if context.out.json {

@@ -35,7 +35,10 @@ pub fn policy(
             findings.fail(
                 "policy",
                 format!("{path} has changed since the daemon read it"),
-                format!("have it read again: kill -HUP {}", health.pid),
+                format!(
+                    "have it read again, with `fleet-atc service install` or `kill -HUP {}`",
+                    health.pid
+                ),
             );
         }
         _ if context.source.path.exists() => findings.ok("policy", format!("{path} is valid")),
@@ -94,6 +97,11 @@ pub async fn service(
         Some(binary) if !binary.exists() => {
             findings.fail("service", format!("its binary {} is gone", binary.display()), INSTALL)
         }
+        _ if let (Some(Health { pid, .. }), None) = (health, serving) => findings.fail(
+            "service",
+            format!("a daemon outside it (pid {pid}) is in its way"),
+            format!("end that one, then {INSTALL}"),
+        ),
         _ if serving.is_none() => findings.fail(
             "service",
             format!("it is {}, and no daemon of its own answers", status.state),
@@ -114,8 +122,21 @@ pub async fn service(
         _ => findings.ok("service", format!("it is {}, and enabled", status.state)),
     }
 
-    match watchdog::checked_at(&context.dirs) {
-        _ if !status.watchdog => findings.fail("watchdog", "it is not scheduled", INSTALL),
+    let last_run = watchdog::last_run(&context.dirs);
+    match last_run.checked_at {
+        _ if !status.watchdog => {
+            findings.fail("watchdog", "it is not scheduled, now and after a reboot", INSTALL)
+        }
+        _ if let Some(failure) = last_run.failures.first() => findings.fail(
+            "watchdog",
+            format!("its last run could not reach {failure}"),
+            format!("make that work without your shell's variables, then {INSTALL}"),
+        ),
+        _ if last_run.down.is_some() && serving.is_some() => findings.warn(
+            "watchdog",
+            "at its last run the daemon was down or restarting",
+            format!("see `{}`", Native::LOG_HINT),
+        ),
         Some(at) if host::now() < at + WATCHDOG_OVERDUE => {
             findings.ok("watchdog", format!("it last ran at {}", output::local(at)))
         }

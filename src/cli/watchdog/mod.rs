@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use record::{Page, Record};
-pub use record::{checked_at, forget};
+pub use record::{forget, read as last_run};
 
 use super::{Context, output, state};
 use crate::channel::{self, Message};
 use crate::host;
-use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Span};
+use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Span, text};
 use crate::policy::Policy;
 use crate::service::{Manager, Native};
 
@@ -20,6 +20,11 @@ use crate::service::{Manager, Native};
 const SECOND_LOOK: Duration = Duration::from_secs(6);
 /// The waits between attempts in one run. After them, the next run tries again.
 const RETRY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+
+/// How a failure to fetch a secret begins.
+pub const SECRET: &str = "a secret";
+/// Starts between two runs that are more than a person restarting it.
+const CRASH_LOOP: u64 = 5;
 
 /// Check that the daemon is at work, and tell the channels once if it is not
 ///
@@ -37,12 +42,16 @@ impl Watchdog {
         let Some(mut record) = Record::open(&context.dirs)? else {
             return context.out.done("Another watchdog is running.");
         };
-        let (policy, policy_fault) = record::policy(context)?;
-        let mut trouble = state::health(context).await.err();
-        if trouble.is_some() && record.down.is_none() {
+        let mut health = state::health(context).await;
+        if health.is_err() && record.down.is_none() {
             tokio::time::sleep(SECOND_LOOK).await;
-            trouble = state::health(context).await.err();
+            health = state::health(context).await;
         }
+        let (policy, policy_fault) = record::policy(context, health.as_ref().ok())?;
+        let trouble = match health {
+            Ok(health) => crash_loop(&mut record, health.starts),
+            Err(error) => Some(error),
+        };
 
         let mut news = None;
         match (&trouble, record.down.take()) {
@@ -57,7 +66,14 @@ impl Watchdog {
                     "fleet-atc is at work again, {} after it was found to have stopped.",
                     Span::between(page.at, host::now()).rough()
                 );
-                (record.back, news) = (Some(Page::new(Alert::Notice(text.clone()))), Some(text));
+                // A channel that never heard of the stop has no use for this.
+                let taken = policy
+                    .channels()
+                    .map(|channel| channel.id())
+                    .filter(|id| !page.taken.contains(id))
+                    .collect();
+                (record.back, news) =
+                    (Some(Page { taken, ..Page::new(Alert::Notice(text.clone())) }), Some(text));
             }
             (None, None) => {}
         }
@@ -67,7 +83,7 @@ impl Watchdog {
             failures.extend(deliver(page, &policy).await);
         }
         record.back.take_if(|page| failures.is_empty() || host::now() > page.at + Span::hours(24));
-        record.save();
+        failures.extend(check_secrets(&mut record, &policy).await);
         if let (None, Some(url)) = (&trouble, &policy.settings.watchdog.ping_url) {
             failures.extend(
                 channel::ping(url, &policy)
@@ -76,6 +92,9 @@ impl Watchdog {
                     .map(|why| format!("the dead-man URL: {why}")),
             );
         }
+
+        record.failures = failures.iter().map(|failure| text::clip(failure, 200)).take(4).collect();
+        record.save();
 
         let standing = || {
             trouble.as_ref().map_or("The daemon is at work.".into(), |trouble| {
@@ -88,6 +107,29 @@ impl Watchdog {
         failures.iter().for_each(|failure| context.out.note(&format!("Cannot reach {failure}")));
         if failures.is_empty() { Ok(()) } else { Err(output::Reported(Exit::Failed).into()) }
     }
+}
+
+/// A daemon that keeps dying can still answer between two deaths.
+fn crash_loop(record: &mut Record, starts: u64) -> Option<anyhow::Error> {
+    let restarts = record.starts.replace(starts).map_or(0, |before| starts.saturating_sub(before));
+    (restarts >= CRASH_LOOP).then(|| {
+        anyhow::anyhow!("the daemon keeps restarting ({restarts} times since the last check)")
+    })
+}
+
+/// A service has another environment than a login, and the night of a page is too late to find that
+/// out. A secret's command may be slow or ask for a touch, so this is done once for each daemon.
+async fn check_secrets(record: &mut Record, policy: &Policy) -> Option<String> {
+    let subject = Some((record.starts?, policy.digest()));
+    if record.secrets_checked != subject {
+        for secret in policy.secrets() {
+            if let Err(why) = channel::reveal(secret, policy).await {
+                return Some(format!("{SECRET}: {why}"));
+            }
+        }
+        record.secrets_checked = subject;
+    }
+    None
 }
 
 async fn diagnose(

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Context;
+use crate::control::Health;
 use crate::host::{self, dirs::Dirs};
 use crate::model::{Alert, ChannelId};
 use crate::policy::{Policy, Source};
@@ -21,7 +22,13 @@ const SIZE: usize = 4096;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    checked_at: Option<Timestamp>,
+    pub checked_at: Option<Timestamp>,
+    /// What the last run could not reach or fetch.
+    pub failures: Vec<String>,
+    /// How often the daemon had started when it last answered.
+    pub starts: Option<u64>,
+    /// The daemon and the policy with which every secret could last be fetched.
+    pub secrets_checked: Option<(u64, [u8; 32])>,
     /// The page for a daemon that is down now.
     pub down: Option<Page>,
     /// The news of its return, until every channel has it.
@@ -53,7 +60,7 @@ fn paths(dirs: &Dirs) -> [PathBuf; 2] {
     ["watchdog.json", "watchdog-policy.toml"].map(|name| dirs.state.join(name))
 }
 
-fn read(dirs: &Dirs) -> Record {
+pub fn read(dirs: &Dirs) -> Record {
     let [path, _] = paths(dirs);
     fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
 }
@@ -82,24 +89,23 @@ impl Record {
 }
 
 /// The policy, or else the last valid one with the reason why. A typo that keeps the daemon from
-/// starting must not also keep the watchdog from saying so.
-pub fn policy(context: &Context) -> Result<(Policy, Option<String>)> {
+/// starting must not also keep the watchdog from saying so, and nor must a file that has gone
+/// missing, unless a daemon has been seen to run without it.
+pub fn policy(context: &Context, daemon: Option<&Health>) -> Result<(Policy, Option<String>)> {
     let [_, copy] = paths(&context.dirs);
+    let last = || Source { path: copy.clone(), named: true, ..context.source.clone() }.load();
     match context.source.load() {
-        Ok(policy) => {
+        Ok(policy)
+            if context.source.path.exists()
+                || daemon.is_some_and(|daemon| daemon.policy_digest == policy.digest()) =>
+        {
             // On a full disk the older copy has to do.
             let _ = service::write(&copy, &policy.text);
             Ok((policy, None))
         }
-        Err(fault) => {
-            let last = Source { path: copy, named: true, ..context.source.clone() }.load();
-            Ok((last.map_err(|_| fault.clone())?, Some(fault.message)))
-        }
+        Ok(defaults) => Ok((last().unwrap_or(defaults), None)),
+        Err(fault) => Ok((last().map_err(|_| fault.clone())?, Some(fault.message))),
     }
-}
-
-pub fn checked_at(dirs: &Dirs) -> Option<Timestamp> {
-    read(dirs).checked_at
 }
 
 /// So that a later install does not report the end of an old incident.

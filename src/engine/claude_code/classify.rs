@@ -1,14 +1,18 @@
 //! Combines process, registry, transcript and screen into one verdict, with its evidence.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::digest::{Call, Digest, ErrorLine, Last};
+use super::fate::Fate;
+use super::launch;
 use super::registry::Registry;
-use super::session::{Fate, MISSES, Session};
+use super::session::{MISSES, Session};
 use crate::engine::{View, World, reset};
 use crate::model::{
-    Account, Activity, Billing, EngineName, Failure, Fault, OwnResume, Question, Rest, Route,
-    SessionId, Sighting, Span, text,
+    Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,
+    Rest, Route, SessionId, Sighting, Span, text,
 };
 
 /// The transcript follows the registry: an error line lands after the status has turned idle.
@@ -56,6 +60,9 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
     let name = name.unwrap_or_else(|| {
         session.cwd.file_name().unwrap_or("claude".as_ref()).to_string_lossy().into_owned()
     });
+    let resumable = session.transcript.as_ref().and_then(|file| file.path.file_stem()?.to_str());
+    let config = session.own_config.then_some(session.config.as_path());
+    let job = registry.filter(|registry| registry.is_job()).and_then(|job| job.job_id.as_deref());
     Sighting {
         engine: EngineName::ClaudeCode,
         process: session.process,
@@ -75,12 +82,35 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         transcript: session.transcript.as_ref().map(|file| file.path.clone()),
         progress_at: digests.filter_map(|digest| Some(digest.last.as_ref()?.1)).max(),
         output_at: digest.and_then(|digest| digest.output_at).max(finished),
+        attached_at: session.attached_at,
+        prompted_at: digest.and_then(|digest| digest.prompted_at),
+        unrecorded: session.unrecorded,
+        last_words: digest.and_then(|digest| digest.last_words.clone()),
+        resume_line: resumable.and_then(|id| launch::resume_line(id, &session.cwd, config)),
+        relaunch: matches!(activity, Activity::Lost(_))
+            .then(|| relaunch(session, resumable))
+            .flatten(),
+        stop_command: job.zip(session.live.origin.as_ref()).map(|(job, (_, environment))| {
+            Arc::new(launch::stop_job(session.process.pid, job, environment, config))
+        }),
         activity,
         since,
         strange_layout,
         evidence: status.into_iter().chain([reason]).collect(),
         missing,
     }
+}
+
+fn relaunch(session: &Session, resumable: Option<&str>) -> Option<Result<Arc<Launch>, String>> {
+    let ((command, environment), registry) =
+        (session.live.origin.as_ref()?, session.registry.as_ref()?);
+    Some(match resumable {
+        _ if registry.is_job() || registry.is_print_mode() => {
+            Err("it is not an interactive session".into())
+        }
+        Some(id) => launch::resume(command, environment, &session.cwd, id).map(Arc::new),
+        None => Err("it has no transcript, and would come back blank".into()),
+    })
 }
 
 fn digest(session: &Session) -> Option<&Digest> {
@@ -105,11 +135,14 @@ fn obstacle(session: &Session, activity: &Activity) -> Option<&'static str> {
 fn verdict(session: &Session, world: &World) -> Verdict {
     let since = session.status_since();
     match (session.live.fate, &session.live.doubt, session.status()) {
-        (Some(Fate::Lost), ..) => (
-            Activity::Lost,
-            world.now,
-            "its process is gone, and left its registry file behind".into(),
-        ),
+        (Some(Fate::Lost(loss)), ..) => {
+            let reason = match loss {
+                Loss::Killed => "its process is gone, and left its registry file behind",
+                Loss::Server => "its process went with its tmux server",
+                Loss::Reboot => "the machine has restarted since it began",
+            };
+            (Activity::Lost(loss), world.now, reason.into())
+        }
         (Some(Fate::Ended), ..) => {
             let one_shot = session.registry.as_ref().is_some_and(Registry::is_print_mode);
             let failure = failed(session, world).filter(|_| one_shot).map(|(failure, _)| failure);
@@ -179,7 +212,7 @@ fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
     };
     let settled = is_settled(session, world) || *at < session.attached_at;
     let (rest, reason) = match last {
-        Last::Interrupt => (Rest::Interrupted, "its last turn was interrupted by a person"),
+        Last::Interrupt => (Rest::Interrupted, "its last turn was interrupted"),
         Last::Summary => (Rest::Fresh, "its conversation was compacted"),
         Last::Reply { words, ended } if *ended || (settled && digest.open.is_empty()) => {
             (Rest::Finished { words: words.clone(), background }, "its last turn finished")

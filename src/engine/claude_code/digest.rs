@@ -27,6 +27,11 @@ pub struct Digest {
     pub output_at: Option<Timestamp>,
     pub own_resume: OwnResume,
     pub billing: Option<Billing>,
+    pub last_words: Option<String>,
+    /// When a person last typed a prompt, which for a queued one is before its turn began.
+    pub prompted_at: Option<Timestamp>,
+    /// When the oldest message that still waits in the CLI's queue was put there.
+    queued_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,11 +84,13 @@ impl Digest {
     pub fn take(&mut self, line: tail::Line, context: &mut Context) {
         match line {
             tail::Line::Whole(json) => {
-                if let Ok(line) = serde_json::from_str(json) {
+                if let Ok(line) = serde_json::from_str(&String::from_utf8_lossy(json)) {
                     self.take_line(&line, context);
                 }
             }
-            tail::Line::Head(head) => self.take_head(head, context.now),
+            tail::Line::Head(head) => {
+                self.take_head(&String::from_utf8_lossy(&head[..head.len().min(1000)]), context.now)
+            }
         }
     }
 
@@ -94,8 +101,7 @@ impl Digest {
     }
 
     /// A line too long to parse still shows, near its start, whether the conversation moved on.
-    fn take_head(&mut self, head: &str, now: Timestamp) {
-        let start = text::clip(head, 1000);
+    fn take_head(&mut self, start: &str, now: Timestamp) {
         let in_conversation =
             start.contains(r#""parentUuid":"#) || start.starts_with(r#"{"type":"user""#);
         if in_conversation && start.contains(r#""role":"assistant""#) {
@@ -127,14 +133,12 @@ impl Digest {
                 context.prompts.extend(typed_command(&content()).map(|typed| (at, typed, false)));
             }
             ("queue-operation", _) if line.operation.word() == "enqueue" => {
+                self.queued_at = self.queued_at.or(Some(at));
                 context.prompts.push((at, content(), true));
             }
+            ("queue-operation", _) if line.operation.word() != "dequeue" => self.queued_at = None,
             ("api-request-route", _) => {
-                self.billing = Some(match line.credential.word() {
-                    "key" => Billing::ApiKey,
-                    "login" => Billing::Subscription,
-                    _ => Billing::Unknown,
-                });
+                self.billing = Some(super::usage::billing(line.credential.word()));
             }
             _ => {}
         }
@@ -182,6 +186,11 @@ impl Digest {
             if !starts_turn {
                 return;
             }
+            let (origin, typed_at) =
+                (line.origin.parse::<Value>(), self.queued_at.take().unwrap_or(at));
+            if origin.is_none_or(|origin| origin["kind"] == "human") {
+                self.prompted_at = Some(typed_at);
+            }
             self.own_resume = OwnResume::Unarmed;
             Last::Input
         };
@@ -209,6 +218,9 @@ impl Digest {
             if self.open.len() < OPEN_CALLS {
                 self.open.push(call(block, context.redactor));
             }
+        }
+        if !text.trim().is_empty() {
+            self.last_words = Some(text::clip(&context.redactor.excerpt(&text), 500));
         }
         let words = match self.last.take() {
             Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,

@@ -40,7 +40,7 @@ pub fn config_dirs(dirs: &Dirs, policy: &Policy) -> BTreeSet<PathBuf> {
             entry.file_name().to_string_lossy().trim_start_matches('.').starts_with("claude")
         })
         .map(|entry| entry.path())
-        .filter(|dir| dir.join("sessions").is_dir());
+        .filter(|dir| dir.join("sessions").is_dir() || dir.join("projects").is_dir());
     let listed = policy.settings.scan.config_dirs.iter().map(|dir| policy.path(&dir.0));
     let all =
         alike.chain(listed).chain(dirs::from_env(CONFIG_DIR)).chain([dirs.home.join(".claude")]);
@@ -77,6 +77,11 @@ pub fn in_pane(leader: i32) -> Option<Facts> {
     None
 }
 
+/// Older versions are a script that one of these runs.
+pub fn is_runtime(program: &str) -> bool {
+    matches!(program.rsplit('/').next(), Some("node" | "bun"))
+}
+
 fn is_session(command: &[String]) -> bool {
     let base = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
     let is_cli = |word: &String| {
@@ -84,8 +89,7 @@ fn is_session(command: &[String]) -> bool {
             || word.contains("/claude/versions/")
             || word.ends_with("/claude-code/cli.js")
     };
-    let under_runtime =
-        command.first().is_some_and(|word| matches!(base(word).as_str(), "node" | "bun"));
+    let under_runtime = command.first().is_some_and(|word| is_runtime(word));
     match command.get(usize::from(under_runtime)..) {
         Some([program, rest @ ..]) => {
             is_cli(program) && rest.first().is_none_or(|word| !SUBCOMMANDS.contains(&word.as_str()))

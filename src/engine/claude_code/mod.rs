@@ -4,6 +4,8 @@
 mod classify;
 mod digest;
 mod discover;
+mod fate;
+mod launch;
 mod line;
 #[cfg(test)]
 mod recordings;
@@ -11,13 +13,16 @@ mod registry;
 mod screen;
 mod session;
 mod transcript;
+mod usage;
 mod watcher;
 
-use super::{Bookmarks, Engine, View, Watcher};
+use std::path::Path;
+
+use super::{Bookmarks, Engine, Metered, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::Sighting;
+use crate::model::{Charge, Particulars, Sighting};
 use crate::policy::Dialect;
 
 pub struct ClaudeCode;
@@ -40,6 +45,19 @@ impl Engine for ClaudeCode {
         let line =
             serde_json::json!({"type": "user", "message": {"role": "user", "content": text}});
         format!("{line}\n").into_bytes()
+    }
+
+    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+        usage::files(account, transcript)
+    }
+
+    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
+        usage::charge(line, particulars)
+    }
+
+    /// The first session to make a background job starts the supervisor of all of them.
+    fn is_shared(&self, command: &[String]) -> bool {
+        command.windows(2).take(3).any(|pair| pair == ["daemon", "run"])
     }
 
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {

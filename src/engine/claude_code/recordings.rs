@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
+use super::fate::Fate;
 use super::registry::Registry;
-use super::session::{Fate, Session};
+use super::session::Session;
 use super::{classify, screen, transcript};
 use crate::engine::{Input, Reading, View, World};
 use crate::host::process::{self, Facts};
@@ -86,7 +87,11 @@ impl Recording {
         }
         // Whether the process lives is the one thing that no file shows.
         if self.meta["pane_current_command"].as_str().is_some_and(|command| command != "claude") {
-            session.live.fate = Some(if registry.exists() { Fate::Lost } else { Fate::Ended });
+            session.live.fate = Some(if registry.exists() {
+                Fate::Lost(crate::model::Loss::Killed)
+            } else {
+                Fate::Ended
+            });
         }
         session.read_transcripts(&world, &mut Reading { budget: u64::MAX, ..Reading::default() });
         self.screen().inspect(|screen| session.show(screen, &world));

@@ -7,11 +7,12 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Context;
+use super::fate::Fate;
 use super::registry::Registry;
 use super::transcript::{self, Transcript};
 use super::{discover, screen};
 use crate::engine::{Reading, View, World};
-use crate::host::process::{self, Facts};
+use crate::host::process::{self, Environment, Facts};
 use crate::host::screen::Screen;
 use crate::host::tmux;
 use crate::model::{EngineName, Heard, ProcessId, Span, Stamp};
@@ -21,13 +22,17 @@ pub const MISSES: u8 = 3;
 /// The screen follows the registry by a moment.
 const REDRAW: Span = Span::millis(300);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Session {
     pub process: ProcessId,
     pub config: PathBuf,
     pub cwd: PathBuf,
     pub provider: String,
     pub socket: Option<PathBuf>,
+    /// The tmux server that it runs under.
+    pub server: Option<ProcessId>,
+    /// Its config directory is one that a command has to be told.
+    pub own_config: bool,
     zone: Option<String>,
     /// It was started with transcripts turned off.
     pub unrecorded: bool,
@@ -46,8 +51,14 @@ pub struct Session {
 }
 
 /// What is found afresh after a restart.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Live {
+    /// Its command line and environment, which hold secrets and so are never stored.
+    pub origin: Option<(Vec<String>, Environment)>,
+    /// Probes in a row that have found no process.
+    pub misses: u8,
+    /// Its tmux server would outlive it.
+    pub is_tenant: bool,
     pub facts: Option<Facts>,
     pub fate: Option<Fate>,
     /// The registry file, if it was there in this pass.
@@ -60,12 +71,6 @@ pub struct Live {
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Ended,
-    Lost,
 }
 
 #[derive(Debug)]
@@ -87,6 +92,11 @@ impl Session {
             cwd: discover::storable(process::cwd(facts.id.pid).unwrap_or_default()),
             provider: discover::provider(&environment),
             socket: environment.get("TMUX").and_then(|variable| tmux::socket_of(variable)),
+            server: environment
+                .get("TMUX")
+                .and_then(|variable| process::facts(tmux::server_of(variable)?).ok()?)
+                .map(|server| server.id),
+            own_config: environment.contains_key(discover::CONFIG_DIR),
             zone: environment.get("TZ").cloned(),
             unrecorded: environment
                 .get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
@@ -140,6 +150,10 @@ impl Session {
     pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
         self.live.confirmed_at = Some(world.now);
         self.attached_at = self.attached_at.min(world.now);
+        if let (None, Some(facts)) = (&self.live.origin, &self.live.facts) {
+            self.live.origin =
+                Some((process::command(facts.id.pid), process::environment(facts.id.pid)));
+        }
         self.find_transcript(world.now);
         let in_turn = matches!(self.status(), Some("busy" | "waiting"));
         let Some(main) = &mut self.transcript else {
@@ -172,6 +186,8 @@ impl Session {
         context.sidechain = true;
         let mut before = std::mem::take(&mut self.subagents);
         let paths = if in_turn { main.subagents() } else { Vec::new() };
+        reading.dirs.extend(paths.iter().filter_map(|path| path.parent()).map(PathBuf::from));
+        reading.dirs.extend(in_turn.then(|| main.path.with_extension("").join("subagents")));
         for path in paths {
             let known = before.iter().position(|subagent| subagent.path == path);
             let mut subagent =

@@ -12,6 +12,8 @@ use crate::host::tail::{Cursor, Progress};
 /// A file that is new to us is read from this near its end, and from further back only if that
 /// holds no message.
 const FIRST_WINDOW: u64 = 512 << 10;
+/// Of a longer line only the start is looked at.
+const LONGEST_LINE: usize = 1 << 20;
 /// Of a conversation's subagents, only those that wrote last are followed.
 const SUBAGENTS: usize = 16;
 
@@ -37,7 +39,9 @@ impl Transcript {
                 Some(cursor) => cursor,
                 None => self.cursor.insert(Cursor::near_end(&self.path, self.window)?),
             };
-            match cursor.read(&self.path, budget, |line| self.digest.take(line, context))? {
+            match cursor
+                .read(&self.path, LONGEST_LINE, budget, |line| self.digest.take(line, context))?
+            {
                 Progress::Behind => return Ok(false),
                 Progress::UpToDate if self.digest.last.is_some() || cursor.has_seen_all() => {
                     return Ok(true);

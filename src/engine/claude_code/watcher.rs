@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::registry::Registry;
-use super::session::{Fate, Session};
-use super::{classify, discover};
+use super::session::Session;
+use super::{classify, discover, fate};
 use crate::engine::{Bookmarks, Reading, Watcher, World};
 use crate::host::dirs::Dirs;
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::model::{ProcessId, Route, Sighting, Span, Stamp};
+use crate::policy::Policy;
 
 const DIRS_BOOKMARK: &str = "claude-code dirs";
 const SESSION_BOOKMARK: &str = "claude-code session ";
@@ -25,7 +26,7 @@ const FOREIGN_FOR: Span = Span::hours(1);
 
 pub struct Sessions {
     dirs: Dirs,
-    /// Config directories that a process in a pane has been seen to use.
+    /// Config directories that a session has been seen to use.
     learned: BTreeSet<PathBuf>,
     sessions: BTreeMap<ProcessId, Session>,
 }
@@ -98,6 +99,7 @@ impl Sessions {
                 let session = self.sessions.entry(facts.id).or_insert_with(new);
                 session.config = discover::storable(config.to_owned());
                 session.register(registry);
+                self.learned.insert(session.config.clone());
                 (session.live.registered, session.live.facts) = (Some(stamp), Some(facts));
             }
             Ok(_) => return is_foreign(),
@@ -139,7 +141,7 @@ impl Sessions {
             let cwd = process::cwd(facts.id.pid).unwrap_or_default();
             let config =
                 discover::config_dir(&process::environment(facts.id.pid), &cwd, &self.dirs);
-            if self.learned.insert(config.clone()) {
+            if self.learned.insert(discover::storable(config.clone())) {
                 self.read_registries(&config, &HashMap::new(), world, reading);
             }
             if world.now > facts.started_at + STARTING {
@@ -159,28 +161,11 @@ impl Watcher for Sessions {
             session.live.doubt = None;
         }
         self.learned.retain(|dir| dir.is_dir());
-        let mut configs = discover::config_dirs(&self.dirs, world.policy);
-        configs.extend(self.learned.iter().cloned());
-        for config in configs {
+        for config in self.accounts(world.policy) {
             self.read_registries(&config, &before, world, reading);
         }
 
-        for session in self.sessions.values_mut() {
-            match process::same(session.process) {
-                Ok(Some(facts)) => session.live.facts = Some(facts),
-                Ok(None) => {
-                    let left_behind = session
-                        .config
-                        .join(format!("sessions/{}.json", session.process.pid))
-                        .exists();
-                    session.live.fate = Some(if left_behind { Fate::Lost } else { Fate::Ended });
-                    session.live.facts = None;
-                }
-                Err(error) => {
-                    session.live.doubt = Some(format!("its process cannot be examined: {error}"))
-                }
-            }
-        }
+        reading.behind |= fate::probe(self.sessions.values_mut(), world.now);
         self.search_panes(world, reading);
         self.follow_moves();
 
@@ -232,6 +217,10 @@ impl Watcher for Sessions {
             self.sessions.values().filter(|session| !session.superseded).map(sight).collect();
         self.sessions.retain(|_, session| session.live.fate.is_none());
         sightings
+    }
+
+    fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf> {
+        &discover::config_dirs(&self.dirs, policy) | &self.learned
     }
 
     fn bookmark(&self, bookmarks: &mut Bookmarks) {

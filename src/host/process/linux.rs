@@ -30,9 +30,7 @@ fn stat(pid: i32) -> io::Result<Option<Stat>> {
 
 pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
     let Some(stat) = stat(pid)? else { return Ok(None) };
-    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME)?;
-    let uptime = uptime.tv_sec() * 1000 + uptime.tv_nsec() / 1_000_000;
-    let age = uptime - (stat.starttime * 1000 / procfs::ticks_per_second()) as i64;
+    let age = uptime_ms()? - (stat.starttime * 1000 / procfs::ticks_per_second()) as i64;
     Ok(Some(Facts {
         id: ProcessId { pid, start: stat.starttime },
         parent: stat.ppid,
@@ -90,4 +88,34 @@ pub fn of_user() -> Vec<i32> {
 /// The pid namespace that we see, like `pid:[4026531836]`.
 pub fn namespace() -> Option<String> {
     Some(std::fs::read_link("/proc/self/ns/pid").ok()?.to_string_lossy().into_owned())
+}
+
+fn uptime_ms() -> io::Result<i64> {
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME)?;
+    Ok(uptime.tv_sec() * 1000 + uptime.tv_nsec() / 1_000_000)
+}
+
+pub fn booted_at(now: Timestamp) -> Option<Timestamp> {
+    Some(now - SignedDuration::from_millis(uptime_ms().ok()?))
+}
+
+/// Those of every thread, right now.
+pub fn all_children(pid: i32) -> Vec<i32> {
+    let threads =
+        Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    threads
+        .flat_map(|thread| thread.children().unwrap_or_default())
+        .map(|child| child as i32)
+        .collect()
+}
+
+pub fn executable(pid: i32) -> Option<String> {
+    std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.into_os_string().into_string().ok()
+}
+
+/// When it last read a key, if its input is a terminal.
+pub fn input_at(pid: i32) -> Option<Timestamp> {
+    let input = format!("/proc/{pid}/fd/0");
+    std::fs::read_link(&input).ok().filter(|device| device.starts_with("/dev/pts"))?;
+    Timestamp::try_from(std::fs::metadata(input).ok()?.accessed().ok()?).ok()
 }

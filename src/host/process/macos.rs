@@ -102,13 +102,7 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
     }
     LISTS.with_borrow_mut(|lists| {
         lists.retain(|_, (at, _)| at.elapsed() < CHILDREN_FOR);
-        let list = || {
-            (
-                Instant::now(),
-                numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default(),
-            )
-        };
-        lists.entry(pid).or_insert_with(list).1.clone()
+        lists.entry(pid).or_insert_with(|| (Instant::now(), all_children(pid))).1.clone()
     })
 }
 
@@ -118,4 +112,27 @@ pub fn of_user() -> Vec<i32> {
 
 pub fn namespace() -> Option<String> {
     None
+}
+
+pub fn all_children(pid: i32) -> Vec<i32> {
+    numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default()
+}
+
+pub fn booted_at(_now: Timestamp) -> Option<Timestamp> {
+    Timestamp::from_second(System::boot_time().ok()? as i64).ok()
+}
+
+pub fn executable(pid: i32) -> Option<String> {
+    let path = |process: &Process| Some(process.exe()?.to_str()?.to_owned());
+    examine(pid, ProcessRefreshKind::nothing().with_exe(UpdateKind::Always), path)?
+}
+
+pub fn input_at(pid: i32) -> Option<Timestamp> {
+    let output =
+        Command::new("/bin/ps").args(["-o", "tty=", "-p", &pid.to_string()]).output().ok()?;
+    let device = format!("/dev/{}", String::from_utf8_lossy(&output.stdout).trim());
+    Timestamp::try_from(
+        std::fs::metadata(&device).ok().filter(|_| device.contains("tty"))?.accessed().ok()?,
+    )
+    .ok()
 }

@@ -3,6 +3,7 @@
 mod guard;
 mod look;
 mod survey;
+mod window;
 
 use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
@@ -15,6 +16,7 @@ pub use look::{Look, look};
 pub use survey::{Survey, survey};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+pub use window::open_window;
 
 use super::dirs;
 
@@ -67,6 +69,11 @@ pub fn sockets_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// The socket that a `TMUX` variable names: it reads `socket,server pid,session`.
 pub fn socket_of(variable: &str) -> Option<PathBuf> {
     variable.rsplitn(3, ',').nth(2).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The server's pid, from the same variable.
+pub fn server_of(variable: &str) -> Option<i32> {
+    variable.rsplit(',').nth(1)?.parse().ok()
 }
 
 struct Output {

@@ -74,6 +74,10 @@ impl Systemd {
         self.property(unit, "Unit", "ActiveState").await
     }
 
+    async fn file_state(&self, unit: &str) -> Result<String> {
+        self.property(unit, "Unit", "UnitFileState").await
+    }
+
     /// Queues a job, and waits for the manager to finish it.
     async fn job(&self, method: &str, unit: &str) -> Result<()> {
         let job: OwnedObjectPath = self
@@ -167,15 +171,18 @@ impl Manager for Systemd {
             units::ENV => words.get(1).map(|path| path.replace("$$", "$")),
             _ => Some(program.clone()),
         });
+        let file_state = self.file_state(DAEMON).await?;
+        let masked = file_state.starts_with("masked");
         Ok(Status {
-            enabled: self.property::<String>(DAEMON, "Unit", "UnitFileState").await? == "enabled",
+            enabled: file_state == "enabled",
             pid: Some(self.property::<u32>(DAEMON, "Service", "MainPID").await? as i32)
                 .filter(|&pid| pid > 0),
             // With Restart=always, nothing else leaves it inactive.
-            stopped: state == "inactive",
-            state: format!("{state} ({detail})"),
+            stopped: state == "inactive" && !masked,
+            state: if masked { file_state } else { format!("{state} ({detail})") },
             binary: binary.map(PathBuf::from),
-            watchdog: self.active_state(TIMER).await? == "active",
+            watchdog: self.active_state(TIMER).await? == "active"
+                && self.file_state(TIMER).await? == "enabled",
         })
     }
 }

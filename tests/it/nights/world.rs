@@ -183,6 +183,7 @@ impl Night {
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),
+                    other => panic!("{other:?}"),
                 }
             }
         }
@@ -379,6 +380,13 @@ impl Agent {
             since: now,
             progress_at: None,
             output_at: None,
+            attached_at: now,
+            prompted_at: None,
+            unrecorded: false,
+            last_words: None,
+            resume_line: None,
+            relaunch: None,
+            stop_command: None,
             strange_layout: false,
             evidence: Vec::new(),
             missing: Vec::new(),

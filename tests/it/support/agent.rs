@@ -75,7 +75,12 @@ impl Lab {
     }
 }
 
-impl Agent<'_> {
+impl<'a> Agent<'a> {
+    /// The script and the requests of its subagents.
+    pub fn subagent(&self) -> Agent<'a> {
+        Agent { lab: self.lab, name: format!("{}/subagent", self.name), pane: self.pane.clone() }
+    }
+
     fn api(&self) -> &Api {
         self.lab.api.get().unwrap()
     }

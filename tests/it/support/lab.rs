@@ -66,6 +66,16 @@ impl Lab {
         path
     }
 
+    /// Mounts two megabytes where the state goes. Only for a test in namespaces of its own.
+    pub fn small_state_disk(&self) -> PathBuf {
+        let state = self.write(".local/state/.keep", "").with_file_name("");
+        let mounted = Ran::of(
+            self.command("mount").args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"]).arg(&state),
+        );
+        assert_eq!(mounted.code, 0, "{mounted:?}");
+        state
+    }
+
     pub fn policy(&self, text: &str) -> PathBuf {
         self.write(".config/fleet-atc/policy.toml", text)
     }

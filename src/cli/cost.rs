@@ -1,0 +1,209 @@
+//! `cost`
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use comfy_table::CellAlignment;
+use jiff::{Timestamp, ToSpan};
+use serde_json::{Value, json};
+
+use super::output::{self, cell};
+use super::{Context, spend};
+use crate::host;
+use crate::model::{Billing, Spend};
+use crate::observe::meter::Item;
+use crate::store::Store;
+
+/// Show what has been spent, at API list prices
+///
+/// Only an API key's dollars are a bill. A subscription's are what the same tokens would have cost.
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc cost --by model --period today")]
+pub struct Cost {
+    /// What each row is
+    #[arg(long, value_enum, ignore_case = true, default_value_t = By::Session)]
+    by: By,
+    /// A week is the last 7 days and a month the last 30, today included
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Period::Week)]
+    period: Period,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum By {
+    Session,
+    Model,
+    Day,
+    Project,
+    Account,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Period {
+    Today,
+    Week,
+    Month,
+    All,
+}
+
+#[derive(Default)]
+struct Row {
+    label: String,
+    by_billing: BTreeMap<Billing, Spend>,
+    conversations: BTreeSet<String>,
+}
+
+const BILLINGS: [(Billing, &str); 3] = [
+    (Billing::ApiKey, "API KEY"),
+    (Billing::Subscription, "SUBSCRIPTION"),
+    (Billing::Unknown, "UNKNOWN"),
+];
+
+impl Row {
+    fn total(&self) -> Spend {
+        self.by_billing.values().copied().sum()
+    }
+
+    fn json(&self) -> Value {
+        let mut value = spend::json(self.total());
+        let part =
+            |billing| spend::number(self.by_billing.get(&billing).copied().unwrap_or_default().usd);
+        value["api_key_usd"] = part(Billing::ApiKey);
+        value["subscription_usd"] = part(Billing::Subscription);
+        value["unpriced"] = json!(self.total().unpriced_tokens > 0);
+        value["unpriced_tokens"] = json!(self.total().unpriced_tokens);
+        value
+    }
+}
+
+impl Cost {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (policy, store) = (context.source.load()?, Store::copy_of(&context.dirs.database())?);
+        let mut meter = spend::of_everything(context, &policy, &store)?;
+        let today = policy.zone.to_datetime(host::now()).date();
+        let since = match self.period {
+            Period::Today => policy.zone.to_timestamp(today.into())?,
+            Period::Week => policy.zone.to_timestamp(today.saturating_sub(6.days()).into())?,
+            Period::Month => policy.zone.to_timestamp(today.saturating_sub(29.days()).into())?,
+            Period::All => Timestamp::UNIX_EPOCH,
+        };
+        let sessions = store.saved().memory.sessions.values();
+        let holders: HashMap<_, _> = sessions
+            .flat_map(|session| session.conversations.iter().map(move |id| (id, session)))
+            .collect();
+        // What tells rows apart, and what they are called: two sessions can share a name.
+        let classify = |item: &Item| {
+            let (id, same) = (&item.conversation.id, |key: String| (key.clone(), key));
+            match self.by {
+                By::Session => match holders.get(id) {
+                    Some(session) => (session.key.to_string(), session.seen.name.clone()),
+                    None => (
+                        id.0.clone(),
+                        item.particulars.title.clone().unwrap_or_else(|| id.0.clone()),
+                    ),
+                },
+                By::Model => same(item.model.to_owned()),
+                By::Day => same(policy.zone.to_datetime(item.at).date().to_string()),
+                By::Project => same(
+                    item.particulars
+                        .cwd
+                        .as_ref()
+                        .map_or("(unknown)".into(), |cwd| cwd.display().to_string()),
+                ),
+                By::Account => {
+                    same(format!("{} ({})", item.conversation.account.display(), item.billing))
+                }
+            }
+        };
+
+        let (mut rows, mut total, mut unpriced) =
+            (BTreeMap::<String, Row>::new(), Row::default(), BTreeSet::new());
+        meter.itemise(since, &policy, |item| {
+            let (key, label) = classify(&item);
+            let row = rows.entry(key).or_insert_with(|| Row { label, ..Row::default() });
+            row.conversations
+                .extend((self.by == By::Session).then(|| item.conversation.id.0.clone()));
+            for row in [row, &mut total] {
+                *row.by_billing.entry(item.billing).or_default() += item.spend;
+            }
+            unpriced.extend((item.spend.unpriced_tokens > 0).then(|| item.model.to_owned()));
+        })?;
+        let mut rows: Vec<Row> = rows.into_values().collect();
+        if self.by != By::Day {
+            rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));
+        }
+        if context.out.json {
+            print_json(context, since, &rows, &total)
+        } else {
+            self.print_table(context, rows, total, &unpriced)
+        }
+    }
+
+    fn print_table(
+        &self,
+        context: &Context,
+        mut rows: Vec<Row>,
+        mut total: Row,
+        unpriced: &BTreeSet<String>,
+    ) -> Result<()> {
+        let period = match self.period {
+            Period::Today => "today",
+            Period::Week => "in the last 7 days",
+            Period::Month => "in the last 30 days",
+            Period::All => "so far",
+        };
+        if rows.is_empty() {
+            return context.out.text(&format!("Nothing has been spent {period}."));
+        }
+        let billings: Vec<_> = BILLINGS
+            .into_iter()
+            .filter(|(billing, _)| total.by_billing.contains_key(billing))
+            .collect();
+        let first = self
+            .by
+            .to_possible_value()
+            .map_or(String::new(), |value| value.get_name().to_uppercase());
+        let header: Vec<&str> = [first.as_str(), "TOKENS"]
+            .into_iter()
+            .chain(billings.iter().map(|(_, name)| *name))
+            .collect();
+        total.label = format!("Total {period}");
+        rows.push(total);
+        let cells = rows.iter().map(|row| {
+            let amounts = billings.iter().map(|(billing, _)| {
+                row.by_billing.get(billing).map_or("-".into(), |&part| spend::amount(part))
+            });
+            let figures = [row.total().tokens.to_string()].into_iter().chain(amounts);
+            let label = cell(output::short_path(row.label.as_ref(), &context.dirs.home));
+            [label]
+                .into_iter()
+                .chain(figures.map(|figure| cell(figure).set_alignment(CellAlignment::Right)))
+                .collect()
+        });
+        context.out.table(&header, &[&first], cells.collect())?;
+        for (billing, _) in billings {
+            match billing {
+                Billing::ApiKey => {}
+                Billing::Subscription => context.out.text("A subscription's dollars are no bill: they are what its tokens would cost on an API key.")?,
+                Billing::Unknown => context.out.text("Under UNKNOWN, the transcripts do not say whether a key or a subscription paid.")?,
+            }
+        }
+        let models = unpriced.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let note = format!(
+            "* Unpriced, so counted at the dearest known rates until the policy has a [[price]]: {models}"
+        );
+        if unpriced.is_empty() { Ok(()) } else { context.out.text(&note) }
+    }
+}
+
+fn print_json(context: &Context, since: Timestamp, rows: &[Row], total: &Row) -> Result<()> {
+    let rows = rows.iter().map(|row| {
+        let mut value = row.json();
+        value["key"] = json!(row.label);
+        if !row.conversations.is_empty() {
+            value["ids"] = json!(row.conversations);
+        }
+        value
+    });
+    context.out.value(&json!({"since": output::stamp(since), "total": total.json(), "rows": rows.collect::<Vec<_>>()}))
+}

@@ -1,0 +1,45 @@
+//! `stop`
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Context, state};
+use crate::decide;
+use crate::model::{Command, Exit};
+
+/// End a session's process, after saving any draft; its conversation can be resumed
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc stop api")]
+pub struct Stop {
+    /// A key, a name, a pane id, a session id or the start of one
+    session: String,
+}
+
+impl Stop {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let done = state::carry_out(context, Command::Stop { session: self.session }).await?;
+        let Some(key) = done.key else { return context.out.done(&done.message) };
+        // Every step of a stop has a time limit, so it ends in success or in a failure on record.
+        loop {
+            let view = state::look_with(context, || Ok(context.source.load()?)).await?;
+            let session = view.memory.find(&key.to_string())?;
+            match &session.ending {
+                Some(ending) if let Some(why) = &ending.failure => {
+                    return Err(Exit::Missing
+                        .because(format!("{} could not be stopped: {why}", session.seen.name))
+                        .into());
+                }
+                Some(ending) if !ending.done && view.health.is_some() => {}
+                _ => {
+                    return context.out.done(&format!(
+                        "{} {}.",
+                        session.seen.name,
+                        decide::fate(session)
+                    ));
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}

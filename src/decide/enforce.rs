@@ -1,0 +1,162 @@
+//! Stops the turns of held sessions, by the gentlest means that works: Escape first, and the end of
+//! the process only if that fails or the session starts again by itself.
+
+use super::{Pass, notice, stopped};
+use crate::model::{
+    Action, Activity, Ending, Enforced, Job, MailId, Memory, Order, Route, Session, SessionKey,
+    Span,
+};
+
+/// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
+const TRIES: u8 = 3;
+/// Two Escapes closer than this would clear a draft or open the rewind menu.
+const BETWEEN_TRIES: Span = Span::millis(1200);
+/// A turn that begins this soon after an interrupt is a queued message, and no fresh start.
+const SAME_STRUGGLE: Span = Span::secs(3);
+/// A turn shows as begun before its transcript says who began it.
+const PROMPT_LANDS: Span = Span::millis(700);
+const RETRY_ENDING: Span = Span::secs(30);
+
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    for session in memory.sessions.values_mut().filter(|session| session.is_live()) {
+        if session.restraint.is_none() {
+            session.ending.take_if(|ending| !ending.by_hand && !ending.busy);
+        }
+        if session.ending.is_none() {
+            restrain(pass, session);
+        }
+        end(pass, session);
+    }
+}
+
+/// Subagents can go on spending behind a dialog.
+pub fn is_spending(session: &Session) -> bool {
+    let seen = &session.seen;
+    match seen.activity {
+        Activity::Working { .. } => true,
+        Activity::Asking(_) => {
+            let since =
+                session.restraint.as_ref().map_or(seen.since, |held| held.at.max(seen.since));
+            seen.progress_at > Some(since + SAME_STRUGGLE)
+        }
+        _ => false,
+    }
+}
+
+fn restrain(pass: &mut Pass, session: &mut Session) {
+    let (spending, person_at) = (is_spending(session), session.person_at());
+    let (seen, Some(held)) = (&session.seen, &mut session.restraint) else { return };
+    if person_at > held.tried_at {
+        (held.tries, held.tried_at, held.rested) = (0, None, false);
+    }
+    if !spending {
+        held.rested |= held.tried_at.is_some() && seen.activity != Activity::Unknown;
+        return;
+    }
+    let began_later = seen.since > held.at;
+    let waits = [
+        held.deferred_until,
+        held.tried_at.map(|at| at + BETWEEN_TRIES),
+        began_later.then(|| seen.since + PROMPT_LANDS),
+    ];
+    if held.busy || waits.into_iter().flatten().max().is_some_and(|at| !pass.reached(at)) {
+        return;
+    }
+    held.affected = true;
+    let why_end = if held.rested && held.tried_at.is_some_and(|at| seen.since > at + SAME_STRUGGLE)
+    {
+        Some("it started again by itself")
+    } else if !matches!(seen.route, Route::Pane(_)) || matches!(seen.activity, Activity::Asking(_))
+    {
+        Some("it cannot be interrupted")
+    } else {
+        (held.tries >= TRIES).then_some("it went on after being interrupted")
+    };
+    match why_end {
+        Some(reason) => session.ending = Some(Ending::new(reason.into(), false, pass.now)),
+        None => {
+            held.busy = true;
+            pass.out.actions.push(Action::Interrupt(order(pass, session, false)));
+        }
+    }
+}
+
+/// Starts the next try at an ending that has been decided on.
+pub fn end(pass: &mut Pass, session: &mut Session) {
+    let at_rest = session.seen.activity.is_at_prompt();
+    // A person's typing may have put it off for long enough that there is nothing left to stop.
+    session.ending.take_if(|ending| !(ending.by_hand || ending.busy || ending.done) && at_rest);
+    let Some(ending) = session.ending.as_mut().filter(|ending| !ending.busy && !ending.done) else {
+        return;
+    };
+    if pass.reached(ending.next_try) {
+        ending.busy = true;
+        let (by_hand, reason) = (ending.by_hand, ending.reason.clone());
+        pass.log(Some(session), "stop", reason);
+        pass.out.actions.push(Action::End(order(pass, session, by_hand)));
+    }
+}
+
+fn order(pass: &Pass, session: &Session, by_hand: bool) -> Order {
+    let grace = if by_hand { Span::ZERO } else { pass.policy.terms(&session.seen).human_grace };
+    Order {
+        key: session.key,
+        job: Job::new(MailId(0), String::new(), session, grace),
+        stop_command: session.seen.stop_command.clone(),
+        by_hand,
+        kill_after: pass.policy.settings.ceiling.kill_after,
+    }
+}
+
+pub fn interrupted(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enforced) {
+    let Some(session) = memory.sessions.get_mut(&key) else { return };
+    let Some(held) = &mut session.restraint else { return };
+    held.busy = false;
+    let (action, reason) = match result {
+        Enforced::Deferred { until } => {
+            let first = held
+                .deferred_until
+                .replace(until)
+                .is_none_or(|before| pass.now > before + SAME_STRUGGLE);
+            if !first {
+                return;
+            }
+            return pass.log(
+                Some(session),
+                "deferred",
+                "a person is typing in its pane, or it is suspended",
+            );
+        }
+        Enforced::Failed(reason) => ("held", format!("it cannot be interrupted: {reason}")),
+        Enforced::Interrupted | Enforced::Ended { .. } => {
+            session.touched_at = Some(pass.now);
+            ("interrupted", held.reason.clone())
+        }
+    };
+    (held.tries, held.tried_at, held.rested) = (held.tries + 1, Some(pass.now), false);
+    pass.log(Some(session), action, reason);
+}
+
+pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enforced) {
+    let Some(session) = memory.sessions.get_mut(&key) else { return };
+    let Some(ending) = &mut session.ending else { return };
+    ending.busy = false;
+    match result {
+        Enforced::Deferred { until } => ending.next_try = until,
+        Enforced::Failed(reason) => {
+            (ending.failure, ending.next_try) = (Some(reason.clone()), pass.now + RETRY_ENDING);
+            pass.log(Some(session), "stop-failed", reason);
+        }
+        Enforced::Interrupted => {}
+        Enforced::Ended { draft } => {
+            (ending.done, ending.failure, ending.draft) = (true, None, draft);
+            let text = format!("{} {}.", session.seen.name, stopped::fate(session));
+            pass.log(Some(session), "stopped", &text);
+            // The need for its ceiling may have gone out before this was known.
+            let told = |cause: String| memory.needs.values().any(|need| need.cause == cause);
+            if session.restraint.as_ref().is_some_and(|held| told(stopped::cause(held))) {
+                notice(pass, memory, text);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Sets and clears the ceilings that a person gives with `limit`.
+
+use jiff::Timestamp;
+
+use super::{Pass, ceiling};
+use crate::model::{Budget, Ceiling, Denial, Exit, Memory, Scope, Span, Target};
+
+/// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
+const LASTS: Span = Span::hours(24);
+
+fn scope(memory: &Memory, target: Target) -> Result<Scope, Denial> {
+    Ok(match target {
+        Target::All => Scope::All,
+        Target::Session(wanted) => Scope::Session(memory.find(&wanted)?.key),
+        Target::Account(dir) => Scope::Account(dir),
+    })
+}
+
+/// What is not given stays as it was for that scope; a budget that is given counts from now.
+pub fn set(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    target: Target,
+    budget: Option<Budget>,
+    deadline: Option<Timestamp>,
+) -> Result<String, Denial> {
+    let scope = scope(memory, target)?;
+    if let Some(past) = deadline.filter(|&deadline| deadline < pass.now - Span::secs(5)) {
+        return Err(Exit::Usage
+            .because(format!("{} has already passed; name a later time", pass.clock(past))));
+    }
+    let before = memory
+        .fleet
+        .limits
+        .extract_if(.., |limit| limit.scope == scope)
+        .next()
+        .filter(|limit| limit.ends > pass.now);
+    let kept = before.as_ref().filter(|limit| budget.is_none() && limit.budget.is_some());
+    let deadline = deadline.or(before.as_ref().and_then(|limit| limit.deadline));
+    let limit = Ceiling {
+        id: kept.map_or(format!("limit {scope:?} {}", pass.now), |limit| limit.id.clone()),
+        since: kept.map_or(pass.now, |limit| limit.since),
+        budget: budget.or(kept.and_then(|limit| limit.budget)),
+        deadline,
+        ends: deadline.unwrap_or(pass.now + LASTS),
+        key: None,
+        scope,
+    };
+    // A deadline that has moved is worth another word to the agents.
+    memory
+        .fleet
+        .warned
+        .entry(limit.id.clone())
+        .and_modify(|told| told.retain(|whom| !whom.starts_with("deadline")));
+    lift(pass, memory, &limit.scope);
+    let terms = limit
+        .budget
+        .map(String::from)
+        .into_iter()
+        .chain(deadline.map(|at| format!("until {}", pass.clock(at))));
+    let done = format!(
+        "on {}: {}",
+        ceiling::subject(&limit.scope, memory, pass.policy),
+        terms.collect::<Vec<_>>().join(", ")
+    );
+    pass.log(None, "limit", &done);
+    memory.fleet.limits.push(limit);
+    Ok(done)
+}
+
+pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<String, Denial> {
+    let scope = scope(memory, target)?;
+    let subject = ceiling::subject(&scope, memory, pass.policy);
+    let had = memory.fleet.limits.extract_if(.., |limit| limit.scope == scope).count() > 0;
+    let lifted = lift(pass, memory, &scope);
+    let done = if had || lifted {
+        format!("Cleared the limit on {subject}.")
+    } else {
+        format!("There was no limit on {subject}.")
+    };
+    pass.log(None, "limit", &done);
+    let alone = ceiling::in_force(memory, pass.policy, pass.now).is_empty();
+    Ok(if alone {
+        done
+    } else {
+        format!("{done} Other ceilings are in force; `fleet-atc limit` lists them.")
+    })
+}
+
+/// Frees the sessions that a past deadline still holds. Returns whether there were any.
+pub fn lift(pass: &mut Pass, memory: &mut Memory, scope: &Scope) -> bool {
+    let mut any = false;
+    for session in
+        memory.sessions.values_mut().filter(|session| ceiling::covers(scope, session, pass.policy))
+    {
+        if session.restraint.take_if(|held| held.lasts_from.is_some()).is_some() {
+            pass.log(Some(session), "released", "a person lifted the hold of a past deadline");
+            any = true;
+        }
+    }
+    any
+}

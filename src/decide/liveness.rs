@@ -1,0 +1,174 @@
+//! Reports sessions that have vanished, and revives them where the policy says to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::escalate::{Wanted, Wants};
+use super::{Pass, notice};
+use crate::model::{
+    Action, Activity, Loss, Memory, NeedKind, Revival, Session, SessionKey, Span, text,
+};
+
+/// Sessions that go together are not all found missing in the same instant.
+const GATHER: Span = Span::secs(3);
+const TOGETHER: Span = Span::secs(30);
+/// The engine restarts a killed background job by itself within this time.
+const RESPAWN: Span = Span::secs(25);
+/// A revived session that has not appeared by then is lost after all.
+const STARTS_WITHIN: Span = Span::secs(60);
+
+fn loss(session: &Session) -> Option<Loss> {
+    match session.seen.activity {
+        Activity::Lost(loss) if !session.ignored => Some(loss),
+        _ => None,
+    }
+}
+
+fn revival(session: &Session) -> Option<&Revival> {
+    session.departure.as_ref()?.revival.as_ref()
+}
+
+fn set_revival(session: &mut Session, revival: Revival) {
+    if let Some(departure) = &mut session.departure {
+        departure.revival = Some(revival);
+    }
+}
+
+/// Gives a session that has just been lost the cause of any that went with it.
+pub fn group(pass: &Pass, memory: &mut Memory) {
+    let mut causes: Vec<(Loss, String)> = Vec::new();
+    let recent = |session: &&mut Session| pass.now < session.since + TOGETHER;
+    let mut lost: Vec<&mut Session> = memory.sessions.values_mut().filter(recent).collect();
+    lost.sort_by_key(|session| session.since);
+    for session in lost {
+        let (Some(loss @ (Loss::Server | Loss::Reboot)), Some(departure)) =
+            (loss(session), &mut session.departure)
+        else {
+            continue;
+        };
+        match causes.iter().find(|(known, _)| *known == loss) {
+            Some((_, cause)) if session.since == pass.now => departure.cause.clone_from(cause),
+            Some(_) => {}
+            None => causes.push((loss, departure.cause.clone())),
+        }
+    }
+}
+
+pub fn revive(pass: &mut Pass, memory: &mut Memory) {
+    let lost = memory
+        .sessions
+        .values()
+        .filter(|session| loss(session).is_some() && revival(session).is_none());
+    let keys: Vec<SessionKey> = lost
+        .filter(|session| pass.policy.terms(&session.seen).revive)
+        .map(|session| session.key)
+        .collect();
+    for key in keys {
+        let verdict = may_revive(pass, memory, &memory.sessions[&key]);
+        let Some(session) = memory.sessions.get_mut(&key) else { continue };
+        let action = match verdict {
+            Ok(_) if !pass.reached(session.since + GATHER) => continue,
+            Ok(action) => action,
+            Err(why) => {
+                set_revival(session, Revival::Refused(why));
+                continue;
+            }
+        };
+        session.revivals.retain(|&at| pass.now < at + Span::hours(24));
+        session.revivals.push(pass.now);
+        set_revival(session, Revival::Started(pass.now));
+        let text =
+            format!("{} was lost, and is being resumed in a new tmux window.", session.seen.name);
+        pass.log(Some(session), "revive", format!("revival {} of the day", session.revivals.len()));
+        pass.out.actions.push(action);
+        notice(pass, memory, text);
+    }
+}
+
+fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action, String> {
+    let (seen, max) = (&session.seen, pass.policy.settings.recover.max_revivals);
+    let recent = session.revivals.iter().filter(|&&at| pass.now < at + Span::hours(24)).count();
+    let objections = [
+        (loss(session) != Some(Loss::Killed), "its tmux server is gone".to_owned()),
+        (session.restraint.is_some(), "a ceiling holds it".into()),
+        (memory.is_paused(session), "it is paused".into()),
+        (
+            recent >= max as usize,
+            format!(
+                "it has been revived {} in a day (max_revivals)",
+                text::counted(recent, "time", "times")
+            ),
+        ),
+    ];
+    if let Some((_, why)) = objections.into_iter().find(|(applies, _)| *applies) {
+        return Err(why);
+    }
+    let pane = session.last_pane.clone().ok_or("it was not in tmux")?;
+    let mut launch = Arc::unwrap_or_clone(
+        seen.relaunch.clone().ok_or("it was lost while the daemon was not running")??,
+    );
+    if session.was_working {
+        launch.words.push(pass.policy.terms(seen).message.to_owned());
+    }
+    Ok(Action::Revive { key: session.key, pane, launch })
+}
+
+pub fn revival_failed(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: String) {
+    if let Some(session) = memory.sessions.get_mut(&key).filter(|session| !session.is_live()) {
+        pass.log(Some(session), "revive-failed", &why);
+        set_revival(session, Revival::Refused(why));
+    }
+}
+
+/// One need for each killed session, and one for all that a reboot or a tmux server took along.
+pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mut Wants) {
+    let mut groups: BTreeMap<String, (Loss, Vec<&Session>)> = BTreeMap::new();
+    let now = pass.now;
+    for session in memory.sessions.values().filter(|session| session.is_listed(now)) {
+        let Some(loss) = loss(session) else { continue };
+        if matches!(revival(session), Some(&Revival::Started(at)) if !pass.reached(at + STARTS_WITHIN))
+        {
+            continue;
+        }
+        let cause =
+            session.departure.as_ref().map_or(String::new(), |departure| departure.cause.clone());
+        groups.entry(cause).or_insert((loss, Vec::new())).1.push(session);
+    }
+    for (cause, (loss, members)) in groups {
+        let wait = |session: &&Session| {
+            session.since + if session.seen.stop_command.is_some() { RESPAWN } else { GATHER }
+        };
+        if !open.contains(cause.as_str())
+            && members.iter().map(wait).max().is_some_and(|at| !pass.reached(at))
+        {
+            continue;
+        }
+        let what = match loss {
+            Loss::Killed => "Its process vanished without a clean exit.",
+            Loss::Server => "A tmux server has died, and its sessions with it.",
+            Loss::Reboot => "The machine has restarted, and its sessions are gone.",
+        };
+        let words = if members.len() == 1 { 500 } else { 60 };
+        let text =
+            members.iter().fold(what.to_owned(), |text, session| text + &obituary(session, words));
+        wants.insert(cause, Wanted::about_all(members[0], members.len(), NeedKind::Lost, text));
+    }
+}
+
+fn obituary(session: &Session, length: usize) -> String {
+    let seen = &session.seen;
+    let resume =
+        seen.resume_line.as_ref().map_or("it has no conversation to resume".into(), |line| {
+            format!("to resume it, run `{line}`")
+        });
+    let revival = match revival(session) {
+        Some(Revival::Refused(why)) => format!(" It was not revived, since {why}."),
+        Some(Revival::Started(_)) => " It was revived, and did not come up.".into(),
+        None => String::new(),
+    };
+    let words = seen
+        .last_words
+        .as_ref()
+        .map(|words| format!(" Its last words: {}", text::clip(&text::one_line(words), length)));
+    format!("\n{}: {resume}.{revival}{}", seen.name, words.unwrap_or_default())
+}

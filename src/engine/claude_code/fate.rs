@@ -1,0 +1,92 @@
+//! Tells how a process that is gone went.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use nix::unistd::{Pid, getpgid};
+
+use super::session::Session;
+use crate::host::process::{self, Facts};
+use crate::model::{Loss, ProcessId};
+
+/// Probes in a row that must find no process before it counts as lost.
+const PROBES: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Ended,
+    Lost(Loss),
+}
+
+/// Probes each session's process. Returns whether any has to be probed again soon.
+pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp) -> bool {
+    let mut sessions: Vec<&mut Session> = sessions.collect();
+    let mut tenants: HashMap<ProcessId, u32> = HashMap::new();
+    sessions
+        .iter()
+        .filter_map(|session| session.server)
+        .for_each(|server| *tenants.entry(server).or_default() += 1);
+    let mut again = false;
+    for session in &mut sessions {
+        match process::same(session.process) {
+            Ok(Some(facts)) => {
+                note_company(session, &facts, &tenants);
+                (session.live.facts, session.live.misses) = (Some(facts), 0);
+            }
+            Ok(None) => {
+                (session.live.facts, session.live.misses) = (None, session.live.misses + 1);
+                match judge(session, now) {
+                    Fate::Lost(_) if session.live.misses < PROBES => {
+                        (session.live.doubt, again) =
+                            (Some("its process was not found".into()), true);
+                    }
+                    fate => session.live.fate = Some(fate),
+                }
+            }
+            Err(error) => {
+                session.live.doubt = Some(format!("its process cannot be examined: {error}"))
+            }
+        }
+    }
+    again
+}
+
+/// A server exits with its last pane, and has then taken nothing along. So its death explains an
+/// exit only if it had a reason to live on, and went first.
+fn note_company(session: &mut Session, facts: &Facts, tenants: &HashMap<ProcessId, u32>) {
+    if session.live.registered.is_some() {
+        let under_a_shell = getpgid(Some(Pid::from_raw(facts.id.pid)))
+            .is_ok_and(|group| group.as_raw() != facts.leader);
+        let has_company = session.server.is_some_and(|server| tenants[&server] > 1);
+        session.live.is_tenant =
+            under_a_shell || has_company || (session.live.is_tenant && is_gone(session.server));
+    } else if session.live.doubt.is_none() && !is_gone(session.server) {
+        session.live.is_tenant = false;
+    }
+}
+
+fn is_gone(server: Option<ProcessId>) -> bool {
+    server.is_some_and(|server| matches!(process::same(server), Ok(None)))
+}
+
+/// A hang-up or a shutdown lets the CLI clean up just as `/exit` does, so a missing registry file
+/// does not prove that anybody meant it to end.
+fn judge(session: &Session, now: Timestamp) -> Fate {
+    let left_behind =
+        session.config.join(format!("sessions/{}.json", session.process.pid)).exists();
+    let was_busy = session
+        .registry
+        .as_ref()
+        .is_some_and(|registry| registry.status.as_deref() == Some("busy"));
+    if session.id().is_none() {
+        Fate::Ended
+    } else if process::booted_at(now).is_some_and(|boot| session.attached_at < boot) {
+        Fate::Lost(Loss::Reboot)
+    } else if is_gone(session.server) && (session.live.is_tenant || (was_busy && !left_behind)) {
+        Fate::Lost(Loss::Server)
+    } else if left_behind {
+        Fate::Lost(Loss::Killed)
+    } else {
+        Fate::Ended
+    }
+}

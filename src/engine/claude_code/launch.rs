@@ -1,0 +1,171 @@
+//! The commands that resume a conversation and that stop a job.
+
+use std::path::Path;
+
+use crate::host::process::{self, Environment};
+use crate::model::Launch;
+
+/// How many values a flag takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Takes {
+    Nothing,
+    One,
+    /// One, unless a flag follows.
+    Maybe,
+    Many,
+}
+
+const KEPT: [(Takes, &str); 4] = [
+    (
+        Takes::Nothing,
+        "--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare --brief --chrome \
+         --dangerously-skip-permissions --disable-slash-commands --exclude-dynamic-system-prompt-sections --ide \
+         --no-chrome --restricted --safe-mode --strict-mcp-config --verbose",
+    ),
+    (
+        Takes::One,
+        "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file --effort \
+         --fallback-model --model -n --name --permission-mode --permission-prompts --plugin-dir --plugin-url \
+         --remote-control-session-name-prefix --setting-sources --settings --system-prompt --system-prompt-file \
+         --system-prompt-snapshot",
+    ),
+    (Takes::Maybe, "-d --debug --prompt-suggestions --remote-control"),
+    (
+        Takes::Many,
+        "--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --mcp-config --tools",
+    ),
+];
+
+/// These chose the conversation or its directory at the first start.
+const DROPPED: [(Takes, &str); 4] = [
+    (Takes::Nothing, "-c --continue --fork-session --tmux"),
+    (Takes::One, "--session-id"),
+    (Takes::Maybe, "-r --resume --from-pr --teleport -w --worktree"),
+    (Takes::Many, "--file"),
+];
+
+/// These belong to the pane or the shell that it first ran in.
+const LOCAL: [&str; 7] = ["TMUX", "TMUX_PANE", "TERM", "PWD", "OLDPWD", "SHLVL", "_"];
+
+/// For a person to run. It has none of the session's flags, which may hold secrets.
+pub fn resume_line(id: &str, cwd: &Path, config: Option<&Path>) -> Option<String> {
+    let quoted = |text: &str| shlex::try_quote(text).ok().map(String::from);
+    let config = config.map_or(Some(String::new()), |dir| {
+        Some(format!("CLAUDE_CONFIG_DIR={} ", quoted(dir.to_str()?)?))
+    })?;
+    Some(format!("cd {} && {config}claude --resume {}", quoted(cwd.to_str()?)?, quoted(id)?))
+}
+
+/// The same program with the same flags and environment, on this conversation and with no prompt.
+/// A prompt may be added as one more word.
+pub fn resume(
+    command: &[String],
+    environment: &Environment,
+    cwd: &Path,
+    id: &str,
+) -> Result<Launch, String> {
+    let program =
+        1 + usize::from(command.first().is_some_and(|word| super::discover::is_runtime(word)));
+    let (program, rest) =
+        command.split_at_checked(program).ok_or("its command line is not known")?;
+    let mut words = program.to_vec();
+    let mut rest = rest.iter().take_while(|word| *word != "--").peekable();
+    while let Some(word) = rest.next() {
+        if !word.starts_with('-') {
+            continue;
+        }
+        let (flag, joined) =
+            word.split_once('=').map_or((word.as_str(), false), |(flag, _)| (flag, true));
+        let find = |table: &[(Takes, &str)]| {
+            table
+                .iter()
+                .find(|(_, flags)| flags.split_whitespace().any(|known| known == flag))
+                .map(|entry| entry.0)
+        };
+        let takes = find(&KEPT)
+            .or(find(&DROPPED))
+            .ok_or_else(|| format!("it was started with {flag}, a flag that is not known"))?;
+        let mut group = vec![word];
+        match takes {
+            _ if joined => {}
+            Takes::Nothing => {}
+            Takes::One => group.extend(rest.next()),
+            Takes::Maybe => group.extend(rest.next_if(|value| !value.starts_with('-'))),
+            Takes::Many => {
+                group.extend(std::iter::from_fn(|| rest.next_if(|value| !value.starts_with('-'))))
+            }
+        }
+        words.extend(group.into_iter().filter(|_| find(&KEPT).is_some()).cloned());
+    }
+    words.extend(["--resume", id, "--"].map(str::to_owned));
+    Ok(Launch {
+        words,
+        environment: part(environment, |name| !LOCAL.contains(&name)),
+        cwd: cwd.to_owned(),
+    })
+}
+
+/// A job that is merely killed is started again by its supervisor.
+pub fn stop_job(pid: i32, job: &str, environment: &Environment, config: Option<&Path>) -> Launch {
+    let own = process::executable(pid)
+        .filter(|path| !super::discover::is_runtime(path) && Path::new(path).exists());
+    let mut environment =
+        part(environment, |name| matches!(name, "HOME" | "PATH" | "TMPDIR" | "XDG_RUNTIME_DIR"));
+    environment.extend(
+        config.map(|dir| {
+            (super::discover::CONFIG_DIR.to_owned(), dir.to_string_lossy().into_owned())
+        }),
+    );
+    Launch {
+        words: vec![own.unwrap_or_else(|| "claude".into()), "stop".into(), job.into()],
+        environment,
+        cwd: "/".into(),
+    }
+}
+
+fn part(environment: &Environment, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
+    let mut pairs: Vec<_> =
+        environment.clone().into_iter().filter(|(name, _)| keep(name)).collect();
+    pairs.sort();
+    pairs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resumed(line: &str) -> Result<String, String> {
+        let command: Vec<String> = line.split(' ').map(str::to_owned).collect();
+        resume(&command, &Environment::new(), Path::new("/"), "ID")
+            .map(|launch| launch.words.join(" "))
+    }
+
+    #[test]
+    fn keeps_the_flags_and_drops_the_prompt_and_the_choice_of_conversation() {
+        for (line, again) in [
+            ("claude", "claude --resume ID --"),
+            (
+                "claude --verbose fix-it --model=opus -c",
+                "claude --verbose --model=opus --resume ID --",
+            ),
+            (
+                "claude -r old --allowedTools Bash Edit -n api go",
+                "claude --allowedTools Bash Edit -n api --resume ID --",
+            ),
+            ("node /a/cli.js --session-id X -w -- --odd", "node /a/cli.js --resume ID --"),
+        ] {
+            assert_eq!(resumed(line).as_deref(), Ok(again));
+        }
+    }
+
+    #[test]
+    fn does_not_guess_at_a_flag_that_it_does_not_know() {
+        assert!(resumed("claude --novel value").unwrap_err().contains("--novel"));
+    }
+
+    #[test]
+    fn the_line_for_a_person_is_safe_to_paste() {
+        let line = resume_line("id", Path::new("/a b/$(x)"), Some(Path::new("/c"))).unwrap();
+        assert_eq!(line, "cd '/a b/$(x)' && CLAUDE_CONFIG_DIR=/c claude --resume id");
+    }
+}

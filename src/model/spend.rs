@@ -1,0 +1,139 @@
+//! Tokens and money. Money is exact, and always at API list prices.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use super::{Billing, EngineName, SessionId};
+
+/// What one or more replies used.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_write_5m: u64,
+    pub cache_write_1h: u64,
+    pub cache_read: u64,
+    pub searches: u64,
+}
+
+impl Usage {
+    pub fn counts(self) -> [u64; 6] {
+        [
+            self.input,
+            self.output,
+            self.cache_write_5m,
+            self.cache_write_1h,
+            self.cache_read,
+            self.searches,
+        ]
+    }
+
+    pub fn of(
+        [input, output, cache_write_5m, cache_write_1h, cache_read, searches]: [u64; 6],
+    ) -> Usage {
+        Usage { input, output, cache_write_5m, cache_write_1h, cache_read, searches }
+    }
+
+    pub fn prompt(self) -> u64 {
+        self.input + self.cache_write_5m + self.cache_write_1h + self.cache_read
+    }
+
+    pub fn tokens(self) -> u64 {
+        self.prompt() + self.output
+    }
+}
+
+/// All that decides the rates for a reply.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tariff {
+    pub model: String,
+    pub fast: bool,
+    pub us_only: bool,
+    /// Its prompt was over the model's threshold.
+    pub long: bool,
+    /// Unset if its own file does not say.
+    pub billing: Option<Billing>,
+}
+
+/// One reply, as one line of a transcript reports it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Charge {
+    /// The same in every line and every file that repeats the reply.
+    pub id: String,
+    pub at: Timestamp,
+    pub tariff: Tariff,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spend {
+    /// Unpriced tokens are in this at the dearest known rates.
+    pub usd: Decimal,
+    pub tokens: u64,
+    pub unpriced_tokens: u64,
+}
+
+impl Add for Spend {
+    type Output = Spend;
+
+    fn add(self, other: Spend) -> Spend {
+        Spend {
+            usd: self.usd + other.usd,
+            tokens: self.tokens + other.tokens,
+            unpriced_tokens: self.unpriced_tokens + other.unpriced_tokens,
+        }
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Spend) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Spend {
+    fn sum<I: Iterator<Item = Spend>>(parts: I) -> Spend {
+        parts.fold(Spend::default(), Add::add)
+    }
+}
+
+/// A conversation and its subagents, whether or not any process holds it now.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Conversation {
+    pub engine: EngineName,
+    pub account: PathBuf,
+    pub id: SessionId,
+}
+
+/// What a transcript says of its conversation, as far as it has been read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Particulars {
+    /// Where it started.
+    pub cwd: Option<PathBuf>,
+    pub title: Option<String>,
+    pub billing: Option<Billing>,
+}
+
+/// What one conversation has spent since some time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tally {
+    pub conversation: Conversation,
+    pub cwd: PathBuf,
+    pub spend: Spend,
+}
+
+/// By the time from which they count. A time that is absent has not been counted yet.
+pub type Tallies = std::collections::BTreeMap<Timestamp, Vec<Tally>>;
+
+/// Cents, and more places only for an amount that would otherwise read as nothing.
+pub fn dollars(usd: Decimal) -> String {
+    let places = if usd.is_zero() || usd >= Decimal::new(1, 1) { 2 } else { 4 };
+    format!("{:.*}", places as usize, usd.round_dp(places))
+}

@@ -1,0 +1,219 @@
+//! The spend meter: reads what is new in every transcript, old sessions' too, into the ledger.
+
+mod worker;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+pub use worker::{Brief, Count, Worker};
+
+use crate::engine::{self, Metered};
+use crate::host::tail::{Cursor, Line, Progress};
+use crate::model::{
+    Billing, Charge, Conversation, EngineName, Particulars, Span, Spend, Stamp, Tallies, Tally,
+};
+use crate::policy::Policy;
+use crate::store::{Batch, Ledger};
+
+/// Several times the longest reply that a model can write.
+const LONGEST_LINE: usize = 4 << 20;
+/// Bytes of one file in one round.
+const SLICE: u64 = 8 << 20;
+
+/// The engines' config directories.
+pub type Accounts = BTreeSet<(EngineName, PathBuf)>;
+
+pub struct Meter {
+    ledger: Ledger,
+    /// Files with something unread, the next one last.
+    queue: Vec<Unread>,
+}
+
+struct Unread {
+    file: Metered,
+    place: Place,
+    size: u64,
+    born: i64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Place {
+    cursor: Cursor,
+    particulars: Particulars,
+}
+
+/// What one conversation spent on one model, at about one time.
+pub struct Item<'a> {
+    pub at: Timestamp,
+    pub conversation: &'a Conversation,
+    pub particulars: &'a Particulars,
+    pub model: &'a str,
+    pub billing: Billing,
+    pub spend: Spend,
+}
+
+impl Meter {
+    pub fn new(ledger: Ledger) -> Meter {
+        Meter { ledger, queue: Vec::new() }
+    }
+
+    /// Queues every file of these accounts that has changed, the newest to be read first.
+    pub fn sweep(&mut self, accounts: &Accounts) -> Result<()> {
+        let mut places = self.ledger.places()?;
+        let files =
+            accounts.iter().flat_map(|(engine, dir)| engine::named(*engine).metered(dir, None));
+        let unread =
+            files.filter_map(|file| unread(places.remove(&*file.path.to_string_lossy()), file));
+        let mut dated: Vec<_> = unread.collect();
+        dated.sort_by_key(|(changed, _)| *changed);
+        self.queue = dated.into_iter().map(|(_, unread)| unread).collect();
+        let is_gone = |path: &&String| std::fs::exists(path).is_ok_and(|exists| !exists);
+        self.ledger.forget_files(places.keys().filter(is_gone))
+    }
+
+    /// Puts those of these files that have changed at the head of the queue.
+    pub fn hurry(&mut self, files: Vec<Metered>) -> Result<()> {
+        for file in files {
+            if let Some((_, unread)) =
+                unread(self.ledger.place(&file.path.to_string_lossy())?, file)
+            {
+                self.queue.retain(|queued| queued.file.path != unread.file.path);
+                self.queue.push(unread);
+            }
+        }
+        Ok(())
+    }
+
+    /// About how many bytes are queued; zero only if no file is.
+    pub fn backlog(&self) -> u64 {
+        self.queue.iter().map(Unread::left).sum()
+    }
+
+    /// Reads a slice's worth for each thread, and enters it in one transaction.
+    pub fn advance(&mut self, threads: usize, policy: &Policy) -> Result<()> {
+        let mut budget = SLICE * (2 * threads as u64 - 1);
+        let mut round = Vec::new();
+        while let Some(unread) = self.queue.pop_if(|_| budget > 0) {
+            budget = budget.saturating_sub(unread.left().min(SLICE));
+            round.push(unread);
+        }
+        let round = Mutex::new(round);
+        let work = || {
+            let next = || round.lock().ok()?.pop();
+            std::iter::from_fn(next).filter_map(|unread| read(unread, policy)).collect::<Vec<_>>()
+        };
+        let results = std::thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            let mut results = work();
+            results
+                .extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()));
+            results
+        });
+        let (batches, unfinished): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        self.ledger.enter(&batches)?;
+        self.queue.extend(unfinished.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Gives `each` all the spend since a time, at the prices of this policy.
+    pub fn itemise(
+        &mut self,
+        since: Timestamp,
+        policy: &Policy,
+        mut each: impl FnMut(Item),
+    ) -> Result<()> {
+        let extract = self.ledger.extract(since)?;
+        let rates: HashMap<_, _> =
+            extract.tariffs.iter().map(|(id, tariff)| (id, policy.prices.rates(tariff))).collect();
+        for (at, conversation, tariff, usage) in &extract.entries {
+            let (conversation, particulars) = &extract.conversations[conversation];
+            let (spend, tariff) = (rates[tariff].apply(*usage), &extract.tariffs[tariff]);
+            let billing = tariff.billing.or(particulars.billing).unwrap_or(Billing::Unknown);
+            each(Item { at: *at, conversation, particulars, model: &tariff.model, billing, spend });
+        }
+        Ok(())
+    }
+
+    pub fn tallies(&mut self, starts: &BTreeSet<Timestamp>, policy: &Policy) -> Result<Tallies> {
+        let tally = |&since: &Timestamp| {
+            let mut tallies: HashMap<Conversation, Tally> = HashMap::new();
+            self.itemise(since, policy, |item| {
+                let (conversation, cwd) =
+                    (item.conversation.clone(), item.particulars.cwd.clone().unwrap_or_default());
+                tallies
+                    .entry(conversation.clone())
+                    .or_insert(Tally { conversation, cwd, spend: Spend::default() })
+                    .spend += item.spend;
+            })?;
+            Ok((since, tallies.into_values().collect()))
+        };
+        starts.iter().map(tally).collect()
+    }
+}
+
+impl Unread {
+    fn left(&self) -> u64 {
+        self.size.saturating_sub(self.place.cursor.offset()).max(1)
+    }
+}
+
+/// With the time of its last change, if there has been one since it was read.
+fn unread(place: Option<String>, file: Metered) -> Option<(std::time::SystemTime, Unread)> {
+    let metadata = file.path.metadata().ok()?;
+    let place: Place = place.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    if place.cursor.is_at_end_of(Stamp::of(&metadata)) {
+        return None;
+    }
+    let changed = metadata.modified().ok()?;
+    let born = Timestamp::try_from(metadata.created().map_or(changed, |made| made.min(changed)))
+        .ok()?
+        .as_millisecond();
+    Some((changed, Unread { file, place, size: metadata.len(), born }))
+}
+
+/// One slice of a file, and the file again if there is more. One that cannot be read now is met
+/// again at the next sweep.
+fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> {
+    let Unread { file, place: Place { cursor, particulars }, born, .. } = &mut unread;
+    let engine = engine::named(file.conversation.engine);
+    let (mut charges, now) = (Vec::<Charge>::new(), Timestamp::now());
+    let progress = cursor.read(&file.path, LONGEST_LINE, &mut SLICE.clone(), |line| {
+        let Line::Whole(line) = line else { return };
+        let Some(charge) = engine.charge(line, particulars) else { return };
+        // Most replies are several lines in a row with the same counts.
+        if !charges.last().is_some_and(|last| last.id == charge.id && last.usage == charge.usage) {
+            charges.push(charge);
+        }
+    });
+    let progress = progress.ok()?;
+    if progress == Progress::Rewritten {
+        *cursor = Cursor::default();
+    }
+    let mut thresholds: HashMap<String, Option<u64>> = HashMap::new();
+    for Charge { at, tariff, usage, .. } in &mut charges {
+        let threshold = *thresholds
+            .entry(tariff.model.clone())
+            .or_insert_with(|| policy.prices.long_above(&tariff.model));
+        tariff.long = threshold.is_some_and(|threshold| usage.prompt() > threshold);
+        // Spend from the future would count against every ceiling until then.
+        if *at > now + Span::mins(1) {
+            *at = now;
+        }
+    }
+    particulars.title = particulars.title.take().map(|title| policy.redactor.excerpt(&title));
+    let batch = Batch {
+        path: file.path.to_string_lossy().into_owned(),
+        born: *born,
+        conversation: file.conversation.clone(),
+        particulars: particulars.clone(),
+        is_main: file.is_main,
+        charges,
+        place: serde_json::to_string(&unread.place).ok()?,
+    };
+    Some((batch, (progress != Progress::UpToDate).then_some(unread)))
+}

@@ -1,0 +1,43 @@
+//! Opens an SQLite file, or a copy of one, at the current version of its schema.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rusqlite::backup::Backup;
+use rusqlite::{Connection, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+pub fn open(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+    let connection = Connection::open(path)?;
+    // A commit is then safe from any crash of ours, though not from a power cut, which ends the
+    // sessions too.
+    connection.pragma_update(None, "journal_mode", "wal")?;
+    connection.pragma_update(None, "synchronous", "normal")?;
+    migrate(connection, schema)
+}
+
+/// In memory; empty if there is no file.
+pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+    let mut connection = Connection::open_in_memory()?;
+    if let Some(original) = read_only(path)? {
+        Backup::new(&original, &mut connection)?.run_to_completion(
+            i32::MAX,
+            Duration::from_millis(10),
+            None,
+        )?;
+    }
+    migrate(connection, schema)
+}
+
+pub fn read_only(path: &Path) -> Result<Option<Connection>> {
+    let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+    Ok(path.try_exists()?.then(open).transpose()?)
+}
+
+fn migrate(mut connection: Connection, schema: &[&'static str]) -> Result<Connection> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(version as usize <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
+    Migrations::from_iter(schema.iter().copied().map(M::up)).to_latest(&mut connection)?;
+    Ok(connection)
+}

@@ -1,0 +1,235 @@
+//! The meter's database. It is apart from the daemon's state because any process may advance it:
+//! offsets and totals move in one transaction, and a reply that is entered twice counts once.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params, params_from_iter};
+use sha2::{Digest, Sha256};
+
+use super::database;
+use crate::model::{Charge, Conversation, Particulars, SessionId, Tariff, Usage};
+
+const SCHEMA: [&str; 1] = [include_str!("schema/meter-1.sql")];
+const QUARTER_MS: i64 = 15 * 60 * 1000;
+
+pub struct Ledger(Connection);
+
+/// What one reading of one file has found.
+pub struct Batch {
+    pub path: String,
+    /// How far it has now been read.
+    pub place: String,
+    /// When the file was made, in Unix milliseconds.
+    pub born: i64,
+    pub conversation: Conversation,
+    /// Those of a subagent's file only fill gaps.
+    pub particulars: Particulars,
+    pub is_main: bool,
+    pub charges: Vec<Charge>,
+}
+
+/// Usage since some time. An entry's two numbers are keys of the maps beside it.
+#[derive(Default)]
+pub struct Extract {
+    pub conversations: HashMap<i64, (Conversation, Particulars)>,
+    pub tariffs: HashMap<i64, Tariff>,
+    pub entries: Vec<(Timestamp, i64, i64, Usage)>,
+}
+
+/// A row of `reply`, less its id: `at`, `born`, conversation and tariff, and then the counts.
+type Reply = ([i64; 4], [i64; 6]);
+
+impl Ledger {
+    pub fn open(path: &Path) -> Result<Ledger> {
+        // Two processes can meet while making the file, and SQLite does not wait for that.
+        let again = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            database::open(path, &SCHEMA)
+        };
+        let connection = database::open(path, &SCHEMA).or_else(again);
+        connection
+            .map(Ledger)
+            .with_context(|| format!("cannot open the meter's database {}", path.display()))
+    }
+
+    pub fn copy_of(path: &Path) -> Result<Ledger> {
+        database::copy(path, &SCHEMA)
+            .map(Ledger)
+            .with_context(|| format!("cannot read the meter's database {}", path.display()))
+    }
+
+    /// Changes when another process has written.
+    pub fn version(&self) -> Result<i64> {
+        Ok(self.0.pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
+    pub fn place(&self, path: &str) -> Result<Option<String>> {
+        let mut select = self.0.prepare_cached("SELECT place FROM file WHERE path = ?")?;
+        Ok(select.query_row([path], |row| row.get(0)).optional()?)
+    }
+
+    pub fn places(&self) -> Result<HashMap<String, String>> {
+        let mut select = self.0.prepare_cached("SELECT path, place FROM file")?;
+        Ok(select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Their replies stay.
+    pub fn forget_files<'a>(&mut self, paths: impl Iterator<Item = &'a String>) -> Result<()> {
+        let transaction = self.0.transaction()?;
+        for path in paths {
+            transaction.prepare_cached("DELETE FROM file WHERE path = ?")?.execute([path])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn enter(&mut self, batches: &[Batch]) -> Result<()> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut tariffs: HashMap<&Tariff, i64> = HashMap::new();
+        let mut changes: HashMap<[i64; 3], [i64; 6]> = HashMap::new();
+        let mut change = |([at, _, conversation, tariff], counts): Reply, sign: i64| {
+            let total =
+                changes.entry([at - at.rem_euclid(QUARTER_MS), conversation, tariff]).or_default();
+            total.iter_mut().zip(counts).for_each(|(total, count)| *total += sign * count);
+        };
+        for batch in batches {
+            let conversation = enter_conversation(&transaction, batch)?;
+            let mut select = transaction.prepare_cached("SELECT * FROM reply WHERE id = ?")?;
+            let mut insert = transaction.prepare_cached(
+                "INSERT OR REPLACE INTO reply VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            )?;
+            for charge in &batch.charges {
+                let tariff = match tariffs.get(&charge.tariff) {
+                    Some(&id) => id,
+                    None => *tariffs
+                        .entry(&charge.tariff)
+                        .or_insert(enter_tariff(&transaction, &charge.tariff)?),
+                };
+                let digest = Sha256::digest(&charge.id);
+                let id = i64::from_le_bytes(std::array::from_fn(|index| digest[index]));
+                let new = (
+                    [charge.at.as_millisecond(), batch.born, conversation, tariff],
+                    charge.usage.counts().map(|count| count as i64),
+                );
+                let old = select
+                    .query_row([id], |row| Ok((numbers(row, 1)?, numbers(row, 5)?)))
+                    .optional()?;
+                let merged = old.map_or(new, |old| merge(old, new));
+                if old != Some(merged) {
+                    insert
+                        .execute(params_from_iter([id].iter().chain(&merged.0).chain(&merged.1)))?;
+                    old.into_iter().for_each(|old| change(old, -1));
+                    change(merged, 1);
+                }
+            }
+            transaction
+                .prepare_cached("INSERT OR REPLACE INTO file VALUES (?, ?)")?
+                .execute([&batch.path, &batch.place])?;
+        }
+        for (key, counts) in changes {
+            let mut add = transaction.prepare_cached(
+                "INSERT INTO total VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET
+                 input = input + ?4, output = output + ?5, cache_write_5m = cache_write_5m + ?6,
+                 cache_write_1h = cache_write_1h + ?7, cache_read = cache_read + ?8, searches = searches + ?9",
+            )?;
+            add.execute(params_from_iter(key.iter().chain(&counts)))?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Whole quarters of an hour come from the totals, and the one that `since` cuts from the replies.
+    pub fn extract(&mut self, since: Timestamp) -> Result<Extract> {
+        let transaction = self.0.transaction()?;
+        let since = since.as_millisecond();
+        let whole = since + (-since).rem_euclid(QUARTER_MS);
+        let mut select = transaction.prepare_cached(
+            "SELECT * FROM total WHERE at >= ?2 UNION ALL
+             SELECT at, conversation, tariff, input, output, cache_write_5m, cache_write_1h, cache_read, searches
+             FROM reply WHERE at >= ?1 AND at < ?2",
+        )?;
+        let mut extract = Extract::default();
+        for row in
+            select.query_map([since, whole], |row| Ok((numbers(row, 0)?, numbers(row, 3)?)))?
+        {
+            let ([at, conversation, tariff], counts) = row?;
+            if counts == [0; 6] {
+                continue;
+            }
+            if let std::collections::hash_map::Entry::Vacant(new) =
+                extract.conversations.entry(conversation)
+            {
+                new.insert(read_conversation(&transaction, conversation)?);
+            }
+            if let std::collections::hash_map::Entry::Vacant(new) = extract.tariffs.entry(tariff) {
+                let json: String = transaction.query_row(
+                    "SELECT json FROM tariff WHERE id = ?",
+                    [tariff],
+                    |row| row.get(0),
+                )?;
+                new.insert(serde_json::from_str(&json)?);
+            }
+            extract.entries.push((
+                Timestamp::from_millisecond(at)?,
+                conversation,
+                tariff,
+                Usage::of(counts.map(|count| count as u64)),
+            ));
+        }
+        Ok(extract)
+    }
+}
+
+fn numbers<const N: usize>(row: &Row, first: usize) -> rusqlite::Result<[i64; N]> {
+    let mut numbers = [0; N];
+    for (index, number) in numbers.iter_mut().enumerate() {
+        *number = row.get(first + index)?;
+    }
+    Ok(numbers)
+}
+
+/// A reply's counts only grow from line to line, so the largest are the final ones. The result is
+/// the same in whatever order the lines and the files are read.
+fn merge(old: Reply, new: Reply) -> Reply {
+    let ([old_at, old_born, ..], [new_at, new_born, ..]) = (old.0, new.0);
+    let is_better =
+        |a: Reply, b: Reply| (b.0[1], a.1.iter().sum::<i64>()) > (a.0[1], b.1.iter().sum());
+    let [_, _, conversation, tariff] = if is_better(new, old) { new.0 } else { old.0 };
+    (
+        [old_at.min(new_at), old_born.min(new_born), conversation, tariff],
+        std::array::from_fn(|kind| old.1[kind].max(new.1[kind])),
+    )
+}
+
+fn enter_tariff(connection: &Connection, tariff: &Tariff) -> Result<i64> {
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO tariff (json) VALUES (?1) ON CONFLICT DO UPDATE SET json = ?1 RETURNING id",
+    )?;
+    Ok(upsert.query_row([serde_json::to_string(tariff)?], |row| row.get(0))?)
+}
+
+fn enter_conversation(connection: &Connection, batch: &Batch) -> Result<i64> {
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO conversation (engine, account, name, particulars) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET particulars = iif(?5, ?4, particulars) RETURNING id",
+    )?;
+    let Conversation { engine, account, id } = &batch.conversation;
+    let particulars = serde_json::to_string(&batch.particulars)?;
+    let values =
+        params![engine.to_string(), account.to_string_lossy(), id.0, particulars, batch.is_main];
+    Ok(upsert.query_row(values, |row| row.get(0))?)
+}
+
+fn read_conversation(connection: &Connection, id: i64) -> Result<(Conversation, Particulars)> {
+    let mut select = connection.prepare_cached(
+        "SELECT engine, account, name, particulars FROM conversation WHERE id = ?",
+    )?;
+    let (engine, account, name, particulars): (String, String, String, String) =
+        select.query_row([id], |row| row.try_into())?;
+    let engine = engine.try_into().map_err(|error: String| anyhow!(error))?;
+    Ok((
+        Conversation { engine, account: account.into(), id: SessionId(name) },
+        serde_json::from_str(&particulars)?,
+    ))
+}

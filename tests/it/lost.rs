@@ -1,0 +1,174 @@
+//! Sessions that vanish, are stopped by hand, or are revived.
+
+use fleet_atc::host::process;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+use crate::support::{Lab, QUICK, Receiver, bash, in_lab, until, until_some};
+
+fn signal(lab: &Lab, name: &str, signal: Signal) {
+    let pid = lab.json(&["explain", name])["pid"].as_i64().unwrap();
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+#[test]
+fn a_killed_session_alerts_once_with_a_resume_command_that_works_and_no_other_is_lost() {
+    in_lab(|lab| {
+        let hook = Receiver::start();
+        let [killed, exited, _suspended] =
+            ["killed", "exited", "suspended"].map(|name| lab.claude(name));
+        let policy = format!("{QUICK}{}", hook.channel());
+        let daemon = lab.start(&policy);
+        killed.go([json!({"text": "Halfway through the parser."})]);
+        lab.until_logged("its last turn finished");
+        signal(lab, "suspended", Signal::SIGSTOP);
+        signal(lab, "killed", Signal::SIGKILL);
+        let need = hook.until_post(0);
+        let text = need["text"].as_str().unwrap();
+        assert!(need["kind"] == "lost" && text.contains("Halfway through the parser."), "{need}");
+
+        drop(daemon);
+        exited.enter("/exit");
+        exited.shell("");
+        let _daemon = lab.start(&policy);
+        lab.scan_for(4);
+        lab.until_state("exited", "ended");
+        lab.until_state("suspended", "idle");
+        assert_eq!(hook.types(), ["need.opened"]);
+
+        killed.shell(text.split('`').nth(1).unwrap());
+        hook.until_post(1);
+        assert_eq!(lab.until_state("killed", "idle")["key"], need["key"]);
+        assert_eq!(hook.types(), ["need.opened", "need.closed"]);
+    });
+}
+
+#[test]
+fn a_dead_tmux_server_is_one_alert() {
+    in_lab(|lab| {
+        let (hook, agents) = (Receiver::start(), ["a", "b", "c"].map(|name| lab.claude(name)));
+        let _daemon = lab.start(&format!("{QUICK}revive = true\n{}", hook.channel()));
+        agents.iter().for_each(|agent| agent.go([]));
+        until("the turns", || lab.output().matches("its last turn finished").count() == 3);
+        lab.tmux(&["kill-server"]);
+        let need = hook.until_post(0);
+        assert!(
+            need["name"] == "3 sessions"
+                && need["text"].as_str().unwrap().matches("claude --resume").count() == 3,
+            "{need}"
+        );
+        lab.scan_for(4);
+        assert_eq!(hook.types(), ["need.opened"]);
+    });
+}
+
+#[test]
+fn an_exit_that_takes_the_last_pane_and_its_server_along_is_no_loss() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start(QUICK);
+        agent.enter("/exit");
+        agent.shell("clear; exec claude --name last");
+        lab.until_state("last", "idle");
+        agent.until_shown("last ─");
+        agent.enter("/exit");
+        lab.until_state("last", "ended");
+        lab.scan_for(4);
+        assert!(lab.needs().is_empty());
+    });
+}
+
+/// No test can restart the machine, so the stored sessions are made to have begun before it started.
+#[test]
+fn a_reboot_is_one_alert() {
+    let (lab, hook) = (Lab::new(), Receiver::start());
+    let sessions = ["a", "b"].map(|name| lab.stand_in(name));
+    let policy = format!("{QUICK}{}", hook.channel());
+    let daemon = lab.start(&policy);
+    lab.scan_for(0);
+    drop((daemon, sessions));
+    std::fs::remove_dir_all(lab.home().join(".claude/sessions")).unwrap();
+    let database =
+        rusqlite::Connection::open(lab.home().join(".local/state/fleet-atc/state.db")).unwrap();
+    let backdate = "UPDATE document SET json = json_quote(json_set(json ->> '$', '$.attached_at', '2001-01-01T00:00:00Z') || '')
+                    WHERE kind = 'bookmark' AND id LIKE '%session%'";
+    assert_eq!(database.execute(backdate, []), Ok(2));
+    let _daemon = lab.start(&policy);
+    let need = hook.until_post(0);
+    assert!(
+        need["name"] == "2 sessions" && need["text"].as_str().unwrap().contains("has restarted"),
+        "{need}"
+    );
+}
+
+#[test]
+fn revives_with_the_same_flags_under_a_cap_and_never_after_a_stop() {
+    in_lab(|lab| {
+        let setting = [("LAB_ENV", "ODD=a\"b$c#d;'e\\")];
+        let agent = lab.claude_with("api", &["--allowedTools", "Bash"], &setting);
+        let stopped = lab.claude("stopped");
+        let _daemon = lab.start(&format!("{QUICK}revive = true\nmax_revivals = 1"));
+        stopped.go([]);
+        agent.go([json!({"hang": 600}), bash("printenv ODD")]);
+        let before = lab.until_state("api", "working");
+        until("its transcript", || !lab.json(&["explain", "api"])["transcript"].is_null());
+        assert!(lab.ok(&["stop", "stopped"]).contains("stopped was ended"));
+        signal(lab, "api", Signal::SIGKILL);
+
+        agent.until_request(2);
+        assert_eq!(agent.prompts()[1], "continue");
+        assert_eq!(agent.requests()[2]["tool_results"][0], "a\"b$c#d;'e\\");
+        let after = lab.until_state("api", "idle");
+        assert!(
+            after["key"] == before["key"]
+                && after["id"] == before["id"]
+                && after["pane"] != before["pane"]
+        );
+        assert!(!agent.screen().contains("--resume") && lab.needs().is_empty());
+
+        signal(lab, "api", Signal::SIGKILL);
+        lab.until_need("revived 1 time in a day");
+        lab.until_state("stopped", "ended");
+        assert_eq!(lab.output().matches("revive:").count(), 1);
+    });
+}
+
+#[test]
+fn stop_kills_what_ignores_sigterm_with_its_tools_and_spares_a_shared_server() {
+    in_lab(|lab| {
+        let tools = "trap '' TERM HUP; setsid sleep 601 & echo $! >~/tool; \
+                     setsid python3 -c 'import os; os.execvp(\"bash\", [\"claude\", \"daemon\", \"run\"])' & echo $! >~/server";
+        lab.write("daemon", "sleep 602; true");
+        let session = lab.stand_in_pane("api", &format!("cd; {tools}"));
+        let pid = |file: &str| {
+            until_some(file, || {
+                std::fs::read_to_string(lab.home().join(file)).ok()?.trim().parse::<i32>().ok()
+            })
+        };
+        let (tool, server) = (pid("tool"), pid("server"));
+        until("the server", || process::command(server) == ["claude", "daemon", "run"]);
+        lab.policy("ceiling.kill_after = '1s'");
+
+        assert!(lab.ok(&["stop", "api"]).contains("api was ended"));
+        let is_alive = |pid| process::facts(pid).unwrap().is_some();
+        until("the tool's end", || !is_alive(tool));
+        assert!(!is_alive(session.pid) && is_alive(server));
+        let _daemon = lab.start(QUICK);
+        lab.scan_for(4);
+        lab.until_state("api", "ended");
+        assert!(lab.needs().is_empty() && lab.ok(&["stop", "api"]).contains("already exited"));
+    });
+}
+
+#[test]
+fn a_job_that_cannot_be_stopped_is_said_to_be_still_running() {
+    let lab = Lab::new();
+    let mut job = lab.stand_in("job");
+    (job.registry["kind"], job.registry["jobId"]) = (json!("bg"), json!("j1"));
+    job.status("busy");
+    let _daemon = lab.start(&format!("ceiling.kill_after = '1s'\n{QUICK}"));
+    let ran = lab.run(&["stop", "job"]);
+    assert!(ran.code == 3 && ran.err.contains("could not be stopped"), "{ran:?}");
+    lab.until_need("could NOT be stopped");
+}
