@@ -34,7 +34,7 @@ impl Daemon {
         let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
         let mut observation = self.observer.pass(&policy, patience).await;
         let count = self.meter.count();
-        observation.tallies = count.tallies;
+        (observation.tallies, observation.counting) = (count.tallies, count.partial);
         observation.problems.extend(self.record_error.clone().into_iter().chain(count.problem));
         // What was written before a directory came under watch has made no event.
         if self.watch.set(&self.observer.dirs) {

@@ -18,10 +18,19 @@ const PROMPT_LANDS: Span = Span::millis(700);
 const RETRY_ENDING: Span = Span::secs(30);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    for session in memory.sessions.values_mut().filter(|session| session.is_live()) {
-        if session.restraint.is_none() {
-            session.ending.take_if(|ending| !ending.by_hand && !ending.busy);
+    for session in memory.sessions.values_mut() {
+        if !session.is_live() {
+            // The daemon that signalled it may have died before it saw the result.
+            session.ending.iter_mut().for_each(|ending| ending.done |= !ending.busy);
+            continue;
         }
+        // A person's typing can put an ending off until there is no longer a reason for it.
+        let taken_up = session
+            .restraint
+            .as_ref()
+            .is_none_or(|held| held.tried_at.is_some_and(|at| session.person_at() > Some(at)));
+        let moot = taken_up || session.seen.activity.is_at_prompt();
+        session.ending.take_if(|ending| moot && !(ending.by_hand || ending.busy || ending.done));
         if session.ending.is_none() {
             restrain(pass, session);
         }
@@ -83,9 +92,6 @@ fn restrain(pass: &mut Pass, session: &mut Session) {
 
 /// Starts the next try at an ending that has been decided on.
 pub fn end(pass: &mut Pass, session: &mut Session) {
-    let at_rest = session.seen.activity.is_at_prompt();
-    // A person's typing may have put it off for long enough that there is nothing left to stop.
-    session.ending.take_if(|ending| !(ending.by_hand || ending.busy || ending.done) && at_rest);
     let Some(ending) = session.ending.as_mut().filter(|ending| !ending.busy && !ending.done) else {
         return;
     };
@@ -154,7 +160,10 @@ pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enfo
             pass.log(Some(session), "stopped", &text);
             // The need for its ceiling may have gone out before this was known.
             let told = |cause: String| memory.needs.values().any(|need| need.cause == cause);
-            if session.restraint.as_ref().is_some_and(|held| told(stopped::cause(held))) {
+            // A script that starts one run after another must not ring the phone for each.
+            if !session.seen.one_shot
+                && session.restraint.as_ref().is_some_and(|held| told(stopped::cause(held)))
+            {
                 notice(pass, memory, text);
             }
         }

@@ -6,6 +6,7 @@ pub mod ceiling;
 mod command;
 mod enforce;
 mod escalate;
+mod hold;
 mod incident;
 mod limit;
 mod liveness;
@@ -44,7 +45,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     progress::settle(pass, memory, &observation.heard);
     incident::update(pass, memory);
     // A ceiling outranks every send.
-    ceiling::update(pass, memory, &observation.tallies);
+    hold::update(pass, memory, observation);
     enforce::update(pass, memory);
     liveness::revive(pass, memory);
     outage::update(pass, memory);

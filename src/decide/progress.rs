@@ -107,6 +107,8 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) {
                     session.touched_at.max(Some(pass.now.min(mail.stepped_at + Span::secs(2))));
                 if mail.purpose == Purpose::Person {
                     session.attended_at = Some(pass.now);
+                } else {
+                    session.own_prompt_at = Some(pass.now);
                 }
                 pass.log(Some(session), "confirmed", "the text is in its transcript");
             }

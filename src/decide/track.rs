@@ -133,6 +133,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         plan: None,
         conversations: Default::default(),
         attended_at: None,
+        own_prompt_at: None,
         restraint: None,
         ending: None,
         departure: None,
@@ -171,7 +172,7 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
         (session.ending, session.departure) = (None, None);
     }
     if session.state == State::Asking && state == State::Working {
-        session.attended_at = Some(pass.now);
+        session.attended_at = Some(since);
     }
     if seen.activity.is_live() && state != State::Unknown {
         (session.last_pane, session.was_working) =

@@ -104,6 +104,8 @@ pub struct Session {
     pub conversations: BTreeSet<SessionId>,
     /// When a person last answered its dialog, or reached it with `send`.
     pub attended_at: Option<Timestamp>,
+    /// When the last text that was not a person's reached it. A transcript cannot tell who typed.
+    pub own_prompt_at: Option<Timestamp>,
     pub restraint: Option<Restraint>,
     pub ending: Option<Ending>,
     /// How it stood when that was last known.
@@ -179,7 +181,8 @@ impl Session {
 
     /// One that was lost or stopped in the night is still there in the morning.
     pub fn is_listed(&self, now: Timestamp) -> bool {
-        let stopped = self.ending.as_ref().is_some_and(|ending| !ending.by_hand);
+        let stopped =
+            self.ending.as_ref().is_some_and(|ending| !ending.by_hand) && !self.seen.one_shot;
         let hours = if stopped || self.state == State::Lost { 24 } else { 1 };
         self.is_live() || now < self.since + Span::hours(hours)
     }
@@ -191,7 +194,7 @@ impl Session {
 
     /// When a person last set it to work.
     pub fn person_at(&self) -> Option<Timestamp> {
-        self.seen.prompted_at.max(self.attended_at)
+        self.seen.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)
     }
 }
 

@@ -72,6 +72,8 @@ pub struct Observation {
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
     pub tallies: Arc<Tallies>,
+    /// The meter has more to read, so the tallies may be too low.
+    pub counting: bool,
     /// When the machine last woke, or its clock last jumped.
     pub woke_at: Option<Timestamp>,
 }

@@ -76,6 +76,7 @@ impl Observer {
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
             tallies: Arc::default(),
+            counting: true,
             woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
         }
     }

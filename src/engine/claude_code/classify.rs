@@ -271,7 +271,7 @@ fn waiting(session: &Session, world: &World) -> Verdict {
     };
     let (question, reason) = match recorded {
         Some(question) => (question, "a tool call in its transcript waits for an answer"),
-        None if !is_settled(session, world) => {
+        None if (since..=since + SETTLE).contains(&world.now) => {
             return working(session, "what it waits for is not yet in its transcript");
         }
         None => {

@@ -35,6 +35,8 @@ pub struct Brief {
 #[derive(Clone, Default, PartialEq)]
 pub struct Count {
     pub tallies: Arc<Tallies>,
+    /// There is more to read.
+    pub partial: bool,
     pub problem: Option<String>,
 }
 
@@ -98,11 +100,12 @@ impl Desk {
                 .failure
                 .as_ref()
                 .map(|(why, _)| format!("spend is counted in memory only: {why}"));
+            let has_backlog = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
+            count.partial = has_backlog;
             if *publish.borrow() != count {
                 publish.send_replace(count);
                 wake.notify_one();
             }
-            let has_backlog = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
             let first =
                 match inbox.recv_timeout(if has_backlog { Duration::ZERO } else { SWEEP_EVERY }) {
                     Err(RecvTimeoutError::Disconnected) => return None,

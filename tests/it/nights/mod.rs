@@ -1,5 +1,6 @@
 //! Whole nights played through `decide`, in simulated time.
 
+mod agent;
 mod world;
 
 use fleet_atc::decide::{self, Pass};
@@ -38,6 +39,8 @@ fn happening() -> impl Strategy<Value = Happening> {
         2 => (agent(), prop::bool::weighted(0.3)).prop_map(|(agent, on)| Blind(agent, on)),
         2 => (agent(), prop::bool::weighted(0.3)).prop_map(|(agent, on)| Pause(agent, on)),
         3 => (0..6u8).prop_map(Crash),
+        2 => (0..12u64, minutes(180)).prop_map(|(turns, span)| Ceiling(turns, span)),
+        1 => agent().prop_map(Stubborn),
         1 => any::<bool>().prop_map(ReceiverDown),
     ]
 }
@@ -149,8 +152,8 @@ fn a_prober_that_is_blocked_or_broken_passes_its_turn_on() {
 #[test]
 fn a_weekly_limit_is_waited_out_with_one_notice() {
     let mut night = Night::new("", 6);
-    let reset = night.now + Span::hours(5 * 24);
     night.happen(Limit(Span::hours(5 * 24)));
+    let reset = night.now + Span::hours(5 * 24);
     night.run_for(Span::hours(5 * 24 + 1));
     let resumes = times(&night, Purpose::Resume);
     assert_eq!((resumes.len(), resumes[0]), (6, reset + Span::mins(2)));
@@ -225,4 +228,22 @@ fn a_clock_that_is_set_back_holds_nothing_up() {
     night.happen(Fails(0, Fault::Transient, 0));
     night.run_for(Span::mins(1));
     assert_eq!((night.states()[0], times(&night, Purpose::Retry).len()), (State::Idle, 1));
+}
+
+#[test]
+fn a_deadline_that_passed_during_a_sleep_is_enforced_on_waking_and_outranks_a_due_retry() {
+    let mut night = Night::new("", 3);
+    night.happen(Stubborn(2));
+    night.happen(Ceiling(1000, Span::hours(2)));
+    night.happen(Fails(1, Fault::Transient, 0));
+    night.run_for(Span::secs(5));
+    night.now = night.now + Span::hours(8);
+    night.woke_at = Some(night.now);
+    night.turn();
+    night.run_for(Span::mins(30));
+    assert_eq!(night.states(), [State::Idle, State::Error, State::Ended]);
+    assert!(night.agents[1].sends.is_empty());
+    assert!(
+        matches!(night.opened()[..], [need] if need.kind == NeedKind::Deadline && need.name == "3 sessions")
+    );
 }

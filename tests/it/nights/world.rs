@@ -1,7 +1,7 @@
-//! A simulated fleet, gate and receiver around the real `decide`. It keeps its own books on every
-//! send, and checks the daemon's promises against them as the night goes on.
+//! A simulated fleet, gate and receiver around the real `decide`, which checks the daemon's promises
+//! as the night goes on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use fleet_atc::decide::{self, Pass};
@@ -10,6 +10,8 @@ use fleet_atc::model::*;
 use fleet_atc::policy::Policy;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+
+use super::agent::Agent;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Happening {
@@ -35,22 +37,10 @@ pub enum Happening {
     /// The daemon is killed this many steps into its next send.
     Crash(u8),
     ReceiverDown(bool),
-}
-
-pub struct Agent {
-    pub seen: Sighting,
-    /// When its turn will end.
-    busy_until: Option<Timestamp>,
-    doomed: (Fault, u32),
-    draft: bool,
-    blind: bool,
-    paused: bool,
-    /// The daemon's text is in its box.
-    pasted: bool,
-    /// The daemon's sends since its last finished reply.
-    incident: Vec<Purpose>,
-    answered: BTreeSet<String>,
-    pub sends: Vec<(Timestamp, Purpose)>,
+    /// A person limits the fleet to this many turns, for this long.
+    Ceiling(u64, Span),
+    /// Escape does not stop it.
+    Stubborn(usize),
 }
 
 pub struct Night {
@@ -69,12 +59,16 @@ pub struct Night {
     crash_in: Option<u8>,
     receiver_down: bool,
     serial: u64,
+    /// When each turn ended. A turn costs one token.
+    turns: Vec<Timestamp>,
+    /// Its start, its budget and its deadline.
+    ceiling: Option<(Timestamp, u64, Timestamp)>,
 }
 
 impl Night {
     pub fn new(policy: &str, agents: usize) -> Night {
         let text = format!(
-            "notify.desktop = false\n{policy}\n[[channel]]\nkind = 'webhook'\nurl = 'http://localhost/'"
+            "notify.desktop = false\nceiling = {{ warn_at = 100, wrap_up = '0s' }}\n{policy}\n[[channel]]\nkind = 'webhook'\nurl = 'http://localhost/'"
         );
         let now: Timestamp = "2027-01-04T22:00:00Z".parse().unwrap();
         let mut night = Night {
@@ -92,12 +86,15 @@ impl Night {
             crash_in: None,
             receiver_down: false,
             serial: 0,
+            turns: Vec::new(),
+            ceiling: None,
         };
         night.turn();
         night
     }
 
     pub fn happen(&mut self, happening: Happening) {
+        self.run_for(Span::millis(1));
         let now = self.now;
         let soon = Some(now + Span::secs(1));
         let mut working: Vec<_> =
@@ -111,6 +108,20 @@ impl Night {
                 self.limited_until = now + span;
                 working.iter_mut().for_each(|agent| agent.busy_until = soon);
             }
+            Happening::Ceiling(turns, span) => {
+                let (budget, deadline) = (Some(Budget::Tokens(turns)), Some(now + span));
+                let limit = Command::Limit { target: Target::All, budget, deadline };
+                decide::command(
+                    &mut Pass::new(&self.policy, now),
+                    &mut self.memory,
+                    Caller::Person,
+                    limit,
+                )
+                .unwrap();
+                self.ceiling = Some((now, turns, now + span));
+                self.agents.iter_mut().for_each(|agent| agent.past_deadline = false);
+            }
+            Happening::Stubborn(index) => self.agents[index].stubborn = true,
             Happening::Crash(steps) => self.crash_in = Some(steps),
             Happening::ReceiverDown(down) => self.receiver_down = down,
             Happening::Draft(index, draft) => self.agents[index].draft = draft,
@@ -125,11 +136,13 @@ impl Night {
                 let mut pass = Pass::new(&self.policy, now);
                 if decide::command(&mut pass, &mut self.memory, Caller::Person, command).is_ok() {
                     self.agents[index].paused = paused;
+                    self.agents[index].past_deadline &= paused;
                 }
             }
             Happening::Resumed(index) if !self.agents[index].seen.activity.is_live() => {
                 let agent = &mut self.agents[index];
                 agent.seen.process.start += 1;
+                agent.seen.attached_at = now;
                 let inherited =
                     |failure: Failure| Activity::Failed(Failure { inherited: true, ..failure });
                 let Activity::Ended(last) = agent.seen.activity.clone() else { return };
@@ -168,6 +181,11 @@ impl Night {
 
     /// The daemon wakes only when something changes or it asked to, so a missing wake-up shows.
     pub fn turn(&mut self) {
+        if self.ceiling.take_if(|(_, _, deadline)| *deadline <= self.now).is_some() {
+            self.agents
+                .iter_mut()
+                .for_each(|agent| agent.past_deadline = agent.seen.activity.is_live());
+        }
         for index in 0..self.agents.len() {
             if self.agents[index].busy_until.is_some_and(|at| at <= self.now) {
                 self.end_turn(index);
@@ -183,7 +201,9 @@ impl Night {
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),
-                    other => panic!("{other:?}"),
+                    Action::Interrupt(order) => self.stop(&order, false),
+                    Action::End(order) => self.stop(&order, true),
+                    Action::Revive { .. } => panic!("a revival that nobody asked for"),
                 }
             }
         }
@@ -204,6 +224,7 @@ impl Night {
             None
         };
         self.serial += 1;
+        self.turns.push(now);
         let Some(fault) = fault else {
             agent.incident.clear();
             agent.seen.output_at = Some(now);
@@ -228,7 +249,27 @@ impl Night {
             true => Sighting { activity: Activity::Unknown, ..agent.seen.clone() },
             false => agent.seen.clone(),
         };
+        let tally = |since: Timestamp| {
+            let conversation = Conversation {
+                engine: EngineName::ClaudeCode,
+                account: "/config".into(),
+                id: SessionId("id0".into()),
+            };
+            (
+                since,
+                vec![Tally {
+                    conversation,
+                    cwd: "/src".into(),
+                    spend: Spend { tokens: self.spent(since), ..Spend::default() },
+                }],
+            )
+        };
+        let tallies: Tallies = decide::ceiling::starts(&self.memory, &self.policy, self.now)
+            .into_iter()
+            .map(tally)
+            .collect();
         let observation = Observation {
+            tallies: tallies.into(),
             sightings: self
                 .agents
                 .iter()
@@ -270,6 +311,32 @@ impl Night {
         granted
     }
 
+    fn spent(&self, since: Timestamp) -> u64 {
+        self.turns.iter().filter(|&&at| at >= since).count() as u64
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.ceiling.is_some_and(|(since, budget, _)| self.spent(since) >= budget)
+    }
+
+    fn stop(&mut self, order: &Order, end: bool) {
+        let (over_budget, now) = (self.is_over_budget(), self.now);
+        let agent = self.agent(&order.job);
+        assert!(over_budget || agent.past_deadline, "a stop with no ceiling behind it");
+        assert!(agent.is_working() && (agent.stubborn || !end), "a needless stop");
+        let (mut pass, memory) = (Pass::new(&self.policy, now), &mut self.memory);
+        let agent = &mut self.agents[order.job.process.pid as usize];
+        if end {
+            agent.undergo(Happening::Exits(0), now);
+            decide::ended(&mut pass, memory, order.key, Enforced::Ended { draft: None });
+        } else {
+            if !agent.stubborn {
+                agent.undergo(Happening::Interrupted(0), now);
+            }
+            decide::interrupted(&mut pass, memory, order.key, Enforced::Interrupted);
+        }
+    }
+
     fn agent(&mut self, job: &Job) -> &mut Agent {
         &mut self.agents[job.process.pid as usize]
     }
@@ -281,6 +348,7 @@ impl Night {
             return None;
         }
         self.report(job, Report::Ready).then_some(())?;
+        assert!(!self.is_over_budget() && !self.agent(job).past_deadline, "a send past a ceiling");
         let (now, limit) = (self.now, &self.policy.settings.recover);
         self.agents[job.process.pid as usize].paste(
             job,
@@ -305,6 +373,7 @@ impl Night {
         );
         agent.pasted = false;
         agent.work(now);
+        agent.seen.prompted_at = Some(now);
         self.heard.push(Heard {
             process: job.process,
             at: now,
@@ -332,8 +401,18 @@ impl Night {
         decide::posted(&mut Pass::new(&self.policy, self.now), &mut self.memory, id, result);
     }
 
-    /// No error is left with neither something pending nor a need.
-    fn check(&self) {
+    /// No turn outlasts a ceiling, and no error is left with neither something pending nor a need.
+    fn check(&mut self) {
+        let (over_budget, now) = (self.is_over_budget(), self.now);
+        for agent in &mut self.agents {
+            let trespassing =
+                agent.is_working() && !agent.blind && (over_budget || agent.past_deadline);
+            agent.trespassing_since = agent.trespassing_since.or(Some(now)).filter(|_| trespassing);
+            assert!(
+                agent.trespassing_since.is_none_or(|since| now < since + Span::secs(6)),
+                "it works past a ceiling"
+            );
+        }
         let memory = &self.memory;
         for session in
             memory.sessions.values().filter(|session| session.seen.activity.failure().is_some())
@@ -356,127 +435,5 @@ impl Night {
 
     pub fn states(&self) -> Vec<State> {
         self.memory.sessions.values().map(|session| session.state).collect()
-    }
-}
-
-impl Agent {
-    fn new(index: usize, now: Timestamp) -> Agent {
-        let pane = PaneRef { socket: "/tmux".into(), id: PaneId(index as u64) };
-        let seen = Sighting {
-            engine: EngineName::ClaudeCode,
-            process: ProcessId { pid: index as i32, start: 0 },
-            id: Some(SessionId(format!("id{index}"))),
-            continues: None,
-            name: format!("agent{index}"),
-            cwd: "/src".into(),
-            version: None,
-            account: Account { dir: "/config".into(), billing: Billing::Subscription },
-            provider: "provider".into(),
-            one_shot: false,
-            route: Route::Pane(pane.clone()),
-            pane: Some(pane),
-            transcript: Some("/transcript".into()),
-            activity: Activity::Working { tool_running: false },
-            since: now,
-            progress_at: None,
-            output_at: None,
-            attached_at: now,
-            prompted_at: None,
-            unrecorded: false,
-            last_words: None,
-            resume_line: None,
-            relaunch: None,
-            stop_command: None,
-            strange_layout: false,
-            evidence: Vec::new(),
-            missing: Vec::new(),
-        };
-        Agent {
-            seen,
-            busy_until: None,
-            doomed: (Fault::Transient, 0),
-            draft: false,
-            blind: false,
-            paused: false,
-            pasted: false,
-            incident: Vec::new(),
-            answered: BTreeSet::new(),
-            sends: Vec::new(),
-        }
-    }
-
-    fn is_working(&self) -> bool {
-        self.seen.activity.state() == State::Working
-    }
-
-    fn begin(&mut self, activity: Activity, now: Timestamp) {
-        (self.seen.activity, self.seen.since, self.busy_until) = (activity, now, None);
-    }
-
-    fn work(&mut self, now: Timestamp) {
-        self.begin(Activity::Working { tool_running: false }, now);
-        self.busy_until = Some(now + Span::secs(4));
-    }
-
-    fn undergo(&mut self, happening: Happening, now: Timestamp) {
-        let question = Question { text: "Allow?".into(), options: Vec::new() };
-        match happening {
-            _ if !self.seen.activity.is_live() => {}
-            Happening::Fails(_, fault, more) => {
-                self.doomed = (fault, more + 1);
-                self.work(now);
-            }
-            Happening::Finishes(_) => {
-                self.doomed.1 = 0;
-                self.work(now);
-            }
-            Happening::Asks(_) => self.begin(Activity::Asking(question), now),
-            Happening::Interrupted(_) => self.begin(Activity::Idle(Rest::Interrupted), now),
-            Happening::Prompted(_) => {
-                self.pasted = false;
-                self.begin(Activity::Working { tool_running: false }, now);
-            }
-            Happening::Exits(_) => {
-                self.pasted = false;
-                self.begin(Activity::Ended(self.seen.activity.failure().cloned()), now);
-            }
-            _ => {}
-        }
-    }
-
-    /// The checks on a send, from this agent's own books.
-    fn paste(
-        &mut self,
-        job: &Job,
-        purpose: Purpose,
-        now: Timestamp,
-        (max_retries, max_per_day): (u32, u32),
-    ) {
-        let failure = self.seen.activity.failure().expect("a send to a session with no error");
-        assert!(
-            job.process == self.seen.process && !self.paused && !self.blind && !failure.inherited
-        );
-        assert!(self.answered.insert(failure.id.clone()), "one error was answered twice");
-        match purpose {
-            Purpose::Resume => {
-                assert!(failure.fault == Fault::UsageLimit && Some(now) >= failure.resets_at)
-            }
-            _ => assert_eq!(failure.fault, Fault::Transient),
-        }
-        self.incident.push(purpose);
-        self.sends.push((now, purpose));
-        let count =
-            |wanted: Purpose| self.incident.iter().filter(|&&sent| sent == wanted).count() as u32;
-        assert!(count(Purpose::Retry) <= max_retries, "over the incident's cap");
-        assert!(
-            count(Purpose::Retry) + count(Purpose::Follow) <= max_retries + 1,
-            "over the cap after an outage"
-        );
-        let today = self
-            .sends
-            .iter()
-            .filter(|(at, sent)| now < *at + Span::hours(24) && *sent != Purpose::Probe);
-        assert!(today.count() as u32 <= max_per_day, "over the day's cap");
-        self.pasted = true;
     }
 }
