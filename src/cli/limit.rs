@@ -110,11 +110,11 @@ impl Limit {
         let past = view.memory.sessions.values().filter(|s| {
             s.is_live() && s.restraint.as_ref().is_some_and(|held| held.lasts_from.is_some())
         });
-        blocks.extend(
-            names(past)
-                .filter(|_| !setting)
-                .map(|names| format!("Held by a past deadline until you prompt them: {names}")),
-        );
+        blocks.extend(names(past).map(|names| {
+            format!(
+                "Held by a past deadline until you prompt them or run `fleet-atc resume`: {names}"
+            )
+        }));
         context.out.text(&if blocks.is_empty() {
             "No budget or deadline is in force.".into()
         } else {

@@ -3,7 +3,7 @@
 use super::{Pass, enforce, limit, mailbox, notice};
 use crate::model::{
     Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, Memory, Notice, Pause, Presence,
-    Purpose, Route, Scope, Session, Span, State, text,
+    Purpose, Route, Session, SessionKey, Span, State, text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -91,19 +91,32 @@ fn pause(
 
 fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Result<String, Denial> {
     let key = session.map(|wanted| memory.find(&wanted).map(|found| found.key)).transpose()?;
-    limit::lift(pass, memory, &key.map_or(Scope::All, Scope::Session));
+    let is_meant = |each: SessionKey| key.is_none_or(|key| key == each);
+    let freed = limit::lift(pass, memory, |each, _| is_meant(each));
+    let held = memory
+        .sessions
+        .values()
+        .filter(|s| is_meant(s.key) && s.is_live() && s.restraint.is_some())
+        .count();
+    let sessions = |count: usize| text::counted(count, "session", "sessions");
+    let ceilings = [
+        (freed > 0).then(|| format!(" Freed {} from a past deadline.", sessions(freed))),
+        (held > 0)
+            .then(|| format!(" A budget still holds {}; see `fleet-atc limit`.", sessions(held))),
+    ];
+    let ceilings: String = ceilings.into_iter().flatten().collect();
     let Some(key) = key else {
         memory.fleet.pause = None;
         memory.sessions.values_mut().for_each(|session| session.pause = None);
         pass.log(None, "unpaused", "a person lifted every pause");
-        return Ok("No session is paused now.".into());
+        return Ok(format!("No session is paused now.{ceilings}"));
     };
     let others = memory.fleet.pause;
     memory.sessions.entry(key).and_modify(|session| (session.pause, session.exempt) = (None, true));
     let session = &memory.sessions[&key];
     pass.log(Some(session), "unpaused", "a person lifted its pause");
     let rest = others.map_or("", |_| " All other sessions stay paused.");
-    Ok(format!("{} is not paused now.{rest}", session.seen.name))
+    Ok(format!("{} is not paused now.{rest}{ceilings}", session.seen.name))
 }
 
 fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, Denial> {
@@ -116,6 +129,7 @@ fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, De
         // The person knows of the loss, so it needs no more reporting and no revival.
         (session.state, session.seen.activity, session.departure) =
             (State::Ended, Activity::Ended(None), None);
+        return Ok(format!("{name} was lost, and will no longer be reported.").into());
     }
     if !session.is_live() {
         return Ok(format!("{name} has already exited.").into());

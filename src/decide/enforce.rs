@@ -3,8 +3,8 @@
 
 use super::{Pass, notice, stopped};
 use crate::model::{
-    Action, Activity, Ending, Enforced, Job, MailId, Memory, Order, Route, Session, SessionKey,
-    Span,
+    Action, Activity, Ending, Enforced, Job, MailId, Memory, Notice, Order, Route, Session,
+    SessionKey, Span,
 };
 
 /// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
@@ -74,15 +74,19 @@ fn restrain(pass: &mut Pass, session: &mut Session) {
     held.affected = true;
     let why_end = if held.rested && held.tried_at.is_some_and(|at| seen.since > at + SAME_STRUGGLE)
     {
-        Some("it started again by itself")
+        Some("it started again by itself".to_owned())
     } else if !matches!(seen.route, Route::Pane(_)) || matches!(seen.activity, Activity::Asking(_))
     {
-        Some("it cannot be interrupted")
+        Some("it cannot be interrupted".into())
+    } else if held.tries < TRIES {
+        None
+    } else if let Some(obstacle) = &held.obstacle {
+        Some(format!("it could not be interrupted ({obstacle})"))
     } else {
-        (held.tries >= TRIES).then_some("it went on after being interrupted")
+        Some("it went on after being interrupted".into())
     };
     match why_end {
-        Some(reason) => session.ending = Some(Ending::new(reason.into(), false, pass.now)),
+        Some(reason) => session.ending = Some(Ending::new(reason, false, pass.now)),
         None => {
             held.busy = true;
             pass.out.actions.push(Action::Interrupt(order(pass, session, false)));
@@ -133,14 +137,23 @@ pub fn interrupted(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result
                 "a person is typing in its pane, or it is suspended",
             );
         }
-        Enforced::Failed(reason) => ("held", format!("it cannot be interrupted: {reason}")),
+        Enforced::Failed(reason) => {
+            ("held", format!("it cannot be interrupted: {}", held.obstacle.insert(reason)))
+        }
         Enforced::Interrupted | Enforced::Ended { .. } => {
-            session.touched_at = Some(pass.now);
+            (session.touched_at, held.obstacle) = (Some(pass.now), None);
             ("interrupted", held.reason.clone())
         }
     };
     (held.tries, held.tried_at, held.rested) = (held.tries + 1, Some(pass.now), false);
+    let is_news =
+        held.tries == 1 && held.obstacle.is_none() && stopped::is_told(&memory.needs, held);
+    let text = format!("{} was interrupted. {}", session.seen.name, held.reason);
     pass.log(Some(session), action, reason);
+    if is_news {
+        // A person who is present has just watched it happen.
+        memory.fleet.notices.push(Notice { text, waits_until: Some(pass.now) });
+    }
 }
 
 pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enforced) {
@@ -158,11 +171,12 @@ pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enfo
             (ending.done, ending.failure, ending.draft) = (true, None, draft);
             let text = format!("{} {}.", session.seen.name, stopped::fate(session));
             pass.log(Some(session), "stopped", &text);
-            // The need for its ceiling may have gone out before this was known.
-            let told = |cause: String| memory.needs.values().any(|need| need.cause == cause);
             // A script that starts one run after another must not ring the phone for each.
             if !session.seen.one_shot
-                && session.restraint.as_ref().is_some_and(|held| told(stopped::cause(held)))
+                && session
+                    .restraint
+                    .as_ref()
+                    .is_some_and(|held| stopped::is_told(&memory.needs, held))
             {
                 notice(pass, memory, text);
             }

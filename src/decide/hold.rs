@@ -94,6 +94,7 @@ fn hold(
 ) {
     session.restraint = Some(Restraint {
         ceiling: ceiling.id.clone(),
+        scope: ceiling.scope.clone(),
         kind,
         reason: reason.to_owned(),
         remedy: remedy.to_owned(),
@@ -102,6 +103,7 @@ fn hold(
         affected: !matches!(session.state, State::Idle | State::Ended | State::Lost),
         tries: 0,
         tried_at: None,
+        obstacle: None,
         rested: false,
         deferred_until: None,
         busy: false,
@@ -118,7 +120,7 @@ fn exhaust(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, budget: Budg
     );
     let remedy = match (&ceiling.key, &ceiling.scope) {
         (Some(key), _) => format!(
-            "To carry on before midnight, raise {key} and reload the policy; then prompt the session."
+            "To carry on before midnight, raise {key} and reload the policy; then prompt or resume each session."
         ),
         (None, scope) => {
             let target = match scope {
@@ -127,10 +129,15 @@ fn exhaust(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, budget: Budg
                 Scope::All | Scope::Rule(_) => String::new(),
             };
             format!(
-                "To carry on, run `fleet-atc limit{target} --clear` or give it a new --budget; then prompt the session."
+                "To carry on, run `fleet-atc limit{target} --clear` or give it a new --budget; then prompt or resume each session."
             )
         }
     };
+    // The figure goes on rising until every turn has stopped.
+    let restraints = memory.sessions.values_mut().filter_map(|session| session.restraint.as_mut());
+    restraints
+        .filter(|held| held.ceiling == ceiling.id)
+        .for_each(|held| held.reason.clone_from(&reason));
     let free = memory
         .sessions
         .values_mut()
@@ -147,7 +154,7 @@ fn expire(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, deadline: Tim
         pass.clock(deadline),
         subject(&ceiling.scope, memory, pass.policy)
     );
-    let remedy = "To carry on, prompt the session yourself, or run `fleet-atc resume`.";
+    let remedy = "To carry on, prompt or resume each session yourself; `fleet-atc resume` lets retries go on.";
     for session in
         memory.sessions.values_mut().filter(|session| covers(&ceiling.scope, session, pass.policy))
     {

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 
 use super::{Pass, ceiling};
-use crate::model::{Budget, Ceiling, Denial, Exit, Memory, Scope, Span, Target};
+use crate::model::{
+    Budget, Ceiling, Denial, Exit, Memory, Restraint, Scope, SessionKey, Span, Target,
+};
 
 /// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
 const LASTS: Span = Span::hours(24);
@@ -52,7 +54,6 @@ pub fn set(
         .warned
         .entry(limit.id.clone())
         .and_modify(|told| told.retain(|whom| !whom.starts_with("deadline")));
-    lift(pass, memory, &limit.scope);
     let terms = limit
         .budget
         .map(String::from)
@@ -72,7 +73,7 @@ pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<Str
     let scope = scope(memory, target)?;
     let subject = ceiling::subject(&scope, memory, pass.policy);
     let had = memory.fleet.limits.extract_if(.., |limit| limit.scope == scope).count() > 0;
-    let lifted = lift(pass, memory, &scope);
+    let lifted = lift(pass, memory, |_, held| held.scope == scope) > 0;
     let done = if had || lifted {
         format!("Cleared the limit on {subject}.")
     } else {
@@ -87,16 +88,22 @@ pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<Str
     })
 }
 
-/// Frees the sessions that a past deadline still holds. Returns whether there were any.
-pub fn lift(pass: &mut Pass, memory: &mut Memory, scope: &Scope) -> bool {
-    let mut any = false;
-    for session in
-        memory.sessions.values_mut().filter(|session| ceiling::covers(scope, session, pass.policy))
-    {
-        if session.restraint.take_if(|held| held.lasts_from.is_some()).is_some() {
+/// Frees these of the sessions that a past deadline still holds, and returns how many they were.
+pub fn lift(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    is_meant: impl Fn(SessionKey, &Restraint) -> bool,
+) -> usize {
+    let mut count = 0;
+    for session in memory.sessions.values_mut() {
+        if session
+            .restraint
+            .take_if(|held| held.lasts_from.is_some() && is_meant(session.key, held))
+            .is_some()
+        {
             pass.log(Some(session), "released", "a person lifted the hold of a past deadline");
-            any = true;
+            count += 1;
         }
     }
-    any
+    count
 }

@@ -64,7 +64,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
         let same_text = mail.text == pass.policy.terms(&session.seen).message;
         let wished = |wish: &Wish| (wish.key, wish.purpose) == (mail.session, mail.purpose);
         match wishes.iter().position(wished).filter(|_| same_error && same_text) {
-            Some(index) => mail.staggered = wishes.remove(index).staggered,
+            Some(index) => mail.staggered |= wishes.remove(index).staggered,
             None => {
                 pass.log(
                     Some(session),

@@ -70,13 +70,16 @@ pub fn wishes(pass: &mut Pass, memory: &mut Memory) -> Vec<Wish> {
         (sleep::earliest_send(memory), sleep::has_just_woken(pass, memory));
     let mut wishes = Vec::new();
     for (key, step) in steps {
+        // One that was queued on time, and waits only for its own pane, is part of no herd.
+        let is_new = memory.mail_for(key).next().is_none();
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         session.plan = Some(match step {
             Next::Send { purpose, due, reason } => {
                 let due = due.max(earliest);
                 if pass.reached(due) {
-                    let staggered =
-                        purpose != Purpose::Retry || just_woken || pass.now > due + OVERDUE;
+                    let staggered = purpose != Purpose::Retry
+                        || just_woken
+                        || (is_new && pass.now > due + OVERDUE);
                     wishes.push(Wish { key, purpose, staggered, reason: reason.clone() });
                 }
                 Plan { text: reason, at: Some(due), listed: false }

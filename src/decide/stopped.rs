@@ -4,13 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::escalate::{Wanted, Wants};
 use super::{Pass, enforce};
-use crate::model::{Memory, NeedKind, Restraint, Session, Span};
+use crate::model::{Memory, Need, NeedId, NeedKind, Restraint, Session, Span};
 
 /// A need waits this long for the stops to take effect, so that it can say how each went.
 const SETTLE: Span = Span::secs(15);
 
-pub fn cause(held: &Restraint) -> String {
+fn cause(held: &Restraint) -> String {
     format!("ceiling {} {}", held.kind, held.ceiling)
+}
+
+/// Whether the need for its ceiling has gone out, so that what happens now takes a notice.
+pub fn is_told(needs: &BTreeMap<NeedId, Need>, held: &Restraint) -> bool {
+    let cause = cause(held);
+    needs.values().any(|need| need.cause == cause)
 }
 
 /// One for each ceiling, however many sessions it holds.

@@ -38,6 +38,7 @@ pub struct Ceiling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Restraint {
     pub ceiling: String,
+    pub scope: Scope,
     /// `Budget` or `Deadline`.
     pub kind: NeedKind,
     /// Which ceiling was reached, and how to lift it.
@@ -51,6 +52,8 @@ pub struct Restraint {
     /// Tries at interrupting the present turn, and the time of the last.
     pub tries: u8,
     pub tried_at: Option<Timestamp>,
+    /// What kept the last try's key from going in.
+    pub obstacle: Option<String>,
     /// It has been seen at rest since then.
     pub rested: bool,
     /// A person is typing, and has their grace until then.

@@ -318,3 +318,52 @@ fn limit_keeps_what_it_is_not_given_refuses_nonsense_and_says_what_it_cannot_cov
     }
     assert_eq!(lab.json(&["limit"])["limits"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_stop_after_the_need_has_gone_out_gets_a_notice_with_the_latest_figure() {
+    in_lab(|lab| {
+        let (hook, agent) = (Receiver::start(), worker(lab, "api"));
+        let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
+        lab.ok(&["limit", "--budget", "$0"]);
+        assert!(hook.until_post(0)["text"].as_str().unwrap().contains("(0.00 USD spent)"));
+        agent.go([runaway()]);
+        assert!(hook.until_post(1)["text"].as_str().unwrap().starts_with("api was interrupted."));
+        until("the figure", || {
+            !lab.needs()[0]["text"].as_str().unwrap().contains("(0.00 USD spent)")
+        });
+    });
+}
+
+#[test]
+fn a_session_in_copy_mode_is_ended_and_the_need_says_why() {
+    in_lab(|lab| {
+        let agent = worker(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([runaway()]);
+        lab.tmux(&["copy-mode", "-t", &agent.pane]);
+        lab.ok(&["limit", "--until", "0s"]);
+        let need = lab.until_need(
+            "api was ended, since it could not be interrupted (its pane is in copy mode",
+        );
+        assert!(
+            need["text"].as_str().unwrap().contains("--permission-mode manual --allowedTools Bash"),
+            "{need}"
+        );
+    });
+}
+
+#[test]
+fn only_its_own_clear_or_a_resume_lifts_a_past_deadline() {
+    let lab = Lab::new();
+    let _session = lab.stand_in("api");
+    let _daemon = lab.start(QUICK);
+    let is_held = || !lab.sessions()[0]["held"].is_null();
+    for lift in [&["limit", "api", "--clear"][..], &["resume"]] {
+        assert!(lab.ok(&["limit", "api", "--until", "0s"]).contains("Held by a past deadline"));
+        lab.ok(&["limit", "--budget", "$5"]);
+        lab.ok(&["limit", "--clear"]);
+        assert!(is_held());
+        lab.ok(lift);
+        assert!(!is_held());
+    }
+}

@@ -29,7 +29,7 @@ fn says_of_each_session_whether_it_could_be_continued() {
         let (agent, _outside) = (lab.claude("api"), lab.stand_in("outside"));
         finds(lab, 1, "fail daemon: the daemon is not running");
         let _daemon = lab.start(QUICK);
-        finds(lab, 0, "is idle, and can be continued");
+        finds(lab, 0, ") can be continued");
         finds(lab, 0, "can be watched and not continued: it is in no tmux pane");
         finds(lab, 0, "warn version: claude-code 9.9.9 is newer than");
         agent.draft("wait");

@@ -17,6 +17,7 @@ mod policy;
 mod recovery;
 mod seeing;
 mod service;
+mod stored;
 mod verbs;
 mod watchdog;
 mod webhook;

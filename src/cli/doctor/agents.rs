@@ -77,6 +77,8 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
             format!("{who} is in an unknown state, so it would not be continued"),
             format!("see `fleet-atc explain {}`", session.key),
         );
+    } else if let Some(held) = &session.restraint {
+        findings.warn("session", format!("{who} is held. {}", held.reason), &held.remedy);
     } else if view.memory.is_paused(session) {
         findings.warn("session", format!("{who} is paused"), "run `fleet-atc resume`");
     } else if let Err(Obstacle::Blocked(why)) = gate::rehearse(&job, policy).await {
@@ -86,6 +88,6 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
             "clear that in its pane before you leave",
         );
     } else {
-        findings.ok("session", format!("{who} is {}, and can be continued", session.state));
+        findings.ok("session", format!("{who} can be continued"));
     }
 }

@@ -86,7 +86,8 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         prompted_at: digest.and_then(|digest| digest.prompted_at),
         unrecorded: session.unrecorded,
         last_words: digest.and_then(|digest| digest.last_words.clone()),
-        resume_line: resumable.and_then(|id| launch::resume_line(id, &session.cwd, config)),
+        resume_line: resumable
+            .and_then(|id| launch::resume_line(id, &session.flags, &session.cwd, config)),
         relaunch: matches!(activity, Activity::Lost(_))
             .then(|| relaunch(session, resumable))
             .flatten(),

@@ -47,13 +47,34 @@ const DROPPED: [(Takes, &str); 4] = [
 /// These belong to the pane or the shell that it first ran in.
 const LOCAL: [&str; 7] = ["TMUX", "TMUX_PANE", "TERM", "PWD", "OLDPWD", "SHLVL", "_"];
 
-/// For a person to run. It has none of the session's flags, which may hold secrets.
-pub fn resume_line(id: &str, cwd: &Path, config: Option<&Path>) -> Option<String> {
+/// The flags that a person needs to get the same session back, less any whose value is a prompt,
+/// a URL or a piece of JSON, where a secret could be.
+pub fn shareable_flags(command: &[String]) -> Vec<String> {
+    let is_plain =
+        |word: &&String| word.len() <= 100 && !word.contains(['{', '\n']) && !word.contains("://");
+    let groups = split(command).map(|(_, groups)| groups).unwrap_or_default().into_iter();
+    groups
+        .filter(|group| !group[0].contains("system-prompt") && group.iter().all(is_plain))
+        .flatten()
+        .cloned()
+        .collect()
+}
+
+/// For a person to run.
+pub fn resume_line(
+    id: &str,
+    flags: &[String],
+    cwd: &Path,
+    config: Option<&Path>,
+) -> Option<String> {
     let quoted = |text: &str| shlex::try_quote(text).ok().map(String::from);
     let config = config.map_or(Some(String::new()), |dir| {
         Some(format!("CLAUDE_CONFIG_DIR={} ", quoted(dir.to_str()?)?))
     })?;
-    Some(format!("cd {} && {config}claude --resume {}", quoted(cwd.to_str()?)?, quoted(id)?))
+    let words =
+        shlex::try_join(["--resume", id].into_iter().chain(flags.iter().map(String::as_str)))
+            .ok()?;
+    Some(format!("cd {} && {config}claude {words}", quoted(cwd.to_str()?)?))
 }
 
 /// The same program with the same flags and environment, on this conversation and with no prompt.
@@ -64,11 +85,27 @@ pub fn resume(
     cwd: &Path,
     id: &str,
 ) -> Result<Launch, String> {
+    let (program, flags) = split(command)?;
+    let mut words: Vec<String> =
+        program.iter().chain(flags.into_iter().flatten()).cloned().collect();
+    words.extend(["--resume", id, "--"].map(str::to_owned));
+    Ok(Launch {
+        words,
+        environment: part(environment, |name| !LOCAL.contains(&name)),
+        cwd: cwd.to_owned(),
+    })
+}
+
+/// A flag and its values.
+type Group<'a> = Vec<&'a String>;
+
+/// The program, and the flags that are kept.
+fn split(command: &[String]) -> Result<(&[String], Vec<Group<'_>>), String> {
     let program =
         1 + usize::from(command.first().is_some_and(|word| super::discover::is_runtime(word)));
     let (program, rest) =
         command.split_at_checked(program).ok_or("its command line is not known")?;
-    let mut words = program.to_vec();
+    let mut kept = Vec::new();
     let mut rest = rest.iter().take_while(|word| *word != "--").peekable();
     while let Some(word) = rest.next() {
         if !word.starts_with('-') {
@@ -95,14 +132,9 @@ pub fn resume(
                 group.extend(std::iter::from_fn(|| rest.next_if(|value| !value.starts_with('-'))))
             }
         }
-        words.extend(group.into_iter().filter(|_| find(&KEPT).is_some()).cloned());
+        kept.extend(find(&KEPT).map(|_| group));
     }
-    words.extend(["--resume", id, "--"].map(str::to_owned));
-    Ok(Launch {
-        words,
-        environment: part(environment, |name| !LOCAL.contains(&name)),
-        cwd: cwd.to_owned(),
-    })
+    Ok((program, kept))
 }
 
 /// A job that is merely killed is started again by its supervisor.
@@ -165,7 +197,21 @@ mod tests {
 
     #[test]
     fn the_line_for_a_person_is_safe_to_paste() {
-        let line = resume_line("id", Path::new("/a b/$(x)"), Some(Path::new("/c"))).unwrap();
-        assert_eq!(line, "cd '/a b/$(x)' && CLAUDE_CONFIG_DIR=/c claude --resume id");
+        let command = [
+            "claude",
+            "--allowedTools",
+            "Bash(ls *)",
+            "--settings",
+            r#"{"key": "T0KEN"}"#,
+            "--system-prompt",
+            "x",
+        ];
+        let flags = shareable_flags(&command.map(str::to_owned));
+        let line =
+            resume_line("id", &flags, Path::new("/a b/$(x)"), Some(Path::new("/c"))).unwrap();
+        assert_eq!(
+            line,
+            "cd '/a b/$(x)' && CLAUDE_CONFIG_DIR=/c claude --resume id --allowedTools 'Bash(ls *)'"
+        );
     }
 }

@@ -28,6 +28,8 @@ pub struct Registry {
     pub spare: Option<bool>,
     started_at: Option<i64>,
     proc_start: Option<serde_json::Value>,
+    /// It holds the machine's id, and is of no use later.
+    #[serde(skip_serializing)]
     pid_domain: Option<String>,
     status_updated_at: Option<i64>,
     prompted_at: Option<i64>,

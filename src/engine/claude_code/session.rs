@@ -33,6 +33,8 @@ pub struct Session {
     pub server: Option<ProcessId>,
     /// Its config directory is one that a command has to be told.
     pub own_config: bool,
+    /// Those of its flags that may be shown.
+    pub flags: Vec<String>,
     zone: Option<String>,
     /// It was started with transcripts turned off.
     pub unrecorded: bool,
@@ -97,6 +99,7 @@ impl Session {
                 .and_then(|variable| process::facts(tmux::server_of(variable)?).ok()?)
                 .map(|server| server.id),
             own_config: environment.contains_key(discover::CONFIG_DIR),
+            flags: super::launch::shareable_flags(&process::command(facts.id.pid)),
             zone: environment.get("TZ").cloned(),
             unrecorded: environment
                 .get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")

@@ -247,3 +247,28 @@ fn a_deadline_that_passed_during_a_sleep_is_enforced_on_waking_and_outranks_a_du
         matches!(night.opened()[..], [need] if need.kind == NeedKind::Deadline && need.name == "3 sessions")
     );
 }
+
+#[test]
+fn a_new_limit_does_not_restart_what_a_deadline_has_stopped() {
+    let mut night = Night::new("", 1);
+    night.happen(Fails(0, Fault::Transient, 0));
+    night.happen(Ceiling(1000, Span::secs(6)));
+    night.run_for(Span::hours(1));
+    night.happen(Ceiling(1000, Span::hours(5)));
+    night.run_for(Span::hours(1));
+    assert!(night.agents[0].sends.is_empty());
+    night.happen(Pause(0, false));
+    night.run_for(Span::mins(1));
+    assert_eq!(night.states(), [State::Idle]);
+}
+
+#[test]
+fn retries_that_waited_only_for_their_own_panes_do_not_take_turns() {
+    let mut night = Night::new("", 2);
+    (0..2).for_each(|agent| night.happen(Draft(agent, true)));
+    (0..2).for_each(|agent| night.happen(Fails(agent, Fault::Transient, 0)));
+    night.run_for(Span::secs(46));
+    (0..2).for_each(|agent| night.happen(Draft(agent, false)));
+    night.run_for(Span::secs(8));
+    assert_eq!(times(&night, Purpose::Retry).len(), 2);
+}

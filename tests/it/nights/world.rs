@@ -119,7 +119,6 @@ impl Night {
                 )
                 .unwrap();
                 self.ceiling = Some((now, turns, now + span));
-                self.agents.iter_mut().for_each(|agent| agent.past_deadline = false);
             }
             Happening::Stubborn(index) => self.agents[index].stubborn = true,
             Happening::Crash(steps) => self.crash_in = Some(steps),
@@ -184,7 +183,7 @@ impl Night {
         if self.ceiling.take_if(|(_, _, deadline)| *deadline <= self.now).is_some() {
             self.agents
                 .iter_mut()
-                .for_each(|agent| agent.past_deadline = agent.seen.activity.is_live());
+                .for_each(|agent| agent.past_deadline |= agent.seen.activity.is_live());
         }
         for index in 0..self.agents.len() {
             if self.agents[index].busy_until.is_some_and(|at| at <= self.now) {
