@@ -16,6 +16,7 @@ const SAME_STRUGGLE: Span = Span::secs(3);
 /// A turn shows as begun before its transcript says who began it.
 const PROMPT_LANDS: Span = Span::millis(700);
 const RETRY_ENDING: Span = Span::secs(30);
+const DEFERRED: &str = "a person is typing in its pane, or it is suspended";
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for session in memory.sessions.values_mut() {
@@ -24,7 +25,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             session.ending.iter_mut().for_each(|ending| ending.done |= !ending.busy);
             continue;
         }
-        // A person's typing can put an ending off until there is no longer a reason for it.
+        // An ending that failed is tried again only while there is still a reason for it.
         let taken_up = session
             .restraint
             .as_ref()
@@ -131,11 +132,7 @@ pub fn interrupted(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result
             if !first {
                 return;
             }
-            return pass.log(
-                Some(session),
-                "deferred",
-                "a person is typing in its pane, or it is suspended",
-            );
+            return pass.log(Some(session), "deferred", DEFERRED);
         }
         Enforced::Failed(reason) => {
             ("held", format!("it cannot be interrupted: {}", held.obstacle.insert(reason)))
@@ -161,7 +158,16 @@ pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enfo
     let Some(ending) = &mut session.ending else { return };
     ending.busy = false;
     match result {
-        Enforced::Deferred { until } => ending.next_try = until,
+        // The work may be that person's own, such as a slash command that no prompt line shows, so
+        // after their grace it starts again from an interrupt.
+        Enforced::Deferred { until } => {
+            session.ending.take_if(|ending| !ending.by_hand);
+            if let Some(held) = &mut session.restraint {
+                (held.tries, held.tried_at, held.rested) = (0, None, false);
+                held.deferred_until = Some(until);
+            }
+            pass.log(Some(session), "deferred", DEFERRED);
+        }
         Enforced::Failed(reason) => {
             (ending.failure, ending.next_try) = (Some(reason.clone()), pass.now + RETRY_ENDING);
             pass.log(Some(session), "stop-failed", reason);

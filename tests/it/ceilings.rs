@@ -306,7 +306,7 @@ fn limit_keeps_what_it_is_not_given_refuses_nonsense_and_says_what_it_cannot_cov
             && first.err.contains("No ceiling is enforced until"),
         "{first:?}"
     );
-    let limit = lab.json(&["limit", "--until", "2999-01-01 7am"])["limits"][0].clone();
+    let limit = lab.json(&["limit", "--until", "2999-01-01T08:00+01:00"])["limits"][0].clone();
     assert_eq!(
         (&limit["budget"], &limit["until"]),
         (&json!({"usd": 40.0}), &json!("2999-01-01T07:00:00Z"))
@@ -366,4 +366,26 @@ fn only_its_own_clear_or_a_resume_lifts_a_past_deadline() {
         lab.ok(lift);
         assert!(!is_held());
     }
+}
+
+#[test]
+fn work_that_starts_while_a_person_is_typing_is_interrupted_and_not_ended() {
+    in_lab(|lab| {
+        let agent = worker(lab, "api");
+        let _daemon = lab.start(&QUICK.replace("human_grace = '0s'", "human_grace = '8s'"));
+        lab.ok(&["limit", "--budget", "$0"]);
+        let mut waiter = bash("until [ -e ~/wake ]; do sleep 0.1; done");
+        waiter["input"]["run_in_background"] = true.into();
+        agent.go([waiter, runaway()]);
+        lab.until_logged("interrupted: The budget");
+        // A key within 8 s of the daemon's own goes unseen.
+        lab.scan_for(9);
+        let before = agent.requests().len();
+        agent.draft("hm");
+        lab.write("wake", "");
+        agent.until_request(before);
+        until("a second interrupt", || lab.output().matches("interrupted: The budget").count() > 1);
+        lab.until_state("api", "idle");
+        assert!(agent.screen().contains("❯\u{a0}hm"));
+    });
 }

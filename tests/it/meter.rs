@@ -170,7 +170,7 @@ fn groups_by_each_dimension_and_keeps_a_subscriptions_dollars_apart() {
         rows("account", "all"),
         [".claude-work (subscription) 16.0", ".claude (api-key) 3.0"]
     );
-    assert_eq!(rows("day", "all")[1], format!("{} 3.0", now.strftime("%F")));
+    assert_eq!(rows("day", "all")[1], format!("{} 3.0", now.in_tz(&lab.zone).unwrap().date()));
     let table = lab.ok(&["cost", "--period", "all"]);
     assert!(
         table.contains("SUBSCRIPTION") && table.contains("$16.00*") && table.contains("Unpriced"),

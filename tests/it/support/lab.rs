@@ -18,6 +18,8 @@ pub const QUICK: &str = "scan.interval = '300ms'\nnotify.hold = '0s'\n[recover]\
 
 pub struct Lab {
     root: PathBuf,
+    /// One in which it is about noon, so that no test meets a midnight.
+    pub zone: String,
     /// Unset beside systemd, whose session bus is then the one to use.
     own_dir: Option<tempfile::TempDir>,
     pub(super) api: OnceCell<Api>,
@@ -42,7 +44,8 @@ impl Lab {
 
     pub(super) fn beside_systemd(root: &Path) -> Lab {
         fs::create_dir_all(root.join("home/project")).unwrap();
-        Lab { root: root.into(), own_dir: None, api: OnceCell::new() }
+        let zone = format!("Etc/GMT{:+}", jiff::Timestamp::now().as_second() / 3600 % 24 - 12);
+        Lab { root: root.into(), zone, own_dir: None, api: OnceCell::new() }
     }
 
     pub fn root(&self) -> &Path {
@@ -84,7 +87,7 @@ impl Lab {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("HOME", self.home()).env("TMUX_TMPDIR", self.root()).env("TZ", "UTC");
+        command.env("HOME", self.home()).env("TMUX_TMPDIR", self.root()).env("TZ", &self.zone);
         command.envs(
             ["DBUS_SYSTEM_BUS_ADDRESS", "DBUS_SESSION_BUS_ADDRESS"]
                 .map(|name| (name, self.bus_address())),
