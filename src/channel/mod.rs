@@ -23,6 +23,11 @@ pub struct Message<'a> {
     pub alert: &'a Alert,
 }
 
+/// An id for a message that is sent without the daemon's outbox.
+pub fn fresh_id() -> String {
+    format!("msg_{:032x}", fastrand::u128(..))
+}
+
 trait Carrier {
     /// An error is a reason to try again, in words that hold no secret.
     fn post(

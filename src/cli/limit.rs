@@ -70,11 +70,7 @@ impl Limit {
         }
         let view = state::look(context).await?;
         let policy = view.policy(context)?;
-        let named = match &target {
-            Target::All => Scope::All,
-            Target::Session(wanted) => Scope::Session(view.memory.find(wanted)?.key),
-            Target::Account(dir) => Scope::Account(dir.clone()),
-        };
+        let named = ceiling::scope(&view.memory, target)?;
         let is_shown = |each: &Ceiling| match &named {
             _ if setting => each.key.is_none() && each.scope == named,
             Scope::All => true,
@@ -87,11 +83,9 @@ impl Limit {
             .into_iter()
             .filter(is_shown)
             .collect();
-        let starts =
-            ceilings.iter().filter(|each| each.budget.is_some()).map(|each| each.since).collect();
+        let starts = ceiling::starts(&ceilings);
         // A budget that has only just been given has nothing to count, however much is unread.
-        let tallies = if self.budget.is_some() || ceilings.iter().all(|each| each.budget.is_none())
-        {
+        let tallies = if self.budget.is_some() || starts.is_empty() {
             ceilings.iter().map(|each| (each.since, Vec::new())).collect()
         } else {
             spend::of_everything(context, &policy, &Store::copy_of(&context.dirs.database())?)?
@@ -126,8 +120,7 @@ impl Limit {
 /// An account is a config directory, named by its path or by its last part, with or without a dot.
 fn find_account(context: &Context, wanted: &Path) -> Result<PathBuf> {
     let (policy, store) = (context.source.load()?, Store::copy_of(&context.dirs.database())?);
-    let observer =
-        crate::observe::Observer::new(&context.dirs, &store.saved().bookmarks, Default::default());
+    let observer = state::observer(context, &store);
     let known: Vec<PathBuf> = observer.accounts(&policy).into_iter().map(|(_, dir)| dir).collect();
     let name =
         |path: &Path| Some(path.file_name()?.to_str()?.trim_start_matches('.').to_lowercase());

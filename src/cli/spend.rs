@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Context;
-use super::state::View;
+use super::state::{self, View};
 use crate::engine;
 use crate::model::{Session, SessionId, SessionKey, Spend, dollars};
-use crate::observe::Observer;
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
 use crate::store::{Ledger, Store};
@@ -24,10 +23,7 @@ const PATIENCE: Duration = Duration::from_millis(400);
 pub fn of_everything(context: &Context, policy: &Policy, store: &Store) -> Result<Meter> {
     context.dirs.create_state()?;
     let mut meter = Meter::new(Ledger::open(&context.dirs.ledger())?);
-    meter.sweep(
-        &Observer::new(&context.dirs, &store.saved().bookmarks, Default::default())
-            .accounts(policy),
-    )?;
+    meter.sweep(&state::observer(context, store).accounts(policy))?;
     catch_up(meter, policy)
 }
 

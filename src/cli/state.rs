@@ -111,8 +111,13 @@ pub async fn refuse_agents(context: &Context) -> Result<()> {
     }
 }
 
+/// For a verb, which looks once and so has no loop to wake.
+pub fn observer(context: &Context, store: &Store) -> Observer {
+    Observer::new(&context.dirs, &store.saved().bookmarks, Default::default())
+}
+
 async fn observe(context: &Context, store: &Store, policy: &Policy) -> Observation {
-    Observer::new(&context.dirs, &store.saved().bookmarks, Default::default()).once(policy).await
+    observer(context, store).once(policy).await
 }
 
 /// Carries out a command that needs no typing, and prints its outcome.

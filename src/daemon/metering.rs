@@ -33,7 +33,7 @@ impl Daemon {
         self.meter.brief(Brief {
             policy: self.policy.clone(),
             accounts: self.observer.accounts(&self.policy),
-            starts: ceiling::starts(&self.memory, &self.policy, now),
+            starts: ceiling::starts(&ceiling::in_force(&self.memory, &self.policy, now)),
             active: active.collect(),
         });
         self.marks = marks;

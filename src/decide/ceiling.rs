@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use jiff::{Timestamp, ToSpan};
 
-use crate::model::{Budget, Ceiling, Memory, Scope, Session, Spend, Tallies, Tally};
+use crate::model::{
+    Budget, Ceiling, Denial, Memory, Scope, Session, Spend, Tallies, Tally, Target,
+};
 use crate::policy::Policy;
 
 /// Those that `limit` gave, and today's from the policy.
@@ -45,12 +47,21 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
 }
 
 /// The times from which the meter has to count.
-pub fn starts(memory: &Memory, policy: &Policy, now: Timestamp) -> BTreeSet<Timestamp> {
-    in_force(memory, policy, now)
+pub fn starts(ceilings: &[Ceiling]) -> BTreeSet<Timestamp> {
+    ceilings
         .iter()
         .filter(|ceiling| ceiling.budget.is_some())
         .map(|ceiling| ceiling.since)
         .collect()
+}
+
+/// The scope that a person means.
+pub fn scope(memory: &Memory, target: Target) -> Result<Scope, Denial> {
+    Ok(match target {
+        Target::All => Scope::All,
+        Target::Session(wanted) => Scope::Session(memory.find(&wanted)?.key),
+        Target::Account(dir) => Scope::Account(dir),
+    })
 }
 
 pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {

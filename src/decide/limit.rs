@@ -3,20 +3,10 @@
 use jiff::Timestamp;
 
 use super::{Pass, ceiling};
-use crate::model::{
-    Budget, Ceiling, Denial, Exit, Memory, Restraint, Scope, SessionKey, Span, Target,
-};
+use crate::model::{Budget, Ceiling, Denial, Exit, Memory, Restraint, SessionKey, Span, Target};
 
 /// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
 const LASTS: Span = Span::hours(24);
-
-fn scope(memory: &Memory, target: Target) -> Result<Scope, Denial> {
-    Ok(match target {
-        Target::All => Scope::All,
-        Target::Session(wanted) => Scope::Session(memory.find(&wanted)?.key),
-        Target::Account(dir) => Scope::Account(dir),
-    })
-}
 
 /// What is not given stays as it was for that scope; a budget that is given counts from now.
 pub fn set(
@@ -26,7 +16,7 @@ pub fn set(
     budget: Option<Budget>,
     deadline: Option<Timestamp>,
 ) -> Result<String, Denial> {
-    let scope = scope(memory, target)?;
+    let scope = ceiling::scope(memory, target)?;
     if let Some(past) = deadline.filter(|&deadline| deadline < pass.now - Span::secs(5)) {
         return Err(Exit::Usage
             .because(format!("{} has already passed; name a later time", pass.clock(past))));
@@ -70,7 +60,7 @@ pub fn set(
 }
 
 pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<String, Denial> {
-    let scope = scope(memory, target)?;
+    let scope = ceiling::scope(memory, target)?;
     let subject = ceiling::subject(&scope, memory, pass.policy);
     let had = memory.fleet.limits.extract_if(.., |limit| limit.scope == scope).count() > 0;
     let lifted = lift(pass, memory, |_, held| held.scope == scope) > 0;

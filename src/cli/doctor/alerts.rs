@@ -69,8 +69,7 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
 }
 
 async fn send_test(findings: &mut Findings, channel: &Channel, policy: &Policy) {
-    let (id, host, name) =
-        (format!("msg_{:032x}", fastrand::u128(..)), host::name(), channel.label());
+    let (id, host, name) = (channel::fresh_id(), host::name(), channel.label());
     let alert = Alert::Notice(Notice::TEST.into());
     match channel::post(
         channel,

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::channel;
 use crate::cli::Context;
 use crate::control::Health;
 use crate::host::{self, dirs::Dirs};
@@ -47,12 +48,7 @@ pub struct Page {
 
 impl Page {
     pub fn new(alert: Alert) -> Page {
-        Page {
-            id: format!("msg_{:032x}", fastrand::u128(..)),
-            at: host::now(),
-            alert,
-            taken: BTreeSet::new(),
-        }
+        Page { id: channel::fresh_id(), at: host::now(), alert, taken: BTreeSet::new() }
     }
 }
 

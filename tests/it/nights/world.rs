@@ -263,10 +263,8 @@ impl Night {
                 }],
             )
         };
-        let tallies: Tallies = decide::ceiling::starts(&self.memory, &self.policy, self.now)
-            .into_iter()
-            .map(tally)
-            .collect();
+        let ceilings = decide::ceiling::in_force(&self.memory, &self.policy, self.now);
+        let tallies: Tallies = decide::ceiling::starts(&ceilings).into_iter().map(tally).collect();
         let observation = Observation {
             tallies: tallies.into(),
             sightings: self
