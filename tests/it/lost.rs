@@ -1,5 +1,7 @@
 //! Sessions that vanish, are stopped by hand, or are revived.
 
+use std::process::Stdio;
+
 use fleet_atc::host::process;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -60,6 +62,52 @@ fn a_dead_tmux_server_is_one_alert() {
         );
         lab.scan_for(4);
         assert_eq!(hook.types(), ["need.opened"]);
+    });
+}
+
+/// A server closes its panes first, and then waits for its clients; here one of them is suspended.
+#[test]
+fn sessions_that_go_before_their_dying_server_are_lost_with_it() {
+    in_lab(|lab| {
+        let (hook, _agents) = (Receiver::start(), ["a", "b"].map(|name| lab.claude(name)));
+        let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
+        for name in ["a", "b"] {
+            lab.until_state(name, "idle");
+        }
+        let mut attach = lab.command("tmux");
+        attach.args(["-C", "attach"]).stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut client = attach.spawn().unwrap();
+        until("the client", || !lab.tmux(&["list-clients"]).is_empty());
+        kill(Pid::from_raw(client.id() as i32), Signal::SIGSTOP).unwrap();
+        let server = lab.tmux(&["display-message", "-p", "#{pid}"]).parse().unwrap();
+        kill(Pid::from_raw(server), Signal::SIGTERM).unwrap();
+        until("the first to go", || {
+            ["its process was not found", "has exited"]
+                .iter()
+                .any(|words| lab.output().contains(words))
+        });
+        assert!(process::facts(server).unwrap().is_some());
+        client.kill().unwrap();
+        client.wait().unwrap();
+        assert!(!lab.output().contains("has exited"));
+        assert_eq!(hook.until_post(0)["name"], "2 sessions");
+    });
+}
+
+#[test]
+fn a_closed_pane_is_no_loss() {
+    in_lab(|lab| {
+        let _agents = ["closed", "open"].map(|name| lab.claude(name));
+        let _daemon = lab.start(QUICK);
+        lab.until_state("closed", "idle");
+        let pid = lab.json(&["explain", "closed"])["pid"].as_i64().unwrap();
+        let leader = process::facts(pid as i32).unwrap().unwrap().leader;
+        let panes = lab.tmux(&["list-panes", "-a", "-F", "#{pane_pid} #{pane_id}"]);
+        let pane = panes.lines().find_map(|row| row.strip_prefix(&format!("{leader} "))).unwrap();
+        lab.tmux(&["kill-pane", "-t", pane]);
+        lab.until_state("closed", "ended");
+        lab.scan_for(4);
+        assert!(lab.needs().is_empty());
     });
 }
 

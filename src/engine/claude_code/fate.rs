@@ -7,10 +7,14 @@ use nix::unistd::{Pid, getpgid};
 
 use super::session::Session;
 use crate::host::process::{self, Facts};
-use crate::model::{Loss, ProcessId};
+use crate::model::{Loss, ProcessId, Span};
 
 /// Probes in a row that must find no process before it counts as lost.
 const PROBES: u8 = 3;
+/// A dying server hangs up its panes first, so their processes can be gone this long before it is.
+const SERVER_LINGERS: Span = Span::secs(2);
+
+const NOT_FOUND: &str = "its process was not found";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -34,11 +38,16 @@ pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp
                 (session.live.facts, session.live.misses) = (Some(facts), 0);
             }
             Ok(None) => {
-                (session.live.facts, session.live.misses) = (None, session.live.misses + 1);
+                let live = &mut session.live;
+                if live.facts.take().is_some_and(|last| live.is_tenant && is_hung_up(&last)) {
+                    live.hung_up_at = Some(now);
+                }
+                live.misses = live.misses.saturating_add(1);
+                let is_early = live.hung_up_at.is_some_and(|at| now < at + SERVER_LINGERS);
                 match judge(session, now) {
+                    Fate::Ended if is_early => session.live.doubt = Some(NOT_FOUND.into()),
                     Fate::Lost(_) if session.live.misses < PROBES => {
-                        (session.live.doubt, again) =
-                            (Some("its process was not found".into()), true);
+                        (session.live.doubt, again) = (Some(NOT_FOUND.into()), true);
                     }
                     fate => session.live.fate = Some(fate),
                 }
@@ -52,7 +61,7 @@ pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp
 }
 
 /// A server exits with its last pane, and has then taken nothing along. So its death explains an
-/// exit only if it had a reason to live on, and went first.
+/// exit only if it had a reason to live on, and it or the pane went first.
 fn note_company(session: &mut Session, facts: &Facts, tenants: &HashMap<ProcessId, u32>) {
     if session.live.registered.is_some() {
         let under_a_shell = getpgid(Some(Pid::from_raw(facts.id.pid)))
@@ -61,8 +70,13 @@ fn note_company(session: &mut Session, facts: &Facts, tenants: &HashMap<ProcessI
         session.live.is_tenant =
             under_a_shell || has_company || (session.live.is_tenant && is_gone(session.server));
     } else if session.live.doubt.is_none() && !is_gone(session.server) {
-        session.live.is_tenant = false;
+        session.live.is_tenant = session.live.is_tenant && is_hung_up(facts);
     }
+}
+
+/// Its pane has been closed, whether by a person or by a server that is on its way out.
+fn is_hung_up(facts: &Facts) -> bool {
+    matches!(process::has_terminal(facts.leader), Ok(false))
 }
 
 fn is_gone(server: Option<ProcessId>) -> bool {

@@ -61,6 +61,8 @@ pub struct Live {
     pub misses: u8,
     /// Its tmux server would outlive it.
     pub is_tenant: bool,
+    /// When it was found gone, and its pane with it.
+    pub hung_up_at: Option<Timestamp>,
     pub facts: Option<Facts>,
     pub fate: Option<Fate>,
     /// The registry file, if it was there in this pass.

@@ -50,6 +50,11 @@ pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
     Ok(stat(pid)?.is_some_and(|stat| stat.tpgid == stat.pgrp))
 }
 
+/// False once it has gone or its terminal has hung up.
+pub fn has_terminal(pid: i32) -> io::Result<bool> {
+    Ok(stat(pid)?.is_some_and(|stat| stat.tty_nr != 0))
+}
+
 /// As it was at the start of the process; empty if it cannot be read.
 pub fn environment(pid: i32) -> Environment {
     let pairs = Process::new(pid).and_then(|process| process.environ()).unwrap_or_default();

@@ -69,6 +69,11 @@ pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
     Ok(matches!(groups[..], [own, foreground] if own == foreground))
 }
 
+pub fn has_terminal(pid: i32) -> io::Result<bool> {
+    let groups = numbers("/bin/ps", &["-o", "tpgid=", "-p", &pid.to_string()])?;
+    Ok(matches!(groups[..], [foreground] if foreground > 0))
+}
+
 pub fn environment(pid: i32) -> Environment {
     let pairs = |process: &Process| {
         let entries = process.environ().iter().filter_map(|entry| entry.to_str()?.split_once('='));

@@ -9,8 +9,8 @@ use std::io;
 
 use jiff::Timestamp;
 pub use platform::{
-    all_children, booted_at, children, command, cwd, environment, executable, facts, input_at,
-    is_in_foreground, is_start_of, namespace, of_user, recent_children,
+    all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
+    input_at, is_in_foreground, is_start_of, namespace, of_user, recent_children,
 };
 
 use crate::model::ProcessId;
