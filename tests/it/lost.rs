@@ -30,6 +30,8 @@ fn a_killed_session_alerts_once_with_a_resume_command_that_works_and_no_other_is
         let text = need["text"].as_str().unwrap();
         assert!(need["kind"] == "lost" && text.contains("Halfway through the parser."), "{need}");
 
+        // A daemon that is killed before it has recorded a delivery repeats it.
+        lab.until_logged("pushed: need");
         drop(daemon);
         exited.enter("/exit");
         exited.shell("");
