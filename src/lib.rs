@@ -13,6 +13,7 @@ pub mod engine;
 pub mod host;
 pub mod model;
 pub mod observe;
+pub mod openfleet;
 pub mod policy;
 pub mod service;
 pub mod store;

@@ -2,6 +2,7 @@
 
 pub mod gate;
 mod inspect;
+pub mod members;
 mod socket;
 pub mod stop;
 mod typing;

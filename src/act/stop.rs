@@ -56,7 +56,7 @@ pub async fn interrupt(order: &Order, policy: &Policy) -> Enforced {
 
 /// A suspended process spends nothing, and a person who is typing gets their grace. Neither needs
 /// tmux to tell.
-fn deferral(job: &Job) -> Option<Enforced> {
+pub(super) fn deferral(job: &Job) -> Option<Enforced> {
     if process::same(job.process).ok()??.stopped {
         return Some(Enforced::Deferred { until: host::now() + Span::secs(1) });
     }
@@ -83,24 +83,27 @@ pub async fn end(order: &Order, policy: &Policy, drafts: &Path) -> Enforced {
         return deferred;
     }
     let draft = tokio::time::timeout(DRAFT, save_draft(order, policy, drafts)).await.ok().flatten();
-    let mut tools = tools_of(job);
+    let ended = terminate(job.process, order.kill_after).await;
+    ended.map_or_else(Enforced::Failed, |()| Enforced::Ended { draft })
+}
+
+/// SIGTERM, and then SIGKILL.
+pub(super) async fn terminate(process: ProcessId, kill_after: Span) -> Result<(), String> {
+    let mut tools = tools_of(process);
     // A suspended process has to run to act on SIGTERM.
-    if let Err(error) =
-        signal(job.process, Signal::SIGTERM).and(signal(job.process, Signal::SIGCONT))
-    {
-        return Enforced::Failed(format!("it cannot be signalled: {error}"));
-    }
-    if !is_gone_within(job.process, order.kill_after.std()).await {
+    (signal(process, Signal::SIGTERM).and(signal(process, Signal::SIGCONT)))
+        .map_err(|error| format!("it cannot be signalled: {error}"))?;
+    if !is_gone_within(process, kill_after.std()).await {
         // SIGKILL leaves a CLI's tools running, so they go with it.
-        tools.extend(tools_of(job));
-        for process in [job.process].into_iter().chain(tools) {
+        tools.extend(tools_of(process));
+        for process in [process].into_iter().chain(tools) {
             let _ = signal(process, Signal::SIGKILL);
         }
     }
-    match is_gone_within(job.process, AFTER_KILL).await {
-        true => Enforced::Ended { draft },
-        false => Enforced::Failed("it is still there after SIGKILL".into()),
-    }
+    is_gone_within(process, AFTER_KILL)
+        .await
+        .then_some(())
+        .ok_or("it is still there after SIGKILL".into())
 }
 
 fn signal(process: ProcessId, signal: Signal) -> std::io::Result<()> {
@@ -122,17 +125,17 @@ async fn is_gone_within(process: ProcessId, patience: Duration) -> bool {
 }
 
 /// Its descendants, less any server that it happened to start for other sessions too.
-fn tools_of(job: &Job) -> Vec<ProcessId> {
+fn tools_of(process: ProcessId) -> Vec<ProcessId> {
+    let is_shared =
+        |command: &[String]| engine::ALL.iter().any(|&name| engine::named(name).is_shared(command));
     let mut found = Vec::new();
     let mut parents =
-        Vec::from_iter(process::same(job.process).ok().flatten().map(|facts| facts.id.pid));
+        Vec::from_iter(process::same(process).ok().flatten().map(|facts| facts.id.pid));
     while let Some(parent) = parents.pop() {
         let children =
             process::all_children(parent).into_iter().filter_map(|pid| process::facts(pid).ok()?);
-        let own = children.filter(|child| {
-            child.parent == parent
-                && !engine::named(job.engine).is_shared(&process::command(child.id.pid))
-        });
+        let own = children
+            .filter(|child| child.parent == parent && !is_shared(&process::command(child.id.pid)));
         for child in own {
             parents.push(child.id.pid);
             found.push(child.id);
@@ -165,7 +168,7 @@ async fn save_draft(order: &Order, policy: &Policy, drafts: &Path) -> Option<Pat
     file.keep().ok().map(|(_, path)| path)
 }
 
-async fn run(launch: &Launch) -> Result<(), String> {
+pub(super) async fn run(launch: &Launch) -> Result<(), String> {
     let (program, arguments) = launch.words.split_first().ok_or("there is no stop command")?;
     let mut command = Command::new(program);
     command
@@ -184,7 +187,9 @@ async fn run(launch: &Launch) -> Result<(), String> {
             "its engine's stop command failed: {}",
             String::from_utf8_lossy(&output.stderr).trim()
         )),
-        Ok(Err(error)) => Err(format!("its engine's stop command cannot be run: {error}")),
+        Ok(Err(error)) => {
+            Err(format!("its engine's stop command, {program}, cannot be run: {error}"))
+        }
         Err(_) => Err("its engine's stop command did not finish".into()),
     }
 }

@@ -100,6 +100,14 @@ fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
         ("Because", seen.evidence.clone()),
         ("Next", next.collect()),
         (
+            "Member",
+            session
+                .membership
+                .iter()
+                .map(|place| format!("{} of {}", place.member, status::fleet_and_swarm(session)))
+                .collect(),
+        ),
+        (
             "Resets",
             seen.activity
                 .failure()

@@ -13,7 +13,8 @@ use crate::decide::ceiling;
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{
-    Billing, Budget, Ceiling, Command, Exit, Route, Scope, Session, Spend, Tallies, Target,
+    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Route, Scope, Session, Spend, Tallies,
+    Target,
 };
 use crate::policy::Policy;
 use crate::store::Store;
@@ -42,7 +43,7 @@ pub struct Limit {
     clear: bool,
 }
 
-fn future(text: &str) -> Result<Timestamp, String> {
+pub fn future(text: &str) -> Result<Timestamp, String> {
     when::parse(text, Direction::Future, host::now(), &TimeZone::system())
 }
 
@@ -109,6 +110,11 @@ impl Limit {
                 "Held by a past deadline until you prompt them or run `fleet-atc resume`: {names}"
             )
         }));
+        let members =
+            view.memory.sessions.values().filter(|s| s.is_live() && s.membership.is_some());
+        if let Some(names) = names(members).filter(|_| !setting) {
+            context.out.note(&format!("These are also under OpenFleet's ceilings, which `fleet-atc fleet tree` shows: {names}"));
+        }
         context.out.text(&if blocks.is_empty() {
             "No budget or deadline is in force.".into()
         } else {
@@ -223,7 +229,10 @@ impl<'a> Standing<'a> {
             )
         };
         let budget_line = budget.map(|budget| {
-            let (spent, left) = (budget.measure(self.spent), budget.less(self.spent).rounded());
+            let (spent, left) = (
+                Gauge::new(budget, self.spent).used(),
+                Amount::from(budget.less(self.spent)).rounded(),
+            );
             format!("{budget} from {}: {spent} spent, {left} left", policy.clock(*since, now))
         });
         let later =

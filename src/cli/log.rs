@@ -74,6 +74,6 @@ pub fn line(entry: &Entry) -> String {
     format!("{} {entry}", output::local(entry.at))
 }
 
-fn past(text: &str) -> Result<Timestamp, String> {
+pub fn past(text: &str) -> Result<Timestamp, String> {
     when::parse(text, Direction::Past, host::now(), &TimeZone::system())
 }

@@ -3,6 +3,9 @@
 mod cost;
 mod doctor;
 mod explain;
+mod fleet;
+mod hook;
+mod hooks;
 mod limit;
 mod log;
 mod logging;
@@ -24,7 +27,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 
 use crate::host::dirs::Dirs;
@@ -65,6 +69,9 @@ enum Verb {
     Stop(stop::Stop),
     Cost(cost::Cost),
     Limit(limit::Limit),
+    Fleet(fleet::Fleet),
+    Hooks(hooks::Hooks),
+    Hook(hook::Hook),
     #[command(subcommand)]
     Policy(policy::Policy),
     #[command(subcommand)]
@@ -80,12 +87,45 @@ struct Context {
     out: Output,
 }
 
+impl Context {
+    fn of(cli: &Cli) -> Result<Context> {
+        let dirs = Dirs::of_user()?;
+        let source = Source {
+            named: cli.policy.is_some(),
+            path: std::path::absolute(cli.policy.clone().unwrap_or_else(|| dirs.policy()))?,
+            home: dirs.home.clone(),
+        };
+        Ok(Context { dirs, source, out: Output { json: cli.json } })
+    }
+}
+
+/// Two verbs have exit codes that are not ours to choose: 2 from a hook would block the agent, and
+/// OpenFleet's reference tool keeps 2 for a bad value.
+fn misuse(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    let matches = Cli::command().ignore_errors(true).try_get_matches().ok();
+    let is_value = matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue);
+    ExitCode::from(match matches.as_ref().and_then(|matches| matches.subcommand_name()) {
+        _ if !error.use_stderr() => 0,
+        Some("hook") => 0,
+        Some("fleet") if !is_value => Exit::Failed as u8,
+        _ => Exit::Usage as u8,
+    })
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let out = Output { json: cli.json };
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return misuse(&error),
+    };
+    if let Verb::Hook(hook) = &cli.verb {
+        return Context::of(&cli).map_or(ExitCode::SUCCESS, |context| hook.run(&context));
+    }
+    // The reference tool's errors are plain text, even with --json.
+    let out = Output { json: cli.json && !matches!(cli.verb, Verb::Fleet(_)) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(cli, out));
+        let result = runtime.block_on(dispatch(cli));
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         result
@@ -101,14 +141,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(error.downcast_ref::<Denial>().map_or(Exit::Failed, |denial| denial.exit) as u8)
 }
 
-async fn dispatch(cli: Cli, out: Output) -> Result<()> {
-    let dirs = Dirs::of_user()?;
-    let source = Source {
-        named: cli.policy.is_some(),
-        path: std::path::absolute(cli.policy.unwrap_or_else(|| dirs.policy()))?,
-        home: dirs.home.clone(),
-    };
-    let context = &Context { dirs, source, out };
+async fn dispatch(cli: Cli) -> Result<()> {
+    let context = &Context::of(&cli)?;
     match cli.verb {
         Verb::Run(verb) => verb.run(context).await,
         Verb::Status(verb) => verb.run(context).await,
@@ -123,6 +157,9 @@ async fn dispatch(cli: Cli, out: Output) -> Result<()> {
         Verb::Stop(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,
+        Verb::Fleet(verb) => verb.run(context).await,
+        Verb::Hooks(verb) => verb.run(context).await,
+        Verb::Hook(_) => unreachable!("it runs with no runtime"),
         Verb::Policy(verb) => verb.run(context),
         Verb::Service(verb) => verb.run(context).await,
         Verb::Watchdog(verb) => verb.run(context).await,

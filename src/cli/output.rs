@@ -48,6 +48,11 @@ impl Output {
         write(&value.to_string())
     }
 
+    /// JSON that has been laid out already, or other text that is safe as it is.
+    pub fn pretty(self, json: &str) -> Result<()> {
+        write(json)
+    }
+
     /// The outcome of a verb that changes something.
     pub fn done(self, message: &str) -> Result<()> {
         if self.json { self.value(&json!({"message": message})) } else { self.text(message) }

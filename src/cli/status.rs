@@ -35,8 +35,9 @@ impl Status {
                 "No sessions. Start an agent, such as `claude` in tmux, and it will be found.",
             )?;
         } else {
+            let in_fleets = sessions.iter().any(|session| session.membership.is_some());
             let rows = sessions.iter().map(|session| {
-                vec![
+                let mut cells = vec![
                     cell(session.key),
                     cell(&session.seen.name),
                     coloured(session.state, colour(session.state)),
@@ -45,10 +46,16 @@ impl Status {
                     cell(session.seen.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
                     cell(output::short_path(&session.seen.cwd, &context.dirs.home)),
                     cell(remark(&view, session)),
-                ]
+                ];
+                if in_fleets {
+                    cells.insert(6, cell(fleet_and_swarm(session)));
+                }
+                cells
             });
-            let header = ["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "DIR", "NOTE"];
-            context.out.table(&header, &["NAME", "DIR", "NOTE"], rows.collect())?;
+            let mut header =
+                vec!["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "FLEET", "DIR", "NOTE"];
+            header.retain(|&name| in_fleets || name != "FLEET");
+            context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
         footer(&view).iter().try_for_each(|line| context.out.text(line))
     }
@@ -56,6 +63,7 @@ impl Status {
 
 pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Value {
     let (seen, failure) = (&session.seen, session.seen.activity.failure());
+    let place = session.membership.as_ref();
     json!({
         "key": session.key,
         "id": seen.id,
@@ -71,12 +79,20 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
         "spend": spent.copied().map(spend::json),
         "held": session.restraint.as_ref().map(|held| &held.reason),
+        "fleet": place.map(|place| &place.fleet),
+        "swarm": place.and_then(|place| place.swarms.last()),
+        "member": place.map(|place| &place.member),
         "version": seen.version,
         "paused": view.memory.is_paused(session),
         "ignored": session.ignored,
         "next": session.plan.as_ref().map(|plan| json!({"text": plan.text, "at": plan.at.map(output::stamp)})),
         "missing": seen.missing,
     })
+}
+
+pub fn fleet_and_swarm(session: &Session) -> String {
+    let Some(place) = &session.membership else { return "-".into() };
+    place.swarms.last().map_or(place.fleet.clone(), |swarm| format!("{}/{swarm}", place.fleet))
 }
 
 fn colour(state: State) -> Option<Color> {

@@ -51,6 +51,7 @@ pub struct Health {
     pub starts: u64,
     /// Its executable as it was when it started.
     pub binary: Option<Stamp>,
+    pub openfleet: PathBuf,
     pub policy_path: PathBuf,
     pub policy_digest: [u8; 32],
     /// Why the last reload failed.

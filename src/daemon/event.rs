@@ -6,7 +6,7 @@ use signal_hook::iterator::Signals;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::control::{Reply, Request};
-use crate::model::{DeliveryId, Enforced, MailId, Posted, Report, SessionKey};
+use crate::model::{Chore, DeliveryId, Enforced, MailId, Membership, Posted, Report, SessionKey};
 
 pub enum Event {
     /// The gate has finished with a mail.
@@ -18,6 +18,9 @@ pub enum Event {
     Posted(DeliveryId, Posted),
     Interrupted(SessionKey, Enforced),
     Ended(SessionKey, Enforced),
+    Expelled(Membership, Enforced),
+    /// This line is now in its ledger.
+    Entered(Box<Chore>),
     RevivalFailed(SessionKey, String),
     Request {
         pid: Option<i32>,

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::Daemon;
-use crate::decide::ceiling;
-use crate::model::{SessionKey, State};
+use crate::decide::{ceiling, members};
+use crate::model::{Observation, SessionKey, State};
 use crate::observe::meter::Brief;
 
 /// How each session stood at the last turn.
 pub type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
 
 impl Daemon {
-    pub(super) fn brief_meter(&mut self, now: Timestamp) {
+    pub(super) fn brief_meter(&mut self, observation: &Observation, now: Timestamp) {
         let sessions = || self.memory.sessions.values();
         let marks: Marks = sessions()
             .map(|session| (session.key, (session.seen.since, session.seen.progress_at)))
@@ -26,15 +26,22 @@ impl Daemon {
             .filter_map(|session| {
                 Some((
                     session.seen.engine,
-                    session.seen.account.clone(),
+                    session.seen.account.dir.clone(),
                     session.seen.transcript.clone()?,
                 ))
             });
+        let accounts = self.observer.accounts(&self.policy);
+        let unwatched = self.observer.members.unwatched.iter().filter_map(|transcript| {
+            let real = transcript.canonicalize().ok()?;
+            let (engine, dir) = accounts.iter().find(|(_, dir)| real.starts_with(dir))?;
+            Some((*engine, dir.clone(), real))
+        });
         self.meter.brief(Brief {
             policy: self.policy.clone(),
-            accounts: self.observer.accounts(&self.policy),
             starts: ceiling::starts(&ceiling::in_force(&self.memory, &self.policy, now)),
-            active: active.collect(),
+            stints: members::all(observation).map(|member| member.stint.clone()).collect(),
+            active: active.chain(unwatched).collect(),
+            accounts,
         });
         self.marks = marks;
     }

@@ -57,6 +57,8 @@ struct Daemon {
     unrecorded: Vec<Entry>,
     /// Why the last save failed.
     record_error: Option<String>,
+    /// Why a line could not be added to a fleet's ledger in the last turn.
+    ledger_error: Option<String>,
     last_scan: Option<Timestamp>,
     stopping: bool,
     supervisor: supervisor::Supervisor,
@@ -100,6 +102,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         senders: BTreeMap::new(),
         unrecorded: Vec::new(),
         record_error: None,
+        ledger_error: None,
         last_scan: None,
         stopping: false,
         supervisor: supervisor::Supervisor::new(),

@@ -3,9 +3,11 @@
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Daemon, Event};
-use crate::act::{self, gate, stop};
+use crate::act::{self, gate, members, stop};
+use crate::decide;
 use crate::host::tmux;
-use crate::model::{Action, DeliveryId, Job, MailId, Obstacle, Report, SessionKey};
+use crate::model::{Action, Chore, DeliveryId, Job, MailId, Obstacle, Report, SessionKey};
+use crate::openfleet::SYSOP;
 
 /// The gate's line to the loop.
 struct Line {
@@ -31,6 +33,23 @@ impl Daemon {
             Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
             Action::End(order) if self.dry_run => self.would("end", order.key),
             Action::Revive { key, .. } if self.dry_run => self.would("revive", key),
+            Action::Expel(warrant) if self.dry_run => {
+                tracing::info!("would-end: {}", decide::members::title(&warrant.farewell.place));
+            }
+            Action::Enter(_) if self.dry_run => {}
+            Action::Enter(chore) => self.enter(chore),
+            Action::Expel(warrant) => {
+                let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
+                let Some(fleet) = self.observer.members.fleet(&warrant.farewell.place.fleet) else {
+                    return;
+                };
+                self.beside(async move {
+                    // A line that could not be written is asked for again by the next pass.
+                    let (result, _) =
+                        members::expel(&fleet, &warrant, SYSOP, &policy, &drafts).await;
+                    Some(Event::Expelled(warrant.farewell.place, result))
+                });
+            }
             Action::Interrupt(order) => {
                 let policy = self.policy.clone();
                 self.beside(async move {
@@ -47,6 +66,15 @@ impl Daemon {
                 let error = tmux::open_window(&pane, &launch).await.err()?;
                 Some(Event::RevivalFailed(key, error.to_string()))
             }),
+        }
+    }
+
+    /// One short append, which has to be in the ledger before the actions that follow it.
+    fn enter(&mut self, chore: Chore) {
+        let Some(fleet) = self.observer.members.fleet(chore.fleet()) else { return };
+        match members::enter(&fleet, &chore, SYSOP) {
+            Ok(written) => drop(written.then(|| self.events.send(Event::Entered(chore.into())))),
+            Err(error) => self.ledger_error = Some(format!("{error:#}")),
         }
     }
 

@@ -35,7 +35,12 @@ impl Daemon {
         let mut observation = self.observer.pass(&policy, patience).await;
         let count = self.meter.count();
         (observation.tallies, observation.counting) = (count.tallies, count.partial);
-        observation.problems.extend(self.record_error.clone().into_iter().chain(count.problem));
+        observation.stints = count.stints;
+        observation.problems.extend(
+            [self.record_error.clone(), self.ledger_error.take(), count.problem]
+                .into_iter()
+                .flatten(),
+        );
         // What was written before a directory came under watch has made no event.
         if self.watch.set(&self.observer.dirs) {
             self.wake.notify_one();
@@ -66,7 +71,7 @@ impl Daemon {
 
         let decision = pass.finish();
         self.last_scan = Some(now);
-        self.brief_meter(now);
+        self.brief_meter(&observation, now);
         self.note(decision.log);
         self.record();
         pending.into_iter().for_each(|pending| self.answer(pending));
@@ -101,6 +106,10 @@ impl Daemon {
                 decide::interrupted(pass, &mut self.memory, key, result)
             }
             Event::Ended(key, result) => decide::ended(pass, &mut self.memory, key, result),
+            Event::Expelled(place, result) => {
+                decide::expelled(pass, &mut self.memory, &place, result)
+            }
+            Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
             Event::RevivalFailed(key, why) => {
                 decide::revival_failed(pass, &mut self.memory, key, why)
             }
@@ -239,6 +248,7 @@ impl Daemon {
             last_scan: self.last_scan.unwrap_or_default(),
             starts: self.memory.fleet.starts,
             binary: self.binary,
+            openfleet: self.dirs.openfleet.clone(),
             policy_path: self.source.path.clone(),
             policy_digest: self.policy.digest(),
             reload_error: self.reload_error.clone(),

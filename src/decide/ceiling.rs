@@ -70,6 +70,7 @@ pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {
         Scope::All => true,
         Scope::Session(key) => *key == session.key,
         Scope::Account(dir) => *dir == seen.account.dir,
+        Scope::Fleet { .. } => session.membership.as_ref().is_some_and(|place| scope.has(place)),
         Scope::Rule(index) => policy.rule_matches(*index, seen.engine, &seen.cwd, Some(&seen.name)),
     }
 }
@@ -85,6 +86,8 @@ pub fn spent(
         let conversation = &tally.conversation;
         match &ceiling.scope {
             Scope::All => true,
+            // Its ledgers have the count, since other hosts add to it.
+            Scope::Fleet { .. } => false,
             Scope::Account(dir) => *dir == conversation.account,
             Scope::Session(key) => {
                 memory.sessions.get(key).is_some_and(|session| session.has_held(conversation))
@@ -108,6 +111,8 @@ pub fn subject(scope: &Scope, memory: &Memory, policy: &Policy) -> String {
             memory.sessions.get(key).map_or(key.to_string(), |session| session.seen.name.clone())
         }
         Scope::Account(dir) => format!("the account {}", dir.display()),
+        Scope::Fleet { fleet, swarm: None } => format!("the fleet {fleet}"),
+        Scope::Fleet { swarm: Some(swarm), .. } => format!("the swarm {swarm}"),
         Scope::Rule(index) => format!("the sessions of {}", policy.rule_label(*index)),
     }
 }

@@ -15,8 +15,8 @@ const BETWEEN_TRIES: Span = Span::millis(1200);
 const SAME_STRUGGLE: Span = Span::secs(3);
 /// A turn shows as begun before its transcript says who began it.
 const PROMPT_LANDS: Span = Span::millis(700);
-const RETRY_ENDING: Span = Span::secs(30);
-const DEFERRED: &str = "a person is typing in its pane, or it is suspended";
+pub const RETRY_ENDING: Span = Span::secs(30);
+pub const DEFERRED: &str = "a person is typing in its pane, or it is suspended";
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for session in memory.sessions.values_mut() {
@@ -32,7 +32,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             .is_none_or(|held| held.tried_at.is_some_and(|at| session.person_at() > Some(at)));
         let moot = taken_up || session.seen.activity.is_at_prompt();
         session.ending.take_if(|ending| moot && !(ending.by_hand || ending.busy || ending.done));
-        if session.ending.is_none() {
+        if session.ending.is_none() && !session.is_expelled() {
             restrain(pass, session);
         }
         end(pass, session);
@@ -108,7 +108,7 @@ pub fn end(pass: &mut Pass, session: &mut Session) {
     }
 }
 
-fn order(pass: &Pass, session: &Session, by_hand: bool) -> Order {
+pub fn order(pass: &Pass, session: &Session, by_hand: bool) -> Order {
     let grace = if by_hand { Span::ZERO } else { pass.policy.terms(&session.seen).human_grace };
     Order {
         key: session.key,

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, liveness, outage, outbox, stopped};
+use super::{Pass, expel, liveness, outage, outbox, stopped};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose, Rest, Session,
@@ -34,6 +34,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     }
 
     stopped::wants(pass, memory, &open, &mut wants);
+    expel::wants(pass, memory, &open, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
 
     let mut closed = Vec::new();
@@ -92,6 +93,11 @@ impl Wanted {
     pub fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
         let name = session.seen.name.clone();
         Wanted { kind, key: Some(session.key), name, text, options: Vec::new(), quiet }
+    }
+
+    /// About something that is no session.
+    pub fn named(name: String, kind: NeedKind, text: String) -> Wanted {
+        Wanted { kind, key: None, name, text, options: Vec::new(), quiet: false }
     }
 
     /// About `count` sessions, of which this is one.
@@ -209,8 +215,6 @@ fn from_outage(pass: &mut Pass, provider: &str, outage: &Outage, wants: &mut Wan
             "Outage: several sessions have been failing against {provider} since {since}. One probes every {every}, and the rest will follow once it gets through."
         )
     };
-    let name = provider.to_owned();
-    let wanted =
-        Wanted { kind: NeedKind::Err, key: None, name, text, options: Vec::new(), quiet: false };
+    let wanted = Wanted::named(provider.to_owned(), NeedKind::Err, text);
     wants.insert(format!("outage {provider} {} {exhausted}", outage.since), wanted);
 }

@@ -6,37 +6,45 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::ceiling::{covers, in_force, spent, subject};
-use super::{Pass, mailbox, notice};
+use super::{Pass, mailbox, members, notice};
 use crate::model::{
-    Budget, Ceiling, Memory, NeedKind, Observation, Purpose, Restraint, Scope, Session, SessionKey,
-    Span, Spend, State,
+    Ceiling, Gauge, Memory, NeedKind, Observation, Purpose, Restraint, Scope, Session, SessionKey,
+    Span, State,
 };
 
-pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
-    let ceilings = in_force(memory, pass.policy, pass.now);
-    ceilings.iter().for_each(|ceiling| approach_deadline(pass, memory, ceiling));
-    let running = ceilings.iter().filter(|ceiling| !pass.reached(ceiling.ends));
-    let budgets: Vec<(&Ceiling, Budget)> =
-        running.filter_map(|ceiling| Some((ceiling, ceiling.budget?))).collect();
-    let spends: Vec<_> = budgets
+/// Returns a restraint for each ceiling of a fleet that has been reached, since its members are
+/// ended and not held.
+pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) -> Vec<Restraint> {
+    let gauged = |ceiling: Ceiling| {
+        let spend = spent(&ceiling, memory, &observation.tallies, pass.policy);
+        let gauge = ceiling.budget.zip(spend).map(|(budget, spend)| Gauge::new(budget, spend));
+        (ceiling, gauge)
+    };
+    let own = in_force(memory, pass.policy, pass.now).into_iter().map(gauged);
+    let ceilings: Vec<_> = own.chain(members::ceilings(observation)).collect();
+    let mut reached: Vec<Restraint> = ceilings
         .iter()
-        .map(|(ceiling, _)| spent(ceiling, memory, &observation.tallies, pass.policy))
+        .filter_map(|(ceiling, _)| approach_deadline(pass, memory, ceiling))
         .collect();
-    let budgets = || budgets.iter().copied().zip(spends.iter().copied());
+    let running: Vec<_> =
+        ceilings.iter().filter(|(ceiling, _)| !pass.reached(ceiling.ends)).collect();
 
     // Holds are lifted before others are imposed, so that no send slips in between two budgets. A
     // count that is not complete can impose a hold, and cannot lift one.
-    let binds = |budget: Budget, spend: Option<Spend>| {
-        observation.counting || spend.is_none_or(|spend| budget.is_reached(spend, 100))
-    };
-    let binding = budgets().filter(|&((_, budget), spend)| binds(budget, spend));
-    release(pass, memory, &binding.map(|((ceiling, _), _)| &ceiling.id).collect());
-    for ((ceiling, budget), spend) in budgets() {
-        let reached = |percent| spend.filter(|&spend| budget.is_reached(spend, percent));
-        if let Some(spend) = reached(100) {
-            exhaust(pass, memory, ceiling, budget, spend);
-        } else if let Some(spend) = reached(pass.policy.settings.ceiling.warn_at) {
-            warn(pass, memory, ceiling, budget, spend);
+    let binding = running.iter().filter(|(ceiling, gauge)| {
+        ceiling.budget.is_some()
+            && (observation.counting || gauge.as_ref().is_none_or(|gauge| gauge.is_reached(100)))
+    });
+    release(pass, memory, &binding.map(|(ceiling, _)| &ceiling.id).collect());
+    for (ceiling, gauge) in running {
+        match gauge {
+            Some(gauge) if gauge.is_reached(100) => {
+                reached.extend(exhaust(pass, memory, ceiling, gauge))
+            }
+            Some(gauge) if gauge.is_reached(pass.policy.settings.ceiling.warn_at) => {
+                warn(pass, memory, ceiling, gauge)
+            }
+            _ => {}
         }
     }
 
@@ -49,15 +57,16 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
             format!("the limit on {}", subject(&limit.scope, memory, pass.policy)),
         );
     }
-    memory.fleet.warned.retain(|id, _| ceilings.iter().any(|ceiling| ceiling.id == *id));
+    memory.fleet.warned.retain(|id, _| ceilings.iter().any(|(ceiling, _)| ceiling.id == *id));
+    reached
 }
 
-fn approach_deadline(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling) {
-    let Some(deadline) = ceiling.deadline else { return };
+fn approach_deadline(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling) -> Option<Restraint> {
+    let deadline = ceiling.deadline?;
     let lead =
         pass.policy.settings.ceiling.wrap_up.min(Span::between(ceiling.since, deadline).times(0.5));
     if pass.reached(deadline) {
-        expire(pass, memory, ceiling, deadline);
+        return expire(pass, memory, ceiling, deadline);
     } else if lead > Span::ZERO && pass.reached(deadline - lead) {
         let text = format!(
             "You will be stopped at {}. Finish the step that you are on, save your work, and note what is left to do.",
@@ -65,6 +74,7 @@ fn approach_deadline(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling) {
         );
         ask_to_wrap_up(pass, memory, ceiling, "deadline", &text);
     }
+    None
 }
 
 /// `binding` has the ids of the budgets that still hold their sessions.
@@ -73,7 +83,7 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&String>) {
         let person_at = session.person_at();
         let is_lifted = |held: &mut Restraint| match held.lasts_from {
             Some(deadline) => person_at > Some(deadline),
-            None => !binding.contains(&held.ceiling),
+            None => !held.scope.is_fleet() && !binding.contains(&held.ceiling),
         };
         if let Some(lifted) = session.restraint.take_if(|held| session.ignored || is_lifted(held)) {
             let why = lifted
@@ -84,39 +94,49 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&String>) {
     }
 }
 
-fn hold(
-    pass: &mut Pass,
-    session: &mut Session,
+fn restraint(
+    pass: &Pass,
     ceiling: &Ceiling,
     kind: NeedKind,
-    reason: &str,
-    remedy: &str,
-) {
-    session.restraint = Some(Restraint {
+    reason: String,
+    remedy: String,
+) -> Restraint {
+    Restraint {
         ceiling: ceiling.id.clone(),
         scope: ceiling.scope.clone(),
         kind,
-        reason: reason.to_owned(),
-        remedy: remedy.to_owned(),
+        reason,
+        remedy,
         at: pass.now,
         lasts_from: None,
-        affected: !matches!(session.state, State::Idle | State::Ended | State::Lost),
+        affected: false,
         tries: 0,
         tried_at: None,
         obstacle: None,
         rested: false,
         deferred_until: None,
         busy: false,
-    });
-    pass.log(Some(session), kind.into(), reason);
+    }
 }
 
-fn exhaust(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, budget: Budget, spend: Spend) {
+fn hold(pass: &mut Pass, session: &mut Session, held: &Restraint) {
+    let affected = !matches!(session.state, State::Idle | State::Ended | State::Lost);
+    session.restraint = Some(Restraint { affected, ..held.clone() });
+    pass.log(Some(session), held.kind.into(), &held.reason);
+}
+
+fn exhaust(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    ceiling: &Ceiling,
+    gauge: &Gauge,
+) -> Option<Restraint> {
     let subject = subject(&ceiling.scope, memory, pass.policy);
     let period = ceiling.key.as_ref().map_or("", |_| "daily ");
     let reason = format!(
-        "The {period}budget of {budget} for {subject} is used up ({} spent).",
-        budget.measure(spend)
+        "The {period}budget of {} for {subject} is used up ({} spent).",
+        gauge.budget,
+        gauge.used()
     );
     let remedy = match (&ceiling.key, &ceiling.scope) {
         (Some(key), _) => format!(
@@ -125,36 +145,53 @@ fn exhaust(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, budget: Budg
         (None, scope) => {
             let target = match scope {
                 Scope::Session(key) => format!(" {key}"),
-                Scope::Account(dir) => format!(" --account {}", dir.display()),
-                Scope::All | Scope::Rule(_) => String::new(),
+                Scope::Account(dir) => format!(
+                    " --account {}",
+                    shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default()
+                ),
+                Scope::All | Scope::Rule(_) | Scope::Fleet { .. } => String::new(),
             };
             format!(
                 "To carry on, run `fleet-atc limit{target} --clear` or give it a new --budget; then prompt or resume each session."
             )
         }
     };
+    let imposed = restraint(pass, ceiling, NeedKind::Budget, reason, remedy);
+    if ceiling.scope.is_fleet() {
+        return Some(imposed);
+    }
     // The figure goes on rising until every turn has stopped.
     let restraints = memory.sessions.values_mut().filter_map(|session| session.restraint.as_mut());
     restraints
         .filter(|held| held.ceiling == ceiling.id)
-        .for_each(|held| held.reason.clone_from(&reason));
+        .for_each(|held| held.reason.clone_from(&imposed.reason));
     let free = memory
         .sessions
         .values_mut()
         .filter(|session| session.is_supervised() && session.restraint.is_none());
     for session in free.filter(|session| covers(&ceiling.scope, session, pass.policy)) {
-        hold(pass, session, ceiling, NeedKind::Budget, &reason, &remedy);
+        hold(pass, session, &imposed);
     }
+    None
 }
 
 /// What a person has begun since the deadline is their own work, and is left alone.
-fn expire(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, deadline: Timestamp) {
+fn expire(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    ceiling: &Ceiling,
+    deadline: Timestamp,
+) -> Option<Restraint> {
     let reason = format!(
         "The deadline of {} for {} has passed.",
         pass.clock(deadline),
         subject(&ceiling.scope, memory, pass.policy)
     );
     let remedy = "To carry on, prompt or resume each session yourself; `fleet-atc resume` lets retries go on.";
+    let imposed = restraint(pass, ceiling, NeedKind::Deadline, reason, remedy.into());
+    if ceiling.scope.is_fleet() {
+        return Some(imposed);
+    }
     for session in
         memory.sessions.values_mut().filter(|session| covers(&ceiling.scope, session, pass.policy))
     {
@@ -165,17 +202,23 @@ fn expire(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, deadline: Tim
             continue;
         }
         if !stopped_by_it {
-            hold(pass, session, ceiling, NeedKind::Deadline, &reason, remedy);
+            hold(pass, session, &imposed);
         }
         if let Some(held) = &mut session.restraint {
             (held.lasts_from, held.remedy) = (Some(deadline), remedy.to_owned());
         }
     }
+    None
 }
 
-fn warn(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, budget: Budget, spend: Spend) {
-    let used = format!("{} of the budget of {budget}", budget.measure(spend));
-    if memory.fleet.warned.entry(ceiling.id.clone()).or_default().insert("person".into()) {
+fn warn(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, gauge: &Gauge) {
+    let used = format!("{} of the budget of {}", gauge.used(), gauge.budget);
+    // A fleet's ceiling never ends, and is of no concern once its members have.
+    let is_covered =
+        |session: &Session| session.is_live() && covers(&ceiling.scope, session, pass.policy);
+    let matters = !ceiling.scope.is_fleet() || memory.sessions.values().any(is_covered);
+    if matters && memory.fleet.warned.entry(ceiling.id.clone()).or_default().insert("person".into())
+    {
         let text = format!(
             "{used} for {} is spent. Work will be stopped when it is used up.",
             subject(&ceiling.scope, memory, pass.policy)

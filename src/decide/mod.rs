@@ -6,11 +6,13 @@ pub mod ceiling;
 mod command;
 mod enforce;
 mod escalate;
+mod expel;
 mod hold;
 mod incident;
 mod limit;
 mod liveness;
 mod mailbox;
+pub mod members;
 mod notice;
 mod outage;
 mod outbox;
@@ -25,6 +27,7 @@ mod usage_limit;
 
 pub use command::{command, refusal};
 pub use enforce::{ended, interrupted};
+pub use expel::{expelled, warrant};
 pub use incident::after_downtime;
 pub use liveness::revival_failed;
 pub use notice::notice;
@@ -40,12 +43,15 @@ use crate::model::{Memory, Observation};
 pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     sleep::update(pass, memory, observation);
     track(pass, memory, observation);
+    members::enrol(memory, observation);
     presence::update(pass, memory, observation);
     // A send is counted against its error before a newer error can take that one's place.
     progress::settle(pass, memory, &observation.heard);
     incident::update(pass, memory);
     // A ceiling outranks every send.
-    hold::update(pass, memory, observation);
+    let reached = hold::update(pass, memory, observation);
+    expel::update(pass, memory, observation, reached);
+    members::report(pass, memory, observation);
     enforce::update(pass, memory);
     liveness::revive(pass, memory);
     outage::update(pass, memory);

@@ -7,9 +7,9 @@ use super::{Pass, enforce};
 use crate::model::{Memory, Need, NeedId, NeedKind, Restraint, Session, Span};
 
 /// A need waits this long for the stops to take effect, so that it can say how each went.
-const SETTLE: Span = Span::secs(15);
+pub const SETTLE: Span = Span::secs(15);
 
-fn cause(held: &Restraint) -> String {
+pub fn cause(held: &Restraint) -> String {
     format!("ceiling {} {}", held.kind, held.ceiling)
 }
 
@@ -23,9 +23,9 @@ pub fn is_told(needs: &BTreeMap<NeedId, Need>, held: &Restraint) -> bool {
 pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mut Wants) {
     let mut groups: BTreeMap<String, Vec<(&Session, &Restraint)>> = BTreeMap::new();
     for session in memory.sessions.values().filter(|session| session.is_listed(pass.now)) {
-        if let Some(held) =
-            session.restraint.as_ref().filter(|held| held.affected || held.kind == NeedKind::Budget)
-        {
+        if let Some(held) = session.restraint.as_ref().filter(|held| {
+            !held.scope.is_fleet() && (held.affected || held.kind == NeedKind::Budget)
+        }) {
             groups.entry(cause(held)).or_default().push((session, held));
         }
         if let Some(failure) = session

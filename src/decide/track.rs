@@ -53,7 +53,7 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
 
 /// A process that we set out to end has ended, however abruptly.
 fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
-    if session.ending.is_some() {
+    if session.ending.is_some() || session.is_expelled() {
         last.activity = Activity::Ended(None);
     }
     session.departure = matches!(last.activity, Activity::Lost(_))
@@ -138,6 +138,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         ending: None,
         departure: None,
         revivals: Vec::new(),
+        membership: None,
         last_pane: None,
         was_working: false,
     };
@@ -169,7 +170,7 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     }
     session.conversations.extend(seen.id.clone());
     if seen.process != session.seen.process {
-        (session.ending, session.departure) = (None, None);
+        (session.ending, session.departure, session.membership) = (None, None, None);
     }
     if session.state == State::Asking && state == State::Working {
         session.attended_at = Some(since);

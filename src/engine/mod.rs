@@ -13,7 +13,7 @@ use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
 use crate::model::{
-    Charge, Conversation, EngineName, Heard, PaneRef, Particulars, ProcessId, Sighting,
+    Charge, Conversation, EndState, EngineName, Heard, PaneRef, Particulars, ProcessId, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
@@ -42,6 +42,12 @@ pub trait Engine {
 
     /// The spend in one line of such a file. The line may instead add to the particulars.
     fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge>;
+
+    /// Whether this account has the files of a conversation, or of a background job, with this id.
+    fn has_on_file(&self, account: &Path, id: &str) -> bool;
+
+    /// `Failed` if a transcript ends in an error, `Stopped` if in the middle of a turn, else `Done`.
+    fn last_turn(&self, transcript: &Path) -> EndState;
 
     /// Whether this is the command of a process that serves other sessions too.
     fn is_shared(&self, command: &[String]) -> bool;

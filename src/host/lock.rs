@@ -32,3 +32,16 @@ impl Lock {
         }
     }
 }
+
+/// Locks a file that others hold only for an instant. False if one held it for all of `patience`.
+pub fn within(file: &File, patience: Duration) -> bool {
+    let deadline = Instant::now() + patience;
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            locked => return locked.is_ok(),
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 pub mod bus;
 pub mod dirs;
+pub mod file;
 pub mod lock;
 pub mod logind;
 pub mod power;

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeliveryId, EngineName, Launch, MailId, Order, Outcome, PaneRef, ProcessId, Route, Session,
-    SessionKey, Span, State, text,
+    Chore, DeliveryId, EngineName, Launch, MailId, Order, Outcome, PaneRef, ProcessId, Route,
+    Session, SessionKey, Span, State, Warrant, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,10 @@ pub enum Action {
     Interrupt(Order),
     /// End a session's process.
     End(Order),
+    /// End a member of a fleet, and write its end line.
+    Expel(Box<Warrant>),
+    /// Add a line to a fleet's ledger.
+    Enter(Chore),
     /// Start a lost session again, in a new window near its old pane.
     Revive { key: SessionKey, pane: PaneRef, launch: Launch },
 }

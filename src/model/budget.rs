@@ -6,7 +6,7 @@ use std::str::FromStr;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Spend, dollars};
+use super::Spend;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -16,35 +16,11 @@ pub enum Budget {
 }
 
 impl Budget {
-    /// Whether this much of it, in percent, is spent.
-    pub fn is_reached(self, spend: Spend, percent: u32) -> bool {
-        let (spent, limit) = match self {
-            Budget::Usd(usd) => (spend.usd, usd),
-            Budget::Tokens(tokens) => (spend.tokens.into(), tokens.into()),
-        };
-        spent >= limit.saturating_mul(Decimal::new(percent.into(), 2))
-    }
-
     /// What is left of it.
     pub fn less(self, spend: Spend) -> Budget {
         match self {
             Budget::Usd(usd) => Budget::Usd((usd - spend.usd).max(Decimal::ZERO)),
             Budget::Tokens(tokens) => Budget::Tokens(tokens.saturating_sub(spend.tokens)),
-        }
-    }
-
-    /// The spend in words, in this budget's unit.
-    pub fn measure(self, spend: Spend) -> String {
-        match self {
-            Budget::Usd(_) => Budget::Usd(spend.usd).rounded(),
-            Budget::Tokens(_) => Budget::Tokens(spend.tokens).rounded(),
-        }
-    }
-
-    pub fn rounded(self) -> String {
-        match self {
-            Budget::Usd(usd) => format!("{} USD", dollars(usd)),
-            tokens => tokens.to_string(),
         }
     }
 }

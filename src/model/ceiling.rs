@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Job, NeedKind, SessionKey, Span};
+use super::{Budget, Job, Membership, NeedKind, SessionKey, Span};
 
 /// Whose spend is counted together, and who is stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,21 @@ pub enum Scope {
     Account(PathBuf),
     /// The sessions that the policy's rule at this index matches.
     Rule(usize),
+    /// The members of an OpenFleet fleet, or those under one of its swarms.
+    Fleet {
+        fleet: String,
+        swarm: Option<String>,
+    },
+}
+
+impl Scope {
+    pub fn is_fleet(&self) -> bool {
+        matches!(self, Scope::Fleet { .. })
+    }
+
+    pub fn has(&self, place: &Membership) -> bool {
+        matches!(self, Scope::Fleet { fleet, swarm } if place.is_under(fleet, swarm.as_ref()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

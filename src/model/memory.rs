@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending, Exit,
-    Fault, Mail, MailId, Need, NeedId, NeedKind, Notice, PaneRef, Purpose, Restraint, SessionId,
-    SessionKey, Sighting, Span, State,
+    Expulsion, Fault, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice, PaneRef, Purpose,
+    Restraint, SessionId, SessionKey, Sighting, Span, State,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub struct Fleet {
     pub limits: Vec<Ceiling>,
     /// Who has been told that a ceiling is near, by the ceiling's id.
     pub warned: BTreeMap<String, BTreeSet<String>>,
+    /// By the id of the member.
+    pub expulsions: BTreeMap<String, Expulsion>,
     pub notices: Vec<Notice>,
     /// The subjects that have had their one notice, and when.
     pub noticed: BTreeMap<String, Timestamp>,
@@ -114,6 +116,7 @@ pub struct Session {
     /// Set while it is lost.
     pub departure: Option<Departure>,
     pub revivals: Vec<Timestamp>,
+    pub membership: Option<Membership>,
 }
 
 /// What has been made of a session's loss.
@@ -190,6 +193,11 @@ impl Session {
     pub fn has_held(&self, conversation: &Conversation) -> bool {
         self.conversations.contains(&conversation.id)
             && self.seen.account.dir == conversation.account
+    }
+
+    /// A fleet's ceiling is ending it, or has.
+    pub fn is_expelled(&self) -> bool {
+        self.restraint.as_ref().is_some_and(|held| held.scope.is_fleet())
     }
 
     /// When a person last set it to work.

@@ -2,11 +2,13 @@
 
 mod action;
 mod alert;
+mod amount;
 mod budget;
 mod ceiling;
 mod command;
 mod ids;
 mod mail;
+mod member;
 mod memory;
 mod need;
 pub mod prose;
@@ -20,6 +22,7 @@ mod word;
 
 pub use action::{Action, Decision, Entry, Job};
 pub use alert::{Alert, ChannelHealth, Delivery, Notice, Posted};
+pub use amount::{Amount, Gauge};
 pub use budget::Budget;
 pub use ceiling::{Ceiling, Ending, Enforced, Launch, Order, Restraint, Scope};
 pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
@@ -27,6 +30,10 @@ pub use ids::{
     ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
 };
 pub use mail::{Hold, Mail, Obstacle, Outcome, Purpose, Report, Stage};
+pub use member::{
+    Bound, Chore, EndState, Expulsion, Farewell, Life, Means, Member, Membership, Roll, Stint,
+    Stints, Warrant,
+};
 pub use memory::{
     Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
 };

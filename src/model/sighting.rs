@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::prose::LastWords;
-use super::{Launch, PaneRef, ProcessId, SessionId, Tallies, words};
+use super::{Launch, PaneRef, ProcessId, Roll, SessionId, Stints, Tallies, words};
 
 words! {
     /// An agent CLI.
@@ -71,6 +71,8 @@ pub struct Observation {
     pub problems: Vec<String>,
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
+    pub rolls: Vec<Roll>,
+    pub stints: Arc<Stints>,
     pub tallies: Arc<Tallies>,
     /// The meter has more to read, so the tallies may be too low.
     pub counting: bool,

@@ -1,5 +1,6 @@
 //! One pass over every source.
 
+mod members;
 pub mod meter;
 mod servers;
 mod sleep;
@@ -24,6 +25,9 @@ pub struct Observer {
     watchers: Vec<Box<dyn Watcher>>,
     servers: servers::Servers,
     sleep: sleep::Detector,
+    pub members: members::Members,
+    /// It serves a verb, and so has no later pass to wait for.
+    looks_once: bool,
     wake: Arc<Notify>,
     /// Where a change is worth a pass.
     pub dirs: BTreeSet<PathBuf>,
@@ -38,6 +42,8 @@ impl Observer {
             watchers: engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks)).into(),
             servers: servers::Servers::new(wake.clone()),
             sleep: sleep::Detector::default(),
+            members: members::Members::new(dirs),
+            looks_once: false,
             wake,
             dirs: BTreeSet::new(),
             unfinished: false,
@@ -62,8 +68,18 @@ impl Observer {
         }
 
         let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
-        let sightings =
+        let sightings: Vec<_> =
             self.watchers.iter_mut().flat_map(|watcher| watcher.sightings(&world)).collect();
+        let (watchers, panes) = (&self.watchers, Vec::from_iter(self.servers.listed()));
+        let scene = members::Scene {
+            now: crate::host::now(),
+            sightings: &sightings,
+            panes: &panes,
+            accounts: &|| accounts(watchers, policy),
+            is_whole: reading.problems.is_empty() && self.servers.is_current(),
+            is_last: self.looks_once,
+        };
+        let rolls = self.members.pass(&scene, &mut reading.dirs, &mut reading.problems);
         reading.problems.extend(self.servers.problems());
         self.unfinished = reading.behind || !reading.screens.is_empty();
         self.dirs = reading.dirs;
@@ -75,6 +91,8 @@ impl Observer {
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
+            rolls,
+            stints: Arc::default(),
             tallies: Arc::default(),
             counting: true,
             woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
@@ -83,6 +101,7 @@ impl Observer {
 
     /// Passes until nothing is left to read, for a verb that looks only once.
     pub async fn once(&mut self, policy: &Policy) -> Observation {
+        self.looks_once = true;
         let mut observation = self.pass(policy, Duration::from_secs(6)).await;
         for _ in 0..64 {
             if !self.unfinished || self.servers.problems().next().is_some() {
@@ -106,12 +125,7 @@ impl Observer {
     }
 
     pub fn accounts(&self, policy: &Policy) -> meter::Accounts {
-        let engines = engine::ALL.into_iter().zip(&self.watchers);
-        engines
-            .flat_map(|(engine, watcher)| {
-                watcher.accounts(policy).into_iter().map(move |dir| (engine, dir))
-            })
-            .collect()
+        accounts(&self.watchers, policy)
     }
 
     pub fn bookmarks(&self) -> Bookmarks {
@@ -119,4 +133,13 @@ impl Observer {
         self.watchers.iter().for_each(|watcher| watcher.bookmark(&mut bookmarks));
         bookmarks
     }
+}
+
+fn accounts(watchers: &[Box<dyn Watcher>], policy: &Policy) -> meter::Accounts {
+    let engines = engine::ALL.into_iter().zip(watchers);
+    engines
+        .flat_map(|(engine, watcher)| {
+            watcher.accounts(policy).into_iter().map(move |dir| (engine, dir))
+        })
+        .collect()
 }

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::host::process;
 use crate::host::screen::Screen;
-use crate::host::tmux::{self, Error, Survey};
+use crate::host::tmux::{self, Error, Listed, Survey};
 use crate::model::{PaneId, PaneRef, ProcessId};
 use crate::policy::Policy;
 
@@ -139,14 +139,23 @@ impl Servers {
     }
 
     fn index_panes(&mut self) {
-        let panes = self.servers.iter().flat_map(|(socket, server)| {
-            server
-                .survey
-                .panes
-                .iter()
-                .map(|&(id, pid)| (pid, PaneRef { socket: socket.clone(), id }))
-        });
-        self.panes = panes.collect();
+        let pair = |(socket, pane): (&PathBuf, &Listed)| {
+            (pane.pid, PaneRef { socket: socket.clone(), id: pane.id })
+        };
+        self.panes = self.listed().map(pair).collect();
+    }
+
+    /// Each with its server's socket.
+    pub fn listed(&self) -> impl Iterator<Item = (&PathBuf, &Listed)> {
+        self.servers
+            .iter()
+            .flat_map(|(socket, server)| server.survey.panes.iter().map(move |pane| (socket, pane)))
+    }
+
+    /// Every server has answered its latest call.
+    pub fn is_current(&self) -> bool {
+        self.installed
+            && self.servers.values().all(|server| server.call.is_none() && server.error.is_none())
     }
 
     /// By the pid of each pane's first process.

@@ -58,6 +58,15 @@ impl Source {
         Policy::parse("", &self.home, TimeZone::system()).expect("the built-in policy is valid")
     }
 
+    /// For a hook, which has no time to build a whole policy and must not fail on a mistake in it.
+    pub fn redactor(&self) -> Redactor {
+        let text = std::fs::read_to_string(&self.path)
+            .ok()
+            .filter(|text| text.to_lowercase().contains("redact"));
+        let settings = text.and_then(|text| parse::settings(&text).ok());
+        Redactor::new(&settings.map(|settings| settings.notify.redact).unwrap_or_default())
+    }
+
     pub fn load(&self) -> Result<Policy, Denial> {
         let path = self.path.display();
         let mut text = String::new();

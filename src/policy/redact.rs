@@ -34,11 +34,15 @@ impl Redactor {
 
     /// The start of `text`. Secrets go before the cut, since half of one would match no pattern.
     pub fn excerpt(&self, text: &str) -> String {
-        let mut text = text.trim().to_owned();
+        text::clip(&self.redact(text.trim()), EXCERPT)
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let mut text = text.to_owned();
         for pattern in BUILT_IN.iter().chain(&self.added) {
             text = pattern.replace_all(&text, blank).into_owned();
         }
-        text::clip(&text, EXCERPT)
+        text
     }
 }
 

@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use crate::host::dirs::Dirs;
 
 /// These are passed on if they are set.
-const PASSED_ON: [&str; 10] = [
+const PASSED_ON: [&str; 12] = [
+    "OPENFLEET_HOME",
+    "MOSHCODE_HERD_DIR",
     "TMUX_TMPDIR",
     "TZ",
     "SSL_CERT_FILE",

@@ -139,6 +139,42 @@ impl Ledger {
         Ok(transaction.commit()?)
     }
 
+    /// What the conversations with this id used in a stretch of time.
+    pub fn usage_of(
+        &self,
+        id: &SessionId,
+        from: Timestamp,
+        until: Timestamp,
+    ) -> Result<Vec<(Tariff, Usage)>> {
+        let mut known = self.0.prepare_cached("SELECT id FROM conversation WHERE name = ?")?;
+        let conversations: Vec<i64> =
+            known.query_map([&id.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let (from, until) = (from.as_millisecond(), until.as_millisecond());
+        let first = (from + (-from).rem_euclid(QUARTER_MS)).min(until);
+        let last = (until - until.rem_euclid(QUARTER_MS)).max(first);
+        let part = |table: &str, from: &str, until: &str| {
+            format!(
+                "SELECT json, input, output, cache_write_5m, cache_write_1h, cache_read, searches FROM {table}
+                 JOIN tariff ON tariff.id = tariff WHERE conversation = ?1 AND at >= {from} AND at < {until}"
+            )
+        };
+        let parts =
+            [part("reply", "?2", "?3"), part("total", "?3", "?4"), part("reply", "?4", "?5")];
+        let mut select = self.0.prepare_cached(&parts.join(" UNION ALL "))?;
+        let mut used = Vec::new();
+        for &conversation in &conversations {
+            let read = |row: &Row| Ok((row.get::<_, String>(0)?, numbers::<6>(row, 1)?));
+            for row in select.query_map([conversation, from, first, last, until], read)? {
+                let (tariff, counts) = row?;
+                used.push((
+                    serde_json::from_str(&tariff)?,
+                    Usage::of(counts.map(|count| count as u64)),
+                ));
+            }
+        }
+        Ok(used)
+    }
+
     /// Whole quarters of an hour come from the totals, and the one that `since` cuts from the replies.
     pub fn extract(&mut self, since: Timestamp) -> Result<Extract> {
         let transaction = self.0.transaction()?;

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Agent, Lab, QUICK, Receiver, bash, in_lab, now, overloaded, until};
 
-fn worker<'a>(lab: &'a Lab, name: &str) -> Agent<'a> {
+pub fn worker<'a>(lab: &'a Lab, name: &str) -> Agent<'a> {
     lab.claude_with(name, &["--allowedTools", "Bash"], &[])
 }
 
 /// One dollar a request at the default model's price, for ever.
-fn runaway() -> Value {
+pub fn runaway() -> Value {
     let mut step = bash("sleep 0.5");
     step["times"] = json!(-1);
     step["usage"] = json!({"input_tokens": 0, "output_tokens": 50_000, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0});
@@ -17,7 +17,7 @@ fn runaway() -> Value {
 }
 
 #[track_caller]
-fn stays_silent(lab: &Lab, agent: &Agent) -> usize {
+pub fn stays_silent(lab: &Lab, agent: &Agent) -> usize {
     let requests = agent.requests().len();
     lab.scan_for(3);
     assert_eq!(agent.requests().len(), requests);

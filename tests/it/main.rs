@@ -12,6 +12,7 @@ mod lost;
 mod meter;
 mod needs;
 mod nights;
+mod openfleet;
 mod outage;
 mod policy;
 mod recovery;

@@ -2,6 +2,7 @@
 
 mod agents;
 mod alerts;
+mod fleets;
 mod rivals;
 mod running;
 
@@ -102,6 +103,7 @@ impl Doctor {
                 "move that file aside, and start the daemon again",
             ),
         }
+        fleets::check(&mut findings, context, health.as_ref().ok());
         rivals::check(&mut findings, context, &manager);
         if is_valid {
             alerts::channels(

@@ -34,6 +34,7 @@ pub struct Line<'a> {
 #[serde(default, bound = "'de: 'a")]
 pub struct Message<'a> {
     pub model: Field<'a>,
+    pub stop_reason: Field<'a>,
     content: Field<'a>,
 }
 

@@ -22,7 +22,7 @@ use super::{Bookmarks, Engine, Metered, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{Charge, Particulars, Sighting};
+use crate::model::{Charge, EndState, Particulars, Sighting};
 use crate::policy::Dialect;
 
 pub struct ClaudeCode;
@@ -53,6 +53,16 @@ impl Engine for ClaudeCode {
 
     fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
         usage::charge(line, particulars)
+    }
+
+    fn has_on_file(&self, account: &Path, id: &str) -> bool {
+        !id.contains('/')
+            && (account.join("jobs").join(id).exists()
+                || transcript::locate(account, account, id, true).is_some())
+    }
+
+    fn last_turn(&self, transcript: &Path) -> EndState {
+        transcript::last_turn(transcript).unwrap_or(EndState::Done)
     }
 
     /// The first session to make a background job starts the supervisor of all of them.

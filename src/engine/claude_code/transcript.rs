@@ -7,7 +7,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::digest::{Context, Digest};
-use crate::host::tail::{Cursor, Progress};
+use super::line::{Line, Message};
+use crate::host::tail::{self, Cursor, Progress};
+use crate::model::EndState;
 
 /// A file that is new to us is read from this near its end, and from further back only if that
 /// holds no message.
@@ -86,4 +88,30 @@ pub fn locate(config: &Path, cwd: &Path, id: &str, anywhere: bool) -> Option<Pat
         let dated = copies.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
         dated.max().map(|(_, path)| path)
     })
+}
+
+/// How its last message leaves it. This runs in a hook, so it makes no digest.
+pub fn last_turn(path: &Path) -> io::Result<EndState> {
+    let mut state = EndState::Done;
+    Cursor::near_end(path, FIRST_WINDOW)?.read(
+        path,
+        LONGEST_LINE,
+        &mut u64::MAX.clone(),
+        |line| {
+            let tail::Line::Whole(json) = line else { return };
+            let Ok(line) = serde_json::from_slice::<Line>(json) else { return };
+            let message: Message = line.message.parse().unwrap_or_default();
+            // The CLI records a slash command, such as the one that exits, in tags.
+            let is_prompt =
+                || !line.is_meta.is_true() && !message.text(&message.blocks()).starts_with('<');
+            state = match line.kind.word() {
+                "assistant" if line.is_api_error_message.is_true() => EndState::Failed,
+                "assistant" if message.stop_reason.word() == "tool_use" => EndState::Stopped,
+                "assistant" => EndState::Done,
+                "user" if is_prompt() => EndState::Stopped,
+                _ => state,
+            };
+        },
+    )?;
+    Ok(state)
 }

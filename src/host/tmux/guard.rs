@@ -66,6 +66,13 @@ pub async fn press(pane: &PaneRef, key: Key, guard: &Guard) -> Result<bool, Erro
     guarded(pane, &[], guard, &format!("send-keys -t {} {key:?}", pane.id), "", "").await
 }
 
+/// Only if `pid` is still its first process.
+pub async fn kill_pane(pane: &PaneRef, pid: i32) -> Result<(), Error> {
+    let (id, guard) = (pane.id.to_string(), format!("#{{==:#{{pane_pid}},{pid}}}"));
+    let args = ["if-shell", "-F", "-t", &id, &guard, &format!("kill-pane -t {id}")];
+    call(&pane.socket, &args, b"").await?.error.map_or(Ok(()), Err)
+}
+
 async fn guarded(
     pane: &PaneRef,
     before: &[&str],

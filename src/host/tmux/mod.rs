@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-pub use guard::{Guard, Key, paste, press};
+pub use guard::{Guard, Key, kill_pane, paste, press};
 pub use look::{Look, look};
-pub use survey::{Survey, survey};
+pub use survey::{Listed, Survey, survey};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 pub use window::open_window;

@@ -14,10 +14,39 @@ use crate::model::PaneId;
 #[derive(Debug, Default)]
 pub struct Survey {
     pub server_pid: Option<i32>,
-    /// Each with the pid of its first process.
-    pub panes: Vec<(PaneId, i32)>,
+    pub panes: Vec<Listed>,
     pub client_used_at: Option<Timestamp>,
     pub screens: Vec<(PaneId, Screen)>,
+}
+
+#[derive(Debug)]
+pub struct Listed {
+    pub id: PaneId,
+    /// Of its first process.
+    pub pid: i32,
+    /// `session:window index.pane index window name`
+    address: String,
+}
+
+impl Listed {
+    /// Whether a tmux target names it, by whole names only. tmux itself would take a prefix.
+    pub fn is_at(&self, target: &str) -> bool {
+        let parts = || {
+            let (session, rest) = self.address.split_once(':')?;
+            let (numbers, name) = rest.split_once(' ')?;
+            Some((session, numbers.split_once('.')?, name))
+        };
+        let Some((session, (window, pane), name)) = parts() else { return false };
+        let is_window = |part: &str| {
+            let part =
+                part.strip_suffix(&format!(".{pane}")).unwrap_or(part).trim_start_matches('=');
+            ["", window, name].contains(&part)
+        };
+        match target.trim_start_matches('=').split_once(':') {
+            Some((wanted, rest)) => wanted == session && is_window(rest),
+            None => [&self.id.to_string(), session, name].contains(&target.trim_start_matches('=')),
+        }
+    }
 }
 
 pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> {
@@ -32,7 +61,7 @@ pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> 
     // On lines of their own, commands carry on past a pane that has vanished.
     let mut script = format!(
         "display-message -p '{marker}server #{{pid}}'\n\
-         list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}}'\n\
+         list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}} #S:#I.#P #W'\n\
          list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}'\n"
     );
     for pane in screens {
@@ -58,7 +87,11 @@ fn read(record: &str, survey: &mut Survey) -> Option<()> {
     let pane = |id: &str| PaneId::try_from(id.to_owned()).ok();
     match head.split(' ').collect::<Vec<_>>()[..] {
         ["server", pid] => survey.server_pid = pid.parse().ok(),
-        ["pane", id, pid] => survey.panes.push((pane(id)?, pid.parse().ok()?)),
+        ["pane", id, pid, ref address @ ..] => survey.panes.push(Listed {
+            id: pane(id)?,
+            pid: pid.parse().ok()?,
+            address: address.join(" "),
+        }),
         // A client in control mode is a program.
         ["client", "0", at] => {
             let at = Timestamp::from_second(at.parse().ok()?).ok();

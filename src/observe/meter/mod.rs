@@ -2,7 +2,7 @@
 
 mod worker;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -14,7 +14,8 @@ pub use worker::{Brief, Count, Worker};
 use crate::engine::{self, Metered};
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
-    Billing, Charge, Conversation, EngineName, Particulars, Span, Spend, Stamp, Tallies, Tally,
+    Billing, Charge, Conversation, EngineName, Particulars, SessionId, Span, Spend, Stamp, Stint,
+    Stints, Tallies, Tally,
 };
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
@@ -31,6 +32,8 @@ pub struct Meter {
     ledger: Ledger,
     /// Files with something unread, the next one last.
     queue: Vec<Unread>,
+    /// The conversations that have had a reply entered since `stints` was last called.
+    touched: HashSet<SessionId>,
 }
 
 struct Unread {
@@ -59,7 +62,7 @@ pub struct Item<'a> {
 
 impl Meter {
     pub fn new(ledger: Ledger) -> Meter {
-        Meter { ledger, queue: Vec::new() }
+        Meter { ledger, queue: Vec::new(), touched: HashSet::new() }
     }
 
     /// Queues every file of these accounts that has changed, the newest to be read first.
@@ -116,6 +119,7 @@ impl Meter {
         });
         let (batches, unfinished): (Vec<_>, Vec<_>) = results.into_iter().unzip();
         self.ledger.enter(&batches)?;
+        self.touched.extend(batches.into_iter().map(|batch| batch.conversation.id));
         self.queue.extend(unfinished.into_iter().flatten());
         Ok(())
     }
@@ -137,6 +141,26 @@ impl Meter {
             each(Item { at: *at, conversation, particulars, model: &tariff.model, billing, spend });
         }
         Ok(())
+    }
+
+    /// `known` is the last result, of which only the parts that may have changed are counted again.
+    pub fn stints(&mut self, wanted: &[Stint], known: &Stints, policy: &Policy) -> Result<Stints> {
+        let touched = std::mem::take(&mut self.touched);
+        let count = |stint: &Stint| {
+            let is_same = !stint.conversations.iter().any(|id| touched.contains(id));
+            if let Some(spend) = known.get(stint).filter(|_| is_same) {
+                return Ok((stint.clone(), *spend));
+            }
+            let mut spend = Spend::default();
+            for id in &stint.conversations {
+                let used =
+                    self.ledger.usage_of(id, stint.from, stint.until.unwrap_or(Timestamp::MAX))?;
+                let price = |(tariff, usage): &(_, _)| policy.prices.rates(tariff).apply(*usage);
+                spend += used.iter().map(price).sum();
+            }
+            Ok((stint.clone(), spend))
+        };
+        wanted.iter().map(count).collect()
     }
 
     pub fn tallies(&mut self, starts: &BTreeSet<Timestamp>, policy: &Policy) -> Result<Tallies> {

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{Accounts, Meter};
 use crate::engine;
-use crate::model::{Account, EngineName, Tallies};
+use crate::model::{EngineName, Stint, Stints, Tallies};
 use crate::policy::Policy;
 use crate::store::Ledger;
 
@@ -28,13 +28,15 @@ pub struct Brief {
     pub accounts: Accounts,
     /// The times from which some budget counts.
     pub starts: BTreeSet<Timestamp>,
-    /// Transcripts that may have grown, or whose subagents' may have.
-    pub active: Vec<(EngineName, Account, PathBuf)>,
+    pub stints: Vec<Stint>,
+    /// Transcripts that may have grown, or whose subagents' may have, each after its account.
+    pub active: Vec<(EngineName, PathBuf, PathBuf)>,
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Count {
     pub tallies: Arc<Tallies>,
+    pub stints: Arc<Stints>,
     /// There is more to read.
     pub partial: bool,
     pub problem: Option<String>,
@@ -90,11 +92,9 @@ impl Desk {
     ) -> Option<()> {
         let mut brief = inbox.recv().ok()?;
         loop {
-            let result = self.work(&mut brief);
             let mut count = publish.borrow().clone();
-            match result {
-                Ok(tallies) => count.tallies = tallies.map_or(count.tallies, Arc::new),
-                Err(error) => self.fall_back(&error),
+            if let Err(error) = self.work(&mut brief, &mut count) {
+                self.fall_back(&error);
             }
             count.problem = self
                 .failure
@@ -118,8 +118,7 @@ impl Desk {
         }
     }
 
-    /// Returns the tallies, if they may have changed.
-    fn work(&mut self, brief: &mut Brief) -> Result<Option<Tallies>> {
+    fn work(&mut self, brief: &mut Brief, count: &mut Count) -> Result<()> {
         if self.failure.take_if(|(_, since)| since.elapsed() > ON_COPY_FOR).is_some() {
             (self.meter, self.swept, self.counted) = (None, None, None);
         }
@@ -136,15 +135,20 @@ impl Desk {
             self.swept = Some((brief.accounts.clone(), Instant::now()));
         }
         for (engine, account, transcript) in brief.active.drain(..) {
-            meter.hurry(engine::named(engine).metered(&account.dir, Some(&transcript)))?;
+            meter.hurry(engine::named(engine).metered(&account, Some(&transcript)))?;
         }
         let advanced = meter.backlog() > 0;
         if advanced {
             meter.advance(1, &brief.policy)?;
         }
         let basis = Some((brief.starts.clone(), brief.policy.digest(), meter.ledger.version()?));
-        let changed = std::mem::replace(&mut self.counted, basis) != self.counted || advanced;
-        changed.then(|| meter.tallies(&brief.starts, &brief.policy)).transpose()
+        let is_rebased = std::mem::replace(&mut self.counted, basis) != self.counted;
+        if is_rebased || advanced {
+            count.tallies = Arc::new(meter.tallies(&brief.starts, &brief.policy)?);
+        }
+        let known = if is_rebased { Arc::default() } else { count.stints.clone() };
+        count.stints = Arc::new(meter.stints(&brief.stints, &known, &brief.policy)?);
+        Ok(())
     }
 
     /// A full disk or a damaged file must not lift the ceilings. What the copy learns is read

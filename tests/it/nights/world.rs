@@ -197,6 +197,7 @@ impl Night {
             }
             for action in actions {
                 match action {
+                    Action::Expel(_) | Action::Enter(_) => panic!("these nights have no fleet"),
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),

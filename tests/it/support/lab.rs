@@ -234,7 +234,12 @@ impl Drop for Lab {
 
 impl Ran {
     pub fn of(command: &mut Command) -> Ran {
-        let output = command.output().unwrap();
+        command.output().unwrap().into()
+    }
+}
+
+impl From<std::process::Output> for Ran {
+    fn from(output: std::process::Output) -> Ran {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran {
             code: output.status.code().unwrap_or(-1),

@@ -1,0 +1,117 @@
+//! One look at the fleets and the sessions, with or without a daemon, and at who is asking.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use crate::cli::{Context, spend, state};
+use crate::control::{self, Reply, Request};
+use crate::decide::{self, Pass, members};
+use crate::model::{Caller, Exit, Member, Memory, Observation, Stint};
+use crate::observe::Observer;
+use crate::openfleet::SYSOP;
+use crate::policy::Policy;
+use crate::store::Store;
+use crate::{daemon, host};
+
+pub struct Census {
+    pub policy: Policy,
+    pub observer: Observer,
+    pub observation: Observation,
+    /// A copy, which is never stored.
+    pub memory: Memory,
+    /// A daemon is at work on these very fleets.
+    pub is_watched: bool,
+    /// The member that is asking; unset for a person.
+    pub agent: Option<String>,
+    store: Store,
+}
+
+impl Census {
+    /// A broken policy or state must not stand in the way of a stop.
+    pub async fn take(context: &Context) -> Result<Census> {
+        let policy = context.source.load().unwrap_or_else(|mistake| {
+            context.out.note(&format!("The default policy is used: {mistake}"));
+            context.source.defaults()
+        });
+        let store =
+            Store::copy_of(&context.dirs.database()).or_else(|_| Store::copy_of("".as_ref()))?;
+        let (memory, is_watched) =
+            match control::ask(&context.dirs.state, &Request::Snapshot, state::PATIENCE).await {
+                Ok(Some(Reply::Snapshot(seen))) => {
+                    (seen.memory, seen.health.openfleet == context.dirs.openfleet)
+                }
+                _ => (store.saved().memory.clone(), false),
+            };
+        let (observer, observation) = (state::observer(context, &store), Observation::default());
+        let mut census =
+            Census { policy, observer, observation, memory, is_watched, agent: None, store };
+        census.refresh().await;
+        let named = std::env::var("OPENFLEET_MEMBER").ok().filter(|id| !id.trim().is_empty());
+        census.agent = named.or_else(|| census.session_asking());
+        Ok(census)
+    }
+
+    fn session_asking(&self) -> Option<String> {
+        let Caller::Agent(key) = daemon::identify(nix::unistd::getpid().as_raw(), &self.memory)
+        else {
+            return None;
+        };
+        let session = &self.memory.sessions[&key];
+        let member = session.membership.as_ref().map(|place| place.member.clone());
+        member.or(session.seen.id.clone().map(|id| id.0)).or(Some(key.to_string()))
+    }
+
+    pub async fn refresh(&mut self) {
+        let stints = self.observation.stints.clone();
+        self.observation = Observation { stints, ..self.observer.once(&self.policy).await };
+        decide::track(
+            &mut Pass::new(&self.policy, host::now()),
+            &mut self.memory,
+            &self.observation,
+        );
+        members::enrol(&mut self.memory, &self.observation);
+    }
+
+    /// Brings the members' spend up to date.
+    pub fn count(&mut self, context: &Context) {
+        let stints = members::all(&self.observation).map(|member| member.stint.clone());
+        let stints: Vec<Stint> = stints.filter(|stint| !stint.conversations.is_empty()).collect();
+        if stints.is_empty() {
+            return;
+        }
+        let meter = spend::of_everything(context, &self.policy, &self.store);
+        match meter.and_then(|mut meter| meter.stints(&stints, &HashMap::new(), &self.policy)) {
+            Ok(counted) => self.observation.stints = counted.into(),
+            Err(error) => context.out.note(&format!("Spend is not up to date: {error:#}")),
+        }
+    }
+
+    pub fn member(&self, fleet: &str, id: &str) -> Option<&Member> {
+        members::all(&self.observation)
+            .find(|member| member.place.member == id && member.place.fleet == fleet)
+    }
+
+    /// Who the lines that this verb writes are by.
+    pub fn by(&self) -> &str {
+        self.agent.as_deref().unwrap_or(SYSOP)
+    }
+
+    /// Rule 2.
+    pub fn refuse_agents(&self, what: &str) -> Result<()> {
+        let Some(agent) = &self.agent else { return Ok(()) };
+        let why = format!(
+            "refused: only a person may {what}, and this was run as the agent {agent} (by OPENFLEET_MEMBER, or from inside its session)"
+        );
+        Err(Exit::Refused.because(why).into())
+    }
+
+    pub fn caution_if_unwatched(&self, context: &Context) {
+        if !self.is_watched {
+            let home = context.dirs.openfleet.display();
+            context.out.note(&format!(
+                "No daemon watches {home}, so budgets and deadlines are enforced only when you run `fleet-atc fleet tree`. Start one with `fleet-atc service install`."
+            ));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A quantity in any unit, as OpenFleet writes budgets and spend: `20 USD`, `500000 tokens`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rust_decimal::Decimal;
+
+use super::{Budget, Spend, dollars};
+
+const USD: &str = "USD";
+const TOKENS: &str = "tokens";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Amount {
+    pub value: Decimal,
+    pub unit: String,
+}
+
+impl Amount {
+    /// In tokens if that is the unit of `budget`, and otherwise in dollars.
+    pub fn of(spend: Spend, budget: Option<&Amount>) -> Amount {
+        match budget {
+            Some(budget) if budget.unit == TOKENS => Budget::Tokens(spend.tokens).into(),
+            _ => Budget::Usd(spend.usd).into(),
+        }
+    }
+
+    /// Whether the meter can count in its unit.
+    pub fn is_metered(&self) -> bool {
+        [USD, TOKENS].contains(&self.unit.as_str())
+    }
+
+    /// By how much it exceeds an earlier total. One in another unit counts as nothing.
+    pub fn beyond(&self, earlier: Option<&Amount>) -> Amount {
+        let earlier = earlier.filter(|earlier| earlier.unit == self.unit);
+        let more = self.value - earlier.map_or(Decimal::ZERO, |earlier| earlier.value);
+        self.with(more.max(Decimal::ZERO))
+    }
+
+    /// Another quantity in the same unit.
+    pub fn with(&self, value: Decimal) -> Amount {
+        Amount { value, unit: self.unit.clone() }
+    }
+
+    pub fn rounded(&self) -> String {
+        if self.unit == USD { format!("{} {USD}", dollars(self.value)) } else { self.to_string() }
+    }
+}
+
+impl From<Budget> for Amount {
+    fn from(budget: Budget) -> Amount {
+        match budget {
+            Budget::Usd(value) => Amount { value, unit: USD.into() },
+            Budget::Tokens(tokens) => Amount { value: tokens.into(), unit: TOKENS.into() },
+        }
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Amount, String> {
+        let other = || {
+            let (number, unit) = text.trim().split_once(char::is_whitespace)?;
+            let (value, unit) = (Decimal::from_str(number).ok()?, unit.trim());
+            // A currency code has no letter case; an asset id does.
+            let unit = if unit.len() == 3 { unit.to_uppercase() } else { unit.to_owned() };
+            value.is_sign_positive().then_some(Amount { value, unit })
+        };
+        text.parse::<Budget>().map(Amount::from).or_else(|complaint| other().ok_or(complaint))
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.value.normalize(), self.unit)
+    }
+}
+
+/// A budget, and how much of it is spent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gauge {
+    pub budget: Amount,
+    pub spent: Decimal,
+}
+
+impl Gauge {
+    pub fn new(budget: Budget, spend: Spend) -> Gauge {
+        let budget = Amount::from(budget);
+        Gauge { spent: Amount::of(spend, Some(&budget)).value, budget }
+    }
+
+    /// Whether this much of the budget, in percent, is spent.
+    pub fn is_reached(&self, percent: u32) -> bool {
+        self.spent >= self.budget.value.saturating_mul(Decimal::new(percent.into(), 2))
+    }
+
+    pub fn used(&self) -> String {
+        self.budget.with(self.spent).rounded()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writes_each_unit_in_one_way() {
+        for (typed, written) in [
+            ("20.50 usd", "20.5 USD"),
+            ("$20", "20 USD"),
+            ("5M Tokens", "5000000 tokens"),
+            (" 3  eur", "3 EUR"),
+            ("0.1 eip155:1/erc20:0xAb", "0.1 eip155:1/erc20:0xAb"),
+        ] {
+            assert_eq!(typed.parse::<Amount>().unwrap().to_string(), written);
+        }
+        for typed in ["20", "-1 EUR", "EUR 3", "2,50 USD", ""] {
+            assert!(typed.parse::<Amount>().is_err(), "{typed}");
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! OpenFleet's fleets and members, as far as a decision needs them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Amount, Ending, Gauge, NeedKind, Order, PaneRef, ProcessId, Restraint, SessionId, SessionKey,
+    Spend, words,
+};
+
+words! {
+    /// How a member or a swarm ended. A swarm takes the first of these that any member has.
+    EndState {
+        Failed = "failed",
+        Stopped = "stopped",
+        Budget = "budget",
+        Timeout = "timeout",
+        /// The only one that a later end line replaces.
+        Lost = "lost",
+        Done = "done",
+    }
+}
+
+/// One fleet as it stands.
+#[derive(Clone, Debug, Default)]
+pub struct Roll {
+    pub fleet: String,
+    /// The fleet's own first.
+    pub bounds: Vec<Bound>,
+    /// Those of this host that have started, and are running or have lately ended.
+    pub members: Vec<Member>,
+    /// The paths of the swarms in which all have ended, and which have no end line yet.
+    pub unclosed: Vec<Vec<String>>,
+}
+
+/// A budget or a deadline that a fleet or a swarm sets for all that is under it.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub swarm: Option<String>,
+    pub since: Timestamp,
+    /// With what the ledgers of all hosts have on record.
+    pub gauge: Option<Gauge>,
+    pub until: Option<Timestamp>,
+    /// How a person lifts the budget, and the deadline.
+    pub remedies: [String; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub place: Membership,
+    pub end: Option<EndState>,
+    /// The one that governs it.
+    pub budget: Option<Amount>,
+    /// The total of its last spend line, and that line's time.
+    pub reported: Option<(Amount, Timestamp)>,
+    pub stint: Stint,
+    pub life: Life,
+    /// The agent's process, where that is known.
+    pub process: Option<ProcessId>,
+    pub means: Means,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    pub fleet: String,
+    pub member: String,
+    /// From the top swarm down to its own.
+    pub swarms: Vec<String>,
+}
+
+/// The spend that is a member's: that of these conversations, in this time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stint {
+    pub conversations: BTreeSet<SessionId>,
+    pub from: Timestamp,
+    pub until: Option<Timestamp>,
+}
+
+/// One that has not been counted yet is absent.
+pub type Stints = HashMap<Stint, Spend>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    Alive,
+    /// It counts as lost from `at`. It is `witnessed` if it was seen alive before.
+    Gone {
+        at: Timestamp,
+        witnessed: bool,
+    },
+    Unknown,
+}
+
+/// How a member's engine stops it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Means {
+    Signal(ProcessId),
+    /// The pane, and its first process.
+    Pane(PaneRef, ProcessId),
+    Command(Vec<String>),
+    /// It cannot, for this reason.
+    None(String),
+}
+
+/// A decision to end a member that is over a ceiling. It is on record before any signal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expulsion {
+    pub place: Membership,
+    pub key: Option<SessionKey>,
+    pub held: Restraint,
+    pub ending: Ending,
+}
+
+/// What an end line says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Farewell {
+    pub place: Membership,
+    pub state: EndState,
+    pub total: Option<Amount>,
+    pub summary: Option<String>,
+}
+
+/// All that is needed to stop a member.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warrant {
+    pub farewell: Farewell,
+    pub means: Means,
+    /// Set if it is a watched session.
+    pub order: Option<Order>,
+}
+
+/// A line that a ledger lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Chore {
+    Spend(Membership, Amount),
+    /// For a member that is no longer running. With `tell`, nothing else reports that.
+    End {
+        farewell: Farewell,
+        tell: bool,
+    },
+    Close {
+        fleet: String,
+        swarm: String,
+    },
+}
+
+impl Member {
+    /// A lost member that was resumed is running again.
+    pub fn is_open(&self) -> bool {
+        self.end.is_none_or(|end| end == EndState::Lost && self.life == Life::Alive)
+    }
+}
+
+impl Membership {
+    /// No id has a slash, so this names one member of all fleets.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.fleet, self.member)
+    }
+
+    /// Whether it is in this fleet, and under this swarm if one is given.
+    pub fn is_under(&self, fleet: &str, swarm: Option<&String>) -> bool {
+        self.fleet == fleet && swarm.is_none_or(|swarm| self.swarms.contains(swarm))
+    }
+}
+
+impl Expulsion {
+    pub fn state(&self) -> EndState {
+        if self.held.kind == NeedKind::Budget { EndState::Budget } else { EndState::Timeout }
+    }
+}
+
+impl Chore {
+    pub fn fleet(&self) -> &str {
+        match self {
+            Chore::Spend(place, _) | Chore::End { farewell: Farewell { place, .. }, .. } => {
+                &place.fleet
+            }
+            Chore::Close { fleet, .. } => fleet,
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Gives a starting session its record, by claiming, deriving or writing a root's, and starts it if
+//! its ceiling allows that.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::home::is_safe;
+use super::json::{self, present, stamp};
+use super::record::Record;
+use super::seat::Kind;
+use super::terms::Excess;
+use super::{Approvals, Facts, Fleet, Home, SYSOP, Terms, Turn};
+use crate::host::{self, file, lock};
+
+const VERSION: &str = "0.1";
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A session, as it presents itself.
+pub struct Arrival {
+    pub conversation: String,
+    /// The engine's own name for it: a job's id, or else the conversation's.
+    pub name: String,
+    pub engine: &'static str,
+    pub one_shot: bool,
+    pub pid: Option<i32>,
+    pub cwd: Option<String>,
+    /// Its command line, with no secret in it. It is worked out only if it is needed.
+    pub task: Box<dyn Fn() -> String>,
+    pub approvals: Approvals,
+    pub orphan: bool,
+    /// `OPENFLEET_RECORD`, `OPENFLEET_FLEET`, `OPENFLEET_SWARM` and `OPENFLEET_MEMBER`.
+    pub record: Option<PathBuf>,
+    pub fleet: Option<String>,
+    pub swarm: Option<String>,
+    pub caller: Option<String>,
+}
+
+/// A record that a session is to run under.
+pub struct Berth {
+    pub kind: Kind,
+    pub record: Record,
+    pub path: PathBuf,
+}
+
+pub struct Refusal {
+    pub fleet: String,
+    pub member: String,
+    pub excess: Excess,
+    /// Whose ceiling it is, and how to lift it.
+    pub advice: String,
+    by: String,
+}
+
+pub enum Start {
+    Started,
+    /// Another session has become that member meanwhile.
+    Taken,
+    Refused(Box<Refusal>),
+}
+
+impl Arrival {
+    /// The fleet that it joins if it is a root.
+    pub fn root_fleet(&self, home: &Home) -> String {
+        self.fleet.clone().filter(|id| is_safe(id)).unwrap_or_else(|| home.current())
+    }
+
+    pub fn berth(&self, home: &Home) -> Result<Result<Berth, Refusal>> {
+        let inherited = self.record.as_ref().and_then(|path| Some((path, Record::read(path)?)));
+        if let Some((path, record)) = inherited {
+            let mut fleet = home.fleet(record.fleet())?;
+            fleet.learn(&record);
+            let ids = [record.member(), &self.name].map(str::to_owned);
+            fleet.focus_on(ids.into_iter().chain(self.swarm.clone()))?;
+            if !fleet.has_started(record.member()) {
+                return Ok(Ok(Berth { kind: Kind::Claim, record, path: path.clone() }));
+            }
+            // A tmux server that an agent once started hands that agent's record to every shell in
+            // it for ever after. With no ceiling set, that must not keep a person out.
+            let is_unbound = fleet.is_implicit() && fleet.fold.caps.is_empty();
+            if self.one_shot || !is_unbound || fleet.end(record.member()).is_none() {
+                return self.derive(&mut fleet, &record);
+            }
+        }
+        self.root(home).map(Ok)
+    }
+
+    /// A conversation that is resumed after its member has ended is another member.
+    fn free_id(&self, fleet: &Fleet) -> String {
+        let numbered = (2..).map(|number| format!("{}.{number}", self.name));
+        let is_free = |id: &String| !fleet.has_started(id) && fleet.end(id).is_none();
+        [self.name.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
+    }
+
+    fn root(&self, home: &Home) -> Result<Berth> {
+        let mut fleet = home.fleet(&self.root_fleet(home))?;
+        fleet.focus_on([self.name.clone()])?;
+        let facts = Facts {
+            orphan: self.orphan && self.record.is_none(),
+            approvals: Some(self.approvals),
+            ..Facts::default()
+        };
+        self.record(&mut fleet, Kind::Root, None, &facts)
+    }
+
+    fn derive(&self, fleet: &mut Fleet, parent: &Record) -> Result<Result<Berth, Refusal>> {
+        let _lock = fleet.lock()?;
+        let (by, above) = (parent.member(), fleet.facts(parent.member()));
+        let is_own = |swarm: &&String| {
+            Some(*swarm) != above.swarm.as_ref() && fleet.spawn(swarm).is_some_and(|s| s.by == by)
+        };
+        let joined = self.swarm.as_ref().filter(is_own).cloned();
+        // A swarm of one narrows nothing, so until it exists its parent's stands for it.
+        let mut facts = Facts {
+            parent: Some(by.to_owned()),
+            depth: Some(above.depth.unwrap_or(0).saturating_add(1)),
+            swarm: joined.clone().or(above.swarm.clone()),
+            ..Facts::default()
+        };
+        let member = self.free_id(fleet);
+        if let Some(refusal) = self.check(fleet, &member, &facts, joined.is_some())? {
+            return Ok(Err(refusal));
+        }
+        if let Some(swarm) = &joined {
+            facts.task = fleet.spawn(swarm).and_then(|spawn| spawn.task.clone());
+        } else {
+            let number = |id: &String| id.strip_prefix(by)?.strip_prefix('-')?.parse::<u32>().ok();
+            let highest = fleet.fold.swarms.keys().filter_map(number).max().unwrap_or(0);
+            let (swarm, task) = (format!("{by}-{}", u64::from(highest) + 1), (self.task)());
+            let pieces = [json!({"member": member})];
+            let line = json!({"swarm": swarm, "parent_swarm": above.swarm, "task": task, "ceiling": {}, "pieces": pieces});
+            fleet.append("swarm.spawn", by, line)?;
+            (facts.swarm, facts.task) = (Some(swarm), Some(task));
+        }
+        self.record(fleet, Kind::Derive, json::text(&parent.0, "sysop"), &facts).map(Ok)
+    }
+
+    fn record(
+        &self,
+        fleet: &mut Fleet,
+        kind: Kind,
+        sysop: Option<String>,
+        facts: &Facts,
+    ) -> Result<Berth> {
+        let member = self.free_id(fleet);
+        let pid = self.pid.filter(|_| self.one_shot || kind == Kind::Derive);
+        let record = Record(present(json!({
+            "openfleet": VERSION,
+            "fleet": fleet.id,
+            "sysop": sysop.as_deref().unwrap_or(fleet.sysop()),
+            "member": member,
+            "parent": facts.parent,
+            "orphan": facts.orphan.then_some(true),
+            "swarm": facts.swarm,
+            "task": facts.task,
+            "depth": facts.depth.unwrap_or(0),
+            "engine": self.engine,
+            "session": pid.map(|pid| pid.to_string()),
+            "host": fleet.home.host,
+            "cwd": self.cwd,
+            "started": stamp(host::now()),
+            "approvals": self.approvals,
+            "ceiling": fleet.member_terms(facts),
+        })));
+        let path = fleet.record_path(&member);
+        json::write(&path, &record)?;
+        Ok(Berth { kind, record, path })
+    }
+
+    /// Rule 5, and the budget too: a member that rule 6 would stop at once is not started.
+    /// `joins` says that it would be one more in its swarm.
+    pub fn check(
+        &self,
+        fleet: &mut Fleet,
+        member: &str,
+        facts: &Facts,
+        joins: bool,
+    ) -> Result<Option<Refusal>> {
+        let (terms, path) = (fleet.member_terms(facts), fleet.path(facts.swarm.as_ref()));
+        let counts_siblings = joins && terms.fan_out().is_some();
+        if counts_siblings || terms.budget().is_some() {
+            fleet.look_at(None)?;
+        }
+        let is_sibling = |id: &&String| {
+            fleet.has_started(id) && fleet.end(id).is_none() && fleet.facts(id).swarm == facts.swarm
+        };
+        let wanted = Terms::of(json!({
+            "approvals": self.approvals,
+            "depth": facts.depth.unwrap_or(0),
+            "fan_out": counts_siblings.then(|| fleet.fold.members.keys().filter(is_sibling).count() + 1),
+            "hosts": [fleet.home.host],
+            "until": host::now(),
+        }));
+        let found = match terms.excess(&wanted) {
+            Some(mut excess) => {
+                let is_source =
+                    |(_, by): &(_, &Terms)| by.0.get(excess.key) == Some(&excess.allowed);
+                let swarm =
+                    fleet.narrowings(&path).filter(is_source).last().map(|(id, _)| id.clone());
+                if excess.key == "until" {
+                    excess.wanted = stamp(host::now()).into();
+                }
+                Some((excess, swarm))
+            }
+            None => terms.budget().and_then(|_| fleet.used_up(&path)),
+        };
+        Ok(found.map(|(excess, swarm)| {
+            let remedy = fleet.remedy(swarm.as_ref(), excess.key, Some(&excess.wanted));
+            let orphan = facts.orphan.then(|| member.to_owned());
+            let why = match (facts.orphan, &facts.parent) {
+                (true, _) => ", which this session joins as an orphan, since its environment says that an agent started it".into(),
+                (_, Some(parent)) => format!(", which this session joins under the member {parent}"),
+                _ => String::new(),
+            };
+            Refusal {
+                advice: format!("That is a ceiling in the fleet {}{why}. {remedy}", fleet.id),
+                by: facts.parent.clone().or(self.caller.clone()).or(orphan).unwrap_or(SYSOP.into()),
+                fleet: fleet.id.clone(),
+                member: member.to_owned(),
+                excess,
+            }
+        }))
+    }
+
+    /// Writes the start line, which claims the record and freezes it.
+    pub fn start(&self, home: &Home, berth: &mut Berth) -> Result<Start> {
+        let Berth { kind, record, path } = berth;
+        let (mut fleet, member) = (home.fleet(record.fleet())?, record.member().to_owned());
+        fleet.learn(record);
+        fleet.focus_on([member.clone()])?;
+        let _lock = fleet.lock()?;
+        let mut facts = record.facts();
+        let session = facts.session.clone().unwrap_or(self.name.clone());
+        let claim = fleet.marks_dir().join(format!("claim.{member}"));
+        let marker = format!("member.start.{member}");
+        let deadline = std::time::Instant::now() + PATIENCE;
+        let mark = loop {
+            if fleet.has_started(&member) {
+                // The reference's hook may have written it, for this very session.
+                let started = fleet.fold.members[&member].start.as_ref();
+                let named = started.and_then(|start| start.fact.session.as_ref());
+                let is_other = named.is_some_and(|id| *id != session && *id != self.conversation)
+                    || std::fs::read_to_string(&claim).is_ok_and(|id| id != self.conversation);
+                return Ok(if is_other { Start::Taken } else { Start::Started });
+            }
+            // The command line gave only a guess at its approvals.
+            if *kind != Kind::Claim && facts.approvals() != self.approvals {
+                facts.approvals = Some(self.approvals);
+                record.0.insert("approvals".into(), json!(self.approvals));
+                record.0.insert("ceiling".into(), json!(fleet.member_terms(&facts)));
+                json::write(path, record)?;
+            }
+            if let Some(refusal) = self.check(&mut fleet, &member, &facts, facts.swarm.is_some())? {
+                return Ok(Start::Refused(refusal.into()));
+            }
+            match fleet.turn(&marker, |fleet| fleet.has_started(&member))? {
+                Turn::Ours(mark) => break mark,
+                Turn::Written => {}
+                _ if std::time::Instant::now() > deadline => anyhow::bail!("{marker} stays taken"),
+                _ => std::thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        if *kind == Kind::Claim {
+            // A start line does not say which session wrote it, if the record has a handle.
+            file::replace(&claim, self.conversation.as_bytes())?;
+        }
+        let line = json!({
+            "member": member,
+            "session": session,
+            "swarm": facts.swarm,
+            "parent": facts.parent,
+            "depth": facts.depth.unwrap_or(0),
+            "engine": facts.engine.as_deref().unwrap_or(self.engine),
+            "cwd": facts.cwd.or(self.cwd.clone()),
+            "approvals": self.approvals,
+            "piece": record.0.get("piece"),
+        });
+        fleet.append("member.start", &member, line)?;
+        mark.keep();
+        Ok(Start::Started)
+    }
+}
+
+impl Refusal {
+    pub fn enter(&self, home: &Home) -> Result<()> {
+        let Excess { key, wanted, allowed } = &self.excess;
+        let line = json!({"member": self.member, "action": "start", "key": key, "wanted": wanted, "allowed": allowed});
+        let mut fleet = home.fleet(&self.fleet)?;
+        fleet.focus_on([])?;
+        fleet.append("ceiling.refuse", &self.by, line)
+    }
+}
+
+impl Fleet {
+    /// Sessions that start together take turns at counting siblings and numbering swarms.
+    fn lock(&mut self) -> Result<File> {
+        file::private_dir(&self.dir())?;
+        let dir = File::open(self.dir())?;
+        lock::within(&dir, PATIENCE);
+        self.refresh()?;
+        Ok(dir)
+    }
+
+    /// The first budget on this path that is spent, and the swarm whose it is.
+    fn used_up(&self, path: &[String]) -> Option<(Excess, Option<String>)> {
+        let (whole, swarms) = self.groups();
+        let own = self.terms().budget().map(|budget| (whole.gauge(budget), None));
+        let of_swarm = |id: &String| {
+            let (budget, none) = (self.swarm_terms(id).budget()?, Default::default());
+            Some((swarms.get(id).unwrap_or(&none).gauge(budget), Some(id.clone())))
+        };
+        let mut gauges = own.into_iter().chain(path.iter().filter_map(of_swarm));
+        let (gauge, swarm) = gauges.find(|(gauge, _)| gauge.is_reached(100))?;
+        let wanted = gauge.budget.with(gauge.spent).to_string().into();
+        Some((Excess { key: "budget", wanted, allowed: gauge.budget.to_string().into() }, swarm))
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads a fleet's ledgers from where it last stopped, and appends to this host's.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::json::{self, LARGEST, Object};
+use crate::host::tail::{self, Cursor, Progress};
+use crate::host::{file, lock};
+use crate::model::Stamp;
+
+const OWN: &str = "ledger.jsonl";
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(200);
+
+/// A line's place in the merged ledger: by time, then by file name, then by line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub at: Timestamp,
+    file: usize,
+    line: u64,
+}
+
+pub struct Line {
+    pub place: Place,
+    pub fields: Object,
+}
+
+impl Line {
+    /// Empty if the key is absent or no string.
+    pub fn word(&self, key: &str) -> &str {
+        self.fields.get(key).and_then(|value| value.as_str()).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Ledgers(Vec<Ledger>);
+
+#[derive(Default)]
+struct Ledger {
+    path: PathBuf,
+    cursor: Cursor,
+    /// Of the last whole line.
+    place: Place,
+    corrupt: u64,
+    /// It ends in part of a line.
+    torn: bool,
+}
+
+impl Ledgers {
+    /// Gives `each` the new lines that `is_wanted`, in no order, and some perhaps twice. Returns
+    /// false, and starts afresh next time, if what was read before no longer holds.
+    pub fn read(
+        &mut self,
+        dir: &Path,
+        is_wanted: impl Fn(&[u8]) -> bool,
+        mut each: impl FnMut(Line),
+    ) -> io::Result<bool> {
+        let paths = files(dir)?;
+        if self.0.is_empty() {
+            let new = |(file, path): (usize, &PathBuf)| Ledger {
+                path: path.clone(),
+                place: Place { file, ..Place::default() },
+                ..Ledger::default()
+            };
+            self.0 = paths.iter().enumerate().map(new).collect();
+        }
+        let mut holds = self.0.iter().map(|ledger| &ledger.path).eq(&paths);
+        for ledger in &mut self.0 {
+            holds = holds && ledger.read(&is_wanted, &mut each)?;
+        }
+        if !holds {
+            self.0.clear();
+        }
+        Ok(holds)
+    }
+
+    pub fn corrupt(&self) -> u64 {
+        self.0.iter().map(|ledger| ledger.corrupt + u64::from(ledger.torn)).sum()
+    }
+}
+
+/// In name order.
+pub fn files(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match dir.read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let is_ledger = |name: &str| name.starts_with("ledger") && name.ends_with(".jsonl");
+    let named = entries.flatten().filter(|entry| is_ledger(&entry.file_name().to_string_lossy()));
+    let mut paths: Vec<PathBuf> =
+        named.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+impl Ledger {
+    fn read(
+        &mut self,
+        is_wanted: &impl Fn(&[u8]) -> bool,
+        each: &mut impl FnMut(Line),
+    ) -> io::Result<bool> {
+        let Ledger { path, cursor, place, corrupt, torn } = self;
+        let metadata = path.metadata()?;
+        if cursor.is_at_end_of(Stamp::of(&metadata)) {
+            return Ok(true);
+        }
+        // A line with no time of its own stays where it was written.
+        let mut take = |bytes: &[u8], place: &mut Place| {
+            place.line += 1;
+            if bytes.trim_ascii().is_empty() || !is_wanted(bytes) {
+                return true;
+            }
+            let is_event = |fields: &Object| fields.get("event").is_some_and(|e| e.is_string());
+            let Some(fields) = json::parse(bytes).filter(is_event) else { return false };
+            place.at = fields.get("at").and_then(json::time).unwrap_or(place.at);
+            each(Line { place: *place, fields });
+            true
+        };
+        let progress = cursor.read(path, LARGEST, &mut u64::MAX.clone(), |line| {
+            *corrupt += u64::from(!matches!(line, tail::Line::Whole(bytes) if take(bytes, place)));
+        })?;
+        if progress == Progress::Rewritten {
+            return Ok(false);
+        }
+        // A last line that lacks only its line break counts.
+        let file = File::open(&path)?;
+        let left = file.metadata()?.len().saturating_sub(cursor.offset());
+        let mut rest = vec![0; (left as usize).min(LARGEST)];
+        file.read_exact_at(&mut rest, cursor.offset())?;
+        *torn = !rest.contains(&b'\n') && !take(&rest, &mut place.clone());
+        Ok(true)
+    }
+}
+
+/// One write, so that racing lines never mix. After a torn line it starts a new one.
+pub fn append(dir: &Path, line: &Object) -> io::Result<()> {
+    file::private_dir(dir)?;
+    let mut ledger =
+        File::options().read(true).append(true).create(true).mode(0o600).open(dir.join(OWN))?;
+    // A line that is being written looks torn, so our own writers take turns. The others do not
+    // lock, and a race with one costs a blank line at worst.
+    let _ = lock::within(&ledger, PATIENCE);
+    let mut last = *b"\n";
+    if let Some(end) = ledger.metadata()?.len().checked_sub(1) {
+        ledger.read_exact_at(&mut last, end)?;
+    }
+    let lead = if last == *b"\n" { "" } else { "\n" };
+    ledger.write_all(format!("{lead}{}\n", serde_json::to_string(line)?).as_bytes())
+}
