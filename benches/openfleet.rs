@@ -17,6 +17,10 @@ use support::Lab;
 const SESSIONS: usize = 40;
 
 fn main() {
+    for lines in [0, 100_000] {
+        let lab = Lab::new();
+        hooks(&lab, &ledger(&lab, lines), lines);
+    }
     let mut first = None;
     for lines in [25_000, 100_000, 400_000] {
         let lab = Lab::new();
@@ -30,10 +34,6 @@ fn main() {
         let each = folded / lines as f64;
         let growth = each / *first.get_or_insert(each);
         println!("{lines} lines to a tree: {folded:.0} ms; per line, {growth:.2} times the first");
-    }
-    for lines in [0, 100_000] {
-        let lab = Lab::new();
-        hooks(&lab, &ledger(&lab, lines), lines);
     }
 }
 
@@ -89,7 +89,7 @@ fn hooks(lab: &Lab, home: &Home, lines: usize) {
     let settings: Value = serde_json::from_slice(&settings).unwrap();
     let run = |event: &str, session: String, record: &str| {
         let payload = json!({"session_id": session, "cwd": "/src", "last_assistant_message": "Done.", "tool_input": {"file_path": "a"}});
-        let mut shell = lab.command("sh");
+        let mut shell = lab.command("/bin/sh");
         shell.args(["-c", settings["hooks"][event][0]["hooks"][0]["command"].as_str().unwrap()]);
         shell.env("OPENFLEET_RECORD", record).stdin(Stdio::piped()).stdout(Stdio::null());
         timed(|| {

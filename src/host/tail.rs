@@ -75,6 +75,18 @@ impl Cursor {
         path: &Path,
         longest: usize,
         budget: &mut u64,
+        each: impl FnMut(Line<'_>),
+    ) -> io::Result<Progress> {
+        self.skim(path, longest, budget, |_| true, each)
+    }
+
+    /// The same, but passes over whole runs of lines in which `is_wanted` finds nothing.
+    pub fn skim(
+        &mut self,
+        path: &Path,
+        longest: usize,
+        budget: &mut u64,
+        is_wanted: impl Fn(&[u8]) -> bool,
         mut each: impl FnMut(Line<'_>),
     ) -> io::Result<Progress> {
         let stamp = Stamp::of(&path.metadata()?);
@@ -89,10 +101,19 @@ impl Cursor {
         }
         file.seek(SeekFrom::Start(self.offset))?;
         let mut reader = BufReader::with_capacity(64 << 10, &file);
-        let mut line = Vec::new();
+        let (mut line, mut sifted_to) = (Vec::new(), 0);
         let progress = loop {
             if *budget == 0 {
                 break Progress::Behind;
+            }
+            if self.offset >= sifted_to && !self.skipping {
+                let buffered = reader.fill_buf()?;
+                let run = memchr::memrchr(b'\n', buffered).map_or(0, |end| end + 1);
+                sifted_to = self.offset + run as u64;
+                if run > 0 && !is_wanted(&buffered[..run]) {
+                    reader.consume(run);
+                    self.offset = sifted_to;
+                }
             }
             line.clear();
             let size = reader.by_ref().take(longest as u64).read_until(b'\n', &mut line)?;

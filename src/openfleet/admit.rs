@@ -44,6 +44,8 @@ pub struct Berth {
     pub kind: Kind,
     pub record: Record,
     pub path: PathBuf,
+    /// Read as far as it bears on this record.
+    pub fleet: Fleet,
 }
 
 pub struct Refusal {
@@ -76,13 +78,13 @@ impl Arrival {
             let ids = [record.member(), &self.name].map(str::to_owned);
             fleet.focus_on(ids.into_iter().chain(self.swarm.clone()))?;
             if !fleet.has_started(record.member()) {
-                return Ok(Ok(Berth { kind: Kind::Claim, record, path: path.clone() }));
+                return Ok(Ok(Berth { kind: Kind::Claim, record, path: path.clone(), fleet }));
             }
             // A tmux server that an agent once started hands that agent's record to every shell in
             // it for ever after. With no ceiling set, that must not keep a person out.
             let is_unbound = fleet.is_implicit() && fleet.fold.caps.is_empty();
             if self.one_shot || !is_unbound || fleet.end(record.member()).is_none() {
-                return self.derive(&mut fleet, &record);
+                return self.derive(fleet, &record);
             }
         }
         self.root(home).map(Ok)
@@ -103,10 +105,10 @@ impl Arrival {
             approvals: Some(self.approvals),
             ..Facts::default()
         };
-        self.record(&mut fleet, Kind::Root, None, &facts)
+        self.record(fleet, Kind::Root, None, &facts)
     }
 
-    fn derive(&self, fleet: &mut Fleet, parent: &Record) -> Result<Result<Berth, Refusal>> {
+    fn derive(&self, mut fleet: Fleet, parent: &Record) -> Result<Result<Berth, Refusal>> {
         let _lock = fleet.lock()?;
         let (by, above) = (parent.member(), fleet.facts(parent.member()));
         let is_own = |swarm: &&String| {
@@ -120,8 +122,8 @@ impl Arrival {
             swarm: joined.clone().or(above.swarm.clone()),
             ..Facts::default()
         };
-        let member = self.free_id(fleet);
-        if let Some(refusal) = self.check(fleet, &member, &facts, joined.is_some())? {
+        let member = self.free_id(&fleet);
+        if let Some(refusal) = self.check(&mut fleet, &member, &facts, joined.is_some())? {
             return Ok(Err(refusal));
         }
         if let Some(swarm) = &joined {
@@ -140,12 +142,12 @@ impl Arrival {
 
     fn record(
         &self,
-        fleet: &mut Fleet,
+        mut fleet: Fleet,
         kind: Kind,
         sysop: Option<String>,
         facts: &Facts,
     ) -> Result<Berth> {
-        let member = self.free_id(fleet);
+        let member = self.free_id(&fleet);
         let pid = self.pid.filter(|_| self.one_shot || kind == Kind::Derive);
         let record = Record(present(json!({
             "openfleet": VERSION,
@@ -167,7 +169,8 @@ impl Arrival {
         })));
         let path = fleet.record_path(&member);
         json::write(&path, &record)?;
-        Ok(Berth { kind, record, path })
+        fleet.learn(&record);
+        Ok(Berth { kind, record, path, fleet })
     }
 
     /// Rule 5, and the budget too: a member that rule 6 would stop at once is not started.
@@ -226,11 +229,9 @@ impl Arrival {
     }
 
     /// Writes the start line, which claims the record and freezes it.
-    pub fn start(&self, home: &Home, berth: &mut Berth) -> Result<Start> {
-        let Berth { kind, record, path } = berth;
-        let (mut fleet, member) = (home.fleet(record.fleet())?, record.member().to_owned());
-        fleet.learn(record);
-        fleet.focus_on([member.clone()])?;
+    pub fn start(&self, berth: &mut Berth) -> Result<Start> {
+        let Berth { kind, record, path, fleet } = berth;
+        let member = record.member().to_owned();
         let _lock = fleet.lock()?;
         let mut facts = record.facts();
         let session = facts.session.clone().unwrap_or(self.name.clone());
@@ -253,7 +254,7 @@ impl Arrival {
                 record.0.insert("ceiling".into(), json!(fleet.member_terms(&facts)));
                 json::write(path, record)?;
             }
-            if let Some(refusal) = self.check(&mut fleet, &member, &facts, facts.swarm.is_some())? {
+            if let Some(refusal) = self.check(fleet, &member, &facts, facts.swarm.is_some())? {
                 return Ok(Start::Refused(refusal.into()));
             }
             match fleet.turn(&marker, |fleet| fleet.has_started(&member))? {

@@ -108,7 +108,6 @@ impl Fleet {
     /// ledger of years is a small part.
     pub(super) fn focus_on(&mut self, ids: impl IntoIterator<Item = String>) -> Result<()> {
         let mut wanted: BTreeSet<String> = ids.into_iter().collect();
-        wanted.extend(self.focus.take().into_iter().flatten());
         for _ in 0..=2 * DEEPEST {
             wanted.extend(self.above(&wanted));
             if self.focus.as_ref() == Some(&wanted) {

@@ -119,7 +119,7 @@ impl Ledger {
             each(Line { place: *place, fields });
             true
         };
-        let progress = cursor.read(path, LARGEST, &mut u64::MAX.clone(), |line| {
+        let progress = cursor.skim(path, LARGEST, &mut u64::MAX.clone(), is_wanted, |line| {
             *corrupt += u64::from(!matches!(line, tail::Line::Whole(bytes) if take(bytes, place)));
         })?;
         if progress == Progress::Rewritten {

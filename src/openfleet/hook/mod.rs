@@ -139,11 +139,8 @@ impl Call<'_> {
                 Ok(berth) => berth,
                 Err(refusal) => return Ok(Some(refusal)),
             };
-            let start = if seat.ours.admitted {
-                Start::Started
-            } else {
-                self.arrival.start(self.home, &mut berth)?
-            };
+            let start =
+                if seat.ours.admitted { Start::Started } else { self.arrival.start(&mut berth)? };
             seat.record = Some(berth.record);
             match start {
                 Start::Refused(refusal) => return Ok(Some(*refusal)),
@@ -161,14 +158,13 @@ impl Call<'_> {
 
     /// Leaves the seat with the record that it has, if that is still good, or else with a new one.
     fn enrol(&self, seat: &mut Seat) -> Result<Result<Berth, Refusal>> {
-        let held = seat.record.clone().zip(seat.record_path.clone());
-        let held = held.map(|(record, path)| Berth {
-            kind: seat.kind.unwrap_or(Kind::Claim),
-            record,
-            path,
-        });
+        let mut held = None;
+        if let Some((record, path)) = seat.record.clone().zip(seat.record_path.clone()) {
+            let (kind, mut fleet) = (seat.kind.unwrap_or(Kind::Claim), self.fleet_of(seat)?);
+            held = self.may_keep(seat, &mut fleet)?.then_some(Berth { kind, record, path, fleet });
+        }
         let berth = match held {
-            Some(berth) if self.may_keep(seat, &berth)? => Ok(berth),
+            Some(berth) => Ok(berth),
             _ => {
                 let Ours { env_file, refused, .. } = seat.ours.clone();
                 *seat =
@@ -178,7 +174,7 @@ impl Call<'_> {
         };
         (seat.ours.process, seat.ours.transcript) = (self.process, self.transcript());
         match &berth {
-            Ok(Berth { kind, record, path }) => {
+            Ok(Berth { kind, record, path, .. }) => {
                 (seat.fleet, seat.member) = (record.fleet().into(), record.member().into());
                 (seat.kind, seat.swarm) = (Some(*kind), record.facts().swarm);
                 (seat.record, seat.record_path) = (Some(record.clone()), Some(path.clone()));
@@ -191,11 +187,11 @@ impl Call<'_> {
         Ok(berth)
     }
 
-    fn may_keep(&self, seat: &Seat, berth: &Berth) -> Result<bool> {
-        let (mut fleet, member) = (self.fleet_of(seat)?, &seat.member);
+    fn may_keep(&self, seat: &Seat, fleet: &mut Fleet) -> Result<bool> {
+        let member = &seat.member;
         if !fleet.has_started(member) {
             // A fleet that was opened since the session came up is the one that its work joins.
-            let moves = berth.kind == Kind::Root
+            let moves = seat.kind == Some(Kind::Root)
                 && self.arrival.root_fleet(self.home) != fleet.id
                 && !self.has_rival();
             if moves {
@@ -208,10 +204,10 @@ impl Call<'_> {
         }
         // Its process was killed, and the conversation has been resumed.
         let facts = fleet.facts(member);
-        let may_go_on = self.arrival.check(&mut fleet, member, &facts, false)?.is_none();
+        let may_go_on = self.arrival.check(fleet, member, &facts, false)?.is_none();
         let is_gone = seat.ours.process.is_some_and(|id| matches!(process::same(id), Ok(None)));
         if !may_go_on && is_gone {
-            self.end(&mut fleet, seat, EndState::Lost, SYSOP)?;
+            self.end(fleet, seat, EndState::Lost, SYSOP)?;
         }
         Ok(may_go_on)
     }
