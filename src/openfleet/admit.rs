@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::home::is_safe;
 use super::json::{self, present, stamp};
 use super::record::Record;
 use super::seat::Kind;
@@ -67,7 +66,7 @@ pub enum Start {
 impl Arrival {
     /// The fleet that it joins if it is a root.
     pub fn root_fleet(&self, home: &Home) -> String {
-        self.fleet.clone().filter(|id| is_safe(id)).unwrap_or_else(|| home.current())
+        self.fleet.as_ref().map_or_else(|| home.current(), |wanted| home.meant(wanted.trim()))
     }
 
     pub fn berth(&self, home: &Home) -> Result<Result<Berth, Refusal>> {

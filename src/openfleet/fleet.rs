@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use memchr::memmem::Finder;
 
 use super::fold::{Dated, End, Fold, Spawn};
-use super::home::is_safe;
+use super::home::{is_safe, name_in};
 use super::ledger::{self, Ledgers, Line};
 use super::lineage::DEEPEST;
 use super::record::Record;
@@ -228,6 +228,15 @@ impl Fleet {
         (self.ledgers.corrupt() + self.fold.senseless.len() as u64, self.corrupt_records)
     }
 
+    /// It was opened, and the line with its ceiling is among those that cannot be read.
+    pub fn lost_ceiling(&self) -> Option<String> {
+        let is_bare = self.is_implicit() && !self.fold.caps.contains_key(&self.id);
+        (is_bare && name_in(&self.id).is_some() && self.corrupt().0 > 0).then(|| {
+            let id = &self.id;
+            format!("the line that opened {id} cannot be read, so it has no budget or deadline; set them again with `fleet-atc fleet cap {id}`")
+        })
+    }
+
     /// What is wrong with its files.
     pub fn flaws(&self) -> Vec<String> {
         let (lines, records) = self.corrupt();
@@ -241,6 +250,6 @@ impl Fleet {
         let unreadable = terms
             .unreadable()
             .map(|key| format!("its ceiling's {key} cannot be read, so is unset"));
-        skipped.chain(unreadable).chain(self.tangles()).collect()
+        skipped.chain(self.lost_ceiling()).chain(unreadable).chain(self.tangles()).collect()
     }
 }

@@ -50,6 +50,15 @@ fn slug(name: &str, longest: usize) -> String {
     }
 }
 
+/// The name that a fleet was opened with, if its id is that and a date, like `night-20270103-2`.
+pub fn name_in(id: &str) -> Option<&str> {
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let dated =
+        |id| str::rsplit_once(id, '-').filter(|(_, date)| date.len() == 8 && is_number(date));
+    let numbered = || dated(id.rsplit_once('-').filter(|(_, number)| is_number(number))?.0);
+    dated(id).or_else(numbered).map(|(name, _)| name)
+}
+
 impl Home {
     pub fn at(dir: PathBuf) -> Home {
         let uid = nix::unistd::geteuid();
@@ -98,6 +107,24 @@ impl Home {
         let written = std::fs::read_to_string(self.dir.join("current")).unwrap_or_default();
         let id = written.trim_start_matches('\u{feff}').trim();
         if is_safe(id) { id.to_owned() } else { self.implicit.clone() }
+    }
+
+    /// The fleets that were opened with this name, oldest first.
+    pub fn named(&self, name: &str) -> io::Result<Vec<String>> {
+        let mut ids = self.fleet_ids()?;
+        ids.retain(|id| name_in(id).is_some_and(|own| own == slug(name, 40)));
+        Ok(ids)
+    }
+
+    /// The fleet that a root joins if its environment says `wanted`. A word that is no fleet's id
+    /// must not make a new fleet, which would have no ceiling. An id may be one from another host.
+    pub fn meant(&self, wanted: &str) -> String {
+        let is_id = wanted.contains('@') || name_in(wanted).is_some();
+        if is_safe(wanted) && (is_id || self.fleets_dir().join(wanted).is_dir()) {
+            return wanted.to_owned();
+        }
+        let (mut named, current) = (self.named(wanted).unwrap_or_default(), self.current());
+        named.pop().filter(|_| !named.contains(&current)).unwrap_or(current)
     }
 
     /// Opens a fleet and makes it the current one.

@@ -75,14 +75,14 @@ impl Cap {
             outcome.lines().try_for_each(|line| context.out.text(&line))?;
         }
 
-        self.flags.caution(context, now);
-        let mut dropped = before;
+        self.flags.caution(context, home, now);
+        let (old, mut dropped) = (before.flags(), before);
         dropped
             .0
             .retain(|key, value| !terms.0.contains_key(key) && after.0.get(key) != Some(value));
         if !dropped.0.is_empty() {
             context.out.note(&format!(
-                "A cap replaces the last one, so this no longer applies: {dropped}."
+                "A cap replaces the last one, so this no longer applies: {dropped}.\nTo go back: fleet-atc fleet cap {target}{old}"
             ));
         }
         if terms.budget().is_some() || terms.until().is_some() {
@@ -102,7 +102,10 @@ impl Cap {
         match (fleets.into_iter().find(|fleet| fleet.swarm_ids().contains(&target)), as_fleet) {
             (Some(fleet), _) => Ok((fleet, Some(target))),
             (None, Ok(id)) => Ok((home.fleet(&id)?.whole()?, None)),
-            (None, Err(error)) => Err(error.context(format!("no swarm {target:?}"))),
+            (None, Err(_)) if home.named(&target)?.is_empty() => {
+                Err(super::not_found("fleet or swarm", &target).into())
+            }
+            (None, Err(ambiguity)) => Err(ambiguity),
         }
     }
 }

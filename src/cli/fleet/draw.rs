@@ -78,7 +78,9 @@ impl Drawing<'_> {
                     .or(session.map(|session| &session.seen.name))
                     .map(|title| quoted(title)),
                 Some(doing.map_or(node.state.into(), |session| {
-                    format!("{} ({})", node.state, session.state)
+                    let state =
+                        if node.state == "lost" { "lost, then resumed" } else { node.state };
+                    format!("{state} ({})", session.state)
                 })),
                 facts.engine.clone(),
                 facts

@@ -66,18 +66,11 @@ fn find_fleet(home: &Home, wanted: &str) -> Result<String> {
     if wanted == home.implicit || ids.iter().any(|id| id == wanted) {
         return Ok(wanted.to_owned());
     }
-    let is_named = |id: &&String| {
-        let rest = id.strip_prefix(&wanted.to_lowercase()).and_then(|rest| rest.strip_prefix('-'));
-        rest.is_some_and(|rest| {
-            rest.len() >= 8 && rest.chars().all(|c| c.is_ascii_digit() || c == '-')
-        })
-    };
-    let (named, current): (Vec<&String>, _) =
-        (ids.iter().filter(is_named).collect(), home.current());
-    match named[..] {
+    let (named, current) = (home.named(wanted)?, home.current());
+    match &named[..] {
         [] => Err(not_found("fleet", wanted).into()),
         [only] => Ok(only.clone()),
-        _ if named.contains(&&current) => Ok(current),
+        _ if named.contains(&current) => Ok(current),
         _ => {
             let list: String = named.iter().map(|id| format!("\n  {id}")).collect();
             Err(Exit::Usage

@@ -43,11 +43,11 @@ impl Open {
             context.out.text(&fleet.id)?;
         }
 
-        self.flags.caution(context, now);
+        self.flags.caution(context, home, now);
         let settings = install::default_path(&context.dirs.home);
-        if !install::has_rival(&settings)
-            && !Settings::read(&settings).is_ok_and(|s| s.has("UserPromptSubmit"))
-        {
+        let has_hooks = install::has_rival(&settings)
+            || Settings::read(&settings).is_ok_and(|s| s.has("UserPromptSubmit"));
+        if !has_hooks {
             context.out.note(
                 "No Claude Code session will join it until you run `fleet-atc hooks install`.",
             );
@@ -64,7 +64,7 @@ impl Open {
         if let Some(names) = names(true) {
             context.out.note(&format!("These stay in the fleet that they started in: {names}. `fleet-atc limit` can cover them."));
         }
-        if let Some(names) = names(false) {
+        if let Some(names) = names(false).filter(|_| has_hooks) {
             context.out.note(&format!("These join it only at their next prompt: {names}."));
         }
         Ok(())

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::cli::{Context, limit};
 use crate::model::Amount;
-use crate::openfleet::{Approvals, Terms, stamp};
+use crate::openfleet::{Approvals, Home, Terms, stamp};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -52,7 +52,14 @@ impl Flags {
     }
 
     /// Says what is valid, and will not do what it seems to.
-    pub fn caution(&self, context: &Context, now: Timestamp) {
+    pub fn caution(&self, context: &Context, home: &Home, now: Timestamp) {
+        let is_here = |host: &String| host.eq_ignore_ascii_case(&home.host);
+        if self.hosts.as_ref().is_some_and(|hosts| !hosts.0.iter().any(is_here)) {
+            context.out.note(&format!(
+                "Warning: this host, {}, is not among them, so no member can run here.",
+                home.host
+            ));
+        }
         if let Some(Amount { unit, .. }) =
             self.budget.as_ref().filter(|budget| !budget.is_metered())
         {

@@ -165,8 +165,17 @@ fn unrecorded(context: &Context, home: &Home, census: &Census) -> Result<Vec<Mem
         let id = session.seen.id.as_ref().map_or(session.key.to_string(), |id| id.0.clone());
         if session.seen.stop_command.is_some() { id.chars().take(8).collect() } else { id }
     };
-    let is_unclaimed =
-        |id: &str| fleets.iter().any(|fleet| fleet.has_record(id) && !fleet.has_started(id));
+    // A conversation that is resumed gets a number after its id.
+    let is_unclaimed = |name: &str| {
+        let is_its = |id: &&str| id.split('.').next() == Some(name);
+        fleets.iter().any(|fleet| {
+            fleet
+                .member_ids()
+                .into_iter()
+                .filter(is_its)
+                .any(|id| fleet.has_record(id) && !fleet.has_started(id))
+        })
+    };
     let herd_name = |session: &Session| {
         process::environment(session.seen.process.pid).remove("MOSHCODE_HERD_NAME")
     };

@@ -91,6 +91,7 @@ impl Members {
         for roll in &mut rolls {
             dirs.insert(self.home.fleets_dir().join(&roll.fleet));
             let Some(fleet) = self.fleet(&roll.fleet) else { continue };
+            problems.extend(fleet.get().lost_ceiling());
             for member in &mut roll.members {
                 let (id, facts) = (member.place.id(), fleet.get().facts(&member.place.member));
                 let mut trace = traces.remove(&id).unwrap_or_default();

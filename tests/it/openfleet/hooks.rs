@@ -175,3 +175,25 @@ fn beside_the_reference_hooks_no_line_is_doubled() {
             && std::fs::read_to_string(seat).unwrap().contains("novel")
     );
 }
+
+#[test]
+fn a_word_that_is_no_fleets_id_never_makes_a_fleet_with_no_ceiling() {
+    let lab = Lab::new();
+    let [named, current] =
+        ["Night", "other"].map(|name| lab.ok(&["fleet", "open", name, "--budget", "5 USD"]));
+    for (session, wanted, joined) in [("a", "night", &named), ("b", "nihgt", &current)] {
+        assert_eq!(lab.arrive(session, "default", &[("OPENFLEET_FLEET", wanted)]).code, 0);
+        assert_eq!(lab.fleet(joined.trim()).events("member.start")[0]["member"], session);
+    }
+    assert_eq!(lab.home().join(".openfleet/fleets").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_ceiling_that_is_lost_with_its_line_is_a_problem_until_it_is_set_again() {
+    let lab = Lab::new();
+    let fleet = lab.open_fleet(&["--budget", "5 USD"]);
+    std::fs::write(fleet.path("ledger.jsonl"), fleet.text().replace("}\n", "\n")).unwrap();
+    assert!(lab.ok(&["status"]).contains("has no budget or deadline"));
+    lab.ok(&["fleet", "cap", &fleet.id, "--budget", "5 USD"]);
+    assert!(!lab.ok(&["status"]).contains("Problem"));
+}
