@@ -38,6 +38,10 @@ if ! grep -qs "\"version\": \"$claude_version\"" "$tools/node_modules/@anthropic
     npm install --prefix "$tools" --no-audit --no-fund --loglevel error \
         "@anthropic-ai/claude-code@$claude_version" || skip "installing Claude Code"
 fi
+if [[ ! -x $tools/ntfy/bin/ntfy ]]; then
+    micromamba create -q -y -p "$tools/ntfy" -c conda-forge ntfy=2.21.0 ||
+        skip "installing ntfy with micromamba: put an ntfy server at $tools/ntfy/bin/ntfy"
+fi
 if [[ ! -x $tools/venv/bin/mypy ]]; then
     { python3 -m venv "$tools/venv" && pip install --quiet -r tests/lab/requirements.txt; } ||
         skip "installing ruff and mypy"
@@ -63,8 +67,8 @@ lint_macos() {
 
 cargo fmt --check
 lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
-lint ruff check --no-cache --line-length 100 tests/lab
-lint mypy --strict --cache-dir "$tools/mypy" tests/lab
+lint ruff check --no-cache --line-length 100 tests/lab examples
+lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples
 cargo clippy --locked --all-targets -- -D warnings
 [[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.

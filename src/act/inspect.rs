@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::engine::{self, View};
+use crate::engine::{self, Course, Move, View};
 use crate::host::process::{self, Facts};
 use crate::host::tmux::{self, Guard, Look};
 use crate::model::{Job, Obstacle, PaneRef, Span};
@@ -23,6 +23,20 @@ pub struct Sight {
 impl Sight {
     pub fn input_at(&self) -> Option<Timestamp> {
         self.look.input_at
+    }
+
+    /// The next step in a dialog, with its guard and the words that it rests on.
+    pub fn steer(
+        &self,
+        job: &Job,
+        course: Course,
+        policy: &Policy,
+    ) -> Result<(Move, Guard, String), &'static str> {
+        let (engine, screen) = (engine::named(job.engine), &self.look.screen);
+        let next = engine.steer(screen, course, policy.dialect(job.engine))?;
+        let guard = Guard::new(&self.look, next.rows.clone(), std::iter::empty());
+        let shown = screen.rows[next.rows.clone()].iter().map(|row| row.text.as_str()).collect();
+        Ok((next, guard, shown))
     }
 
     /// For the box or the menu that is in view; any other view has no guard.

@@ -1,5 +1,6 @@
 //! Carries out actions. Each runs beside the loop, and reports back to it.
 
+pub mod answer;
 pub mod gate;
 mod inspect;
 pub mod members;
@@ -13,11 +14,10 @@ use crate::policy::Policy;
 
 /// Makes one attempt at a delivery from the outbox.
 pub async fn post(delivery: &Delivery, policy: &Policy) -> Posted {
-    let Some(channel) = policy.channels().find(|channel| channel.id() == delivery.channel) else {
+    let Some(channel) = policy.channel(&delivery.channel) else {
         return Posted::Rejected("the channel is no longer in the policy".into());
     };
-    let host = crate::host::name();
-    let message =
-        Message { id: &delivery.message_id, host: &host, at: delivery.at, alert: &delivery.alert };
+    let (host, Delivery { message_id, at, alert, dress, .. }) = (crate::host::name(), delivery);
+    let message = Message { id: message_id, host: &host, at: *at, alert, dress };
     channel::post(channel, &message, policy).await
 }

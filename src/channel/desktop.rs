@@ -41,7 +41,7 @@ impl Carrier for Desktop {
 fn words(alert: &Alert) -> Option<(String, String)> {
     let (title, body) = match alert {
         Alert::Opened(need) => (format!("{} {}", need.name, need.kind.headline()), &need.text),
-        Alert::Notice(text) => ("fleet-atc".into(), text),
+        Alert::Notice(text) | Alert::Reply { text, .. } => ("fleet-atc".into(), text),
         Alert::Closed(_) => return None,
     };
     Some((text::one_line(&title), text::printable(&text::clip(body, 400))))

@@ -4,31 +4,109 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect};
+use serde_json::Value;
+use url::Url;
 
-use crate::model::{Posted, Span};
+use super::reveal;
+use crate::model::{Posted, Span, text};
+use crate::policy::{Policy, Secret, web_address};
+
+/// No answer that matters is longer, and a batch of Telegram's updates is the longest.
+const LONGEST: usize = 4 << 20;
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub retry_after: Option<Span>,
+    /// `Null` if the body is not JSON.
+    pub json: Value,
+}
 
 /// Alerts are rare, so no client is kept between them.
 pub fn client() -> Result<Client, String> {
-    let builder = Client::builder()
-        .user_agent(concat!("fleet-atc/", env!("CARGO_PKG_VERSION")))
-        .timeout(Duration::from_secs(15))
-        .redirect(redirect::Policy::none());
-    builder.build().map_err(describe)
+    builder().timeout(Duration::from_secs(15)).build().map_err(describe)
 }
 
-pub async fn send(request: RequestBuilder) -> Result<Posted, String> {
-    let response = request.send().await.map_err(describe)?;
-    let reason = format!("the receiver answered {}", response.status());
+/// For a request that stays open, and counts as broken after this much silence.
+pub fn patient_client(silence: Duration) -> Result<Client, String> {
+    builder()
+        .connect_timeout(Duration::from_secs(15))
+        .read_timeout(silence)
+        .build()
+        .map_err(describe)
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    let agent = concat!("fleet-atc/", env!("CARGO_PKG_VERSION"));
+    Client::builder().user_agent(agent).redirect(redirect::Policy::none())
+}
+
+pub async fn address(url: &Secret, policy: &Policy) -> Result<Url, String> {
+    Ok(web_address(&reveal(url, policy).await?)?)
+}
+
+/// The address with these segments added to its path.
+pub fn below(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+pub fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
+    request.header("content-type", "application/json").body(body.to_string())
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Answer, String> {
+    Ok(read(request.send().await.map_err(describe)?).await)
+}
+
+/// The status stands even if the body breaks off.
+pub async fn read(mut response: Response) -> Answer {
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-    Ok(match response.status() {
-        status if status.is_success() => Posted::Delivered,
-        StatusCode::GONE => Posted::Rejected(reason),
-        _ => Posted::Failed {
-            reason,
-            retry_after: retry_after.and_then(|value| wait(value, Timestamp::now())),
-        },
-    })
+    let retry_after = retry_after.and_then(|value| wait(value, Timestamp::now()));
+    let mut body = Vec::new();
+    while let (Ok(Some(chunk)), true) = (response.chunk().await, body.len() < LONGEST) {
+        body.extend(chunk);
+    }
+    let json = serde_json::from_slice(&body).unwrap_or_default();
+    Answer { status: response.status(), retry_after, json }
+}
+
+impl Answer {
+    pub fn reason(&self) -> String {
+        format!("the receiver answered {}", self.status)
+    }
+
+    /// With the service's own words, where it is known to keep secrets out of them.
+    pub fn explained(&self, words: &Value) -> String {
+        let words =
+            words.as_str().map(|words| format!(" ({})", text::clip(&text::one_line(words), 160)));
+        self.reason() + &words.unwrap_or_default()
+    }
+
+    /// A 410, or one of the `fatal` statuses, is not worth another try.
+    pub fn outcome(&self, fatal: &[u16]) -> Posted {
+        self.outcome_because(fatal, self.reason())
+    }
+
+    pub fn outcome_because(&self, fatal: &[u16], reason: String) -> Posted {
+        match self.status.as_u16() {
+            200..300 => Posted::Delivered,
+            status if status == 410 || fatal.contains(&status) => Posted::Rejected(reason),
+            _ => Posted::Failed { reason, retry_after: self.retry_after },
+        }
+    }
+
+    /// Takes a wait that the body gives in seconds.
+    pub fn waiting(mut self, pointer: &str) -> Answer {
+        let seconds = self.json.pointer(pointer).and_then(Value::as_f64);
+        let wait =
+            seconds.map(|seconds| Span::millis((seconds.clamp(0.0, 86_400.0) * 1e3).ceil() as i64));
+        self.retry_after = self.retry_after.max(wait);
+        self
+    }
 }
 
 /// `Retry-After` is a number of seconds or a date.
@@ -38,7 +116,7 @@ fn wait(value: &str, now: Timestamp) -> Option<Span> {
     format!("{}s", value.trim()).parse().ok().or_else(date)
 }
 
-fn describe(error: reqwest::Error) -> String {
+pub fn describe(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
 }
 

@@ -1,18 +1,25 @@
-//! The ways to reach a person, one file each. A channel only formats and posts: holding, retrying
-//! and redacting are done before it.
+//! The ways to reach a person, one file each. A channel only formats, posts and listens: holding,
+//! retrying, redacting and deciding what a reply means are done elsewhere.
 
+mod card;
 mod desktop;
+mod discord;
 mod http;
+pub mod ntfy;
+mod pushover;
 mod secret;
+mod slack;
+pub mod telegram;
 mod webhook;
 
+use std::convert::Infallible;
 use std::future::Future;
 
 use jiff::Timestamp;
 pub use secret::reveal;
 
-use crate::model::{Alert, Posted};
-use crate::policy::{Channel, Policy, Secret, web_address};
+use crate::model::{Alert, Dress, Incoming, Notice, Posted};
+use crate::policy::{Channel, Policy, Secret, Way};
 
 /// One alert, as every channel gets it.
 pub struct Message<'a> {
@@ -21,6 +28,7 @@ pub struct Message<'a> {
     pub host: &'a str,
     pub at: Timestamp,
     pub alert: &'a Alert,
+    pub dress: &'a Dress,
 }
 
 /// An id for a message that is sent without the daemon's outbox.
@@ -37,22 +45,56 @@ trait Carrier {
     ) -> impl Future<Output = Result<Posted, String>>;
 }
 
-/// Makes one attempt, which ends within a minute.
+/// Whoever takes the replies of a two-way channel.
+pub trait Ear {
+    /// The service is being heard.
+    fn connected(&self);
+
+    /// It returns once the message is on record, so that the service may forget it.
+    fn hear(&self, incoming: Incoming) -> impl Future<Output = Result<(), String>>;
+}
+
+/// Makes one attempt, which ends within a few minutes.
 pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> Posted {
-    let result = match channel {
-        Channel::Webhook { url, secret } => {
+    let result = match &channel.way {
+        Way::Ntfy(ntfy) => ntfy.post(message, policy).await,
+        Way::Telegram(bot) => bot.post(message, policy).await,
+        Way::Slack { url } => slack::Slack(url).post(message, policy).await,
+        Way::Discord { url } => discord::Discord(url).post(message, policy).await,
+        Way::Pushover(app) => app.post(message, policy).await,
+        Way::Webhook { url, secret } => {
             webhook::Webhook { url, secret: secret.as_ref() }.post(message, policy).await
         }
-        &Channel::Desktop { optional } => desktop::Desktop { optional }.post(message, policy).await,
+        &Way::Desktop { optional } => desktop::Desktop { optional }.post(message, policy).await,
     };
     result.unwrap_or_else(|reason| Posted::Failed { reason, retry_after: None })
 }
 
+/// Sends a test notice from this process.
+pub async fn test(channel: &Channel, policy: &Policy) -> Posted {
+    let (id, host, alert) = (fresh_id(), crate::host::name(), Alert::Notice(Notice::TEST.into()));
+    let (at, dress) = (crate::host::now(), &Dress::default());
+    post(channel, &Message { id: &id, host: &host, at, alert: &alert, dress }, policy).await
+}
+
+/// Hands over replies from `since` on, perhaps again, and returns why it can go on no longer.
+pub async fn listen(
+    channel: &Channel,
+    since: Timestamp,
+    policy: &Policy,
+    ear: &impl Ear,
+) -> String {
+    let Err(why) = match &channel.way {
+        Way::Ntfy(ntfy) => ntfy::listen(ntfy, since, policy, ear).await,
+        Way::Telegram(bot) => telegram::listen(bot, policy, ear).await,
+        _ => Err::<Infallible, _>("it takes no replies".into()),
+    };
+    why
+}
+
 /// Fetches a dead-man URL, whose owner raises the alarm when the fetches stop.
 pub async fn ping(url: &Secret, policy: &Policy) -> Result<(), String> {
-    let url = web_address(&reveal(url, policy).await?)?;
-    match http::send(http::client()?.get(url)).await? {
-        Posted::Delivered | Posted::Skipped => Ok(()),
-        Posted::Failed { reason, .. } | Posted::Rejected(reason) => Err(reason),
-    }
+    let url = http::address(url, policy).await?;
+    let outcome = http::send(http::client()?.get(url)).await?.outcome(&[]);
+    outcome.failure().map_or(Ok(()), |reason| Err(reason.into()))
 }

@@ -17,7 +17,7 @@ pub struct Webhook<'a> {
 
 impl Carrier for Webhook<'_> {
     async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        let url = policy::web_address(&reveal(self.url, policy).await?)?;
+        let url = http::address(self.url, policy).await?;
         let (body, now) = (body(message), Timestamp::now().as_second());
         let mut request = (http::client()?.post(url))
             .header("content-type", "application/json")
@@ -27,7 +27,7 @@ impl Carrier for Webhook<'_> {
             let key = policy::signing_key(&reveal(secret, policy).await?)?;
             request = request.header("webhook-signature", signature(&key, message.id, now, &body));
         }
-        http::send(request.body(body)).await
+        Ok(http::send(request.body(body)).await?.outcome(&[]))
     }
 }
 
@@ -35,7 +35,7 @@ fn body(message: &Message) -> String {
     let (kind, mut data) = match message.alert {
         Alert::Opened(need) => ("need.opened", json!(need)),
         Alert::Closed(need) => ("need.closed", json!(need)),
-        Alert::Notice(text) => ("notice", json!({"text": text})),
+        Alert::Notice(text) | Alert::Reply { text, .. } => ("notice", json!({"text": text})),
     };
     data["host"] = message.host.into();
     json!({"type": kind, "timestamp": format!("{:.0}", message.at), "data": data}).to_string()

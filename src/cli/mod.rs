@@ -1,5 +1,6 @@
 //! The command line: one file for each verb, and the rendering that they share.
 
+mod answer;
 mod cost;
 mod doctor;
 mod explain;
@@ -12,6 +13,7 @@ mod logging;
 mod needs;
 mod output;
 mod pause;
+mod phone;
 mod policy;
 mod presence;
 mod run;
@@ -66,6 +68,7 @@ enum Verb {
     Away(presence::Away),
     Back(presence::Back),
     Send(send::Send),
+    Answer(answer::Answer),
     Stop(stop::Stop),
     Cost(cost::Cost),
     Limit(limit::Limit),
@@ -76,6 +79,8 @@ enum Verb {
     Policy(policy::Policy),
     #[command(subcommand)]
     Service(service::Service),
+    #[command(subcommand)]
+    Phone(phone::Phone),
     Watchdog(watchdog::Watchdog),
     Doctor(doctor::Doctor),
 }
@@ -154,6 +159,8 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Away(verb) => verb.run(context).await,
         Verb::Back(verb) => verb.run(context).await,
         Verb::Send(verb) => verb.run(context).await,
+        Verb::Answer(verb) => verb.run(context).await,
+        Verb::Phone(verb) => verb.run(context).await,
         Verb::Stop(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,

@@ -4,16 +4,23 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, state};
+use super::{Context, answer, state};
 use crate::model::{NeedFields, NeedKind, Span, text};
 
 /// List what waits for a person
 #[derive(clap::Args)]
-#[command(after_help = "Example: fleet-atc needs --json")]
-pub struct Needs {}
+#[command(after_help = "Example: fleet-atc needs --answer")]
+pub struct Needs {
+    /// Go through them one by one, and answer each
+    #[arg(long, conflicts_with = "json")]
+    answer: bool,
+}
 
 impl Needs {
     pub async fn run(self, context: &Context) -> Result<()> {
+        if self.answer {
+            return answer::walk(context).await;
+        }
         let view = state::look(context).await?;
         let mut needs: Vec<&NeedFields> =
             view.memory.needs.values().map(|need| &need.fields).collect();
@@ -36,16 +43,29 @@ pub fn describe(need: &NeedFields, now: Timestamp) -> String {
     let place = places.map_or(String::new(), |places| format!(" ({places})"));
     let head =
         format!("{id}  {kind}  {name}{place}, for {}", Span::between(need.since, now).rough());
-    let body = if *kind == NeedKind::Idle {
-        text::clip(&text::one_line(&need.text), 200)
-    } else {
-        need.text.clone()
+    let numbered = |options: &[String], details: &[String]| {
+        let line = |(index, label): (usize, &String)| {
+            let detail = details.get(index).filter(|detail| !detail.is_empty() && *detail != label);
+            let detail = detail.map_or(String::new(), |detail| format!(": {detail}"));
+            format!("\n  {}. {}", index + 1, text::one_line(&format!("{label}{detail}")))
+        };
+        options.iter().enumerate().map(line).collect::<String>()
     };
-    let options = need
-        .options
-        .iter()
-        .zip(1..)
-        .map(|(label, number)| format!("  {number}. {}", text::one_line(label)));
-    let lines = body.lines().map(str::to_owned).chain(options);
-    lines.fold(head, |all, line| format!("{all}\n    {line}"))
+    let questions = need.questions.iter().map(|part| {
+        let any = if part.multi { " (any of these)" } else { "" };
+        format!("{}{any}{}", part.text, numbered(&part.options, &part.details))
+    });
+    let body = match kind {
+        NeedKind::Idle => text::clip(&text::one_line(&need.text), 200),
+        _ if need.questions.is_empty() => need.text.clone() + &numbered(&need.options, &[]),
+        _ => questions.collect::<Vec<_>>().join("\n"),
+    };
+    let caveat = match need.form {
+        None if *kind == NeedKind::Ask => "\n  This can be answered only where it runs.",
+        _ if need.is_approval() && !need.whole => {
+            "\n  This may not be all that would be approved; look at its pane first."
+        }
+        _ => "",
+    };
+    body.lines().fold(head, |all, line| format!("{all}\n    {line}")) + caveat
 }

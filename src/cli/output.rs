@@ -1,6 +1,6 @@
 //! Prints for a person or for a script. No text from an agent gets to drive the terminal.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -61,6 +61,16 @@ impl Output {
     /// An aside, which a script that reads the output does not get.
     pub fn note(self, message: &str) {
         let _ = writeln!(std::io::stderr(), "{}", text::printable(message));
+    }
+
+    /// One trimmed line from the person, or `None` at the end of the input.
+    pub fn ask(self, prompt: &str) -> Result<Option<String>> {
+        let _ = write!(std::io::stderr(), "{prompt}");
+        let line = std::io::stdin().lines().next().transpose()?;
+        if line.is_none() || !std::io::stdin().is_terminal() {
+            self.note("");
+        }
+        Ok(line.map(|line| line.trim_start_matches('\u{feff}').trim().to_owned()))
     }
 
     pub fn error(self, message: &str) {

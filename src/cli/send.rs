@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::{Context, state};
-use crate::control::{self, Reply, Request};
+use crate::control::{self, Receipt, Reply, Request};
 use crate::model::{Command, Exit};
 
 /// Longer than the gate can take over one mail.
@@ -33,26 +33,37 @@ impl Send {
     pub async fn run(self, context: &Context) -> Result<()> {
         let command =
             Command::Send { session: self.session, text: self.text.join(" "), raw: self.raw };
-        let reply = control::ask(&context.dirs.state, &Request::Command(command), PATIENCE).await;
-        let receipt = match reply.context("`fleet-atc log` will tell whether the text was sent")? {
-            Some(Reply::Sent(receipt)) => receipt,
-            Some(other) => return Err(state::unexpected(other)),
-            None => {
-                return Err(Exit::Missing
-                    .because("not delivered: no daemon is running; start one with `fleet-atc run`")
-                    .into());
-            }
-        };
-        let name = &receipt.name;
-        if context.out.json {
-            let status = if receipt.waiting.is_some() { "queued" } else { "delivered" };
-            return context.out.value(&json!({"status": status, "key": receipt.key, "name": name, "reason": receipt.waiting}));
-        }
-        context.out.text(&match &receipt.waiting {
-            Some(reason) => format!(
-                "Queued for {name}, since {reason}. It will be sent as soon as that is safe."
-            ),
-            None => format!("Delivered to {name}."),
-        })
+        deliver(context, command).await
     }
+}
+
+/// Has the daemon take something to a session, and prints what became of it.
+pub async fn deliver(context: &Context, command: Command) -> Result<()> {
+    let reply = control::ask(&context.dirs.state, &Request::Command(command), PATIENCE).await;
+    let receipt = match reply.context("`fleet-atc log` will tell whether it was sent")? {
+        Some(Reply::Sent(receipt)) => receipt,
+        Some(Reply::Done(done)) if context.out.json => {
+            return context.out.value(&json!({"status": "delivered", "message": done.message}));
+        }
+        Some(Reply::Done(done)) => return context.out.text(&done.message),
+        Some(other) => return Err(state::unexpected(other)),
+        None => {
+            let why = "not delivered: no daemon is running; start one with `fleet-atc run`";
+            return Err(Exit::Missing.because(why).into());
+        }
+    };
+    let name = &receipt.name;
+    if context.out.json {
+        let status = if receipt.waiting.is_some() { "queued" } else { "delivered" };
+        let Receipt { key, waiting: reason, .. } = &receipt;
+        return context
+            .out
+            .value(&json!({"status": status, "key": key, "name": name, "reason": reason}));
+    }
+    context.out.text(&match &receipt.waiting {
+        Some(reason) => {
+            format!("Queued for {name}, since {reason}. It will be sent as soon as that is safe.")
+        }
+        None => format!("Delivered to {name}."),
+    })
 }

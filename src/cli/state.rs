@@ -106,7 +106,7 @@ pub async fn refuse_agents(context: &Context) -> Result<()> {
     .await;
     let Ok(View { memory, .. }) = view else { return Ok(()) };
     match daemon::identify(nix::unistd::getpid().as_raw(), &memory) {
-        Caller::Person => Ok(()),
+        Caller::Person | Caller::Phone => Ok(()),
         Caller::Agent(key) => Err(decide::refusal(&memory.sessions[&key]).into()),
     }
 }

@@ -6,7 +6,10 @@ use signal_hook::iterator::Signals;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::control::{Reply, Request};
-use crate::model::{Chore, DeliveryId, Enforced, MailId, Membership, Posted, Report, SessionKey};
+use crate::model::{
+    ChannelId, Chore, DeliveryId, Enforced, Incoming, MailId, Membership, NeedId, Posted, Report,
+    SessionKey,
+};
 
 pub enum Event {
     /// The gate has finished with a mail.
@@ -15,6 +18,13 @@ pub enum Event {
     Asked(MailId, Report, oneshot::Sender<bool>),
     /// A dry run would have sent this mail.
     Rehearsed(MailId),
+    /// An answer waits for leave to press a key.
+    Steering(NeedId, Report, oneshot::Sender<bool>),
+    Answered(NeedId, Result<(), String>),
+    /// The listener waits to hear that it is on record.
+    Received(ChannelId, Box<Incoming>, oneshot::Sender<()>),
+    /// Why a channel's replies cannot be fetched; unset once they can.
+    Listening(ChannelId, Option<String>),
     Posted(DeliveryId, Posted),
     Interrupted(SessionKey, Enforced),
     Ended(SessionKey, Enforced),

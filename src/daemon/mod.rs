@@ -3,6 +3,7 @@
 mod awake;
 mod caller;
 mod event;
+mod listen;
 mod metering;
 mod perform;
 mod server;
@@ -27,7 +28,7 @@ use crate::host;
 use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
-use crate::model::{Entry, Exit, MailId, Memory, SessionKey, Span, Stamp, text};
+use crate::model::{Entry, Exit, MailId, Memory, NeedId, SessionKey, Span, Stamp, text};
 use crate::observe::{Observer, meter};
 use crate::policy::{Policy, Source};
 use crate::store::Store;
@@ -53,6 +54,9 @@ struct Daemon {
     tasks: JoinSet<()>,
     /// The callers of `send` who wait to hear what became of their text.
     senders: BTreeMap<MailId, (SessionKey, oneshot::Sender<Reply>)>,
+    /// The same for the callers of `answer`.
+    answerers: BTreeMap<NeedId, oneshot::Sender<Reply>>,
+    listeners: listen::Listeners,
     /// Log entries that the database does not have yet.
     unrecorded: Vec<Entry>,
     /// Why the last save failed.
@@ -100,6 +104,8 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         events,
         tasks: JoinSet::new(),
         senders: BTreeMap::new(),
+        answerers: BTreeMap::new(),
+        listeners: Default::default(),
         unrecorded: Vec::new(),
         record_error: None,
         ledger_error: None,

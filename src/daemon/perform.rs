@@ -6,19 +6,20 @@ use super::{Daemon, Event};
 use crate::act::{self, gate, members, stop};
 use crate::decide;
 use crate::host::tmux;
-use crate::model::{Action, Chore, DeliveryId, Job, MailId, Obstacle, Report, SessionKey};
+use crate::model::{Action, Chore, DeliveryId, Job, Obstacle, Report, SessionKey};
 use crate::openfleet::SYSOP;
 
 /// The gate's line to the loop.
-struct Line {
-    mail: MailId,
+struct Line<Id> {
+    id: Id,
+    question: fn(Id, Report, oneshot::Sender<bool>) -> Event,
     events: mpsc::UnboundedSender<Event>,
 }
 
-impl gate::Recorder for Line {
+impl<Id: Copy> gate::Recorder for Line<Id> {
     async fn ask(&self, report: Report) -> bool {
         let (leave, answer) = oneshot::channel();
-        self.events.send(Event::Asked(self.mail, report, leave)).is_ok()
+        self.events.send((self.question)(self.id, report, leave)).is_ok()
             && answer.await.unwrap_or(false)
     }
 }
@@ -29,6 +30,19 @@ impl Daemon {
             _ if self.stopping => {}
             Action::Send(job) => self.through_gate(job, false),
             Action::Finish(job) => self.through_gate(job, true),
+            Action::Answer(errand) if self.dry_run => {
+                tracing::info!("would-answer: {}", errand.need)
+            }
+            Action::Answer(errand) => {
+                let (policy, events) = (self.policy.clone(), self.events.clone());
+                let line = Line { id: errand.need, question: Event::Steering, events };
+                self.beside(async move {
+                    Some(Event::Answered(
+                        errand.need,
+                        act::answer::run(&errand, &policy, &line).await,
+                    ))
+                });
+            }
             Action::Post(id) => self.post(id),
             Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
             Action::End(order) if self.dry_run => self.would("end", order.key),
@@ -93,7 +107,7 @@ impl Daemon {
     fn through_gate(&mut self, job: Job, begun: bool) {
         let (policy, dry_run, record_error) =
             (self.policy.clone(), self.dry_run, self.record_error.clone());
-        let line = Line { mail: job.mail, events: self.events.clone() };
+        let line = Line { id: job.mail, question: Event::Asked, events: self.events.clone() };
         self.beside(async move {
             let reported = |report| Event::Reported(job.mail, report);
             if let Some(error) = record_error {

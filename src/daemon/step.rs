@@ -20,6 +20,8 @@ const UNRECORDED: usize = 10_000;
 /// An answer that is held back until the decision has been recorded.
 enum Pending {
     Leave(MailId, Report, bool, oneshot::Sender<bool>),
+    Key(bool, oneshot::Sender<bool>),
+    Recorded(oneshot::Sender<()>),
     Health(oneshot::Sender<Reply>),
     Snapshot(oneshot::Sender<Reply>),
     Reply(Reply, oneshot::Sender<Reply>),
@@ -47,7 +49,9 @@ impl Daemon {
         }
 
         let now = host::now();
-        let mut pass = Pass::new(&policy, now);
+        let mut seed = [0; 32];
+        let mut pass =
+            Pass::new(&policy, now).seeded(getrandom::fill(&mut seed).ok().map(|()| seed));
         match reload {
             Some(Ok(())) => {
                 pass.log(None, "reloaded", self.source.path.display().to_string());
@@ -76,6 +80,15 @@ impl Daemon {
         self.record();
         pending.into_iter().for_each(|pending| self.answer(pending));
         self.tell_senders(&decision.settled);
+        for (id, outcome) in decision.answered {
+            if let Some(caller) = self.answerers.remove(&id) {
+                let done = |message| Reply::Done(Done { message, key: None });
+                let _ = caller.send(outcome.map_or_else(Reply::Denied, done));
+            }
+        }
+        if !self.dry_run {
+            self.listeners.follow(&policy, &self.memory, &self.events);
+        }
         while self.tasks.try_join_next().is_some() {}
         decision.actions.into_iter().for_each(|action| self.perform(action));
         self.stay_awake.send_if_modified(|held| {
@@ -131,9 +144,16 @@ impl Daemon {
                 }
                 self.sleep_refusal = refusal;
             }
+            Event::Answered(id, result) => decide::answer_ended(pass, &mut self.memory, id, result),
+            Event::Listening(channel, trouble) => {
+                decide::listening(pass, &mut self.memory, channel, trouble)
+            }
             Event::Stop => self.stopping = true,
             Event::Reload => {}
-            Event::Asked(..) | Event::Request { .. } => return Some(event),
+            Event::Asked(..)
+            | Event::Steering(..)
+            | Event::Received(..)
+            | Event::Request { .. } => return Some(event),
         }
         None
     }
@@ -143,6 +163,17 @@ impl Daemon {
             Event::Asked(id, report, leave) => {
                 let granted = decide::report(pass, &mut self.memory, id, report.clone());
                 return Some(Pending::Leave(id, report, granted, leave));
+            }
+            Event::Steering(id, step, leave) => {
+                return Some(Pending::Key(
+                    decide::answer_step(pass, &mut self.memory, id, &step),
+                    leave,
+                ));
+            }
+            // What is not taken now stays with the service, for the next daemon.
+            Event::Received(channel, incoming, recorded) if !self.stopping => {
+                decide::received(pass, &mut self.memory, &channel, *incoming);
+                return Some(Pending::Recorded(recorded));
             }
             Event::Request { request: Request::Health, reply, .. } => {
                 return Some(Pending::Health(reply));
@@ -169,6 +200,10 @@ impl Daemon {
                 self.senders.insert(id, (self.memory.mailbox.get(&id)?.session, reply));
                 None
             }
+            Ok(Effect::Answering(id)) => {
+                self.answerers.insert(id, reply);
+                None
+            }
             Ok(Effect::Done(done)) => Some(Pending::Reply(Reply::Done(done), reply)),
             Err(denial) => Some(Pending::Reply(Reply::Denied(denial), reply)),
         }
@@ -185,6 +220,7 @@ impl Daemon {
                 "warning"
                     | "problem"
                     | "undelivered"
+                    | "unanswered"
                     | "push-failed"
                     | "push-dropped"
                     | "stop-failed"
@@ -226,6 +262,8 @@ impl Daemon {
                 let _ = self.events.send(Event::Reported(id, undone));
             }
             (Pending::Leave(_, _, granted, leave), _) => drop(leave.send(granted)),
+            (Pending::Key(granted, leave), error) => drop(leave.send(granted && error.is_none())),
+            (Pending::Recorded(recorded), _) => drop(recorded.send(())),
             (Pending::Health(reply), _) => drop(reply.send(Reply::Health(self.health()))),
             (Pending::Snapshot(reply), _) => {
                 let snapshot = Snapshot { memory: self.memory.clone(), health: self.health() };

@@ -1,9 +1,9 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
-use super::{Pass, enforce, limit, mailbox, notice};
+use super::{Pass, answer, enforce, limit, mailbox, notice};
 use crate::model::{
-    Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, Memory, Notice, Pause, Presence,
-    Purpose, Route, Session, SessionKey, Span, State, text,
+    Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, MailId, Memory, Notice, Pause,
+    Presence, Purpose, Route, Session, SessionKey, Span, State, text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -17,21 +17,26 @@ pub fn command(
     command: Command,
 ) -> Result<Effect, Denial> {
     let agent = match caller {
-        Caller::Person => None,
+        Caller::Person | Caller::Phone => None,
         Caller::Agent(key) => memory.sessions.get(&key),
     };
     if let Some(agent) = agent
-        && !matches!(command, Command::Send { raw: false, .. })
+        && !matches!(command, Command::Send { raw: false, .. } | Command::Answer { .. })
     {
         let denial = refusal(agent);
         pass.log(Some(agent), "refused", &denial.message);
         return Err(denial);
     }
-    let sender = agent.map(|agent| format!("agent {}", agent.seen.name));
     match command {
-        Command::Send { session, text, raw } => send(pass, memory, sender, &session, &text, raw),
+        Command::Send { session, text, raw } => {
+            let key = memory.find(&session)?.key;
+            post(pass, memory, caller, key, &text, raw).map(Effect::Queued)
+        }
+        Command::Answer { need, words, as_text } => {
+            answer::take(pass, memory, caller, &need, &words, as_text)
+        }
         Command::Pause { session, span } => pause(pass, memory, session, span).map(Effect::from),
-        Command::Resume { session } => resume(pass, memory, session).map(Effect::from),
+        Command::Resume { session } => resume(pass, memory, caller, session).map(Effect::from),
         Command::Limit { target, budget, deadline } => {
             limit::set(pass, memory, target, budget, deadline).map(Effect::from)
         }
@@ -59,7 +64,7 @@ pub fn command(
 /// What an agent is told when it asks for more than it may.
 pub fn refusal(agent: &Session) -> Denial {
     Exit::Refused.because(format!(
-        "this was run from inside the agent session {}, and an agent may only read and `send` without --raw; run it from a terminal of your own",
+        "this was run from inside the agent session {}, and an agent may only read, `send` without --raw, and `answer` a question; run it from a terminal of your own",
         agent.seen.name
     ))
 }
@@ -89,10 +94,16 @@ fn pause(
     Ok(done)
 }
 
-fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Result<String, Denial> {
+fn resume(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    caller: Caller,
+    session: Option<String>,
+) -> Result<String, Denial> {
     let key = session.map(|wanted| memory.find(&wanted).map(|found| found.key)).transpose()?;
     let is_meant = |each: SessionKey| key.is_none_or(|key| key == each);
-    let freed = limit::lift(pass, memory, |each, _| is_meant(each));
+    // A word in a chat lifts no ceiling.
+    let freed = limit::lift(pass, memory, |each, _| caller == Caller::Person && is_meant(each));
     let held = memory
         .sessions
         .values()
@@ -102,7 +113,7 @@ fn resume(pass: &mut Pass, memory: &mut Memory, session: Option<String>) -> Resu
     let ceilings = [
         (freed > 0).then(|| format!(" Freed {} from a past deadline.", sessions(freed))),
         (held > 0)
-            .then(|| format!(" A budget still holds {}; see `fleet-atc limit`.", sessions(held))),
+            .then(|| format!(" A ceiling still holds {}; see `fleet-atc limit`.", sessions(held))),
     ];
     let ceilings: String = ceilings.into_iter().flatten().collect();
     let Some(key) = key else {
@@ -141,16 +152,28 @@ fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, De
     Ok(Effect::Done(Done { message: format!("Stopping {name}."), key: Some(key) }))
 }
 
-fn send(
+/// The name that goes in front of a caller's text.
+pub fn sender(memory: &Memory, caller: Caller) -> String {
+    match caller {
+        Caller::Person => "person".into(),
+        Caller::Phone => "phone".into(),
+        Caller::Agent(key) => {
+            format!("agent {}", memory.sessions.get(&key).map_or("", |agent| &agent.seen.name))
+        }
+    }
+}
+
+/// Puts text in a session's mailbox.
+pub fn post(
     pass: &mut Pass,
     memory: &mut Memory,
-    agent: Option<String>,
-    wanted: &str,
+    caller: Caller,
+    key: SessionKey,
     written: &str,
     raw: bool,
-) -> Result<Effect, Denial> {
-    let session = memory.find(wanted)?;
-    let (key, name) = (session.key, &session.seen.name);
+) -> Result<MailId, Denial> {
+    let session = &memory.sessions[&key];
+    let name = &session.seen.name;
     if written.len() > LONGEST_TEXT {
         let advice = "put it in a file and send the file's name";
         return Err(Exit::Usage.because(format!("the text is over {LONGEST_TEXT} bytes; {advice}")));
@@ -171,9 +194,9 @@ fn send(
         let full = format!("not delivered: {MAILBOX_SIZE} messages are already waiting for {name}");
         return Err(Exit::Missing.because(full));
     }
-    let purpose = if agent.is_some() { Purpose::Agent } else { Purpose::Person };
-    let sender = agent.unwrap_or_else(|| "person".into());
+    let purpose = if matches!(caller, Caller::Agent(_)) { Purpose::Agent } else { Purpose::Person };
+    let sender = sender(memory, caller);
     let text = if raw { text::typeable(written) } else { text::relayed(&sender, written) };
     pass.log(Some(session), "queued", format!("a message from {sender}"));
-    Ok(Effect::Queued(mailbox::queue(pass, memory, key, text, purpose)))
+    Ok(mailbox::queue(pass, memory, key, text, purpose))
 }

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, expel, liveness, outage, outbox, stopped};
+use super::{Pass, expel, liveness, outage, push, stopped, thread};
 use crate::model::prose::LastWords;
 use crate::model::{
-    Activity, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose, Rest, Session,
-    SessionKey, State,
+    Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
+    Rest, Route, Session, SessionKey, State,
 };
 
 pub struct Wanted {
@@ -15,7 +15,8 @@ pub struct Wanted {
     key: Option<SessionKey>,
     name: String,
     text: String,
-    options: Vec<String>,
+    /// It is the question that its session has open.
+    is_open: bool,
     quiet: bool,
 }
 
@@ -29,6 +30,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         from_activity(pass, session, memory.fleet.present, &open, &mut wants);
         from_recovery(memory, session, &mut wants);
     }
+    from_accounts(memory, &mut wants);
     for (provider, outage) in &memory.fleet.outages {
         from_outage(pass, provider, outage, &mut wants);
     }
@@ -51,7 +53,8 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for id in closed {
         let Some(need) = memory.needs.remove(&id) else { continue };
         log(pass, memory, &need.fields, "need-closed");
-        outbox::withdraw(pass, memory, need);
+        thread::close(pass, memory, &need);
+        push::withdraw(pass, memory, need);
     }
     for (cause, wanted) in wants {
         memory.fleet.last_need += 1;
@@ -75,9 +78,24 @@ fn describe(
     fields.session = seen.and_then(|seen| seen.id.clone());
     fields.pane = seen.and_then(|seen| Some(seen.pane.as_ref()?.id));
     fields.cwd = seen.map(|seen| seen.cwd.clone());
-    fields.options = wanted.options;
-    if fields.text != wanted.text {
-        fields.text = pass.policy.redactor.excerpt(&wanted.text);
+    let route = seen.filter(|seen| seen.activity.is_live()).map(|seen| &seen.route);
+    match seen.map(|seen| &seen.activity) {
+        Some(Activity::Asking(question)) if wanted.is_open => {
+            let dialog = question.dialog.as_ref();
+            fields.text.clone_from(&question.text);
+            fields.options.clone_from(&question.options);
+            fields.questions = dialog.map(|dialog| dialog.parts.clone()).unwrap_or_default();
+            fields.whole = dialog.is_some_and(|dialog| dialog.whole);
+            fields.form =
+                dialog.filter(|_| matches!(route, Some(Route::Pane(_)))).map(|it| it.form);
+        }
+        _ => {
+            let takes_text = matches!(route, Some(Route::Pane(_) | Route::Socket(_)));
+            fields.form = takes_text.then_some(Form::Text);
+            if fields.text != wanted.text {
+                fields.text = pass.policy.redactor.excerpt(&wanted.text);
+            }
+        }
     }
 }
 
@@ -92,12 +110,12 @@ fn log(pass: &mut Pass, memory: &Memory, need: &NeedFields, action: &str) {
 impl Wanted {
     pub fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
         let name = session.seen.name.clone();
-        Wanted { kind, key: Some(session.key), name, text, options: Vec::new(), quiet }
+        Wanted { kind, key: Some(session.key), name, text, is_open: false, quiet }
     }
 
     /// About something that is no session.
     pub fn named(name: String, kind: NeedKind, text: String) -> Wanted {
-        Wanted { kind, key: None, name, text, options: Vec::new(), quiet: false }
+        Wanted { kind, key: None, name, text, is_open: false, quiet: false }
     }
 
     /// About `count` sessions, of which this is one.
@@ -121,9 +139,10 @@ fn from_activity(
     let cause = |kind: NeedKind| format!("{kind} {} {}", session.key, session.since);
     let (kind, text) = match &session.seen.activity {
         Activity::Asking(question) => {
-            let need = Wanted::about(session, NeedKind::Ask, question.text.clone(), false);
-            wants
-                .insert(cause(NeedKind::Ask), Wanted { options: question.options.clone(), ..need });
+            let need = Wanted::about(session, NeedKind::Ask, String::new(), false);
+            let call =
+                question.dialog.as_ref().map(|it| format!("call {} {}", session.key, it.call));
+            wants.insert(call.unwrap_or(cause(NeedKind::Ask)), Wanted { is_open: true, ..need });
             return;
         }
         // A script that runs one prompt after another makes one need, not one for each run.
@@ -175,21 +194,16 @@ fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
     if !session.is_live() {
         return;
     }
-    // An alarm outlasts a person's own retry, so that its failure is no second alert.
-    let alarm = (session.incident.as_ref())
-        .filter(|_| !matches!(session.state, State::Idle | State::Asking))
-        .and_then(|incident| Some((incident, incident.alarm.as_ref()?)));
     // The outage's own need stands for its probes, and a wrap-up is a courtesy.
     let blocked = (memory
         .mail_for(key)
         .filter(|mail| !matches!(mail.purpose, Purpose::Probe | Purpose::WrapUp)))
     .find_map(|mail| Some((mail, mail.hold.as_ref().filter(|hold| hold.escalated)?)));
-    if let Some((incident, alarm)) = alarm {
-        want(
-            format!("incident {key} {} {}", incident.opened_at, incident.fault),
-            alarm.clone(),
-            false,
-        );
+    if let Some((incident, alarm)) = alarm(session) {
+        if !is_shared(incident.fault) {
+            let cause = format!("incident {key} {} {}", incident.opened_at, incident.fault);
+            want(cause, alarm.clone(), false);
+        }
     } else if let Some((mail, hold)) = blocked {
         let what = if mail.purpose.is_recovery() {
             "it cannot be continued"
@@ -199,6 +213,35 @@ fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
         want(format!("blocked {key}"), format!("{what}, since {}{error}", hold.reason), false);
     } else if let Some(plan) = session.plan.as_ref().filter(|plan| plan.listed) {
         want(format!("listed {key}"), format!("{}{error}", plan.text), true);
+    }
+}
+
+/// It outlasts a person's own retry, so that the failure of that is no second alert.
+fn alarm(session: &Session) -> Option<(&Incident, &String)> {
+    let incident = session.incident.as_ref()?;
+    let stands = !matches!(session.state, State::Idle | State::Asking);
+    Some((incident, incident.alarm.as_ref().filter(|_| stands)?))
+}
+
+/// A fault of the account, which each of its sessions will meet in turn.
+fn is_shared(fault: Fault) -> bool {
+    matches!(fault, Fault::Auth | Fault::Billing)
+}
+
+fn from_accounts(memory: &Memory, wants: &mut Wants) {
+    let mut groups: BTreeMap<String, Vec<(&Session, &String)>> = BTreeMap::new();
+    for session in memory.sessions.values().filter(|session| session.is_supervised()) {
+        if let Some((incident, alarm)) = alarm(session).filter(|(it, _)| is_shared(it.fault)) {
+            let cause = format!("{} {}", incident.fault, session.seen.account.dir.display());
+            groups.entry(cause).or_default().push((session, alarm));
+        }
+    }
+    for (cause, group) in groups {
+        let (first, alarm) = group[0];
+        let names: Vec<&str> = group.iter().map(|(session, _)| &*session.seen.name).collect();
+        let all = (group.len() > 1).then(|| format!("\nIt has stopped {}.", names.join(", ")));
+        let text = format!("{alarm}{}", all.unwrap_or_default());
+        wants.insert(cause, Wanted::about_all(first, group.len(), NeedKind::Err, text));
     }
 }
 

@@ -39,6 +39,9 @@ pub fn queue(
         counted: false,
         hold: None,
         stuck: None,
+        answers: None,
+        origin: None,
+        delay_told: false,
         busy: false,
     };
     memory.mailbox.insert(id, mail);

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use super::{Pass, notice};
 use crate::model::{
     Action, Activity, Amount, Ceiling, Chore, EndState, Farewell, Gauge, Life, Member, Membership,
-    Memory, Observation, ProcessId, Scope, Session, Span, State,
+    Memory, Observation, ProcessId, Scope, Session, Span, State, text,
 };
 
 /// Between the spend lines of a member that is at work.
@@ -112,7 +112,8 @@ pub fn farewell(
         place: member.place.clone(),
         state,
         total: unreported(member, observation).and(total(member, observation)),
-        summary: session.and_then(|session| session.seen.last_words.clone()),
+        summary: session
+            .and_then(|session| Some(text::clip(session.seen.last_words.as_ref()?, 500))),
     }
 }
 

@@ -2,12 +2,16 @@
 //! actions with their reasons and the next wake-up come out. Nothing here reads a clock, a file or
 //! a socket, so a test can play a whole night in milliseconds.
 
+mod answer;
+mod buttons;
 pub mod ceiling;
+mod chat;
 mod command;
 mod enforce;
 mod escalate;
 mod expel;
 mod hold;
+mod inbox;
 mod incident;
 mod limit;
 mod liveness;
@@ -19,15 +23,19 @@ mod outbox;
 mod pass;
 mod presence;
 mod progress;
+mod push;
 mod recover;
 mod sleep;
 mod stopped;
+mod thread;
 mod track;
 mod usage_limit;
 
+pub use answer::{answer_ended, answer_step};
 pub use command::{command, refusal};
 pub use enforce::{ended, interrupted};
 pub use expel::{expelled, warrant};
+pub use inbox::{listening, received};
 pub use incident::after_downtime;
 pub use liveness::revival_failed;
 pub use notice::notice;
@@ -59,7 +67,12 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     mailbox::sync(pass, memory, wishes);
     mailbox::dispatch(pass, memory);
     notice::blind_spots(pass, memory, observation);
+    answer::update(pass, memory);
     escalate::update(pass, memory);
+    thread::update(pass, memory);
+    inbox::update(pass, memory);
+    chat::update(pass, memory);
+    push::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
 }

@@ -1,10 +1,11 @@
-//! Says when a need or a notice is pushed, and retries each delivery until it lands.
+//! Retries each delivery until it lands or is moot.
 
 use std::collections::BTreeSet;
 
 use super::Pass;
 use crate::model::{
-    Action, Alert, ChannelId, Delivery, DeliveryId, Memory, Need, NeedKind, Posted, Span,
+    Action, Alert, ChannelId, Delivery, DeliveryId, Dress, Manner, Memory, NeedId, Posted, Span,
+    text,
 };
 
 /// The waits after failed attempts; the last repeats.
@@ -14,66 +15,61 @@ const RETRY: [Span; 6] =
 const GIVE_UP: Span = Span::hours(24);
 const LONGEST_RETRY_AFTER: Span = Span::hours(1);
 
+/// A reply that is this late would only puzzle.
+const REPLY_WITHIN: Span = Span::hours(1);
+
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let channels: BTreeSet<ChannelId> = pass.policy.channels().map(|c| c.id()).collect();
-    memory.outbox.retain(|_, delivery| channels.contains(&delivery.channel));
-    memory.fleet.channels.retain(|channel, _| channels.contains(channel));
-
-    let present = memory.fleet.present;
-    let mut alerts = Vec::new();
-    for need in memory.needs.values_mut() {
-        need.pushed.retain(|channel| channels.contains(channel));
-        if need.pushed.len() < channels.len() && is_due(pass, need, present) {
-            let new = channels.iter().filter(|&channel| need.pushed.insert(channel.clone()));
-            alerts.extend(new.map(|channel| (channel.clone(), Alert::Opened(need.fields.clone()))));
-        }
-    }
-    memory.fleet.notices.retain(|notice| {
-        if let Some(until) = notice.waits_until.filter(|_| present) {
-            return !pass.reached(until);
-        }
-        let text = pass.policy.redactor.excerpt(&notice.text);
-        alerts
-            .extend(channels.iter().map(|channel| (channel.clone(), Alert::Notice(text.clone()))));
-        false
+    memory.outbox.retain(|_, delivery| {
+        let is_moot = !delivery.busy && delivery.expires.is_some_and(|at| at <= pass.now);
+        channels.contains(&delivery.channel) && !is_moot
     });
-    for (channel, alert) in alerts {
-        enqueue(pass, memory, channel, alert);
-    }
+    memory.fleet.channels.retain(|channel, _| channels.contains(channel));
     for channel in &channels {
         post_next(pass, memory, channel);
     }
 }
 
-fn is_due(pass: &mut Pass, need: &Need, present: bool) -> bool {
-    let (notify, kind) = (&pass.policy.settings.notify, need.fields.kind);
-    let answerable = matches!(kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle);
-    !need.quiet
-        && notify.push.contains(&kind)
-        && (!present || notify.urgent.contains(&kind))
-        && (!answerable || pass.reached(need.fields.since + notify.hold))
-}
-
-/// Tells the channels that were given a need that it has closed.
-pub fn withdraw(pass: &Pass, memory: &mut Memory, need: Need) {
-    for channel in need.pushed {
-        enqueue(pass, memory, channel, Alert::Closed(need.fields.clone()));
-    }
-}
-
-fn enqueue(pass: &Pass, memory: &mut Memory, channel: ChannelId, alert: Alert) {
+pub fn enqueue<'a>(
+    pass: &Pass,
+    memory: &'a mut Memory,
+    channel: &ChannelId,
+    alert: Alert,
+) -> &'a mut Delivery {
     memory.fleet.last_delivery += 1;
     let id = DeliveryId(memory.fleet.last_delivery);
-    let delivery = Delivery {
+    memory.outbox.entry(id).or_insert(Delivery {
         message_id: format!("msg_{}_{}", memory.fleet.nonce, id.0),
-        channel,
+        channel: channel.clone(),
         alert,
         at: pass.now,
         attempts: 0,
         due: pass.now,
+        dress: Dress::default(),
+        expires: None,
+        in_doubt: false,
         busy: false,
+    })
+}
+
+/// For a person who has just used their phone, so it makes no sound.
+pub fn reply(pass: &Pass, memory: &mut Memory, channel: &ChannelId, words: &str) {
+    let text = pass.policy.redactor.redact(&text::sentence(words));
+    let delivery = enqueue(pass, memory, channel, Alert::Reply { title: String::new(), text });
+    (delivery.dress.manner, delivery.expires) = (Manner::Quiet, Some(pass.now + REPLY_WITHIN));
+}
+
+/// Takes back what has yet to be said on a channel about an open need. True if that was its first
+/// message, which has surely not arrived.
+pub fn recall(memory: &mut Memory, channel: &ChannelId, id: NeedId) -> bool {
+    let is_meant = |_: &DeliveryId, delivery: &mut Delivery| {
+        let is_about = matches!(&delivery.alert, Alert::Opened(need) if need.id == id);
+        is_about && delivery.channel == *channel && !delivery.busy
     };
-    memory.outbox.insert(id, delivery);
+    let recalled: Vec<_> = memory.outbox.extract_if(.., is_meant).collect();
+    recalled
+        .iter()
+        .any(|(_, delivery)| delivery.dress.manner == Manner::First && !delivery.in_doubt)
 }
 
 /// A channel has one attempt under way at a time. A message that it keeps refusing holds up only
@@ -90,7 +86,10 @@ fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
     if let Some((id, delivery)) = queue.into_iter().min_by_key(|(_, delivery)| delivery.due)
         && pass.reached(delivery.due)
     {
-        delivery.busy = true;
+        let thread = delivery.alert.need().and_then(|need| memory.threads.get(&need.id));
+        let earlier = thread.and_then(|thread| thread.messages.get(channel));
+        delivery.dress.earlier = earlier.cloned().unwrap_or_default();
+        (delivery.busy, delivery.in_doubt) = (true, true);
         pass.out.actions.push(Action::Post(*id));
     }
 }
@@ -102,10 +101,28 @@ pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Post
     let session = delivery.alert.need().and_then(|need| memory.sessions.get(&need.key?));
     let health = memory.fleet.channels.entry(delivery.channel.clone()).or_default();
     let still_open = delivery.alert.need().is_some_and(|need| memory.needs.contains_key(&need.id));
+    let need = delivery.alert.need().map(|need| need.id);
     match result {
-        Posted::Delivered => {
+        Posted::Delivered | Posted::Placed(_) => {
             (health.delivered_at, health.failing) = (Some(pass.now), None);
+            let pace = pass.policy.channel(&delivery.channel).and_then(|channel| channel.pace());
+            health.quiet_until = pace.map(|pace| pass.now + pace);
             pass.log(session, "pushed", what);
+            let thread = need.and_then(|need| memory.threads.get_mut(&need));
+            if let (Posted::Placed(message), Some(thread)) = (result, thread) {
+                thread.messages.entry(delivery.channel).or_default().push(message);
+            }
+        }
+        // The need closed during the attempt, so neither it nor its closing is news.
+        Posted::Failed { reason, .. }
+            if matches!(delivery.alert, Alert::Opened(_)) && !still_open =>
+        {
+            health.failing = Some(reason);
+            memory.outbox.retain(|_, later| {
+                let is_closing =
+                    later.channel == delivery.channel && later.alert.need().map(|it| it.id) == need;
+                !(is_closing && delivery.dress.manner == Manner::First)
+            });
         }
         Posted::Skipped => {}
         Posted::Failed { reason, retry_after }
@@ -117,7 +134,8 @@ pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Post
             health.failing = Some(reason);
             health.quiet_until = retry_after.map(|wait| pass.now + wait.min(LONGEST_RETRY_AFTER));
             delivery.due = pass.now + RETRY[(delivery.attempts as usize).min(RETRY.len() - 1)];
-            (delivery.attempts, delivery.busy) = (delivery.attempts + 1, false);
+            (delivery.busy, delivery.in_doubt) = (false, false);
+            delivery.attempts += 1;
             memory.outbox.insert(id, delivery);
         }
         Posted::Failed { reason, .. } | Posted::Rejected(reason) => {

@@ -1,6 +1,7 @@
 //! What the rules share while they reach one decision.
 
 use jiff::Timestamp;
+use sha2::{Digest, Sha256};
 
 use crate::model::{Decision, Entry, Session};
 use crate::policy::Policy;
@@ -9,11 +10,26 @@ pub struct Pass<'a> {
     pub(super) policy: &'a Policy,
     pub(super) now: Timestamp,
     pub(super) out: Decision,
+    /// Random, and the only source of tokens, so that a decision stays a function of its inputs.
+    seed: Option<[u8; 32]>,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(policy: &'a Policy, now: Timestamp) -> Pass<'a> {
-        Pass { policy, now, out: Decision::default() }
+        Pass { policy, now, out: Decision::default(), seed: None }
+    }
+
+    /// Without a seed it makes no buttons.
+    pub fn seeded(self, seed: Option<[u8; 32]>) -> Pass<'a> {
+        Pass { seed, ..self }
+    }
+
+    /// 128 bits that tell nothing about any other token.
+    pub(super) fn token(&mut self) -> Option<String> {
+        let seed = self.seed.as_mut()?;
+        let token = Sha256::digest([&seed[..], b"token"].concat());
+        *seed = Sha256::digest(*seed).into();
+        Some(token[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     pub fn finish(self) -> Decision {

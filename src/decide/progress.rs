@@ -1,8 +1,10 @@
 //! Follows a send through the gate's steps to its end. Only the transcript confirms one.
 
-use super::{Pass, mailbox};
+use super::thread::NO_LONGER_ASKED;
+use super::{Pass, chat, mailbox};
 use crate::model::{
-    Heard, Mail, MailId, Memory, Obstacle, Outcome, Purpose, Report, Session, Span, Stage, text,
+    Heard, Mail, MailId, Memory, Obstacle, Outcome, Purpose, Report, Session, Span, Stage, State,
+    text,
 };
 
 /// How long the transcript has to confirm a send for which no further key will be pressed.
@@ -84,6 +86,7 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) {
                 || heard.iter().any(|h| h.process == process && h.at > *at)
         });
     }
+    let mut settled = Vec::new();
     mailbox.retain(|&id, mail| {
         let Some(session) = sessions.get_mut(&mail.session) else { return false };
         let outcome = outcome(pass, mail, session, heard);
@@ -114,9 +117,16 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) {
             }
             Outcome::Failed(reason) => fail(pass, mail, session, reason),
         }
+        settled.push((mail.clone(), outcome.clone()));
         pass.out.settled.push((id, outcome));
         false
     });
+    for (mail, outcome) in settled {
+        if let Some(thread) = mail.answers.and_then(|(need, _)| memory.threads.get_mut(&need)) {
+            thread.answered |= outcome == Outcome::Confirmed;
+        }
+        chat::report(pass, memory, &mail, &outcome);
+    }
 }
 
 fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> Option<Outcome> {
@@ -130,6 +140,8 @@ fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> 
         return Some(Outcome::Confirmed);
     } else if !session.is_live() {
         "the session has exited".to_owned()
+    } else if is_moot(mail, session) {
+        format!("the question is {NO_LONGER_ASKED}")
     } else if mail.busy {
         return None;
     } else if is_spent(mail) && pass.reached(mail.stepped_at + CONFIRMED_WITHIN) {
@@ -142,6 +154,12 @@ fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> 
         return None;
     };
     Some(Outcome::Failed(reason))
+}
+
+/// It answers something from which the session has moved on.
+fn is_moot(mail: &Mail, session: &Session) -> bool {
+    let has_moved = mail.answers.is_some_and(|(_, since)| since != session.since);
+    has_moved && mail.stage == Stage::Waiting && session.state != State::Unknown
 }
 
 fn count(pass: &Pass, mail: &Mail, session: &mut Session) {
@@ -168,7 +186,10 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     let what = format!("{text:?} did not arrive: {reason}");
     pass.log(Some(session), "undelivered", &what);
     if matches!(mail.purpose, Purpose::Person | Purpose::Agent) {
-        session.undelivered = Some((pass.now, what));
+        // A phone is told directly.
+        if mail.origin.is_none() && !is_moot(mail, session) {
+            session.undelivered = Some((pass.now, what));
+        }
     } else if let Some(incident) = &mut session.incident
         && mail.error.as_ref() == Some(&incident.error)
         && mail.stage != Stage::Waiting

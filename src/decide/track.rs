@@ -139,6 +139,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         departure: None,
         revivals: Vec::new(),
         membership: None,
+        awaited: None,
         last_pane: None,
         was_working: false,
     };

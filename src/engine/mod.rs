@@ -12,8 +12,10 @@ use jiff::Timestamp;
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
+use crate::host::tmux::Key;
 use crate::model::{
-    Charge, Conversation, EndState, EngineName, Heard, PaneRef, Particulars, ProcessId, Sighting,
+    Charge, Choice, Conversation, Dialog, EndState, EngineName, Heard, PaneRef, Particulars,
+    ProcessId, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
@@ -33,6 +35,14 @@ pub trait Engine {
     fn variables(&self) -> &'static [&'static str];
 
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View;
+
+    /// The next step in answering a dialog, if the screen shows that very dialog; or else why not.
+    fn steer(
+        &self,
+        screen: &Screen,
+        course: Course,
+        dialect: &Dialect,
+    ) -> Result<Move, &'static str>;
 
     /// What to write to a session's socket to give it this text.
     fn frame(&self, text: &str) -> Vec<u8>;
@@ -103,6 +113,39 @@ pub struct Reading {
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
     pub screens: Vec<(ProcessId, PaneRef)>,
+}
+
+/// An answer, and how much of it is in the dialog.
+#[derive(Clone, Copy)]
+pub struct Course<'a> {
+    pub dialog: &'a Dialog,
+    pub choices: &'a [Choice],
+    pub done: Done,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Done {
+    /// How many questions have their answer.
+    pub parts: usize,
+    /// A row has been made to take the text for the next one.
+    pub opened: bool,
+    /// That text has been pasted.
+    pub pasted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub stroke: Stroke,
+    /// The rows that show that it is the right one.
+    pub rows: Range<usize>,
+    /// Unset if it sends the answer.
+    pub then: Option<Done>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stroke {
+    Press(Key),
+    Paste(String),
 }
 
 /// What a screen shows.

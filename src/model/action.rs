@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Chore, DeliveryId, EngineName, Launch, MailId, Order, Outcome, PaneRef, ProcessId, Route,
-    Session, SessionKey, Span, State, Warrant, text,
+    Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Launch, MailId, NeedId, Order, Outcome,
+    PaneRef, ProcessId, Route, Session, SessionKey, Span, State, Warrant, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,8 @@ pub enum Action {
     Send(Job),
     /// Press Enter for a mail that was pasted earlier, if the box holds exactly its text.
     Finish(Job),
+    /// Put an answer into a dialog.
+    Answer(Box<Errand>),
     /// Make one attempt at a delivery in the outbox.
     Post(DeliveryId),
     /// Press Escape in a session that is over a ceiling.
@@ -58,6 +60,18 @@ impl Job {
     }
 }
 
+/// One answer, and the dialog that it is for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Errand {
+    pub need: NeedId,
+    /// It has no text of its own.
+    pub job: Job,
+    pub dialog: Dialog,
+    pub choices: Vec<Choice>,
+    /// The dialog may only just have been drawn.
+    pub is_new: bool,
+}
+
 /// One line of the log: a verdict or an action, and its reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -83,6 +97,8 @@ pub struct Decision {
     pub log: Vec<Entry>,
     /// The mail that has left the mailbox.
     pub settled: Vec<(MailId, Outcome)>,
+    /// The answers to dialogs that have arrived, or never will.
+    pub answered: Vec<(NeedId, Result<String, Denial>)>,
     /// The machine should not go to sleep for being idle.
     pub stay_awake: bool,
     /// When to decide again even if nothing happens.

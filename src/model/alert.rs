@@ -12,13 +12,18 @@ pub enum Alert {
     Closed(NeedFields),
     /// News that asks for no answer.
     Notice(String),
+    /// For the one channel from which a person has asked something.
+    Reply {
+        title: String,
+        text: String,
+    },
 }
 
 impl Alert {
     pub fn need(&self) -> Option<&NeedFields> {
         match self {
             Alert::Opened(need) | Alert::Closed(need) => Some(need),
-            Alert::Notice(_) => None,
+            Alert::Notice(_) | Alert::Reply { .. } => None,
         }
     }
 }
@@ -29,6 +34,7 @@ impl std::fmt::Display for Alert {
             Alert::Opened(need) => write!(f, "need {}", need.id),
             Alert::Closed(need) => write!(f, "the closing of need {}", need.id),
             Alert::Notice(_) => f.write_str("a notice"),
+            Alert::Reply { .. } => f.write_str("a reply"),
         }
     }
 }
@@ -42,7 +48,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub const TEST: &str = "This is a test from `fleet-atc doctor`.";
+    pub const TEST: &str = "This is a test from fleet-atc.";
 }
 
 /// One alert for one channel.
@@ -55,15 +61,55 @@ pub struct Delivery {
     pub at: Timestamp,
     pub attempts: u32,
     pub due: Timestamp,
+    #[serde(default)]
+    pub dress: Dress,
+    /// It is moot from then on.
+    pub expires: Option<Timestamp>,
+    /// An attempt has begun whose result is not known, so the receiver may have it.
+    #[serde(default)]
+    pub in_doubt: bool,
     /// An attempt is under way. Not stored: a restart ends the attempt.
     #[serde(skip)]
     pub busy: bool,
+}
+
+/// What a phone gets beyond the alert itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dress {
+    pub manner: Manner,
+    /// Which of a dialog's questions it puts, from zero.
+    pub part: usize,
+    pub buttons: Vec<Label>,
+    /// A line of our own, above the rest.
+    pub note: Option<String>,
+    /// The service's ids for the earlier messages about the same need.
+    pub earlier: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manner {
+    #[default]
+    First,
+    /// It rings again.
+    Again,
+    /// It makes no sound, and takes the place of an earlier message where it can.
+    Quiet,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    pub text: String,
+    pub token: String,
 }
 
 /// How one attempt went.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Posted {
     Delivered,
+    /// Delivered, as the message that the service knows by this id.
+    Placed(String),
     /// The channel is an optional one, and is not there.
     Skipped,
     /// Worth another try, and no sooner than the receiver asked.
@@ -75,12 +121,23 @@ pub enum Posted {
     Rejected(String),
 }
 
+impl Posted {
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Posted::Failed { reason, .. } | Posted::Rejected(reason) => Some(reason),
+            Posted::Delivered | Posted::Placed(_) | Posted::Skipped => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChannelHealth {
     pub delivered_at: Option<Timestamp>,
     /// Why the latest attempt failed, if it did.
     pub failing: Option<String>,
+    /// Why its replies cannot be fetched.
+    pub deaf: Option<String>,
     /// The receiver asked for quiet until then.
     pub quiet_until: Option<Timestamp>,
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, MailId, SessionKey, Span};
+use super::{Budget, MailId, NeedId, SessionKey, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,6 +28,12 @@ pub enum Command {
         session: String,
         text: String,
         raw: bool,
+    },
+    Answer {
+        need: String,
+        words: Vec<String>,
+        /// The words are free text, even where they spell an option.
+        as_text: bool,
     },
     Limit {
         target: Target,
@@ -70,11 +76,15 @@ pub enum Effect {
     Done(Done),
     /// Its fate is still to come.
     Queued(MailId),
+    /// The same, for an answer to a dialog.
+    Answering(NeedId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     Person,
+    /// The person, through a two-way channel.
+    Phone,
     /// A process under, or started by, this watched session.
     Agent(SessionKey),
 }

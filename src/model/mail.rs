@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{SessionKey, words};
+use super::{ChannelId, NeedId, SessionKey, words};
 
 words! {
     /// Why a text is sent, which decides the caps and pauses that bind it.
@@ -62,6 +62,13 @@ pub struct Mail {
     pub hold: Option<Hold>,
     /// Why no further key will be sent for it. The transcript may still confirm it.
     pub stuck: Option<String>,
+    /// The need that it answers, with the time at which the session came to rest on it.
+    pub answers: Option<(NeedId, Timestamp)>,
+    /// The channel that is told how it went.
+    pub origin: Option<ChannelId>,
+    /// That channel has been told that it waits.
+    #[serde(default)]
+    pub delay_told: bool,
     /// The gate is working on it. Not stored: a restart ends that work.
     #[serde(skip)]
     pub busy: bool,

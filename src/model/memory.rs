@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending, Exit,
-    Expulsion, Fault, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice, PaneRef, Purpose,
-    Restraint, SessionId, SessionKey, Sighting, Span, State,
+    Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice, PaneRef,
+    Purpose, Restraint, SessionId, SessionKey, Sighting, Span, State, Thread, nearest,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,7 @@ pub struct Memory {
     pub fleet: Fleet,
     pub sessions: BTreeMap<SessionKey, Session>,
     pub needs: BTreeMap<NeedId, Need>,
+    pub threads: BTreeMap<NeedId, Thread>,
     pub mailbox: BTreeMap<MailId, Mail>,
     pub outbox: BTreeMap<DeliveryId, Delivery>,
 }
@@ -55,6 +56,7 @@ pub struct Fleet {
     /// What cannot be looked at, and since when.
     pub problems: BTreeMap<String, Timestamp>,
     pub channels: BTreeMap<ChannelId, ChannelHealth>,
+    pub inboxes: BTreeMap<ChannelId, Inbox>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +119,8 @@ pub struct Session {
     pub departure: Option<Departure>,
     pub revivals: Vec<Timestamp>,
     pub membership: Option<Membership>,
+    /// The channel that waits for its reply, and since when.
+    pub awaited: Option<(ChannelId, Timestamp)>,
 }
 
 /// What has been made of a session's loss.
@@ -226,14 +230,25 @@ impl Memory {
 
     /// What cannot be seen, and the channels that cannot be reached.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let channels = self.fleet.channels.iter().filter_map(|(id, health)| {
-            Some(format!("the channel {} is failing: {}", id.0, health.failing.as_ref()?))
+        let channels = self.fleet.channels.iter().flat_map(|(ChannelId(id), health)| {
+            let failing = health.failing.iter().map(move |why| format!("{id} is failing: {why}"));
+            let deaf = health.deaf.iter().map(move |why| format!("{id} gets no replies: {why}"));
+            failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
         self.fleet.problems.keys().cloned().chain(channels)
     }
 
     /// The session that a person means by a key, an id, a name, a pane id or an id prefix.
     pub fn find(&self, wanted: &str) -> Result<&Session, Denial> {
+        self.search(wanted, true)
+    }
+
+    /// The same with no prefixes, since a mistyped name in a chat could be one.
+    pub fn named(&self, wanted: &str) -> Result<&Session, Denial> {
+        self.search(wanted, false)
+    }
+
+    fn search(&self, wanted: &str, by_prefix: bool) -> Result<&Session, Denial> {
         let wanted = wanted.trim();
         let lower = wanted.to_lowercase();
         let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
@@ -243,7 +258,7 @@ impl Memory {
                 s.seen.name.to_lowercase() == lower
                     || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)
             },
-            &|s| !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),
+            &|s| by_prefix && !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),
         ];
         for way in ways {
             let mut matches: Vec<&Session> = self.sessions.values().filter(|s| way(s)).collect();
@@ -264,7 +279,9 @@ impl Memory {
                 }
             }
         }
-        Err(Exit::Missing
-            .because(format!("no session matches {wanted:?}; `fleet-atc status` lists them")))
+        let live = self.sessions.values().filter(|session| session.is_live());
+        let hint = nearest(&lower, live.map(|session| session.seen.name.as_str()))
+            .map_or("`fleet-atc status` lists them".into(), |name| format!("did you mean {name}?"));
+        Err(Exit::Missing.because(format!("no session matches {wanted:?}; {hint}")))
     }
 }

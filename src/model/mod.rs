@@ -5,7 +5,10 @@ mod alert;
 mod amount;
 mod budget;
 mod ceiling;
+pub mod choose;
 mod command;
+mod dialog;
+mod hours;
 mod ids;
 mod mail;
 mod member;
@@ -17,15 +20,18 @@ mod span;
 mod spend;
 mod stamp;
 pub mod text;
+mod thread;
 pub mod when;
 mod word;
 
-pub use action::{Action, Decision, Entry, Job};
-pub use alert::{Alert, ChannelHealth, Delivery, Notice, Posted};
+pub use action::{Action, Decision, Entry, Errand, Job};
+pub use alert::{Alert, ChannelHealth, Delivery, Dress, Label, Manner, Notice, Posted};
 pub use amount::{Amount, Gauge};
 pub use budget::Budget;
 pub use ceiling::{Ceiling, Ending, Enforced, Launch, Order, Restraint, Scope};
 pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
+pub use dialog::{Choice, Dialog, Form, Mark, Part, Question, Resolution};
+pub use hours::Hours;
 pub use ids::{
     ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
 };
@@ -40,10 +46,11 @@ pub use memory::{
 pub use need::{Need, NeedFields, NeedKind};
 pub use sighting::{
     Account, Activity, Billing, EngineName, Failure, Fault, Heard, Loss, Observation, OwnResume,
-    Question, Rest, Route, Sighting, State,
+    Rest, Route, Sighting, State,
 };
 pub use span::Span;
 pub use spend::{Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars};
 pub use stamp::Stamp;
+pub use thread::{Attempt, Body, Button, Inbox, Incoming, Thread};
 pub use word::nearest;
 pub(crate) use word::words;

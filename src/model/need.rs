@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelId, NeedId, PaneId, SessionId, SessionKey, words};
+use super::{ChannelId, Form, NeedId, PaneId, Part, SessionId, SessionKey, text, words};
 
 words! {
     NeedKind {
@@ -49,6 +49,13 @@ pub struct NeedFields {
     pub text: String,
     pub options: Vec<String>,
     pub since: Timestamp,
+    /// Unset if `answer` cannot reach it.
+    pub form: Option<Form>,
+    #[serde(default)]
+    pub questions: Vec<Part>,
+    /// For an approval: `text` is all that would be approved, with nothing cut or blanked.
+    #[serde(default)]
+    pub whole: bool,
 }
 
 impl NeedKind {
@@ -83,6 +90,43 @@ impl NeedFields {
             text,
             options,
             since,
+            form: None,
+            questions: Vec::new(),
+            whole: false,
+        }
+    }
+
+    /// What an answer has to cover. An approval is one part.
+    pub fn parts(&self) -> Vec<Part> {
+        match self.form {
+            Some(Form::Questions) => self.questions.clone(),
+            Some(Form::Text) | None => Vec::new(),
+            Some(Form::Permission | Form::Plan) => {
+                vec![Part { options: self.options.clone(), ..Part::default() }]
+            }
+        }
+    }
+
+    pub fn is_approval(&self) -> bool {
+        self.form.is_some_and(Form::is_approval)
+    }
+
+    /// Whether a message with this much room shows all that would be approved.
+    pub fn fits(&self, room: usize) -> bool {
+        self.whole && text::printable(&self.text).chars().map(text::in_json).sum::<usize>() <= room
+    }
+
+    /// With nothing that an agent wrote.
+    pub fn without_excerpts(&self) -> NeedFields {
+        use NeedKind::{Budget, Daemon, Deadline, Stall};
+        let is_ours = matches!(self.kind, Stall | Budget | Deadline | Daemon);
+        NeedFields {
+            text: if is_ours { self.text.clone() } else { String::new() },
+            cwd: None,
+            options: Vec::new(),
+            questions: Vec::new(),
+            whole: false,
+            ..self.clone()
         }
     }
 }

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::prose::LastWords;
-use super::{Launch, PaneRef, ProcessId, Roll, SessionId, Stints, Tallies, words};
+use super::{
+    Dialog, Launch, PaneRef, ProcessId, Question, Resolution, Roll, SessionId, Stints, Tallies,
+    words,
+};
 
 words! {
     /// An agent CLI.
@@ -113,6 +116,9 @@ pub struct Sighting {
     /// It keeps no transcript.
     pub unrecorded: bool,
     pub last_words: Option<String>,
+    /// Those of its latest calls.
+    #[serde(default)]
+    pub resolutions: Vec<Resolution>,
     /// What a person would run to resume its conversation.
     pub resume_line: Option<String>,
     /// For one that is lost: how to start it again as it was, or why that cannot be done. A prompt
@@ -186,12 +192,6 @@ pub enum Rest {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Question {
-    pub text: String,
-    pub options: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     /// Tells this error from a later one with the same words.
     pub id: String,
@@ -244,6 +244,13 @@ impl Activity {
     pub fn failure(&self) -> Option<&Failure> {
         match self {
             Activity::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub fn dialog(&self) -> Option<&Dialog> {
+        match self {
+            Activity::Asking(question) => question.dialog.as_ref(),
             _ => None,
         }
     }

@@ -25,6 +25,24 @@ pub fn clip(text: &str, max: usize) -> String {
     }
 }
 
+/// As much as fits in `room`, where each character takes up its `weight`. It ends in `…` if cut.
+pub fn fit(text: &str, room: usize, weight: impl Fn(char) -> usize) -> String {
+    if text.chars().map(&weight).sum::<usize>() <= room {
+        return text.to_owned();
+    }
+    let mut used = weight('…');
+    let kept = text.chars().take_while(|&c| {
+        used += weight(c);
+        used <= room
+    });
+    kept.chain(['…']).collect()
+}
+
+/// The bytes that a printable character takes up in a JSON string.
+pub fn in_json(c: char) -> usize {
+    c.len_utf8() + usize::from(matches!(c, '"' | '\\' | '\n'))
+}
+
 /// The text with nothing left that a terminal would take as a key. Line breaks stay.
 pub fn typeable(text: &str) -> String {
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "    ");
@@ -40,6 +58,15 @@ pub fn relayed(sender: &str, text: &str) -> String {
 /// Only the characters that take up a cell, so that wrapping and trimming change nothing.
 pub fn squeezed(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace() && c.width().is_some_and(|w| w > 0)).collect()
+}
+
+/// With a capital, for words that were written to follow a colon. An id such as `k7` keeps its case.
+pub fn sentence(words: &str) -> String {
+    let is_word =
+        words.split(' ').next().is_some_and(|first| first.chars().all(char::is_alphabetic));
+    let mut chars = words.chars();
+    let first = chars.next().map(|c| if is_word { c.to_ascii_uppercase() } else { c });
+    first.into_iter().chain(chars).collect()
 }
 
 /// `1 retry`, `3 retries`.

@@ -53,7 +53,7 @@ pub fn parse(
 }
 
 /// A bare `7` could be either half of the day, so it is refused.
-fn clock(text: &str) -> Option<Time> {
+pub(super) fn clock(text: &str) -> Option<Time> {
     let text = text.replace([' ', '.'], "");
     let (digits, afternoon) = match (text.strip_suffix("am"), text.strip_suffix("pm")) {
         (Some(digits), _) => (digits, Some(false)),

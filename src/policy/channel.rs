@@ -1,28 +1,50 @@
-//! `[[channel]]` entries, and the secrets in them, which are never printed.
+//! `[[channel]]` entries.
 
-use std::fmt;
-
-use base64::Engine;
-use serde::de::value::MapAccessDeserializer;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use url::Url;
 
-use super::settings::Place;
-use crate::model::{ChannelId, words};
+use super::secret::{self, Secret, origin_only, web_address};
+use crate::model::{ChannelId, NeedFields, NeedKind, Span, words};
 
 words! {
     ChannelKind {
+        Ntfy = "ntfy",
+        Telegram = "telegram",
+        Slack = "slack",
+        Discord = "discord",
+        Pushover = "pushover",
         Webhook = "webhook",
         Desktop = "desktop",
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case", try_from = "Written")]
-pub enum Channel {
+#[serde(try_from = "Written")]
+pub struct Channel {
+    #[serde(flatten)]
+    pub way: Way,
+    /// Unset, it takes those of `notify.push`.
+    pub kinds: Option<Vec<NeedKind>>,
+    pub notices: bool,
+    pub excerpts: bool,
+}
+
+/// An address is a secret too, since many services put their token in it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Way {
+    Ntfy(Ntfy),
+    Telegram(Telegram),
+    Slack {
+        #[serde(serialize_with = "origin_only")]
+        url: Secret,
+    },
+    Discord {
+        #[serde(serialize_with = "origin_only")]
+        url: Secret,
+    },
+    Pushover(Pushover),
     Webhook {
-        /// A secret too, since many services put their token in it.
         #[serde(serialize_with = "origin_only")]
         url: Secret,
         secret: Option<Secret>,
@@ -34,71 +56,180 @@ pub enum Channel {
     },
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct Ntfy {
+    #[serde(serialize_with = "origin_only")]
+    pub url: Secret,
+    pub topic: Secret,
+    pub reply_topic: Option<Secret>,
+    pub token: Option<Secret>,
+    /// For the buttons, which every reader of the topic can see.
+    pub reply_token: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Telegram {
+    #[serde(serialize_with = "origin_only")]
+    pub url: Secret,
+    pub token: Secret,
+    pub user_id: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Pushover {
+    #[serde(serialize_with = "origin_only")]
+    pub url: Secret,
+    pub token: Secret,
+    pub user: Secret,
+}
+
 /// The keys of all kinds together, so that a mistake in one is reported at its own line.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[channel]] section")]
 struct Written {
     kind: ChannelKind,
-    #[serde(default, deserialize_with = "address")]
+    #[serde(default, deserialize_with = "secret::address")]
     url: Option<Secret>,
-    #[serde(default, deserialize_with = "key")]
+    #[serde(default, deserialize_with = "secret::key")]
     secret: Option<Secret>,
+    #[serde(default, deserialize_with = "secret::topic")]
+    topic: Option<Secret>,
+    #[serde(default, deserialize_with = "secret::topic")]
+    reply_topic: Option<Secret>,
+    #[serde(default, deserialize_with = "secret::token")]
+    token: Option<Secret>,
+    #[serde(default, deserialize_with = "secret::token")]
+    reply_token: Option<Secret>,
+    #[serde(default, deserialize_with = "secret::token")]
+    user: Option<Secret>,
+    user_id: Option<UserId>,
+    kinds: Option<Vec<NeedKind>>,
+    notices: Option<bool>,
+    excerpts: Option<bool>,
 }
 
-impl TryFrom<Written> for Channel {
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct UserId(u64);
+
+impl TryFrom<toml::Value> for UserId {
     type Error = &'static str;
 
-    fn try_from(Written { kind, url, secret }: Written) -> Result<Channel, Self::Error> {
-        match (kind, url) {
-            (ChannelKind::Webhook, Some(url)) => Ok(Channel::Webhook { url, secret }),
-            (ChannelKind::Webhook, None) => Err("a webhook needs the key `url`"),
-            (ChannelKind::Desktop, None) if secret.is_none() => {
-                Ok(Channel::Desktop { optional: false })
-            }
-            (ChannelKind::Desktop, _) => Err("the desktop takes no `url` or `secret`; remove them"),
+    fn try_from(value: toml::Value) -> Result<UserId, Self::Error> {
+        let digits = value.as_str().map_or(value.to_string(), |text| text.trim().to_owned());
+        digits.parse().map(UserId).map_err(|_| {
+            "this is a user's number, not a name or a group's; `fleet-atc phone setup telegram` finds it"
+        })
+    }
+}
+
+impl ChannelKind {
+    /// The address of a service that has a usual one.
+    pub fn usual_url(self) -> Option<&'static str> {
+        match self {
+            ChannelKind::Ntfy => Some("https://ntfy.sh"),
+            ChannelKind::Telegram => Some("https://api.telegram.org"),
+            ChannelKind::Pushover => Some("https://api.pushover.net"),
+            _ => None,
         }
     }
 }
 
-/// A value, or where to get it each time that it is needed.
-#[derive(Clone)]
-pub enum Secret {
-    Literal(String),
-    Env(String),
-    File(Place),
-    Command(Vec<String>),
-}
+impl TryFrom<Written> for Channel {
+    type Error = String;
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Reference {
-    Env(String),
-    File(Place),
-    Command(Vec<String>),
+    fn try_from(mut written: Written) -> Result<Channel, String> {
+        let kind = written.kind;
+        let lacks = |key: &str| format!("a {kind} channel needs the key `{key}`");
+        let usual = kind.usual_url().map(|url| Secret::Literal(url.into()));
+        let url = || written.url.take().or(usual).ok_or_else(|| lacks("url"));
+        let needed = |value: &mut Option<Secret>, key| value.take().ok_or_else(|| lacks(key));
+        let way = match kind {
+            ChannelKind::Ntfy => Way::Ntfy(Ntfy {
+                url: url()?,
+                topic: needed(&mut written.topic, "topic")?,
+                reply_topic: written.reply_topic.take(),
+                token: written.token.take(),
+                reply_token: written.reply_token.take(),
+            }),
+            ChannelKind::Telegram => Way::Telegram(Telegram {
+                url: url()?,
+                token: needed(&mut written.token, "token")?,
+                user_id: written.user_id.take().ok_or_else(|| lacks("user_id"))?.0,
+            }),
+            ChannelKind::Pushover => Way::Pushover(Pushover {
+                url: url()?,
+                token: needed(&mut written.token, "token")?,
+                user: needed(&mut written.user, "user")?,
+            }),
+            ChannelKind::Slack => Way::Slack { url: url()? },
+            ChannelKind::Discord => Way::Discord { url: url()? },
+            ChannelKind::Webhook => Way::Webhook { url: url()?, secret: written.secret.take() },
+            ChannelKind::Desktop => Way::Desktop { optional: false },
+        };
+        let left = [
+            ("url", written.url.is_some()),
+            ("secret", written.secret.is_some()),
+            ("topic", written.topic.is_some()),
+            ("reply_topic", written.reply_topic.is_some()),
+            ("token", written.token.is_some()),
+            ("reply_token", written.reply_token.is_some()),
+            ("user", written.user.is_some()),
+            ("user_id", written.user_id.is_some()),
+        ];
+        if let Some((key, _)) = left.iter().find(|(_, is_left)| *is_left) {
+            return Err(format!("a {kind} channel takes no `{key}`; remove it"));
+        }
+        if matches!(&way, Way::Ntfy(ntfy) if ntfy.reply_topic.as_ref() == Some(&ntfy.topic)) {
+            return Err(
+                "`reply_topic` has to differ from `topic`, or alerts would be replies".into()
+            );
+        }
+        Ok(Channel {
+            way,
+            notices: written.notices.unwrap_or(written.kinds.is_none()),
+            kinds: written.kinds,
+            excerpts: written.excerpts.unwrap_or(true),
+        })
+    }
 }
 
 impl Channel {
+    pub(super) const DESKTOP: &Channel = &Channel {
+        way: Way::Desktop { optional: true },
+        kinds: None,
+        notices: true,
+        excerpts: true,
+    };
+
+    pub fn kind(&self) -> ChannelKind {
+        match self.way {
+            Way::Ntfy(_) => ChannelKind::Ntfy,
+            Way::Telegram(_) => ChannelKind::Telegram,
+            Way::Slack { .. } => ChannelKind::Slack,
+            Way::Discord { .. } => ChannelKind::Discord,
+            Way::Pushover(_) => ChannelKind::Pushover,
+            Way::Webhook { .. } => ChannelKind::Webhook,
+            Way::Desktop { .. } => ChannelKind::Desktop,
+        }
+    }
+
     pub fn id(&self) -> ChannelId {
-        let digest = match self {
-            Channel::Desktop { .. } => return ChannelId(ChannelKind::Desktop.to_string()),
-            Channel::Webhook { url: Secret::Literal(url), .. } => Sha256::digest(url),
-            Channel::Webhook { url, .. } => Sha256::digest(format!("{url:?}")),
+        let address = match &self.way {
+            Way::Desktop { .. } => return ChannelId(self.kind().to_string()),
+            Way::Webhook { url, .. } | Way::Slack { url } | Way::Discord { url } => url.identity(),
+            Way::Ntfy(ntfy) => ntfy.url.identity() + &ntfy.topic.identity(),
+            Way::Telegram(bot) => format!("{}{}", bot.token.identity(), bot.user_id),
+            Way::Pushover(app) => app.token.identity() + &app.user.identity(),
         };
-        ChannelId(format!(
-            "{}-{:02x}{:02x}{:02x}",
-            ChannelKind::Webhook,
-            digest[0],
-            digest[1],
-            digest[2]
-        ))
+        let digest = Sha256::digest(address);
+        ChannelId(format!("{}-{:02x}{:02x}{:02x}", self.kind(), digest[0], digest[1], digest[2]))
     }
 
     /// Its id, with its host where that is no secret.
     pub fn label(&self) -> String {
-        match self {
-            Channel::Webhook { url: Secret::Literal(url), .. }
-                if let Ok(url) = web_address(url) =>
-            {
+        match self.secrets().first() {
+            Some(Secret::Literal(url)) if let Ok(url) = web_address(url) => {
                 format!("{} ({})", self.id().0, url.host_str().unwrap_or_default())
             }
             _ => self.id().0,
@@ -106,91 +237,60 @@ impl Channel {
     }
 
     pub fn is_optional(&self) -> bool {
-        matches!(self, Channel::Desktop { optional: true })
+        matches!(self.way, Way::Desktop { optional: true })
     }
 
+    /// A person reads it and may miss a message, unlike a program or a notification that stays.
+    pub fn takes_reminders(&self) -> bool {
+        !matches!(self.way, Way::Webhook { .. } | Way::Desktop { .. })
+    }
+
+    /// For one that takes answers: the bytes of JSON that an excerpt may have. ntfy cuts a whole
+    /// message at 4,000 on its way to a phone, and its buttons take up some of those.
+    pub fn room(&self) -> Option<usize> {
+        match &self.way {
+            Way::Ntfy(ntfy) => ntfy.reply_topic.as_ref().map(|_| Ntfy::ROOM),
+            Way::Telegram(_) => Some(Telegram::ROOM),
+            _ => None,
+        }
+    }
+
+    /// The service's own limit on the time between messages.
+    pub fn pace(&self) -> Option<Span> {
+        match self.way {
+            Way::Slack { .. } | Way::Telegram(_) => Some(Span::secs(1)),
+            Way::Discord { .. } => Some(Span::millis(500)),
+            _ => None,
+        }
+    }
+
+    /// The need as this channel may see it.
+    pub fn view(&self, need: &NeedFields) -> NeedFields {
+        if self.excerpts { need.clone() } else { need.without_excerpts() }
+    }
+
+    /// Its address comes first.
     pub(super) fn secrets(&self) -> Vec<&Secret> {
-        match self {
-            Channel::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
-            Channel::Desktop { .. } => Vec::new(),
+        match &self.way {
+            Way::Ntfy(Ntfy { url, topic, reply_topic, token, reply_token }) => [url, topic]
+                .into_iter()
+                .chain(reply_topic)
+                .chain(token)
+                .chain(reply_token)
+                .collect(),
+            Way::Telegram(Telegram { url, token, .. }) => vec![url, token],
+            Way::Pushover(Pushover { url, token, user }) => vec![url, token, user],
+            Way::Slack { url } | Way::Discord { url } => vec![url],
+            Way::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
+            Way::Desktop { .. } => Vec::new(),
         }
     }
 }
 
-/// Checks an address without repeating it.
-pub fn web_address(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("this is not a web address; write it in full, starting with https:// or http://")
+impl Ntfy {
+    pub const ROOM: usize = 2300;
 }
 
-/// The bytes of a `whsec_` secret, as Standard Webhooks has it, or else the text itself.
-pub fn signing_key(secret: &str) -> Result<Vec<u8>, &'static str> {
-    let key = match secret.strip_prefix("whsec_") {
-        Some(encoded) => base64::prelude::BASE64_STANDARD_NO_PAD
-            .decode(encoded.trim_end_matches('='))
-            .map_err(|_| "what follows whsec_ is not base64; copy the secret again")?,
-        None => secret.into(),
-    };
-    if key.is_empty() { Err("the secret is empty; fill it in or remove the key") } else { Ok(key) }
-}
-
-pub fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
-    deserializer.deserialize_any(Checked(|text| web_address(text).map(drop))).map(Some)
-}
-
-fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
-    deserializer.deserialize_any(Checked(|text| signing_key(text).map(drop))).map(Some)
-}
-
-/// Reads a secret, and applies this check to a literal one.
-struct Checked(fn(&str) -> Result<(), &'static str>);
-
-impl<'de> de::Visitor<'de> for Checked {
-    type Value = Secret;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"text in quotes, { env = "NAME" }, { file = "PATH" } or { command = [...] }"#)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Secret, E> {
-        self.0(text.trim()).map_err(E::custom)?;
-        Ok(Secret::Literal(text.trim().to_owned()))
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
-        Ok(match Reference::deserialize(MapAccessDeserializer::new(map))? {
-            Reference::Env(name) => Secret::Env(name),
-            Reference::File(path) => Secret::File(path),
-            Reference::Command(words) if words.is_empty() => {
-                return Err(de::Error::custom("the command is empty; name a program"));
-            }
-            Reference::Command(words) => Secret::Command(words),
-        })
-    }
-}
-
-fn origin_only<S: Serializer>(url: &Secret, serializer: S) -> Result<S::Ok, S::Error> {
-    match url {
-        Secret::Literal(text) if let Ok(url) = web_address(text) => {
-            serializer.collect_str(&format_args!("{}/[hidden]", url.origin().ascii_serialization()))
-        }
-        reference => reference.serialize(serializer),
-    }
-}
-
-impl Serialize for Secret {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.clone() {
-            Secret::Literal(_) => serializer.serialize_str("[hidden]"),
-            Secret::Env(name) => Reference::Env(name).serialize(serializer),
-            Secret::File(path) => Reference::File(path).serialize(serializer),
-            Secret::Command(words) => Reference::Command(words).serialize(serializer),
-        }
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
-    }
+impl Telegram {
+    pub const ROOM: usize = 3400;
 }

@@ -51,6 +51,12 @@ pub struct Layout {
     pub views: Vec<Pattern>,
     pub limit_menu: Vec<Pattern>,
     pub banners: Vec<Pattern>,
+    pub approve: Vec<Pattern>,
+    pub approve_plan: Vec<Pattern>,
+    pub refuse: Vec<Pattern>,
+    pub free_text: Vec<Pattern>,
+    pub amend: Vec<Pattern>,
+    pub submit: Vec<Pattern>,
 }
 
 /// A class of error, and what decided it.

@@ -8,6 +8,7 @@ mod prices;
 mod redact;
 mod rivals;
 mod rule;
+mod secret;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -18,16 +19,17 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 
-pub use channel::{Channel, Secret, signing_key, web_address};
+pub use channel::{Channel, ChannelKind, Ntfy, Pushover, Telegram, Way};
 pub use dialect::{Dialect, Layout, Verdict, Wording};
 pub use pattern::Pattern;
 pub use prices::Prices;
-pub use redact::Redactor;
+pub use redact::{Redactor, is_excerpt_of};
 pub use rivals::rivals;
 pub use rule::Terms;
+pub use secret::{Secret, check_token, check_topic, signing_key, web_address};
 pub use settings::Settings;
 
-use crate::model::{Denial, EngineName, Exit};
+use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -117,12 +119,21 @@ impl Policy {
     pub fn channels(&self) -> impl Iterator<Item = &Channel> {
         let written = &self.settings.channels;
         let add = self.settings.notify.desktop
-            && !written.iter().any(|channel| matches!(channel, Channel::Desktop { .. }));
-        written.iter().chain(add.then_some(&Channel::Desktop { optional: true }))
+            && !written.iter().any(|channel| channel.kind() == ChannelKind::Desktop);
+        written.iter().chain(add.then_some(Channel::DESKTOP))
+    }
+
+    pub fn channel(&self, id: &ChannelId) -> Option<&Channel> {
+        self.channels().find(|channel| channel.id() == *id)
+    }
+
+    /// Whether needs of this kind go to this channel.
+    pub fn pushes(&self, channel: &Channel, kind: NeedKind) -> bool {
+        channel.kinds.as_ref().unwrap_or(&self.settings.notify.push).contains(&kind)
     }
 
     pub fn reaches_beyond_the_desktop(&self) -> bool {
-        self.channels().any(|channel| !matches!(channel, Channel::Desktop { .. }))
+        self.channels().any(|channel| channel.kind() != ChannelKind::Desktop)
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {

@@ -46,6 +46,19 @@ impl Redactor {
     }
 }
 
+/// Whether the excerpt could have been made from this text. Spacing and wrapping do not count.
+pub fn is_excerpt_of(excerpt: &str, text: &str) -> bool {
+    let (excerpt, text) = (text::squeezed(excerpt), text::squeezed(text));
+    let open = excerpt.strip_suffix('…').map_or(excerpt.clone(), |kept| format!("{kept}{BLANK}"));
+    let Some((first, after)) = open.split_once(BLANK) else { return excerpt == text };
+    let (between, last) = after.rsplit_once(BLANK).unwrap_or(("", after));
+    let inside = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    let mut pieces = between.split(BLANK);
+    inside
+        .and_then(|rest| pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
+}
+
 fn blank(found: &Captures<'_>) -> String {
     let whole = found.get_match();
     let secret = found.get(1).unwrap_or(whole);
@@ -97,6 +110,20 @@ mod tests {
             "http://127.0.0.1:8080/a@b",
         ] {
             assert_eq!(Redactor::new(&[]).excerpt(text), text);
+        }
+    }
+
+    #[test]
+    fn an_excerpt_is_known_by_what_it_kept() {
+        for (excerpt, text, same) in [
+            ("rm a", "rm\n a", true),
+            ("rm a", "rm a b", false),
+            ("K=[redacted] make [redacted] x", "K=12 make 34 x", true),
+            ("K=[redacted] make", "K=12 make clean", false),
+            ("rm a…", "rm a b", true),
+            ("rm a…", "rm b", false),
+        ] {
+            assert_eq!(is_excerpt_of(excerpt, text), same, "{excerpt} {text}");
         }
     }
 

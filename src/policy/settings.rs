@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
-use crate::model::{Budget, NeedKind, Span, text};
+use crate::model::{Budget, Hours, NeedKind, Span, text};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,6 +93,8 @@ pub struct Notify {
     pub present_for: Span,
     pub push: Vec<NeedKind>,
     pub urgent: Vec<NeedKind>,
+    pub quiet_hours: Option<Hours>,
+    pub remind: Vec<Span>,
     pub redact: Vec<Pattern>,
     pub desktop: bool,
 }
@@ -106,7 +108,7 @@ pub struct Sleep {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [watchdog] section")]
 pub struct Watchdog {
-    #[serde(default, deserialize_with = "super::channel::address")]
+    #[serde(default, deserialize_with = "super::secret::address")]
     pub ping_url: Option<Secret>,
 }
 
@@ -180,7 +182,7 @@ impl Backoff {
 }
 
 /// A path that means the same wherever the daemon was started.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Place(pub PathBuf);
 

@@ -54,6 +54,7 @@ impl Store {
             fleet: documents.one("fleet")?.unwrap_or_default(),
             sessions: documents.all("session")?,
             needs: documents.all("need")?,
+            threads: documents.all("thread")?,
             mailbox: documents.all("mail")?,
             outbox: documents.all("delivery")?,
         };
@@ -91,6 +92,7 @@ impl Store {
         }
         documents.sync("session", &saved.memory.sessions, &memory.sessions)?;
         documents.sync("need", &saved.memory.needs, &memory.needs)?;
+        documents.sync("thread", &saved.memory.threads, &memory.threads)?;
         documents.sync("mail", &saved.memory.mailbox, &memory.mailbox)?;
         documents.sync("delivery", &saved.memory.outbox, &memory.outbox)?;
         documents.sync("bookmark", &saved.bookmarks, &bookmarks)?;

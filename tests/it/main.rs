@@ -2,6 +2,7 @@
 
 mod support;
 
+mod answer;
 mod ceilings;
 mod desktop;
 mod doctor;
@@ -14,6 +15,7 @@ mod needs;
 mod nights;
 mod openfleet;
 mod outage;
+mod phone;
 mod policy;
 mod recovery;
 mod seeing;

@@ -61,7 +61,7 @@ fn a_mistake_is_refused_with_its_file_its_line_and_the_fix() {
         ("[budget]\nday = '2,50 USD'", 2, "like \"20 USD\""),
         ("[channel]\nkind = 'webhook'", 1, "double brackets"),
         ("\n[[channel]]\nkind = 'webhook'", 2, "needs the key `url`"),
-        ("[[channel]]\nkind = 'pigeon'\nurl = 'http://a'", 2, "not one of: webhook"),
+        ("[[channel]]\nkind = 'pigeon'\nurl = 'http://a'", 2, "not one of: ntfy"),
         ("[[channel]]\nkind = 'webhook'\nurl = 'example.org/T0KEN'", 3, "starting with https://"),
         (
             "[[channel]]\nkind = 'webhook'\nurl = 'http://a'\nsecret = 'whsec_T0KEN!'",

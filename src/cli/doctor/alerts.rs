@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Findings;
-use crate::channel::{self, Message};
+use crate::channel::{self, ntfy};
 use crate::cli::state::{self, View};
 use crate::cli::{Context, output};
-use crate::host;
 use crate::model::{Alert, Command, Notice, Posted};
-use crate::policy::{Channel, Policy, Secret};
+use crate::policy::{Channel, Ntfy, Policy, Secret, Way};
 
 const FIX: &str = "check its address and secret in the policy, then try `fleet-atc doctor --test`";
 
@@ -33,7 +32,11 @@ pub async fn test_through_daemon(context: &Context) -> Result<()> {
 /// With `test`, each channel is tried from here.
 pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Policy, test: bool) {
     if !policy.reaches_beyond_the_desktop() {
-        findings.warn("channel", "no alert leaves this machine", "add a [[channel]] to the policy");
+        findings.warn(
+            "channel",
+            "no alert leaves this machine",
+            "run `fleet-atc phone setup ntfy`, or add a [[channel]] to the policy",
+        );
     }
     for secret in policy.secrets() {
         match (channel::reveal(secret, policy).await, secret) {
@@ -65,23 +68,52 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
                 "try it with `fleet-atc doctor --test`",
             ),
         }
+        replies(findings, channel, health.and_then(|health| health.deaf.as_ref()), policy).await;
     }
 }
 
 async fn send_test(findings: &mut Findings, channel: &Channel, policy: &Policy) {
-    let (id, host, name) = (channel::fresh_id(), host::name(), channel.label());
-    let alert = Alert::Notice(Notice::TEST.into());
-    match channel::post(
-        channel,
-        &Message { id: &id, host: &host, at: host::now(), alert: &alert },
-        policy,
-    )
-    .await
-    {
-        Posted::Delivered => findings.ok("channel", format!("{name} took a test notice")),
-        Posted::Skipped => {}
-        Posted::Failed { reason, .. } | Posted::Rejected(reason) => {
-            findings.fail("channel", format!("{name} failed the test: {reason}"), FIX)
+    let (name, result) = (channel.label(), channel::test(channel, policy).await);
+    match result.failure() {
+        Some(reason) => findings.fail("channel", format!("{name} failed the test: {reason}"), FIX),
+        None if result == Posted::Skipped => {}
+        None => findings.ok("channel", format!("{name} took a test notice")),
+    }
+}
+
+async fn replies(
+    findings: &mut Findings,
+    channel: &Channel,
+    deaf: Option<&String>,
+    policy: &Policy,
+) {
+    let name = channel.label();
+    if let Some(why) = deaf {
+        return findings.fail("replies", format!("{name} gets no replies: {why}"), FIX);
+    }
+    let Way::Ntfy(ntfy @ Ntfy { reply_topic: Some(_), .. }) = &channel.way else { return };
+    let Ok(server) = ntfy::Server::of(ntfy, policy).await else { return };
+    let Ok(exposure) = server.exposure().await else { return };
+    let fix = "give the channel a `reply_token` that can only write to the reply topic";
+    match server.button_token(exposure) {
+        None => findings.fail(
+            "replies",
+            format!("{name} has no buttons, since anyone could read its token in them"),
+            fix,
+        ),
+        Some(Some(_)) if ntfy.reply_token.is_none() => findings.warn(
+            "replies",
+            format!(
+                "the buttons of {name} hold its token, which every reader of the topic can see"
+            ),
+            fix,
+        ),
+        _ if exposure.is_private() => {
+            findings.ok("replies", format!("{name} takes buttons, text and commands"))
         }
+        _ => findings.ok(
+            "replies",
+            format!("{name} is open to whoever knows its topics, and so takes only buttons"),
+        ),
     }
 }

@@ -6,6 +6,7 @@ mod fleets;
 mod rivals;
 mod running;
 
+pub use alerts::test_through_daemon;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;

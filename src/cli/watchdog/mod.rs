@@ -12,8 +12,8 @@ pub use record::{forget, read as last_run};
 use super::{Context, output, state};
 use crate::channel::{self, Message};
 use crate::host;
-use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Span, text};
-use crate::policy::Policy;
+use crate::model::{Alert, Dress, Exit, NeedFields, NeedId, NeedKind, Posted, Span, text};
+use crate::policy::{Channel, Policy};
 use crate::service::{Manager, Native};
 
 /// Long enough for the service manager to replace a daemon that has crashed.
@@ -165,23 +165,32 @@ fn need(text: String) -> NeedFields {
 /// Gives the page to each channel that has yet to take it, all at once. Returns those that failed.
 async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
     let host = host::name();
-    let message = Message { id: &page.id, host: &host, at: page.at, alert: &page.alert };
-    let attempts = policy.channels().filter(|channel| !page.taken.contains(&channel.id())).map(
-        async |channel| {
-            let mut waits = RETRY.into_iter();
-            loop {
-                match (channel::post(channel, &message, policy).await, waits.next()) {
-                    (Posted::Failed { retry_after: None, .. }, Some(wait)) => {
-                        tokio::time::sleep(wait).await
-                    }
-                    (result, _) => return (channel.id(), result),
+    let message = Message {
+        id: &page.id,
+        host: &host,
+        at: page.at,
+        alert: &page.alert,
+        dress: &Dress::default(),
+    };
+    let is_owed = |channel: &&Channel| {
+        let is_wanted =
+            channel.kinds.as_ref().is_none_or(|kinds| kinds.contains(&NeedKind::Daemon));
+        is_wanted && !page.taken.contains(&channel.id())
+    };
+    let attempts = policy.channels().filter(is_owed).map(async |channel| {
+        let mut waits = RETRY.into_iter();
+        loop {
+            match (channel::post(channel, &message, policy).await, waits.next()) {
+                (Posted::Failed { retry_after: None, .. }, Some(wait)) => {
+                    tokio::time::sleep(wait).await
                 }
+                (result, _) => return (channel.id(), result),
             }
-        },
-    );
+        }
+    });
     let mut failures = Vec::new();
     for (channel, result) in futures_util::future::join_all(attempts).await {
-        if let Posted::Failed { reason, .. } | Posted::Rejected(reason) = &result {
+        if let Some(reason) = result.failure() {
             failures.push(format!("{}: {reason}", channel.0));
         }
         if !matches!(result, Posted::Failed { .. }) {

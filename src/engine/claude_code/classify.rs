@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::digest::{Call, Digest, ErrorLine, Last};
+use super::digest::{Digest, ErrorLine, Last};
 use super::fate::Fate;
 use super::launch;
 use super::registry::Registry;
@@ -80,6 +80,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         pane,
         route,
         transcript: session.transcript.as_ref().map(|file| file.path.clone()),
+        resolutions: digests.clone().flat_map(|digest| digest.resolved.clone()).collect(),
         progress_at: digests.filter_map(|digest| Some(digest.last.as_ref()?.1)).max(),
         output_at: digest.and_then(|digest| digest.output_at).max(finished),
         attached_at: session.attached_at,
@@ -174,13 +175,8 @@ fn verdict(session: &Session, world: &World) -> Verdict {
     }
 }
 
-/// The main conversation's first, then those of the subagents that wrote last.
-fn open_calls(session: &Session) -> impl Iterator<Item = &Call> {
-    session.transcript.iter().chain(&session.subagents).flat_map(|file| &file.digest.open)
-}
-
 fn working(session: &Session, reason: &str) -> Verdict {
-    let tool_running = open_calls(session).next().is_some();
+    let tool_running = session.open_calls().next().is_some();
     (Activity::Working { tool_running }, session.status_since(), reason.into())
 }
 
@@ -261,7 +257,10 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         _ => None,
     });
     let recorded = match waiting_for {
-        "input needed" => open_calls(session).find_map(|call| call.question.clone()),
+        "input needed" => session
+            .open_calls()
+            .filter(|call| call.is_question())
+            .find_map(|call| call.question.clone()),
         "permission prompt" => permission(session, dialog.as_deref()),
         _ => match failed(session, world).filter(|(failure, _)| failure.fault == Fault::UsageLimit)
         {
@@ -277,7 +276,7 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         }
         None => {
             let text = dialog.unwrap_or_else(|| format!("it is waiting: {waiting_for}"));
-            (Question { text, options: Vec::new() }, "a dialog is open")
+            (Question::on_screen(text), "a dialog is open")
         }
     };
     (Activity::Asking(question), since, reason.into())
@@ -285,17 +284,22 @@ fn waiting(session: &Session, world: &World) -> Verdict {
 
 /// A running call looks like a waiting one, so among several only the screen can tell.
 fn permission(session: &Session, dialog: Option<&str>) -> Option<Question> {
-    let is_delegation = |call: &&Call| matches!(call.tool.as_str(), "Agent" | "Task");
-    let calls: Vec<&Call> = open_calls(session).filter(|call| !is_delegation(call)).collect();
-    let shown = |call: &&&Call| {
-        dialog.is_some_and(|words| text::squeezed(words).contains(&text::squeezed(&call.subject)))
+    let calls = session.open_calls().filter(|call| !call.is_delegation() && !call.is_question());
+    let mut asked: Vec<&Question> = calls.filter_map(|call| call.question.as_ref()).collect();
+    let mark = |question: &Question| {
+        question.dialog.as_ref().map(|dialog| text::squeezed(dialog.mark.words()))
     };
-    let call = if let [only] = calls[..] { only } else { calls.iter().find(shown)? };
-    let text = match call.tool.as_str() {
-        "ExitPlanMode" => format!("Approve this plan?\n{}", call.subject),
-        tool => format!("Allow {tool}?\n{}", call.subject),
-    };
-    Some(Question { text, options: vec!["Yes".into(), "No".into()] })
+    if asked.len() > 1 {
+        let shown = text::squeezed(&dialog?.replace('│', ""));
+        let marks = asked.iter().filter_map(|question| mark(question));
+        let longest = marks.filter(|mark| shown.contains(mark)).max_by_key(String::len)?;
+        asked.retain(|question| mark(question).as_ref() == Some(&longest));
+    }
+    let mut question = (*asked.first()?).clone();
+    // Two edits of one file look alike, so nobody can be sure which of them a yes would approve.
+    let is_certain = asked.iter().all(|other| other.text == question.text);
+    question.dialog.iter_mut().for_each(|dialog| dialog.whole &= is_certain);
+    Some(question)
 }
 
 /// The fallback where there are no files. It can report, and never leads to typing.
@@ -304,7 +308,7 @@ fn by_screen(session: &Session, world: &World) -> Option<Verdict> {
         session.live.glance.as_ref().filter(|glance| glance.at >= session.status_since())?;
     let (redactor, at) = (&world.policy.redactor, glance.since);
     if let View::Dialog(words) = &glance.view {
-        let question = Question { text: redactor.excerpt(words), options: Vec::new() };
+        let question = Question::on_screen(redactor.excerpt(words));
         return Some((Activity::Asking(question), at, "its screen shows a dialog".into()));
     }
     let dialect = world.policy.dialect(EngineName::ClaudeCode);

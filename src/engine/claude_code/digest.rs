@@ -5,14 +5,16 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::line::{Block, Line, Message};
+use super::call::{self, Call};
+use super::line::{Line, Message};
 use crate::engine::reset;
 use crate::host::tail;
 use crate::model::prose::LastWords;
-use crate::model::{Billing, OwnResume, Question, Span, text};
+use crate::model::{Billing, OwnResume, Resolution, Span};
 use crate::policy::Redactor;
 
 const OPEN_CALLS: usize = 32;
+const RESOLUTIONS: usize = 8;
 /// A line can be newer than the start of a pass. One further ahead than this is taken as written
 /// now, or it would outrank every error until then.
 const AHEAD: Span = Span::secs(10);
@@ -24,6 +26,8 @@ pub struct Digest {
     pub last: Option<(Last, Timestamp)>,
     /// Tool calls with no result yet: running, or waiting for a person.
     pub open: Vec<Call>,
+    /// Those of the latest calls, oldest first.
+    pub resolved: Vec<Resolution>,
     pub output_at: Option<Timestamp>,
     pub own_resume: OwnResume,
     pub billing: Option<Billing>,
@@ -57,15 +61,6 @@ pub struct ErrorLine {
     pub codes: Vec<String>,
     pub resets_at: Option<Timestamp>,
     pub limit: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    id: String,
-    pub tool: String,
-    /// Its command, path or plan.
-    pub subject: String,
-    pub question: Option<Question>,
 }
 
 /// What the reading of a line needs, and the prompts that it has come across.
@@ -167,7 +162,9 @@ impl Digest {
             .filter(|id| !id.is_empty())
             .collect();
         let last = if !results.is_empty() {
-            self.open.retain(|call| !results.contains(&call.id.as_str()));
+            let ended = self.open.extract_if(.., |call| results.contains(&call.id.as_str()));
+            self.resolved.extend(ended.map(|ended| call::resolve(ended, line, context.redactor)));
+            self.resolved.drain(..self.resolved.len().saturating_sub(RESOLUTIONS));
             Last::Input
         } else if line.is_compact_summary.is_true() {
             Last::Summary
@@ -216,11 +213,11 @@ impl Digest {
         for block in blocks.iter().filter(|block| block.kind.word() == "tool_use") {
             self.output_at = Some(at);
             if self.open.len() < OPEN_CALLS {
-                self.open.push(call(block, context.redactor));
+                self.open.push(Call::of(block, context.redactor));
             }
         }
         if !text.trim().is_empty() {
-            self.last_words = Some(text::clip(&context.redactor.excerpt(&text), 500));
+            self.last_words = Some(context.redactor.excerpt(&text));
         }
         let words = match self.last.take() {
             Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,
@@ -254,31 +251,4 @@ fn error_line(line: &Line, text: &str, at: Timestamp, context: &Context) -> Erro
         resets_at: epoch.filter(plausible).or_else(|| reset::resolve(text, at, context.zone)),
         limit: quota["rateLimitType"].as_str().map(str::to_owned),
     }
-}
-
-fn call(block: &Block, redactor: &Redactor) -> Call {
-    let input: Value = block.input.parse().unwrap_or_default();
-    let subjects = ["command", "plan", "file_path", "notebook_path", "url", "query", "pattern"];
-    let subject = subjects.iter().find_map(|key| input[key].as_str());
-    let tool = block.name.text().unwrap_or_default();
-    Call {
-        id: block.id.word().to_owned(),
-        subject: redactor.excerpt(&subject.map_or_else(|| input.to_string(), str::to_owned)),
-        question: question(&input["questions"], redactor).filter(|_| tool == "AskUserQuestion"),
-        tool,
-    }
-}
-
-/// Of several questions the options are those of the first, which is the one on the screen.
-fn question(questions: &Value, redactor: &Redactor) -> Option<Question> {
-    let questions = questions.as_array()?;
-    let texts: Vec<&str> = questions.iter().filter_map(|each| each["question"].as_str()).collect();
-    let options = questions.first()?["options"].as_array().into_iter().flatten();
-    Some(Question {
-        text: redactor.excerpt(&texts.join("\nThen: ")),
-        options: options
-            .filter_map(|option| option["label"].as_str())
-            .map(|label| redactor.excerpt(label))
-            .collect(),
-    })
 }

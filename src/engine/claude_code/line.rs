@@ -28,6 +28,9 @@ pub struct Line<'a> {
     pub api_error_type: Field<'a>,
     pub api_error_status: Field<'a>,
     pub quota_limits: Field<'a>,
+    pub tool_use_result: Field<'a>,
+    pub tool_denial_kind: Field<'a>,
+    pub user_feedback: Field<'a>,
 }
 
 #[derive(Default, Deserialize)]

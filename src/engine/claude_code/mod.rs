@@ -1,24 +1,27 @@
 //! Claude Code. Its registry says what each process is doing, its transcript says how the last turn
 //! ended, and its screen says whether it is safe to type.
 
+mod call;
 mod classify;
 mod digest;
 mod discover;
 mod fate;
 mod launch;
 mod line;
+mod menu;
 #[cfg(test)]
 mod recordings;
 mod registry;
 mod screen;
 mod session;
+mod steer;
 mod transcript;
 mod usage;
 mod watcher;
 
 use std::path::Path;
 
-use super::{Bookmarks, Engine, Metered, View, Watcher};
+use super::{Bookmarks, Course, Engine, Metered, Move, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
@@ -38,6 +41,15 @@ impl Engine for ClaudeCode {
 
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
         screen::view(screen, dialect)
+    }
+
+    fn steer(
+        &self,
+        screen: &Screen,
+        course: Course,
+        dialect: &Dialect,
+    ) -> Result<Move, &'static str> {
+        steer::next(screen, course, dialect)
     }
 
     /// The CLI presents this to the model as a peer's message, which can approve nothing.

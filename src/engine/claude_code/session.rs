@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::call::Call;
 use super::digest::Context;
 use super::fate::Fate;
 use super::registry::Registry;
@@ -136,6 +137,11 @@ impl Session {
         self.registry.as_ref()?.prompted_at()
     }
 
+    /// The main conversation's first, then those of the subagents that wrote last.
+    pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
+        self.transcript.iter().chain(&self.subagents).flat_map(|file| &file.digest.open)
+    }
+
     /// `/clear` and `/resume` put another conversation under the same process.
     pub fn register(&mut self, registry: Registry) {
         if self.id().is_some_and(|id| Some(id) != registry.session_id.as_deref()) {
@@ -234,7 +240,11 @@ impl Session {
         match self.status() {
             _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
             Some("busy") => false,
-            Some("waiting") => outdated,
+            // One prompt can follow another with no change in the registry.
+            Some("waiting") => {
+                let several = self.open_calls().filter(|call| !call.is_delegation()).count() > 1;
+                outdated || (several && now >= redrawn_at && older_than(Span::secs(1)))
+            }
             None => older_than(Span::secs(5)),
             Some(_) if self.live.known_layout => outdated && self.transcript.is_none(),
             Some(_) if glance.is_some_and(|glance| glance.misses < MISSES) => {

@@ -10,11 +10,20 @@ use crate::model::PaneRef;
 #[derive(Debug)]
 pub struct Guard(String);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
     Enter,
     Escape,
+    Tab,
+    Up,
+    Down,
+    Left,
+    Right,
+    Digit(u8),
 }
+
+/// Bytes of screen text in a guard. A tmux command line holds only 16 kB.
+const GUARDED: usize = 8000;
 
 impl Guard {
     /// The same program, with the cursor where it was, these rows still on the screen, no row that
@@ -32,12 +41,13 @@ impl Guard {
             ),
             format!("#{{m/r:^{}$,#{{pane_current_command}}}}", inert(&look.command)),
         ];
-        // The last few rows are enough, and a tmux command line holds only 16 kB.
-        let rows = &look.screen.rows[rows];
-        let kept =
-            rows.iter().enumerate().filter(|(index, _)| *index == 0 || index + 4 >= rows.len());
-        for (_, row) in kept {
-            terms.push(format!("#{{C/r:^{}[^a-zA-Z0-9]*$}}", inert(row.text.trim_end())));
+        // The last rows are the ones that change, and tmux limits how deep a format may nest.
+        let rows = look.screen.rows[rows].iter().map(|row| row.text.trim_end());
+        let mut room = GUARDED;
+        for row in rows.rev().filter(|row| !row.is_empty()).take(24) {
+            let Some(left) = room.checked_sub(row.len()) else { break };
+            terms.push(format!("#{{C/r:^{}[^a-zA-Z0-9]*$}}", inert(row)));
+            room = left;
         }
         for blocker in blockers {
             let escaped = blocker.replace('#', "##").replace(',', "#,").replace('}', "#}");
@@ -63,7 +73,11 @@ pub async fn paste(pane: &PaneRef, text: &str, guard: &Guard) -> Result<bool, Er
 
 /// False if the guard refused.
 pub async fn press(pane: &PaneRef, key: Key, guard: &Guard) -> Result<bool, Error> {
-    guarded(pane, &[], guard, &format!("send-keys -t {} {key:?}", pane.id), "", "").await
+    let name = match key {
+        Key::Digit(digit) => digit.to_string(),
+        named => format!("{named:?}"),
+    };
+    guarded(pane, &[], guard, &format!("send-keys -t {} {name}", pane.id), "", "").await
 }
 
 /// Only if `pid` is still its first process.

@@ -52,6 +52,7 @@ impl Agent {
             prompted_at: None,
             unrecorded: false,
             last_words: None,
+            resolutions: Vec::new(),
             resume_line: None,
             relaunch: None,
             stop_command: None,
@@ -90,7 +91,7 @@ impl Agent {
     }
 
     pub fn undergo(&mut self, happening: Happening, now: Timestamp) {
-        let question = Question { text: "Allow?".into(), options: Vec::new() };
+        let question = Question::on_screen("Allow?".into());
         let by_person = matches!(
             happening,
             Happening::Fails(..) | Happening::Finishes(_) | Happening::Prompted(_)

@@ -198,6 +198,7 @@ impl Night {
             for action in actions {
                 match action {
                     Action::Expel(_) | Action::Enter(_) => panic!("these nights have no fleet"),
+                    Action::Answer(_) => panic!("an answer that nobody gave"),
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),

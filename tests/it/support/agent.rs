@@ -1,14 +1,13 @@
 //! The real Claude Code CLI, against the scripted API in `tests/lab`.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::isolate::repo;
-use super::{Lab, Ran, until, until_some};
+use super::{Lab, Ran, http, until, until_some};
 
 pub fn claude_bin() -> PathBuf {
     repo().join("target/tools/node_modules/.bin/claude")
@@ -33,16 +32,10 @@ impl Api {
     }
 
     fn call(&self, method: &str, path: &str, body: &str) -> Value {
-        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
-        let head = format!(
-            "{method} {path} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}",
-            body.len()
-        );
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
-        serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap()
+        let (status, body) =
+            http::request(method, &format!("{}{path}", self.url), &[], body).unwrap();
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str(&body).unwrap()
     }
 }
 
@@ -109,6 +102,25 @@ impl<'a> Agent<'a> {
         until_some(&format!("request {index} of {}", self.name), || {
             self.requests().get(index)?["time"].as_f64()
         })
+    }
+
+    /// What the model was told of its tool call in that request.
+    #[track_caller]
+    pub fn until_result(&self, index: usize) -> String {
+        self.until_request(index);
+        self.requests()[index]["tool_results"][0].as_str().unwrap().to_owned()
+    }
+
+    /// Brings a session in plan mode to the dialog for this plan. The CLI names the plan's file only
+    /// when it finds none.
+    pub fn propose(&self, plan: &str) {
+        let (before, exit) = (self.requests().len(), json!({"tool": "ExitPlanMode"}));
+        self.go([json!({"tool": "ExitPlanMode", "input": {"plan": plan}})]);
+        let complaint = self.until_result(before + 1);
+        let path = complaint.split(' ').find(|word| word.starts_with('/')).unwrap();
+        self.lab.write(path.trim_end_matches('.'), plan);
+        self.lab.until_state(&self.name, "idle");
+        self.go([exit]);
     }
 
     pub fn screen(&self) -> String {
@@ -191,7 +203,16 @@ pub fn bash(command: &str) -> Value {
 }
 
 pub fn question() -> Value {
-    let options = ["Postgres", "SQLite"].map(|label| json!({"label": label, "description": label}));
-    let question = json!({"question": "Which database?", "header": "Database", "multiSelect": false, "options": options});
-    json!({"tool": "AskUserQuestion", "input": {"questions": [question]}})
+    questions(&[("Which database?", &["Postgres", "SQLite"], false)])
+}
+
+/// Each has its words, its options, and whether several of those may be chosen.
+pub fn questions(each: &[(&str, &[&str], bool)]) -> Value {
+    let question = |(index, (text, labels, multi)): (usize, &(&str, &[&str], bool))| {
+        let options = Value::from_iter(
+            labels.iter().map(|label| json!({"label": label, "description": label})),
+        );
+        json!({"question": text, "header": format!("Q{index}"), "multiSelect": multi, "options": options})
+    };
+    json!({"tool": "AskUserQuestion", "input": {"questions": Value::from_iter(each.iter().enumerate().map(question))}})
 }

@@ -91,6 +91,8 @@ fn lack() -> Option<String> {
         Some(format!("{tool} is not installed"))
     } else if !claude_bin().exists() {
         Some("the Claude Code CLI is not installed under target/; tests/run.sh installs it".into())
+    } else if !super::ntfy::bin().exists() {
+        Some("ntfy is not installed under target/; tests/run.sh installs it".into())
     } else if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
         Some("this user cannot make a network namespace".into())
     } else {

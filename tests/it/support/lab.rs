@@ -138,6 +138,11 @@ impl Lab {
         Ran::of(self.atc().args(args))
     }
 
+    /// With these lines on its standard input.
+    pub fn run_with(&self, args: &[&str], input: &str) -> Ran {
+        Ran::of(self.atc().args(args).stdin(File::open(self.write("input", input)).unwrap()))
+    }
+
     #[track_caller]
     pub fn ok(&self, args: &[&str]) -> String {
         let ran = self.run(args);

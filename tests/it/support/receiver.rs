@@ -1,21 +1,12 @@
 //! A webhook receiver on loopback.
 
-use std::collections::{HashMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{now, until_some};
-
-#[derive(Clone, Debug)]
-pub struct Post {
-    pub at: f64,
-    pub headers: HashMap<String, String>,
-    pub body: String,
-    pub json: Value,
-}
+use super::http::{self, Post};
+use super::until_some;
 
 #[derive(Default)]
 struct State {
@@ -30,13 +21,15 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start() -> Receiver {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/hook/T0KEN", listener.local_addr().unwrap());
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
-        std::thread::spawn(move || {
-            listener.incoming().for_each(|stream| drop(serve(stream.unwrap(), &shared)))
-        });
+        let url = http::serve(move |post| {
+            let mut state = shared.lock().unwrap();
+            state.posts.push(post);
+            let answer = state.answers.pop_front().unwrap_or("200 OK");
+            let (head, body) = answer.split_once("\r\n\r\n").unwrap_or((answer, ""));
+            (head.into(), body.into())
+        }) + "/hook/T0KEN";
         Receiver { url, state }
     }
 
@@ -45,7 +38,7 @@ impl Receiver {
         format!("[[channel]]\nkind = 'webhook'\nurl = '{}'\n", self.url)
     }
 
-    /// The next answers, each a status and any headers. After them comes 200.
+    /// The next answers, each a status with any headers and body. After them comes 200.
     pub fn answer(&self, answers: impl IntoIterator<Item = &'static str>) {
         self.state.lock().unwrap().answers = answers.into_iter().collect();
     }
@@ -63,26 +56,4 @@ impl Receiver {
     pub fn until_post(&self, index: usize) -> Value {
         until_some(&format!("post {index}"), || Some(self.posts().get(index)?.json["data"].clone()))
     }
-}
-
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
-    let mut reader = BufReader::new(&stream);
-    let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let pair = |line: String| {
-        line.split_once(": ").map(|(name, value)| (name.to_owned(), value.to_owned()))
-    };
-    let headers: HashMap<String, String> = lines.filter_map(pair).collect();
-    let mut body = String::new();
-    reader
-        .take(headers.get("content-length").map_or(0, |size| size.parse().unwrap()))
-        .read_to_string(&mut body)?;
-    let json = if headers.contains_key("content-type") {
-        serde_json::from_str(&body)?
-    } else {
-        Value::Null
-    };
-    let mut state = state.lock().unwrap();
-    state.posts.push(Post { at: now(), headers, body, json });
-    let answer = state.answers.pop_front().unwrap_or("200 OK");
-    stream.write_all(format!("HTTP/1.1 {answer}\r\ncontent-length: 0\r\n\r\n").as_bytes())
 }

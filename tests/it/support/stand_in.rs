@@ -83,6 +83,19 @@ impl<'a> StandIn<'a> {
         self.append(StandIn::error_line(text));
     }
 
+    /// Leaves it at a permission prompt, or at a question, for this step of the mock API.
+    pub fn call(&mut self, step: &Value) {
+        let call = json!({"type": "tool_use", "id": fastrand::u64(..).to_string(), "name": step["tool"], "input": step["input"]});
+        let message = json!({"role": "assistant", "model": "m", "content": [call]});
+        let line =
+            json!({"type": "assistant", "timestamp": jiff::Timestamp::now(), "message": message});
+        self.append(format!("{line}\n"));
+        let is_question = step["tool"] == "AskUserQuestion";
+        self.registry["waitingFor"] =
+            if is_question { "input needed" } else { "permission prompt" }.into();
+        self.status("waiting");
+    }
+
     pub fn finish(&self, text: &str) {
         let message =
             json!({"role": "assistant", "model": "m", "content": [{"type": "text", "text": text}]});

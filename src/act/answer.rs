@@ -1,0 +1,73 @@
+//! Puts an answer into a dialog, one guarded key at a time. No key is ever repeated: the next one
+//! is chosen only once the screen shows what the last one did.
+
+use std::time::{Duration, Instant};
+
+use super::gate::Recorder;
+use super::inspect;
+use crate::engine::{Course, Done, Stroke};
+use crate::host::tmux;
+use crate::model::{Errand, Obstacle, Report, Route};
+use crate::policy::Policy;
+
+/// How long the screen may take to show the dialog, or what a key has done to it.
+const REDRAW: Duration = Duration::from_secs(4);
+/// A CLI ignores keys for a moment after it draws a dialog, as they were meant for something else.
+const DEAF: Duration = Duration::from_millis(300);
+const POLL: Duration = Duration::from_millis(20);
+/// More than four questions of five options can take.
+const MOST_KEYS: usize = 80;
+
+/// The error is why the answer was not sent. Leave is asked with `Ready` for each key but the one
+/// that sends the answer, and with `Submitted` for that.
+pub async fn run(errand: &Errand, policy: &Policy, recorder: &impl Recorder) -> Result<(), String> {
+    let Errand { job, dialog, choices, .. } = errand;
+    let Route::Pane(pane) = &job.route else { return Err("it is in no tmux pane".into()) };
+    let worded = |obstacle| match obstacle {
+        Obstacle::Blocked(reason) => reason,
+        Obstacle::Typing { .. } => "a person has just typed in its pane".to_owned(),
+    };
+    let (mut done, mut before, mut keys) = (Done::default(), None, 0);
+    let mut deadline = Instant::now() + REDRAW;
+    let mut is_new = errand.is_new;
+    while keys < MOST_KEYS {
+        let sight = inspect::pane(job, pane, policy).await.map_err(worded)?;
+        if keys == 0 {
+            inspect::hands_off(job, sight.input_at()).map_err(worded)?;
+        }
+        let trouble = match sight.steer(job, Course { dialog, choices, done }, policy) {
+            Err(trouble) => trouble,
+            Ok((.., shown)) if before.as_ref() == Some(&shown) => "its dialog did not take a key",
+            Ok(_) if std::mem::take(&mut is_new) => {
+                tokio::time::sleep(DEAF).await;
+                continue;
+            }
+            Ok((next, guard, shown)) => {
+                let step = next.then.map_or(Report::Submitted, |_| Report::Ready);
+                if !recorder.ask(step).await {
+                    return Err("its dialog has changed, or the step could not be recorded".into());
+                }
+                let sent = match &next.stroke {
+                    Stroke::Press(key) => tmux::press(pane, *key, &guard).await,
+                    Stroke::Paste(text) => tmux::paste(pane, text, &guard).await,
+                };
+                match (sent, next.then) {
+                    (Ok(false), _) => "its screen keeps changing",
+                    // After an error the key may have gone or not, and the transcript will tell.
+                    (_, None) => return Ok(()),
+                    (Err(error), _) => return Err(error.to_string()),
+                    (Ok(true), Some(then)) => {
+                        (done, before, keys) = (then, Some(shown), keys + 1);
+                        deadline = Instant::now() + REDRAW;
+                        continue;
+                    }
+                }
+            }
+        };
+        if Instant::now() > deadline {
+            return Err(trouble.into());
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Err("its dialog does not respond as expected".into())
+}

@@ -1,0 +1,178 @@
+//! A Telegram bot in a private chat with one user, read by long polling.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::Client;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::card::{Card, Reach};
+use super::http::{self, Answer};
+use super::{Carrier, Ear, Message, reveal};
+use crate::model::{Alert, Body, Incoming, Label, Manner, Posted, Span, text};
+use crate::policy::{Policy, Secret, Telegram, check_token};
+
+/// Seconds for which one request waits for an update.
+const POLL: u64 = 50;
+/// Long enough to meet a rival poller, and short enough to tell soon that there is none.
+pub const FIRST_POLL: u64 = 6;
+pub const CONFLICT: &str =
+    "another program polls this bot, or it has a webhook; each machine needs a bot of its own";
+
+pub struct Bot {
+    client: Client,
+    url: Url,
+}
+
+impl Bot {
+    pub async fn of(url: &Secret, token: &Secret, policy: &Policy) -> Result<Bot, String> {
+        let token = reveal(token, policy).await?;
+        check_token(&token)?;
+        Ok(Bot {
+            client: http::patient_client(Duration::from_secs(POLL + 20))?,
+            url: http::below(&http::address(url, policy).await?, &[&format!("bot{token}")]),
+        })
+    }
+
+    async fn request(&self, method: &str, body: &Value) -> Result<Answer, String> {
+        let seconds = body["timeout"].as_u64().unwrap_or(0) + 15;
+        let request = self
+            .client
+            .post(http::below(&self.url, &[method]))
+            .timeout(Duration::from_secs(seconds));
+        Ok(http::send(http::with_json(request, body)).await?.waiting("/parameters/retry_after"))
+    }
+
+    /// The method's result. It sits out a short 429, since its caller has no outbox to do that.
+    pub async fn call(&self, method: &str, body: &Value) -> Result<Value, String> {
+        let mut answer = self.request(method, body).await?;
+        if let Some(wait) = answer.retry_after {
+            tokio::time::sleep(wait.min(Span::mins(10)).std()).await;
+            answer = self.request(method, body).await?;
+        }
+        match answer.status.as_u16() {
+            200..300 if answer.json["ok"] == true => Ok(answer.json["result"].take()),
+            409 => Err(CONFLICT.into()),
+            _ => Err(answer.explained(&answer.json["description"])),
+        }
+    }
+
+    /// An `offset` makes Telegram forget the updates before it.
+    pub async fn updates(&self, offset: Option<i64>, seconds: u64) -> Result<Vec<Value>, String> {
+        let mut body =
+            json!({"timeout": seconds, "allowed_updates": ["message", "callback_query"]});
+        offset.inspect(|&offset| body["offset"] = offset.into());
+        serde_json::from_value(self.call("getUpdates", &body).await?)
+            .map_err(|_| "it sent no list of updates".into())
+    }
+}
+
+/// No markup is parsed. What an agent may have written is marked as code, in which Telegram makes
+/// no link, mention or command.
+fn content(card: &Card, buttons: &[Label]) -> Value {
+    let body = text::fit(&card.body, Telegram::ROOM, text::in_json);
+    let (mut text, mut entities) = (String::new(), Vec::new());
+    for (part, kind) in [(&card.title, Some("code")), (&body, Some("pre")), (&card.advice, None)] {
+        let (part, offset) = (part.trim_end(), text.encode_utf16().count());
+        if !part.is_empty() {
+            let length = part.encode_utf16().count();
+            entities
+                .extend(kind.map(|kind| json!({"type": kind, "offset": offset, "length": length})));
+            text = format!("{text}{part}\n");
+        }
+    }
+    let row = |label: &Label| json!([{"text": text::clip(&text::one_line(&label.text), 60), "callback_data": label.token}]);
+    json!({
+        "text": text.trim_end(), "entities": entities, "link_preview_options": {"is_disabled": true},
+        "reply_markup": {"inline_keyboard": buttons.iter().map(row).collect::<Vec<_>>()},
+    })
+}
+
+impl Carrier for Telegram {
+    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
+        let (bot, dress) = (Bot::of(&self.url, &self.token, policy).await?, message.dress);
+        let reach = Reach {
+            room: Some(Telegram::ROOM),
+            has_buttons: !dress.buttons.is_empty(),
+            typing: Some(|need| format!("reply to this message ({})", need.id)),
+        };
+        let card = Card::of(message, reach);
+        let mut body = content(&card, &dress.buttons);
+        body["chat_id"] = self.user_id.into();
+        let outcome = |answer: &Answer| {
+            answer.outcome_because(&[400], answer.explained(&answer.json["description"]))
+        };
+        let is_closed = matches!(message.alert, Alert::Closed(_));
+        let mut edited = Posted::Skipped;
+        for id in dress.earlier.iter().filter(|_| is_closed || dress.manner == Manner::Quiet) {
+            let mut edit = body.clone();
+            edit["message_id"] = id.parse::<i64>().unwrap_or_default().into();
+            // A 400 means that it has been deleted, or is like this already.
+            match outcome(&bot.request("editMessageText", &edit).await?) {
+                failed @ Posted::Failed { .. } => return Ok(failed),
+                Posted::Delivered => edited = Posted::Delivered,
+                _ => {}
+            }
+        }
+        if is_closed || edited == Posted::Delivered {
+            return Ok(edited);
+        }
+        body["disable_notification"] = card.is_silent.into();
+        let answer = bot.request("sendMessage", &body).await?;
+        let id = answer.json["result"]["message_id"].as_i64();
+        Ok(id.map_or_else(|| outcome(&answer), |id| Posted::Placed(id.to_string())))
+    }
+}
+
+/// An offset is sent only to confirm what is on record. After a quiet week the numbers start again
+/// at random, and an old offset could then throw new updates away.
+pub async fn listen(
+    telegram: &Telegram,
+    policy: &Policy,
+    ear: &impl Ear,
+) -> Result<Infallible, String> {
+    let bot = Bot::of(&telegram.url, &telegram.token, policy).await?;
+    let (mut offset, mut seconds) = (None, FIRST_POLL);
+    loop {
+        let updates = bot.updates(offset, seconds).await?;
+        ear.connected();
+        seconds = POLL;
+        for update in &updates {
+            let Some(incoming) = incoming(update, telegram.user_id) else { continue };
+            ear.hear(incoming).await?;
+            if let Some(id) = update["callback_query"]["id"].as_str() {
+                // This only stops the button's spinner, and fails for a tap that is old.
+                let _ = bot.request("answerCallbackQuery", &json!({"callback_query_id": id})).await;
+            }
+        }
+        offset = updates
+            .iter()
+            .filter_map(|update| update["update_id"].as_i64())
+            .max()
+            .map(|last| last + 1);
+        if updates.is_empty() {
+            // A server that does not hold the request open must not be asked in a tight loop.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+/// Only what the user has written themselves, in their own chat with the bot. Others get no answer.
+fn incoming(update: &Value, user: u64) -> Option<Incoming> {
+    let (tap, message) = (&update["callback_query"], &update["message"]);
+    let (body, at) = if tap["from"]["id"] == user {
+        (Body::Tap(tap["data"].as_str()?.into()), Timestamp::now())
+    } else if message["from"]["id"] == user
+        && message["chat"]["id"] == user
+        && message["forward_origin"].is_null()
+    {
+        let reply_to = message["reply_to_message"]["message_id"].as_i64().map(|id| id.to_string());
+        let at = Timestamp::from_second(message["date"].as_i64()?).ok()?;
+        (Body::Text { text: message["text"].as_str()?.into(), reply_to }, at)
+    } else {
+        return None;
+    };
+    Some(Incoming { id: update["update_id"].as_i64()?.to_string(), at, authenticated: true, body })
+}

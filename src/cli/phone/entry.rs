@@ -1,0 +1,126 @@
+//! Adds a `[[channel]]` to the end of the policy, which leaves every byte before it as it was.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::{Context as _, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use toml::Value;
+
+use crate::cli::{Context, output, state};
+use crate::host::file;
+use crate::model::Exit;
+use crate::policy::{Channel, ChannelKind, Policy, Source};
+
+pub struct Entry {
+    kind: ChannelKind,
+    /// With whether each goes in a file of its own, since people keep a policy among their dotfiles.
+    keys: Vec<(&'static str, Value, bool)>,
+}
+
+/// The policy as it stands. Unlike elsewhere, a file that was named need not exist yet.
+pub fn policy(context: &Context) -> Result<Policy> {
+    Ok(Source { named: false, ..context.source.clone() }.load()?)
+}
+
+impl Entry {
+    pub fn new(kind: ChannelKind) -> Entry {
+        Entry { kind, keys: Vec::new() }
+    }
+
+    pub fn key(mut self, name: &'static str, value: impl Into<Value>) -> Entry {
+        self.keys.push((name, value.into(), false));
+        self
+    }
+
+    pub fn secret(mut self, name: &'static str, value: String) -> Entry {
+        self.keys.push((name, value.into(), true));
+        self
+    }
+
+    fn added_to(&self, old: &str, in_file: impl Fn(&str) -> Option<String>) -> String {
+        let line = |(name, value, is_secret): &(&str, Value, bool)| match in_file(name)
+            .filter(|_| *is_secret)
+        {
+            Some(path) => format!("{name} = {{ file = {} }}\n", Value::from(path)),
+            None => format!("{name} = {value}\n"),
+        };
+        let gap = if old.is_empty() {
+            ""
+        } else if old.ends_with('\n') {
+            "\n"
+        } else {
+            "\n\n"
+        };
+        let keys: String = self.keys.iter().map(line).collect();
+        let entry = format!("{gap}[[channel]]\nkind = \"{}\"\n{keys}", self.kind);
+        old.to_owned() + &if old.contains("\r\n") { entry.replace('\n', "\r\n") } else { entry }
+    }
+
+    /// Only a channel that has taken a test is saved. Returns it, and the words for the person.
+    pub async fn save(self, context: &Context) -> Result<(Channel, String)> {
+        let (before, path) = (policy(context)?, &context.source.path);
+        let parsed = Policy::parse(
+            &self.added_to(&before.text, |_| None),
+            &before.home,
+            before.zone.clone(),
+        );
+        let trial = parsed.map_err(|mistake| {
+            let cause = mistake.split_once(": ").map_or(&*mistake, |(_, cause)| cause);
+            Exit::Usage
+                .because(format!("the channel cannot be added to {}: {cause}", path.display()))
+        })?;
+        let channel = trial.settings.channels.last().context("the channel was not added")?.clone();
+        super::try_out(&channel, &trial).await.map_err(|why| {
+            Exit::Missing
+                .because(format!("the test did not get through, so nothing was saved: {why}"))
+        })?;
+
+        let secret_path =
+            |name: &str| path.with_file_name(format!("secrets/{}-{name}", channel.id().0));
+        let text = self.added_to(&policy(context)?.text, |name| {
+            Some(output::short_path(&secret_path(name), &context.dirs.home))
+        });
+        let is_there = self.keys.iter().any(|(name, _, is_secret)| {
+            *is_secret && before.text.contains(&format!("secrets/{}-{name}", channel.id().0))
+        });
+        let write = || {
+            for (name, value, _) in self.keys.iter().filter(|(.., is_secret)| *is_secret) {
+                file::replace_durably(
+                    &secret_path(name),
+                    value.as_str().unwrap_or_default().as_bytes(),
+                )?;
+            }
+            // The name of a topic is a secret too.
+            if path.exists() {
+                std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
+            }
+            if is_there { Ok(()) } else { file::replace_durably(path, text.as_bytes()) }
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        let next = match state::health(context).await {
+            Ok(health)
+                if health.policy_path == *path
+                    && kill(Pid::from_raw(health.pid), Signal::SIGHUP).is_ok() =>
+            {
+                "The daemon uses it from now on."
+            }
+            Ok(_) => "The daemon that is running reads another policy.",
+            Err(_) => "Start the daemon with `fleet-atc service install` or `fleet-atc run`.",
+        };
+        let path = output::short_path(path, &context.dirs.home);
+        Ok((channel, format!("A test has been sent, and the channel is saved in {path}. {next}")))
+    }
+}
+
+/// For a channel that is in the policy already.
+pub async fn confirm(channel: &Channel, policy: &Policy) -> Result<String> {
+    super::try_out(channel, policy).await.map_err(|why| {
+        Exit::Missing.because(format!(
+            "{} is in the policy already, and its test failed: {why}",
+            channel.label()
+        ))
+    })?;
+    Ok("This channel is in the policy already, and a test has been sent.".into())
+}

@@ -1,0 +1,135 @@
+//! `phone setup` and `phone test`
+
+mod entry;
+mod ntfy;
+mod telegram;
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use entry::Entry;
+use qrcode::QrCode;
+use qrcode::render::unicode::Dense1x2;
+use serde_json::json;
+
+use super::{Context, doctor, output, state};
+use crate::channel;
+use crate::model::Exit;
+use crate::policy::{Channel, ChannelKind, Policy, web_address};
+
+/// Get alerts on your phone, and answer from there
+#[derive(clap::Subcommand)]
+pub enum Phone {
+    /// Add a channel to the policy, and send a test through it
+    ///
+    /// ntfy and Telegram take answers. On an iPhone choose Telegram, since ntfy's iOS app cannot
+    /// update or clear a message. A secret is asked for, or read from standard input.
+    #[command(subcommand, after_help = "Example: fleet-atc phone setup ntfy")]
+    Setup(Setup),
+    /// Send a test through every channel
+    #[command(after_help = "Example: fleet-atc phone test")]
+    Test,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Setup {
+    Ntfy(ntfy::Ntfy),
+    Telegram(telegram::Telegram),
+    /// An incoming webhook; alerts only
+    Slack,
+    /// A channel's webhook; alerts only
+    Discord,
+    /// An application's token and your user key; alerts only
+    Pushover,
+}
+
+impl Phone {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        state::refuse_agents(context).await?;
+        let Phone::Setup(setup) = self else { return test(context).await };
+        let entry = match setup {
+            Setup::Ntfy(ntfy) => return ntfy.run(context).await,
+            Setup::Telegram(telegram) => return telegram.run(context).await,
+            Setup::Slack => {
+                Entry::new(ChannelKind::Slack).secret("url", secret(context, "The webhook's URL")?)
+            }
+            Setup::Discord => Entry::new(ChannelKind::Discord)
+                .secret("url", secret(context, "The webhook's URL")?),
+            Setup::Pushover => Entry::new(ChannelKind::Pushover)
+                .secret("token", secret(context, "The application's API token")?)
+                .secret("user", secret(context, "Your user key")?),
+        };
+        let (_, saved) = entry.save(context).await?;
+        context.out.done(&saved)
+    }
+}
+
+/// A secret on a command line would be in the shell's history and in `ps`.
+fn secret(context: &Context, what: &str) -> Result<String> {
+    let line = if std::io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal.write_str(&format!("{what} (not shown): "))?;
+        Some(terminal.read_secure_line()?.trim().to_owned())
+    } else {
+        context.out.ask(&format!("{what}: "))?
+    };
+    let nothing = || Exit::Usage.because(format!("nothing was given for: {what}"));
+    Ok(line.filter(|line| !line.is_empty()).ok_or_else(nothing)?)
+}
+
+fn address(written: &str) -> Result<String, &'static str> {
+    Ok(web_address(written)?.as_str().trim_end_matches('/').to_owned())
+}
+
+/// Black on white whatever the terminal's colours, since not every camera reads the reverse.
+fn show_code(context: &Context, link: &str) -> Result<()> {
+    if context.out.json {
+        return Ok(());
+    }
+    let code = QrCode::new(link)?.render::<Dense1x2>().build();
+    let paint = |line| console::style(line).color256(16).on_color256(231).to_string();
+    context.out.pretty(&code.lines().map(paint).collect::<Vec<_>>().join("\n"))
+}
+
+/// Through the daemon if there is one, since its environment is the one that counts.
+async fn test(context: &Context) -> Result<()> {
+    let view = state::look_with(context, || Ok(context.source.load()?)).await?;
+    let policy = view.policy(context)?;
+    if !policy.reaches_beyond_the_desktop() {
+        return Err(Exit::Missing
+            .because("there is no channel; `fleet-atc phone setup` adds one")
+            .into());
+    }
+    let is_current = view.health.is_some_and(|health| health.policy_digest == policy.digest());
+    let mut health = None;
+    if is_current {
+        doctor::test_through_daemon(context).await?;
+        health = Some(state::look(context).await?.memory.fleet.channels);
+    }
+    let mut results = Vec::new();
+    for channel in policy.channels().filter(|channel| !channel.is_optional()) {
+        let failure = match health.as_ref().map(|all| all.get(&channel.id())) {
+            Some(Some(health)) => health.failing.clone(),
+            Some(None) => Some("it has not answered yet".into()),
+            None => try_out(channel, &policy).await.err(),
+        };
+        results.push((channel.label(), failure));
+    }
+    if context.out.json {
+        let rows =
+            results.iter().map(|(channel, error)| json!({"channel": channel, "error": error}));
+        context.out.value(&json!({"channels": rows.collect::<Vec<_>>()}))?;
+    } else {
+        for (name, failure) in &results {
+            let outcome =
+                failure.as_ref().map_or("sent".into(), |why| format!("failed, since {why}"));
+            context.out.text(&format!("{name}: {outcome}"))?;
+        }
+    }
+    let all_sent = results.iter().all(|(_, failure)| failure.is_none());
+    if all_sent { Ok(()) } else { Err(output::Reported(Exit::Missing).into()) }
+}
+
+async fn try_out(channel: &Channel, policy: &Policy) -> Result<(), String> {
+    channel::test(channel, policy).await.failure().map_or(Ok(()), |why| Err(why.into()))
+}

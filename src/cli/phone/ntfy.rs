@@ -1,0 +1,95 @@
+//! `phone setup ntfy`
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+
+use super::entry::{self, Entry};
+use super::{address, secret, show_code};
+use crate::channel::ntfy::Server;
+use crate::cli::Context;
+use crate::policy::{ChannelKind, Policy, Way};
+
+/// Buttons, with no account; text and commands too, on protected topics
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc phone setup ntfy --url https://ntfy.example --token")]
+pub struct Ntfy {
+    /// The server [default: the one in the policy, or else https://ntfy.sh]
+    #[arg(long, alias = "server", value_parser = address)]
+    url: Option<String>,
+    /// An access token; with no value it is asked for, which keeps it out of your history
+    #[arg(long, num_args = 0..=1, default_missing_value = "")]
+    token: Option<String>,
+}
+
+impl Ntfy {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let policy = entry::policy(context)?;
+        let (server, outcome) = match self.existing(&policy).await? {
+            Some(found) => found,
+            None => {
+                let (channel, outcome) = self.entry(context)?.save(context).await?;
+                let Way::Ntfy(ntfy) = &channel.way else { unreachable!("it was written as ntfy") };
+                (Server::of(ntfy, &policy).await.map_err(anyhow::Error::msg)?, outcome)
+            }
+        };
+        let Server { url, topic, reply_topic, .. } = &server;
+        let base = url.as_str().trim_end_matches('/');
+        let place = base.split_once("://").map_or(base, |(_, place)| place);
+        let link = format!(
+            "ntfy://{place}/{topic}{}",
+            if url.scheme() == "http" { "?secure=false" } else { "" }
+        );
+        let takes_text = server.exposure().await.is_ok_and(|exposure| exposure.is_private());
+        if context.out.json {
+            return context.out.value(&json!({
+                "message": outcome, "url": base, "topic": topic, "reply_topic": reply_topic,
+                "link": link, "takes_text": takes_text,
+            }));
+        }
+        show_code(context, &link)?;
+        let replies = match reply_topic {
+            Some(replies) if takes_text => format!("Buttons work. To type answers and commands, also subscribe to {replies} and write there."),
+            Some(_) => "Whoever knows that name can read the alerts and press their buttons, so keep it to yourself.\nTyped answers and commands need protected topics (--token), or Telegram.".into(),
+            None => "It has no reply_topic, and so no buttons.".into(),
+        };
+        context.out.text(&format!(
+            "Install the ntfy app, and scan this with the phone's camera, or subscribe by hand:\n  server  {base}\n  topic   {topic}\n{replies}\nOn an iPhone, prefer `fleet-atc phone setup telegram`: ntfy's iOS app cannot clear a message.\n\n{outcome}"
+        ))
+    }
+
+    /// A second run shows the same topics again, for a second phone.
+    async fn existing(&self, policy: &Policy) -> Result<Option<(Server, String)>> {
+        for channel in policy.channels() {
+            let Way::Ntfy(ntfy) = &channel.way else { continue };
+            let server = Server::of(ntfy, policy).await.map_err(anyhow::Error::msg)?;
+            let is_same = self
+                .url
+                .as_ref()
+                .is_none_or(|url| url == server.url.as_str().trim_end_matches('/'));
+            if is_same && self.token.is_some() && ntfy.token.is_none() {
+                return Err(anyhow!(
+                    "{} is in the policy already, with no token; add `token` to that entry, or remove the entry and run this again",
+                    channel.label()
+                ));
+            } else if is_same {
+                return Ok(Some((server, entry::confirm(channel, policy).await?)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn entry(&self, context: &Context) -> Result<Entry> {
+        let name = |prefix: &str| {
+            let random = u128::from(getrandom::u64()?) << 64 | u128::from(getrandom::u64()?);
+            anyhow::Ok(format!("{prefix}-{random:032x}"))
+        };
+        let url = self.url.as_deref().or(ChannelKind::Ntfy.usual_url()).unwrap_or_default();
+        let entry = Entry::new(ChannelKind::Ntfy).key("url", url);
+        let entry = entry.key("topic", name("alerts")?).key("reply_topic", name("replies")?);
+        Ok(match self.token.as_deref().map(str::trim) {
+            None => entry,
+            Some("") => entry.secret("token", secret(context, "The access token")?),
+            Some(token) => entry.secret("token", token.into()),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Remembers what became of a need, for whoever answers it late.
+
+use super::Pass;
+use crate::model::{Denial, Exit, Form, Memory, Need, NeedId, NeedKind, Span, State, Thread};
+
+/// Longer than any service keeps a reply.
+const KEPT_FOR: Span = Span::hours(48);
+const MOST: usize = 2000;
+
+pub const ALREADY_ANSWERED: &str = "already answered";
+pub const NO_LONGER_ASKED: &str = "no longer being asked";
+
+/// For a need that is open.
+pub fn of(memory: &mut Memory, id: NeedId) -> &mut Thread {
+    let need = memory.needs.get(&id).map(|need| &need.fields);
+    let session = need.and_then(|need| memory.sessions.get(&need.key?));
+    let is_dialog = need.is_some_and(|need| need.form.is_some_and(|form| form != Form::Text));
+    memory.threads.entry(id).or_insert_with(|| Thread {
+        name: need.map(|need| need.name.clone()).unwrap_or_default(),
+        key: session.map(|session| session.key),
+        call: session
+            .and_then(|it| Some(it.seen.activity.dialog().filter(|_| is_dialog)?.call.clone())),
+        ..Thread::default()
+    })
+}
+
+/// The need, or the words for why it cannot be answered any more.
+pub fn open(memory: &Memory, id: NeedId) -> Result<&Need, Denial> {
+    let thread = memory.threads.get(&id);
+    let is_taken = thread.is_some_and(|thread| thread.answered || thread.attempt.is_some())
+        || memory.mailbox.values().any(|mail| mail.answers.is_some_and(|(need, _)| need == id));
+    let fate = match memory.needs.get(&id) {
+        _ if is_taken => ALREADY_ANSWERED,
+        Some(need) => return Ok(need),
+        None if (1..=memory.fleet.last_need).contains(&id.0) => NO_LONGER_ASKED,
+        None => {
+            return Err(Exit::Missing.because(format!("there is no need {id}; `needs` lists them")));
+        }
+    };
+    Err(too_late(id, thread, fate))
+}
+
+pub fn too_late(id: NeedId, thread: Option<&Thread>, fate: &str) -> Denial {
+    let name = thread.map_or(String::new(), |thread| format!(" ({})", thread.name));
+    Exit::Missing.because(format!("{id}{name} is {fate}, so nothing was sent"))
+}
+
+/// A session that has set to work again has had its answer.
+pub fn close(pass: &Pass, memory: &mut Memory, need: &Need) {
+    let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
+    let went_on = session
+        .is_some_and(|it| it.state == State::Working || it.person_at() > Some(need.fields.since));
+    if let Some(thread) = memory.threads.get_mut(&need.fields.id) {
+        thread.closed_at = Some(pass.now);
+        thread.answered |= went_on && thread.call.is_none();
+    }
+}
+
+pub fn update(pass: &Pass, memory: &mut Memory) {
+    let asks = memory.needs.values().map(|need| &need.fields);
+    let asks = asks.filter(|need| matches!(need.kind, NeedKind::Ask | NeedKind::Wait));
+    for id in asks.map(|need| need.id).collect::<Vec<_>>() {
+        of(memory, id);
+    }
+    let Memory { threads, sessions, .. } = memory;
+    for thread in
+        threads.values_mut().filter(|thread| thread.closed_at.is_some() && !thread.answered)
+    {
+        let Some(session) = thread.key.and_then(|key| sessions.get(&key)) else { continue };
+        let mut resolutions = session.seen.resolutions.iter();
+        // A dialog that was merely cancelled has no words, and ends the turn.
+        let found = resolutions.find(|each| Some(&each.call) == thread.call.as_ref());
+        thread.answered = found.is_some_and(|it| !it.refused || !it.said.is_empty());
+    }
+    let mut excess = threads.len().saturating_sub(MOST);
+    threads.retain(|_, thread| {
+        let Some(closed_at) = thread.closed_at.filter(|_| thread.attempt.is_none()) else {
+            return true;
+        };
+        let is_spare = excess > 0;
+        excess -= usize::from(is_spare);
+        !is_spare && pass.now < closed_at + KEPT_FOR
+    });
+}

@@ -1,0 +1,119 @@
+//! A tool call, as the question that it would put to a person, and what became of it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::line::{Block, Line};
+use crate::model::{Dialog, Form, Mark, Part, Question, Resolution, text};
+use crate::policy::Redactor;
+
+const ASKS: &str = "AskUserQuestion";
+/// Characters of an approval that are kept. No phone shows more.
+const LONGEST: usize = 4000;
+/// What a call is about, by the first of these keys that its input has.
+const SUBJECTS: [&str; 7] =
+    ["command", "plan", "file_path", "notebook_path", "url", "query", "pattern"];
+/// These change nothing about what would be done.
+const ASIDES: [&str; 3] = ["description", "timeout", "planFilePath"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub question: Option<Question>,
+}
+
+impl Call {
+    pub fn of(block: &Block, redactor: &Redactor) -> Call {
+        let input: Value = block.input.parse().unwrap_or_default();
+        let (id, tool) = (block.id.word().to_owned(), block.name.text().unwrap_or_default());
+        let question = match tool.as_str() {
+            ASKS => questions(&id, &input["questions"], redactor),
+            _ => Some(approval(&id, &tool, &input, redactor)),
+        };
+        Call { id, tool, question }
+    }
+
+    pub fn is_question(&self) -> bool {
+        self.tool == ASKS
+    }
+
+    /// It stays open for as long as its subagent runs.
+    pub fn is_delegation(&self) -> bool {
+        matches!(self.tool.as_str(), "Agent" | "Task")
+    }
+}
+
+fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Question {
+    let subject = SUBJECTS.iter().find_map(|&key| Some((key, input[key].as_str()?)));
+    let is_built_in = !tool.starts_with("mcp__");
+    let is_news = |key: &str| {
+        subject.is_none_or(|(shown, _)| shown != key) && !(is_built_in && ASIDES.contains(&key))
+    };
+    let details = input.as_object().into_iter().flatten().filter(|(key, _)| is_news(key));
+    let details = details.map(|(key, value)| match value.as_str() {
+        Some(text) => format!("{key}: {text}"),
+        None => format!("{key}: {value}"),
+    });
+    let (form, title) = match tool {
+        "ExitPlanMode" => (Form::Plan, "Approve this plan?".into()),
+        _ => (Form::Permission, format!("Allow {tool}?")),
+    };
+    let lines =
+        [title].into_iter().chain(subject.map(|(_, text)| text.trim().into())).chain(details);
+    let full = lines.collect::<Vec<_>>().join("\n");
+    let keep = |text: &str| text::clip(&redactor.redact(text), LONGEST);
+    let mark = match subject.filter(|_| is_built_in) {
+        Some(("command", command)) if tool == "Bash" => Mark::Command(keep(command)),
+        // A path is shown from the project's folder, and a plan as formatted text.
+        Some(("file_path" | "notebook_path", path)) => {
+            Mark::Mention(keep(path.rsplit('/').next().unwrap_or(path)))
+        }
+        Some(("plan", _)) => Mark::Mention(String::new()),
+        Some((_, words)) => Mark::Mention(keep(words)),
+        None => Mark::Mention(
+            input["skill"].as_str().or(tool.rsplit("__").next()).map(keep).unwrap_or_default(),
+        ),
+    };
+    let text = keep(&full);
+    // An input that cannot be read, or a plan that is only in its file, has not been shown.
+    let whole = text == full && input.is_object() && (form != Form::Plan || subject.is_some());
+    Question::approval(text, Dialog { call: id.into(), form, parts: Vec::new(), mark, whole })
+}
+
+fn questions(id: &str, questions: &Value, redactor: &Redactor) -> Option<Question> {
+    let words = |value: &Value| redactor.excerpt(value.as_str().unwrap_or_default());
+    let part = |question: &Value| {
+        let options = || question["options"].as_array().into_iter().flatten();
+        Part {
+            text: words(&question["question"]),
+            options: options().map(|option| words(&option["label"])).collect(),
+            details: options()
+                .map(|option| text::clip(&words(&option["description"]), 300))
+                .collect(),
+            multi: question["multiSelect"] == true,
+        }
+    };
+    let parts: Vec<Part> = questions.as_array()?.iter().map(part).collect();
+    let texts: Vec<&str> = parts.iter().map(|part| part.text.as_str()).collect();
+    let (text, options) =
+        (redactor.excerpt(&texts.join("\nThen: ")), parts.first()?.options.clone());
+    let mark = Mark::Mention(String::new());
+    let dialog = Dialog { call: id.into(), form: Form::Questions, parts, mark, whole: true };
+    Some(Question { text, options, dialog: Some(dialog) })
+}
+
+/// `line` holds the call's result.
+pub fn resolve(call: Call, line: &Line, redactor: &Redactor) -> Resolution {
+    let answers = || {
+        let result: Value = line.tool_use_result.parse()?;
+        let answers = result["answers"].as_object()?.values().filter_map(Value::as_str);
+        Some(answers.map(|answer| redactor.excerpt(answer)).collect::<Vec<_>>().join("\n"))
+    };
+    let reason = || line.user_feedback.text().map(|reason| redactor.excerpt(&reason));
+    Resolution {
+        refused: line.tool_denial_kind.is_present(),
+        said: call.is_question().then(answers).flatten().or_else(reason).unwrap_or_default(),
+        call: call.id,
+    }
+}

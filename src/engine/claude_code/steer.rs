@@ -1,0 +1,250 @@
+//! Chooses the next key for a dialog. Every step starts again from the screen, which has to show
+//! the question that was asked and the label that was chosen.
+
+use super::menu::{self, Entry, Menu};
+use crate::engine::{Course, Done, Move, Stroke};
+use crate::host::screen::Screen;
+use crate::host::tmux::Key;
+use crate::model::{Form, Mark, Part, text};
+use crate::policy::{Dialect, Layout, Pattern, is_excerpt_of};
+
+const NO_MENU: &str = "its pane shows no menu that has the keyboard; a draft may be in the way";
+const ANOTHER: &str = "its pane shows another dialog, or too little of this one to be sure";
+const DRAFT: &str = "text that someone has typed is in the dialog";
+const NO_LABEL: &str = "its dialog has no option for that answer that is recognised";
+
+type Step = Result<(Stroke, Option<Done>), &'static str>;
+type Labels = fn(&Layout) -> &Vec<Pattern>;
+
+struct Pilot<'a> {
+    menu: Menu<'a>,
+    course: Course<'a>,
+    dialect: &'a Dialect,
+}
+
+pub fn next(screen: &Screen, course: Course, dialect: &Dialect) -> Result<Move, &'static str> {
+    if let Some(enter) = overflow(screen, course) {
+        return Ok(enter);
+    }
+    let menu = menu::read(screen).ok_or(NO_MENU)?;
+    let rows = menu.rows.clone();
+    let pilot = Pilot { menu, course, dialect };
+    let (stroke, then) = match course.dialog.form {
+        Form::Permission | Form::Plan => pilot.approval(),
+        Form::Questions | Form::Text => pilot.questions(),
+    }?;
+    Ok(Move { stroke, rows, then })
+}
+
+/// A long text pushes the menu off the screen, and then the end of that text is all there is to see.
+fn overflow(screen: &Screen, course: Course) -> Option<Move> {
+    let Course { dialog, choices, done } = course;
+    let ours = choices.get(done.parts)?.text.as_ref().filter(|_| done.pasted)?;
+    let below = screen.cursor.1 + 1;
+    screen.lines().nth(below).filter(|row| row.starts_with(" ↑ "))?;
+    let rows = below.saturating_sub(2)..below;
+    let shown = text::squeezed(&screen.lines().take(below).skip(rows.start).collect::<String>());
+    let multi = dialog.parts.get(done.parts).is_some_and(|part| part.multi);
+    let then = if multi { Some(done) } else { after_part(course) };
+    (!shown.is_empty() && text::squeezed(ours).ends_with(&shown)).then_some(Move {
+        stroke: Stroke::Press(Key::Enter),
+        rows,
+        then,
+    })
+}
+
+/// Several questions end on a page of their own, on which they are submitted.
+fn after_part(course: Course) -> Option<Done> {
+    (course.dialog.parts.len() > 1)
+        .then_some(Done { parts: course.done.parts + 1, ..Done::default() })
+}
+
+impl Pilot<'_> {
+    fn matches(&self, labels: Labels, text: &str) -> bool {
+        self.dialect.patterns(labels).any(|pattern| pattern.is_match(text))
+    }
+
+    /// The only entry with such a label. A label that wraps could be the start of a longer one.
+    fn find(&self, labels: Labels) -> Option<usize> {
+        let is_it = |(_, entry): &(usize, &Entry)| self.matches(labels, &entry.lines.join(" "));
+        let mut found = self.menu.entries.iter().enumerate().filter(is_it);
+        found.next().filter(|_| found.next().is_none()).map(|(index, _)| index)
+    }
+
+    /// A key after which as much is done as before.
+    fn key(&self, key: Key) -> Step {
+        Ok((Stroke::Press(key), Some(self.course.done)))
+    }
+
+    fn towards(&self, target: usize) -> Step {
+        self.key(if self.menu.focus.is_some_and(|at| at < target) { Key::Down } else { Key::Up })
+    }
+
+    /// In a row that takes text, a digit would be typed.
+    fn is_in_field(&self) -> bool {
+        let is_last = self.menu.focus == Some(self.menu.entries.len() - 1);
+        self.menu.focus.is_none() || is_last
+    }
+
+    fn choose(&self, target: usize, then: Option<Done>) -> Step {
+        match self.menu.entries[target].digit {
+            Some(digit) if !self.is_in_field() => Ok((Stroke::Press(Key::Digit(digit)), then)),
+            _ if self.menu.focus == Some(target) => Ok((Stroke::Press(Key::Enter), then)),
+            _ => self.towards(target),
+        }
+    }
+
+    fn is_blank(&self, field: usize) -> bool {
+        self.menu.entries[field].begins(|label| self.matches(|layout| &layout.free_text, label))
+    }
+
+    /// Pastes into the row once it is blank and in focus, and presses Enter once it holds the text.
+    fn write(&self, field: usize, ours: &str, then: Option<Done>) -> Step {
+        let (entry, done) = (&self.menu.entries[field], self.course.done);
+        if self.menu.focus != Some(field) {
+            return self.towards(field);
+        }
+        if !done.pasted {
+            let paste = (Stroke::Paste(ours.into()), Some(Done { pasted: true, ..done }));
+            return self.is_blank(field).then_some(paste).ok_or(DRAFT);
+        }
+        let is_ours = |shown: &str| {
+            let shown = shown.strip_prefix("No, ").unwrap_or(shown);
+            text::squeezed(shown) == text::squeezed(ours)
+                || self.matches(|layout| &layout.pasted, shown)
+        };
+        let enter = (Stroke::Press(Key::Enter), then);
+        entry.begins(is_ours).then_some(enter).ok_or("the text did not appear in the dialog")
+    }
+
+    fn approval(&self) -> Step {
+        let Course { dialog, choices, done } = self.course;
+        let is_plan = dialog.form == Form::Plan;
+        let approve: Labels =
+            if is_plan { |layout| &layout.approve_plan } else { |layout| &layout.approve };
+        let is_marked = done.pasted || self.shows(&dialog.mark);
+        let yes = self.find(approve).filter(|_| is_marked).ok_or(ANOTHER)?;
+        let choice = choices.first().ok_or(NO_LABEL)?;
+        if choice.approves() {
+            return self.choose(yes, None);
+        }
+        let last = self.menu.entries.len() - 1;
+        let no = if is_plan { Some(last) } else { self.find(|layout| &layout.refuse) };
+        let no = no.ok_or(NO_LABEL)?;
+        let Some(reason) = &choice.text else {
+            return match &self.menu.entries[no].lines[..] {
+                // A plan's menu has no plain no.
+                _ if is_plan => Ok((Stroke::Press(Key::Escape), None)),
+                [label] if !label.contains(',') => self.choose(no, None),
+                _ if self.is_blank(no) => self.choose(no, None),
+                _ => Err(DRAFT),
+            };
+        };
+        let can_amend = self.matches(|layout| &layout.amend, &self.menu.foot);
+        match self.menu.focus {
+            Some(at) if at != no && is_plan => self.choose(no, Some(done)),
+            // The menu wraps, so this passes over no row that would allow more.
+            Some(0) if no == last => self.key(Key::Up),
+            Some(at) if at != no || is_plan || done.opened => self.write(no, reason, None),
+            _ if can_amend => Ok((Stroke::Press(Key::Tab), Some(Done { opened: true, ..done }))),
+            _ => Err("this prompt takes no reason; answer no, and then send the reason"),
+        }
+    }
+
+    fn shows(&self, mark: &Mark) -> bool {
+        let head = &self.menu.head;
+        match mark {
+            Mark::Mention(words) => {
+                let kept = words.split(['[', '…']).next().unwrap_or_default();
+                text::squeezed(&menu::unquoted(head)).contains(&text::squeezed(kept))
+            }
+            Mark::Command(command) => {
+                let blocks: Vec<_> = head.split(|row| row.starts_with('╌')).collect();
+                match blocks[..] {
+                    [_, body, _, ..] => is_excerpt_of(command, &menu::unquoted(body)),
+                    [body, _] => self.is_end_of(command, body),
+                    _ => false,
+                }
+            }
+        }
+    }
+
+    /// For a dialog that is taller than its pane.
+    fn is_end_of(&self, whole: &str, rows: &[&str]) -> bool {
+        let shown = text::squeezed(&menu::unquoted(rows));
+        self.menu.cut && !shown.is_empty() && text::squeezed(whole).ends_with(&shown)
+    }
+
+    /// The first rows of the head name the dialog, and a blank row follows them.
+    fn asks(&self, part: &Part) -> bool {
+        let (head, entries) = (&self.menu.head, &self.menu.entries);
+        let gap = head.iter().position(|row| row.is_empty());
+        let is_asked = gap
+            .is_some_and(|gap| is_excerpt_of(&part.text, &menu::unquoted(&head[gap..])))
+            || self.is_end_of(&part.text, head)
+            || (self.course.done.pasted && self.menu.cut);
+        let is_offered = |(label, entry): (&String, &Entry)| {
+            let is_same = || entry.begins(|shown| is_excerpt_of(label, shown));
+            entry.is_hidden() || (entry.ticked.is_some() == part.multi && is_same())
+        };
+        is_asked
+            && entries.len() == part.options.len() + 1
+            && part.options.iter().zip(entries).all(is_offered)
+    }
+
+    fn questions(&self) -> Step {
+        let Course { dialog, choices, done } = self.course;
+        let wanted = dialog.parts.get(done.parts).zip(choices.get(done.parts));
+        let Some((part, choice)) = wanted.filter(|(part, _)| self.asks(part)) else {
+            return self.elsewhere();
+        };
+        let (field, then) = (part.options.len(), after_part(self.course));
+        // The CLI would send what is in that row along with any option.
+        if !done.pasted && !self.is_blank(field) && !self.menu.entries[field].is_hidden() {
+            return Err(DRAFT);
+        }
+        if !part.multi {
+            return match (&choice.text, choice.picks.first()) {
+                (Some(_), _) if !self.is_in_field() => self.choose(field, Some(done)),
+                (Some(ours), _) => self.write(field, ours, then),
+                (None, pick) => {
+                    self.choose(*pick.filter(|&&pick| pick < field).ok_or(NO_LABEL)?, then)
+                }
+            };
+        }
+        if self.menu.entries.iter().any(Entry::is_hidden) {
+            return Err("its pane is too small to show which options are ticked");
+        }
+        let is_wanted = |index| choice.picks.contains(&index) || (index == field && done.pasted);
+        let mut entries = self.menu.entries.iter().enumerate();
+        let wrong = entries.find(|(index, entry)| entry.ticked != Some(is_wanted(*index)));
+        let on_button =
+            self.menu.focus.is_none() && self.matches(|layout| &layout.submit, self.menu.pointed);
+        match (wrong, &choice.text) {
+            (Some(_), _) if done.pasted => Err("the text did not appear in the dialog"),
+            (Some(_), _) if self.is_in_field() => self.key(Key::Up),
+            (Some((_, entry)), _) => self.key(Key::Digit(entry.digit.ok_or(NO_LABEL)?)),
+            (None, Some(ours)) if !(done.pasted && on_button) => {
+                self.write(field, ours, Some(done))
+            }
+            (None, _) if on_button => Ok((Stroke::Press(Key::Enter), then)),
+            (None, _) if self.is_in_field() => self.key(Key::Down),
+            // It leads to the next question, or to the button if there is only one.
+            (None, _) => Ok((Stroke::Press(Key::Right), then.or(Some(done)))),
+        }
+    }
+
+    /// The screen shows a later question than the one to answer, or the page that submits them.
+    fn elsewhere(&self) -> Step {
+        let Course { dialog, done, .. } = self.course;
+        let submit = self.find(|layout| &layout.submit).filter(|_| dialog.parts.len() > 1);
+        let is_later = dialog.parts.iter().skip(done.parts + 1).any(|part| self.asks(part));
+        match submit {
+            Some(submit) if done.parts == dialog.parts.len() => self.choose(submit, None),
+            Some(_) => self.key(Key::Left),
+            None if is_later && self.is_in_field() => self.key(Key::Up),
+            None if is_later => self.key(Key::Left),
+            None => Err(ANOTHER),
+        }
+    }
+}
