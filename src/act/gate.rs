@@ -6,7 +6,7 @@
 
 use std::future::Future;
 
-use super::{inspect, socket, typing};
+use super::{broker, inspect, socket, typing};
 use crate::engine::{Input, View};
 use crate::model::{Job, Obstacle, Report, Route};
 use crate::policy::Policy;
@@ -22,6 +22,7 @@ pub async fn send(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Optio
     match &job.route {
         Route::Pane(pane) => typing::send(job, pane, policy, recorder).await,
         Route::Socket(path) => socket::send(job, path, recorder).await,
+        Route::Broker { port, peer } => broker::send(job, *port, peer, recorder).await,
         Route::None(reason) => Some(Report::Refused(Obstacle::Blocked(reason.clone()))),
     }
 }
@@ -30,7 +31,7 @@ pub async fn send(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Optio
 pub async fn finish(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Option<Report> {
     match &job.route {
         Route::Pane(pane) => typing::finish(job, pane, policy, recorder).await,
-        Route::Socket(_) | Route::None(_) => {
+        Route::Socket(_) | Route::Broker { .. } | Route::None(_) => {
             Some(Report::Stuck("its transcript does not show it".into()))
         }
     }

@@ -1,6 +1,8 @@
 //! Carries out actions. Each runs beside the loop, and reports back to it.
 
 pub mod answer;
+pub mod brain;
+mod broker;
 pub mod gate;
 mod inspect;
 pub mod members;

@@ -38,8 +38,11 @@ impl Card {
                 ("fleet-atc".into(), text.clone(), String::new())
             }
         };
-        let note =
-            dress.note.as_ref().map(|note| format!("\n{}", text::clip(&text::one_line(note), 200)));
+        let note = dress
+            .note
+            .as_ref()
+            .or(message.alert.need().and_then(|need| need.note.as_ref()))
+            .map(|note| format!("\n{}", text::clip(&text::one_line(note), 200)));
         Card {
             title: text::clip(&text::one_line(&format!("{host}: {title}")), 160),
             body: text::printable(&body),

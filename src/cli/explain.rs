@@ -155,6 +155,9 @@ fn route(session: &Session) -> Option<String> {
     match &session.seen.route {
         Route::Pane(pane) => Some(format!("pane {} of {}", pane.id, pane.socket.display())),
         Route::Socket(path) => Some(format!("the socket {}", path.display())),
+        Route::Broker { port, peer } => {
+            Some(format!("the claude-peers broker on port {port}, as {peer}"))
+        }
         Route::None(_) => None,
     }
 }

@@ -235,8 +235,11 @@ impl<'a> Standing<'a> {
             );
             format!("{budget} from {}: {spent} spent, {left} left", policy.clock(*since, now))
         });
-        let later =
-            if matches!(scope, Scope::Session(_)) { "" } else { ", and any that starts later" };
+        let later = if matches!(scope, Scope::Session(_) | Scope::Brain(_)) {
+            ""
+        } else {
+            ", and any that starts later"
+        };
         let covered =
             names(self.covered.iter().copied()).unwrap_or_else(|| "no session now".into()) + later;
         let abrupt = names(

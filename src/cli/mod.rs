@@ -1,8 +1,11 @@
 //! The command line: one file for each verb, and the rendering that they share.
 
 mod answer;
+mod brain;
+mod broadcast;
 mod cost;
 mod doctor;
+mod escalate;
 mod explain;
 mod fleet;
 mod hook;
@@ -18,11 +21,13 @@ mod policy;
 mod presence;
 mod run;
 mod send;
+mod sequence;
 mod service;
 mod spend;
 mod state;
 mod status;
 mod stop;
+mod targets;
 mod watchdog;
 
 use std::path::PathBuf;
@@ -69,10 +74,15 @@ enum Verb {
     Back(presence::Back),
     Send(send::Send),
     Answer(answer::Answer),
+    Escalate(escalate::Escalate),
+    Broadcast(broadcast::Broadcast),
+    Sequence(sequence::Sequence),
     Stop(stop::Stop),
     Cost(cost::Cost),
     Limit(limit::Limit),
     Fleet(fleet::Fleet),
+    #[command(subcommand)]
+    Brain(brain::Brain),
     Hooks(hooks::Hooks),
     Hook(hook::Hook),
     #[command(subcommand)]
@@ -161,6 +171,10 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Send(verb) => verb.run(context).await,
         Verb::Answer(verb) => verb.run(context).await,
         Verb::Phone(verb) => verb.run(context).await,
+        Verb::Escalate(verb) => verb.run(context).await,
+        Verb::Broadcast(verb) => verb.run(context).await,
+        Verb::Sequence(verb) => verb.run(context).await,
+        Verb::Brain(verb) => verb.run(context).await,
         Verb::Stop(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,

@@ -67,5 +67,6 @@ pub fn describe(need: &NeedFields, now: Timestamp) -> String {
         }
         _ => "",
     };
+    let head = need.note.iter().fold(head, |head, note| format!("{head}\n  {note}"));
     body.lines().fold(head, |all, line| format!("{all}\n    {line}")) + caveat
 }

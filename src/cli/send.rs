@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{Context, state};
-use crate::control::{self, Receipt, Reply, Request};
-use crate::model::{Command, Exit};
+use crate::control::{Receipt, Reply};
+use crate::model::Command;
 
 /// Longer than the gate can take over one mail.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Send text to a session, as soon as that is safe
 ///
@@ -39,18 +39,13 @@ impl Send {
 
 /// Has the daemon take something to a session, and prints what became of it.
 pub async fn deliver(context: &Context, command: Command) -> Result<()> {
-    let reply = control::ask(&context.dirs.state, &Request::Command(command), PATIENCE).await;
-    let receipt = match reply.context("`fleet-atc log` will tell whether it was sent")? {
-        Some(Reply::Sent(receipt)) => receipt,
-        Some(Reply::Done(done)) if context.out.json => {
+    let receipt = match state::ask(context, command, PATIENCE).await? {
+        Reply::Sent(receipt) => receipt,
+        Reply::Done(done) if context.out.json => {
             return context.out.value(&json!({"status": "delivered", "message": done.message}));
         }
-        Some(Reply::Done(done)) => return context.out.text(&done.message),
-        Some(other) => return Err(state::unexpected(other)),
-        None => {
-            let why = "not delivered: no daemon is running; start one with `fleet-atc run`";
-            return Err(Exit::Missing.because(why).into());
-        }
+        Reply::Done(done) => return context.out.text(&done.message),
+        other => return Err(state::unexpected(other)),
     };
     let name = &receipt.name;
     if context.out.json {

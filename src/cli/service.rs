@@ -54,12 +54,16 @@ impl Service {
     }
 }
 
-async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<()> {
-    let policy = context.source.load()?;
+pub fn spec(context: &Context) -> Result<Spec> {
     let named = context.source.named.then_some(context.source.path.as_path());
     let variables: Vec<&str> =
         engine::ALL.iter().flat_map(|&name| engine::named(name).variables()).copied().collect();
-    let spec = Spec::of_this_process(&context.dirs, named, &variables)?;
+    Spec::of_this_process(&context.dirs, named, &variables)
+}
+
+async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<()> {
+    let policy = context.source.load()?;
+    let spec = spec(context)?;
     let files: Vec<_> = manager.paths().into_iter().zip(manager.render(&spec)?).collect();
     match manager.check() {
         Ok(()) => check_secrets(&policy, &spec, manager).await?,

@@ -11,7 +11,9 @@ use super::{Context, output};
 use crate::control::{self, Health, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host::lock::Lock;
-use crate::model::{Action, Caller, Command, Done, Effect, Exit, Memory, Observation, Span};
+use crate::model::{
+    Action, Caller, Command, Denial, Done, Effect, Exit, Memory, Observation, Span,
+};
 use crate::observe::Observer;
 use crate::policy::{Policy, Source};
 use crate::store::Store;
@@ -88,6 +90,14 @@ pub async fn look_with<P: Borrow<Policy>>(
     Ok(View { memory, health: None, absence, last_scan, now })
 }
 
+/// The daemon's memory after a fresh scan, if one answers.
+pub async fn snapshot(context: &Context) -> Option<Memory> {
+    match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await.ok()?? {
+        Reply::Snapshot(snapshot) => Some(snapshot.memory),
+        _ => None,
+    }
+}
+
 /// The error says what is wrong with the daemon.
 pub async fn health(context: &Context) -> Result<Health> {
     match control::ask(&context.dirs.state, &Request::Health, PATIENCE).await? {
@@ -108,6 +118,27 @@ pub async fn refuse_agents(context: &Context) -> Result<()> {
     match daemon::identify(nix::unistd::getpid().as_raw(), &memory) {
         Caller::Person | Caller::Phone => Ok(()),
         Caller::Agent(key) => Err(decide::refusal(&memory.sessions[&key]).into()),
+    }
+}
+
+/// For what only a running daemon can do.
+pub async fn ask(context: &Context, command: Command, patience: Duration) -> Result<Reply> {
+    match control::ask(&context.dirs.state, &Request::Command(command), patience).await? {
+        Some(Reply::Denied(denial)) => Err(denial.into()),
+        Some(reply) => Ok(reply),
+        None => Err(no_daemon().into()),
+    }
+}
+
+pub fn no_daemon() -> Denial {
+    Exit::Missing.because("not delivered: no daemon is running; start one with `fleet-atc run`")
+}
+
+/// The same, for a command whose outcome is one message.
+pub async fn order(context: &Context, command: Command) -> Result<()> {
+    match ask(context, command, PATIENCE).await? {
+        Reply::Done(done) => context.out.done(&done.message),
+        other => Err(unexpected(other)),
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
 use super::{Context, spend};
-use crate::model::{NeedKind, Session, Span, Spend, State, text};
+use crate::model::{NeedKind, ProcessId, Session, Span, Spend, State, text};
 
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
@@ -27,6 +27,7 @@ impl Status {
                 "paused": fleet.pause.is_some(),
                 "present": fleet.present,
                 "problems": view.memory.problems().collect::<Vec<_>>(),
+                "sources": fleet.sources,
                 "sessions": sessions.iter().map(|session| session_json(&view, session, spent.get(&session.key))).collect::<Vec<_>>(),
             }));
         }
@@ -69,7 +70,7 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "id": seen.id,
         "name": seen.name,
         "engine": seen.engine,
-        "pid": seen.process.pid,
+        "pid": Some(seen.process.pid).filter(|_| seen.process != ProcessId::NONE),
         "pane": seen.pane.as_ref().map(|pane| pane.id),
         "cwd": seen.cwd,
         "state": session.state,
@@ -82,6 +83,8 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "fleet": place.map(|place| &place.fleet),
         "swarm": place.and_then(|place| place.swarms.last()),
         "member": place.map(|place| &place.member),
+        "group": seen.tags.group,
+        "brain": view.memory.brain_name(session.key),
         "version": seen.version,
         "paused": view.memory.is_paused(session),
         "ignored": session.ignored,
@@ -128,7 +131,8 @@ fn remark(view: &View, session: &Session) -> String {
         .first()
         .cloned());
     let paused = view.memory.is_paused(session).then(|| "paused".to_owned());
-    text::clip(&paused.into_iter().chain(remark).collect::<Vec<_>>().join("; "), 120)
+    let role = view.memory.brain_name(session.key).map(|_| "the brain".to_owned());
+    text::clip(&role.into_iter().chain(paused).chain(remark).collect::<Vec<_>>().join("; "), 120)
 }
 
 fn footer(view: &View) -> Vec<String> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Context, state};
 use crate::decide;
-use crate::model::{Command, Exit};
+use crate::model::{Command, Done, Exit};
 
 /// End a session's process, after saving any draft; its conversation can be resumed
 #[derive(clap::Args)]
@@ -19,27 +19,26 @@ pub struct Stop {
 impl Stop {
     pub async fn run(self, context: &Context) -> Result<()> {
         let done = state::carry_out(context, Command::Stop { session: self.session }).await?;
-        let Some(key) = done.key else { return context.out.done(&done.message) };
-        // Every step of a stop has a time limit, so it ends in success or in a failure on record.
-        loop {
-            let view = state::look_with(context, || Ok(context.source.load()?)).await?;
-            let session = view.memory.find(&key.to_string())?;
-            match &session.ending {
-                Some(ending) if let Some(why) = &ending.failure => {
-                    return Err(Exit::Missing
-                        .because(format!("{} could not be stopped: {why}", session.seen.name))
-                        .into());
-                }
-                Some(ending) if !ending.done && view.health.is_some() => {}
-                _ => {
-                    return context.out.done(&format!(
-                        "{} {}.",
-                        session.seen.name,
-                        decide::fate(session)
-                    ));
-                }
+        context.out.done(&outcome(context, done).await?)
+    }
+}
+
+/// Waits for the end of any stop that a command has begun.
+pub async fn outcome(context: &Context, done: Done) -> Result<String> {
+    let Some(key) = done.key else { return Ok(done.message) };
+    // Every step of a stop has a time limit, so it ends in success or in a failure on record.
+    loop {
+        let view = state::look_with(context, || Ok(context.source.load()?)).await?;
+        let session = view.memory.find(&key.to_string())?;
+        match &session.ending {
+            Some(ending) if let Some(why) = &ending.failure => {
+                return Err(Exit::Missing
+                    .because(format!("{} could not be stopped: {why}", session.seen.name))
+                    .into());
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            Some(ending) if !ending.done && view.health.is_some() => {}
+            _ => return Ok(format!("{} {}.", session.seen.name, decide::fate(session))),
         }
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

@@ -115,7 +115,9 @@ pub async fn ask(state: &Path, request: &Request, patience: Duration) -> Result<
     };
     match tokio::time::timeout(patience, exchange).await {
         Ok(reply) => reply.map(Some).context("the daemon hung up, or is of another version"),
-        Err(_) => bail!("the daemon did not answer within {patience:?}"),
+        Err(_) => bail!(
+            "the daemon did not answer within {patience:?}; `fleet-atc log` tells what it has done"
+        ),
     }
 }
 

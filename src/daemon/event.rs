@@ -34,7 +34,7 @@ pub enum Event {
     RevivalFailed(SessionKey, String),
     Request {
         pid: Option<i32>,
-        request: Request,
+        request: Box<Request>,
         reply: oneshot::Sender<Reply>,
     },
     /// Why the idle inhibitor was refused; unset once it has been granted again.

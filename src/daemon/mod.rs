@@ -134,6 +134,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
 impl Daemon {
     fn start(&mut self) {
         self.memory.fleet.starts += 1;
+        self.memory.fleet.started_at = Some(host::now());
         if self.memory.fleet.nonce.is_empty() {
             self.memory.fleet.nonce = format!("{:016x}", fastrand::u64(..));
         }

@@ -46,7 +46,9 @@ impl Daemon {
             Action::Post(id) => self.post(id),
             Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
             Action::End(order) if self.dry_run => self.would("end", order.key),
-            Action::Revive { key, .. } if self.dry_run => self.would("revive", key),
+            Action::Revive { key, .. } | Action::Restart { key, .. } if self.dry_run => {
+                self.would("revive", key)
+            }
             Action::Expel(warrant) if self.dry_run => {
                 tracing::info!("would-end: {}", decide::members::title(&warrant.farewell.place));
             }
@@ -74,6 +76,14 @@ impl Daemon {
                 let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
                 self.beside(async move {
                     Some(Event::Ended(order.key, stop::end(&order, &policy, &drafts).await))
+                });
+            }
+            Action::Restart { key, name, charter, launch } => {
+                let policy = self.policy.clone();
+                let launch = launch.unwrap_or_else(|| act::brain::launch(&name, &charter.dir));
+                self.beside(async move {
+                    let error = act::brain::start(&name, &charter, &launch, &policy).await.err()?;
+                    Some(Event::RevivalFailed(key, format!("{error:#}")))
                 });
             }
             Action::Revive { key, pane, launch } => self.beside(async move {

@@ -175,18 +175,13 @@ impl Daemon {
                 decide::received(pass, &mut self.memory, &channel, *incoming);
                 return Some(Pending::Recorded(recorded));
             }
-            Event::Request { request: Request::Health, reply, .. } => {
-                return Some(Pending::Health(reply));
-            }
-            Event::Request { request: Request::Snapshot, reply, .. } => {
-                return Some(Pending::Snapshot(reply));
-            }
-            // A caller who has given up has been told that it failed.
-            Event::Request { pid, request: Request::Command(command), reply }
-                if !reply.is_closed() =>
-            {
-                (pid, command, reply)
-            }
+            Event::Request { pid, request, reply } => match *request {
+                Request::Health => return Some(Pending::Health(reply)),
+                Request::Snapshot => return Some(Pending::Snapshot(reply)),
+                // A caller who has given up has been told that it failed.
+                Request::Command(_) if reply.is_closed() => return None,
+                Request::Command(command) => (pid, command, reply),
+            },
             _ => return None,
         };
         let caller =
@@ -304,7 +299,7 @@ impl Daemon {
                 .memory
                 .mailbox
                 .get(&id)
-                .filter(|mail| !mail.busy)
+                .filter(|mail| !mail.busy && !mail.is_followed)
                 .and_then(|mail| mail.hold.as_ref());
             let answer = match (outcome, hold.filter(|hold| !hold.brief)) {
                 (Some(Outcome::Confirmed), _) => Reply::Sent(Receipt { key, name, waiting: None }),

@@ -2,7 +2,7 @@
 //! it to the transcript.
 
 use super::thread::{self, ALREADY_ANSWERED, NO_LONGER_ASKED};
-use super::{Pass, command, outbox, push};
+use super::{Pass, command, outbox, plea, push};
 use crate::model::{
     Action, Attempt, Caller, Choice, Denial, Effect, Errand, Exit, Form, Job, MailId, Memory,
     NeedFields, NeedId, NeedKind, Report, Session, Span, Stage, State, Thread, choose, text,
@@ -27,6 +27,11 @@ pub fn take(
     as_text: bool,
 ) -> Result<Effect, Denial> {
     let need = thread::open(memory, id(memory, written)?)?.fields.clone();
+    let is_brain = matches!(caller, Caller::Agent(key) if memory.brain_name(key).is_some());
+    if is_brain && (memory.fleet.present || need.note.is_some()) {
+        let why = need.note.as_ref().map_or("the person is present", |_| "it has been escalated");
+        return Err(Exit::Refused.because(format!("{why}, so {} is theirs to answer", need.id)));
+    }
     let Some(choices) = read(memory, &need, 0, words, as_text)? else {
         return by_message(pass, memory, caller, &need, &words.join(" ")).map(Effect::Queued);
     };
@@ -92,9 +97,20 @@ pub fn by_message(
 ) -> Result<MailId, Denial> {
     let session = memory.find(&need.key.map(String::from).unwrap_or_default())?;
     let (key, since) = (session.key, session.since);
-    let id = command::post(pass, memory, caller, key, written, false)?;
-    if matches!(need.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle) {
-        memory.mailbox.entry(id).and_modify(|mail| mail.answers = Some((need.id, since)));
+    // A plea stands whatever its session does next, so its answer has to say what it is to.
+    let is_plea = plea::is_plea(memory, need.id);
+    if is_plea && matches!(caller, Caller::Agent(_)) {
+        return Err(
+            Exit::Refused.because("that has been escalated, and only a person can answer it")
+        );
+    }
+    let about = format!("(on {:?}) ", text::clip(&need.text, 80));
+    let about = if is_plea && !written.trim().is_empty() { &about } else { "" };
+    let id = command::post(pass, memory, caller, key, &format!("{about}{written}"), false)?;
+    if let (Some(mail), NeedKind::Ask | NeedKind::Wait | NeedKind::Idle) =
+        (memory.mailbox.get_mut(&id), need.kind)
+    {
+        (mail.answers, mail.rest) = (Some(need.id), Some(since).filter(|_| !is_plea));
     }
     Ok(id)
 }

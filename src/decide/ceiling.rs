@@ -43,7 +43,19 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
             budget,
         ))
     });
-    memory.fleet.limits.iter().cloned().chain(day).chain(groups).chain(sessions).collect()
+    let brains = memory.fleet.brains.keys().map(|name| {
+        daily("budget under [brain]", Scope::Brain(name.clone()), policy.settings.brain.budget)
+    });
+    memory
+        .fleet
+        .limits
+        .iter()
+        .cloned()
+        .chain(day)
+        .chain(groups)
+        .chain(sessions)
+        .chain(brains)
+        .collect()
 }
 
 /// The times from which the meter has to count.
@@ -71,7 +83,10 @@ pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {
         Scope::Session(key) => *key == session.key,
         Scope::Account(dir) => *dir == seen.account.dir,
         Scope::Fleet { .. } => session.membership.as_ref().is_some_and(|place| scope.has(place)),
-        Scope::Rule(index) => policy.rule_matches(*index, seen.engine, &seen.cwd, Some(&seen.name)),
+        Scope::Brain(name) => session.brain.as_ref() == Some(name),
+        Scope::Rule(index) => {
+            seen.names().any(|name| policy.rule_matches(*index, seen.engine, &seen.cwd, Some(name)))
+        }
     }
 }
 
@@ -92,6 +107,9 @@ pub fn spent(
             Scope::Session(key) => {
                 memory.sessions.get(key).is_some_and(|session| session.has_held(conversation))
             }
+            Scope::Brain(_) => memory.sessions.values().any(|session| {
+                covers(&ceiling.scope, session, policy) && session.has_held(conversation)
+            }),
             Scope::Rule(index) => {
                 match memory.sessions.values().find(|session| session.has_held(conversation)) {
                     Some(session) => covers(&ceiling.scope, session, policy),
@@ -113,6 +131,7 @@ pub fn subject(scope: &Scope, memory: &Memory, policy: &Policy) -> String {
         Scope::Account(dir) => format!("the account {}", dir.display()),
         Scope::Fleet { fleet, swarm: None } => format!("the fleet {fleet}"),
         Scope::Fleet { swarm: Some(swarm), .. } => format!("the swarm {swarm}"),
+        Scope::Brain(name) => format!("the brain {name}"),
         Scope::Rule(index) => format!("the sessions of {}", policy.rule_label(*index)),
     }
 }

@@ -1,6 +1,6 @@
 //! Carries out what the person writes in a chat, and writes back.
 
-use super::{Pass, answer, buttons, command, outbox, push, thread};
+use super::{Pass, answer, brain, buttons, command, outbox, push, thread};
 use crate::model::{
     Activity, Alert, Caller, ChannelId, Command, Denial, Effect, Exit, Mail, MailId, Memory,
     NeedId, NeedKind, Outcome, Rest, Session, Span, Thread, text,
@@ -102,11 +102,22 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
     let order = match (verb.as_str(), name.is_empty()) {
         ("status", true) => return Ok(Some(status(pass, memory))),
         ("needs", true) => return Ok(Some(needs(pass, memory, channel))),
-        ("help" | "start", _) => return Ok(Some(HELP.into())),
+        ("help", true) | ("start", _) if verb == "help" || written.starts_with('/') => {
+            return Ok(Some(HELP.into()));
+        }
         ("pause", _) => Command::Pause { session: session()?, span: None },
         ("resume", _) => Command::Resume { session: session()? },
         ("stop", false) => Command::Stop { session: session()?.unwrap_or_default() },
-        _ => return Err(Exit::Usage.because(format!("That went to no session. {HELP}"))),
+        _ => {
+            let nobody = || Exit::Usage.because(format!("That went to no session. {HELP}"));
+            let mut brains =
+                memory.fleet.brains.values().filter_map(|it| memory.sessions.get(&it.session?));
+            let brain = brain::on_duty(memory).map(|(_, it)| it).or(brains.find(|it| it.is_live()));
+            let key = brain.filter(|_| verb != "stop").ok_or_else(nobody)?.key;
+            let mail = command::post(pass, memory, Caller::Phone, key, written, false)?;
+            follow(memory, mail, channel);
+            return Ok(None);
+        }
     };
     match command::command(pass, memory, Caller::Phone, order)? {
         Effect::Done(done) => {

@@ -1,6 +1,6 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
-use super::{Pass, answer, enforce, limit, mailbox, notice};
+use super::{Pass, answer, brain, enforce, heartbeat, limit, mailbox, notice, plea};
 use crate::model::{
     Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, MailId, Memory, Notice, Pause,
     Presence, Purpose, Route, Session, SessionKey, Span, State, text,
@@ -21,13 +21,63 @@ pub fn command(
         Caller::Agent(key) => memory.sessions.get(&key),
     };
     if let Some(agent) = agent
-        && !matches!(command, Command::Send { raw: false, .. } | Command::Answer { .. })
+        && !matches!(
+            command,
+            Command::Send { raw: false, .. }
+                | Command::Step { raw: false, .. }
+                | Command::Answer { .. }
+                | Command::Escalate { .. }
+        )
     {
         let denial = refusal(agent);
         pass.log(Some(agent), "refused", &denial.message);
         return Err(denial);
     }
+    let brain = agent.filter(|agent| memory.brain_name(agent.key).is_some()).map(|agent| agent.key);
+    let deed = brain.map(|_| describe(&command));
+    let effect = carry_out(pass, memory, caller, command);
+    if let Some((key, deed)) = brain.zip(deed) {
+        let refusal = effect.as_ref().err().map(|denial| format!("; not done: {denial}"));
+        pass.log(memory.sessions.get(&key), "brain", deed + &refusal.unwrap_or_default());
+    }
+    effect
+}
+
+/// For the commands that an agent may give.
+fn describe(command: &Command) -> String {
     match command {
+        Command::Send { session, text, .. } => format!("send {session} {text:?}"),
+        Command::Step { key, text, .. } => format!("send {key} {text:?}"),
+        Command::Answer { need, words, .. } => format!("answer {need} {:?}", words.join(" ")),
+        Command::Escalate { words } => format!("escalate {:?}", words.join(" ")),
+        _ => String::new(),
+    }
+}
+
+fn carry_out(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    caller: Caller,
+    command: Command,
+) -> Result<Effect, Denial> {
+    match command {
+        Command::Step { key, text, raw, rest, within } => {
+            let key = memory.find(&key.to_string())?.key;
+            let id = post(pass, memory, caller, key, &text, raw)?;
+            memory.mailbox.entry(id).and_modify(|mail| {
+                (mail.rest, mail.is_followed, mail.expires) =
+                    (Some(rest), true, Some(pass.now + within));
+            });
+            Ok(Effect::Queued(id))
+        }
+        Command::Escalate { words } => {
+            plea::escalate(pass, memory, caller, &words).map(Effect::from)
+        }
+        Command::Appoint { name, charter, session } => {
+            brain::appoint(pass, memory, name, charter, session).map(Effect::from)
+        }
+        Command::Dismiss { name } => Ok(brain::dismiss(pass, memory, &name)),
+        Command::Beat { name } => heartbeat::beat(pass, memory, &name).map(Effect::from),
         Command::Send { session, text, raw } => {
             let key = memory.find(&session)?.key;
             post(pass, memory, caller, key, &text, raw).map(Effect::Queued)
@@ -64,7 +114,7 @@ pub fn command(
 /// What an agent is told when it asks for more than it may.
 pub fn refusal(agent: &Session) -> Denial {
     Exit::Refused.because(format!(
-        "this was run from inside the agent session {}, and an agent may only read, `send` without --raw, and `answer` a question; run it from a terminal of your own",
+        "this was run from inside the agent session {}, and an agent may only read, `send` without --raw, `answer` a question and `escalate`; run it from a terminal of your own",
         agent.seen.name
     ))
 }
@@ -157,6 +207,7 @@ pub fn sender(memory: &Memory, caller: Caller) -> String {
     match caller {
         Caller::Person => "person".into(),
         Caller::Phone => "phone".into(),
+        Caller::Agent(key) if let Some(name) = memory.brain_name(key) => format!("brain {name}"),
         Caller::Agent(key) => {
             format!("agent {}", memory.sessions.get(&key).map_or("", |agent| &agent.seen.name))
         }
@@ -189,6 +240,9 @@ pub fn post(
     }
     if let Route::None(reason) = &session.seen.route {
         return Err(Exit::Missing.because(format!("not delivered to {name}, since {reason}")));
+    }
+    if matches!(caller, Caller::Agent(_)) && session.seen.activity.failure().is_some() {
+        return Err(Exit::Refused.because(format!("not sent to {name}: {}", mailbox::IN_ERROR)));
     }
     if memory.mail_for(key).count() >= MAILBOX_SIZE {
         let full = format!("not delivered: {MAILBOX_SIZE} messages are already waiting for {name}");

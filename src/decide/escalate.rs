@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, expel, liveness, outage, push, stopped, thread};
+use super::{Pass, expel, liveness, outage, plea, push, stopped, thread};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
@@ -17,6 +17,7 @@ pub struct Wanted {
     text: String,
     /// It is the question that its session has open.
     is_open: bool,
+    note: Option<String>,
     quiet: bool,
 }
 
@@ -28,6 +29,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let mut wants = Wants::new();
     for session in memory.sessions.values().filter(|s| !s.ignored && s.is_listed(pass.now)) {
         from_activity(pass, session, memory.fleet.present, &open, &mut wants);
+        from_tags(session, &mut wants);
         from_recovery(memory, session, &mut wants);
     }
     from_accounts(memory, &mut wants);
@@ -35,6 +37,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         from_outage(pass, provider, outage, &mut wants);
     }
 
+    plea::wants(memory, &mut wants);
     stopped::wants(pass, memory, &open, &mut wants);
     expel::wants(pass, memory, &open, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
@@ -75,6 +78,7 @@ fn describe(
     let seen = wanted.key.and_then(|key| sessions.get(&key)).map(|session| &session.seen);
     fields.key = wanted.key;
     fields.name = wanted.name;
+    fields.note = fields.note.take().or(wanted.note);
     fields.session = seen.and_then(|seen| seen.id.clone());
     fields.pane = seen.and_then(|seen| Some(seen.pane.as_ref()?.id));
     fields.cwd = seen.map(|seen| seen.cwd.clone());
@@ -90,7 +94,8 @@ fn describe(
                 dialog.filter(|_| matches!(route, Some(Route::Pane(_)))).map(|it| it.form);
         }
         _ => {
-            let takes_text = matches!(route, Some(Route::Pane(_) | Route::Socket(_)));
+            let takes_text =
+                matches!(route, Some(Route::Pane(_) | Route::Socket(_) | Route::Broker { .. }));
             fields.form = takes_text.then_some(Form::Text);
             if fields.text != wanted.text {
                 fields.text = pass.policy.redactor.excerpt(&wanted.text);
@@ -110,12 +115,16 @@ fn log(pass: &mut Pass, memory: &Memory, need: &NeedFields, action: &str) {
 impl Wanted {
     pub fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
         let name = session.seen.name.clone();
-        Wanted { kind, key: Some(session.key), name, text, is_open: false, quiet }
+        Wanted { kind, key: Some(session.key), name, text, is_open: false, note: None, quiet }
+    }
+
+    pub fn noting(self, note: String) -> Wanted {
+        Wanted { note: Some(note), ..self }
     }
 
     /// About something that is no session.
     pub fn named(name: String, kind: NeedKind, text: String) -> Wanted {
-        Wanted { kind, key: None, name, text, is_open: false, quiet: false }
+        Wanted { kind, key: None, name, text, is_open: false, note: None, quiet: false }
     }
 
     /// About `count` sessions, of which this is one.
@@ -180,6 +189,33 @@ fn from_activity(
         _ => return,
     };
     wants.insert(cause(kind), Wanted::about(session, kind, text.to_owned(), session.dated));
+}
+
+/// A summary is not taken down when it has been answered, so a later prompt ends its need.
+fn from_tags(session: &Session, wants: &mut Wants) {
+    let (key, seen) = (session.key, &session.seen);
+    if let Some(what) = &seen.tags.parked {
+        let resume = seen.resume_line.as_deref().unwrap_or_default();
+        let text = format!(
+            "This background job has stopped while it waited; `{resume}` takes it up. {what}"
+        );
+        wants.insert(
+            format!("parked {key}"),
+            Wanted::about(session, NeedKind::Wait, text, session.dated),
+        );
+    }
+    let is_asking =
+        [NeedKind::Ask, NeedKind::Wait].map(|kind| format!("{kind} {key} {}", session.since));
+    if let Some((summary, at)) = seen.tags.summary.as_ref().zip(session.summary_at)
+        && session.state == State::Idle
+        && seen.prompted_at.max(session.own_prompt_at).max(session.attended_at) <= Some(at)
+        && !is_asking.iter().any(|cause| wants.contains_key(cause))
+    {
+        wants.insert(
+            format!("summary {key} {at}"),
+            Wanted::about(session, NeedKind::Wait, summary.clone(), false),
+        );
+    }
 }
 
 fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {

@@ -149,7 +149,9 @@ fn exhaust(
                     " --account {}",
                     shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default()
                 ),
-                Scope::All | Scope::Rule(_) | Scope::Fleet { .. } => String::new(),
+                Scope::All | Scope::Rule(_) | Scope::Brain(_) | Scope::Fleet { .. } => {
+                    String::new()
+                }
             };
             format!(
                 "To carry on, run `fleet-atc limit{target} --clear` or give it a new --budget; then prompt or resume each session."

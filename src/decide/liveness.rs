@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 /// Sessions that go together are not all found missing in the same instant.
-const GATHER: Span = Span::secs(3);
+pub const GATHER: Span = Span::secs(3);
 const TOGETHER: Span = Span::secs(30);
 /// The engine restarts a killed background job by itself within this time.
 const RESPAWN: Span = Span::secs(25);
@@ -24,11 +24,11 @@ fn loss(session: &Session) -> Option<Loss> {
     }
 }
 
-fn revival(session: &Session) -> Option<&Revival> {
+pub fn revival(session: &Session) -> Option<&Revival> {
     session.departure.as_ref()?.revival.as_ref()
 }
 
-fn set_revival(session: &mut Session, revival: Revival) {
+pub fn set_revival(session: &mut Session, revival: Revival) {
     if let Some(departure) = &mut session.departure {
         departure.revival = Some(revival);
     }
@@ -61,6 +61,7 @@ pub fn revive(pass: &mut Pass, memory: &mut Memory) {
         .filter(|session| loss(session).is_some() && revival(session).is_none());
     let keys: Vec<SessionKey> = lost
         .filter(|session| pass.policy.terms(&session.seen).revive)
+        .filter(|session| memory.brain_name(session.key).is_none())
         .map(|session| session.key)
         .collect();
     for key in keys {
@@ -92,6 +93,7 @@ fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action,
         (loss(session) != Some(Loss::Killed), "its tmux server is gone".to_owned()),
         (session.restraint.is_some(), "a ceiling holds it".into()),
         (memory.is_paused(session), "it is paused".into()),
+        (seen.transcript.is_none(), "it has no transcript, and would come back blank".into()),
         (
             recent >= max as usize,
             format!(

@@ -14,6 +14,9 @@ const BLOCKED_FOR: Span = Span::secs(5);
 /// How long the transcript has to confirm an Enter before the one repeat.
 const REPEAT_ENTER: Span = Span::secs(5);
 
+/// Any prompt would be a retry, and one that no cap counts.
+pub const IN_ERROR: &str = "the session has an error, and only the daemon or a person may retry it";
+
 pub fn queue(
     pass: &Pass,
     memory: &mut Memory,
@@ -40,6 +43,8 @@ pub fn queue(
         hold: None,
         stuck: None,
         answers: None,
+        rest: None,
+        is_followed: false,
         origin: None,
         delay_told: false,
         busy: false,
@@ -132,6 +137,10 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         || (mail.purpose != Purpose::Person && session.restraint.is_some())
     {
         Some("a ceiling holds the session, or it is being stopped".into())
+    } else if matches!(mail.purpose, Purpose::Agent | Purpose::Heartbeat)
+        && session.seen.activity.failure().is_some()
+    {
+        Some(IN_ERROR.into())
     } else if mail.purpose == Purpose::WrapUp {
         (session.state != State::Working).then(|| format!("the session is {}", session.state))
     } else if !session.seen.activity.is_at_prompt() {
@@ -207,6 +216,18 @@ pub fn hold(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obsta
     pass.reached(retry_at);
     mail.hold =
         Some(Hold { reason, blocked_since, retry_at: Some(retry_at), brief: false, escalated });
+}
+
+/// Nothing more is done for it until its transcript has had time to confirm it.
+pub fn entrust(pass: &Pass, mail: &mut Mail) {
+    mail.hold = Some(Hold {
+        reason: "the claude-peers broker has taken it, and its transcript does not show it yet"
+            .into(),
+        blocked_since: None,
+        retry_at: Some(pass.now + Span::mins(1)),
+        brief: false,
+        escalated: false,
+    });
 }
 
 /// For what is normally over in a moment. If it lasts, it is an obstacle like any other.

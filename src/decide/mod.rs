@@ -3,6 +3,7 @@
 //! a socket, so a test can play a whole night in milliseconds.
 
 mod answer;
+pub mod brain;
 mod buttons;
 pub mod ceiling;
 mod chat;
@@ -10,6 +11,7 @@ mod command;
 mod enforce;
 mod escalate;
 mod expel;
+mod heartbeat;
 mod hold;
 mod inbox;
 mod incident;
@@ -21,6 +23,7 @@ mod notice;
 mod outage;
 mod outbox;
 mod pass;
+mod plea;
 mod presence;
 mod progress;
 mod push;
@@ -51,6 +54,7 @@ use crate::model::{Memory, Observation};
 pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     sleep::update(pass, memory, observation);
     track(pass, memory, observation);
+    brain::bind(pass, memory);
     members::enrol(memory, observation);
     presence::update(pass, memory, observation);
     // A send is counted against its error before a newer error can take that one's place.
@@ -61,15 +65,18 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     expel::update(pass, memory, observation, reached);
     members::report(pass, memory, observation);
     enforce::update(pass, memory);
+    brain::restart(pass, memory);
     liveness::revive(pass, memory);
     outage::update(pass, memory);
     let wishes = recover::wishes(pass, memory);
     mailbox::sync(pass, memory, wishes);
-    mailbox::dispatch(pass, memory);
     notice::blind_spots(pass, memory, observation);
     answer::update(pass, memory);
+    plea::update(pass, memory);
     escalate::update(pass, memory);
     thread::update(pass, memory);
+    heartbeat::update(pass, memory);
+    mailbox::dispatch(pass, memory);
     inbox::update(pass, memory);
     chat::update(pass, memory);
     push::update(pass, memory);

@@ -3,8 +3,8 @@
 use super::thread::NO_LONGER_ASKED;
 use super::{Pass, chat, mailbox};
 use crate::model::{
-    Heard, Mail, MailId, Memory, Obstacle, Outcome, Purpose, Report, Session, Span, Stage, State,
-    text,
+    Heard, Mail, MailId, Memory, Obstacle, Outcome, Purpose, Report, Route, Session, Span, Stage,
+    State, text,
 };
 
 /// How long the transcript has to confirm a send for which no further key will be pressed.
@@ -56,6 +56,10 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: Report) 
         (Report::Submitted, _) => {
             (mail.enters, mail.hold) = (mail.enters + 1, None);
             step(pass, mail, session, Stage::Submitted);
+            // A broker only queues it, and the session may take it up much later.
+            if matches!(session.seen.route, Route::Broker { .. }) {
+                mailbox::entrust(pass, mail);
+            }
             pass.log(Some(session), "sent", format!("{:?}", text::clip(&mail.text, 200)));
         }
         (Report::Stuck(reason), _) => {
@@ -122,7 +126,7 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) {
         false
     });
     for (mail, outcome) in settled {
-        if let Some(thread) = mail.answers.and_then(|(need, _)| memory.threads.get_mut(&need)) {
+        if let Some(thread) = mail.answers.and_then(|need| memory.threads.get_mut(&need)) {
             thread.answered |= outcome == Outcome::Confirmed;
         }
         chat::report(pass, memory, &mail, &outcome);
@@ -141,7 +145,9 @@ fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> 
     } else if !session.is_live() {
         "the session has exited".to_owned()
     } else if is_moot(mail, session) {
-        format!("the question is {NO_LONGER_ASKED}")
+        mail.answers.map_or("the session has moved on".into(), |_| {
+            format!("the question is {NO_LONGER_ASKED}")
+        })
     } else if mail.busy {
         return None;
     } else if is_spent(mail) && pass.reached(mail.stepped_at + CONFIRMED_WITHIN) {
@@ -156,9 +162,9 @@ fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> 
     Some(Outcome::Failed(reason))
 }
 
-/// It answers something from which the session has moved on.
+/// It was meant for a rest from which the session has moved on.
 fn is_moot(mail: &Mail, session: &Session) -> bool {
-    let has_moved = mail.answers.is_some_and(|(_, since)| since != session.since);
+    let has_moved = mail.rest.is_some_and(|since| since != session.since);
     has_moved && mail.stage == Stage::Waiting && session.state != State::Unknown
 }
 
@@ -174,7 +180,7 @@ fn count(pass: &Pass, mail: &Mail, session: &mut Session) {
         Purpose::Follow if incident.retries >= max_retries => incident.followed = true,
         Purpose::Retry | Purpose::Follow => incident.retries += 1,
         Purpose::Resume => incident.resumes += 1,
-        Purpose::Probe | Purpose::WrapUp | Purpose::Person | Purpose::Agent => {}
+        _ => {}
     }
     if mail.error.as_ref() == Some(&incident.error) {
         incident.answered = Some((mail.purpose, pass.now));
@@ -185,9 +191,9 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     let text = text::clip(&pass.policy.redactor.excerpt(&mail.text), 200);
     let what = format!("{text:?} did not arrive: {reason}");
     pass.log(Some(session), "undelivered", &what);
-    if matches!(mail.purpose, Purpose::Person | Purpose::Agent) {
-        // A phone is told directly.
-        if mail.origin.is_none() && !is_moot(mail, session) {
+    if matches!(mail.purpose, Purpose::Person | Purpose::Agent | Purpose::Heartbeat) {
+        // A sender who waits for it is told directly.
+        if mail.origin.is_none() && !mail.is_followed && !is_moot(mail, session) {
             session.undelivered = Some((pass.now, what));
         }
     } else if let Some(incident) = &mut session.incident

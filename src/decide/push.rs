@@ -1,7 +1,9 @@
 //! Says when a need or a notice goes to a channel: after its hold, while the person is away and
 //! awake, and again a few times while an agent still waits.
 
-use super::{Pass, buttons, outbox, thread};
+use std::collections::BTreeSet;
+
+use super::{Pass, brain, buttons, outbox, thread};
 use crate::model::{Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Notice, Thread};
 use crate::policy::Channel;
 
@@ -11,16 +13,16 @@ const HELD_NOTICES: usize = 20;
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let policy = pass.policy;
     let channels: Vec<(ChannelId, &Channel)> = policy.channels().map(|it| (it.id(), it)).collect();
-    let quiet_ends =
-        policy.settings.notify.quiet_hours.and_then(|it| it.end(pass.now, &policy.zone));
-    let is_night = quiet_ends.is_some_and(|end| !pass.reached(end));
+    let is_night = is_night(pass);
     let is_hushed = is_night || memory.fleet.present;
 
-    let mut due = Vec::new();
+    let (deferred, mut due) = (defer(pass, memory), Vec::new());
     for (&id, need) in &mut memory.needs {
         need.pushed.retain(|pushed| channels.iter().any(|(each, _)| each == pushed));
         let kind = need.fields.kind;
-        let may_ring = !need.quiet && (!is_hushed || policy.settings.notify.urgent.contains(&kind));
+        let may_ring = !need.quiet
+            && !deferred.contains(&id)
+            && (!is_hushed || policy.settings.notify.urgent.contains(&kind));
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
         let awaited = session.and_then(|session| session.awaited.as_ref());
         let thread = memory.threads.get(&id);
@@ -51,8 +53,26 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     notices(pass, memory, &channels, is_night);
 }
 
+/// The questions that a brain still has time to deal with.
+fn defer(pass: &mut Pass, memory: &mut Memory) -> BTreeSet<NeedId> {
+    if brain::on_duty(memory).is_none() {
+        return BTreeSet::new();
+    }
+    let asked = memory
+        .needs
+        .values()
+        .filter(|need| need.pushed.is_empty() && brain::is_asked(memory, &need.fields));
+    let mut ids: BTreeSet<NeedId> = asked.map(|need| need.fields.id).collect();
+    ids.retain(|&id| {
+        let since = *thread::of(memory, id).deferred_at.get_or_insert(pass.now);
+        !pass.reached(since + pass.policy.settings.brain.patience)
+    });
+    ids
+}
+
 fn has_been_held(pass: &mut Pass, need: &Need) -> bool {
-    !matches!(need.fields.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle)
+    need.fields.note.is_some()
+        || !matches!(need.fields.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle)
         || pass.reached(need.fields.since + pass.policy.settings.notify.hold)
 }
 
@@ -86,6 +106,23 @@ fn notices(
     }
     let held = &mut memory.fleet.notices;
     held.drain(..held.len().saturating_sub(HELD_NOTICES));
+}
+
+/// For a need that has been escalated after it was pushed.
+pub fn repeat(pass: &mut Pass, memory: &mut Memory, id: NeedId) {
+    let pushed = memory.needs.get(&id).map(|need| need.pushed.clone()).unwrap_or_default();
+    for channel in pushed.iter().filter(|_| !is_night(pass)).collect::<Vec<_>>() {
+        if pass.policy.channel(channel).is_some_and(Channel::takes_reminders) {
+            again(pass, memory, id, channel, None);
+        }
+    }
+}
+
+fn is_night(pass: &mut Pass) -> bool {
+    let hours = pass.policy.settings.notify.quiet_hours;
+    hours
+        .and_then(|hours| hours.end(pass.now, &pass.policy.zone))
+        .is_some_and(|end| !pass.reached(end))
 }
 
 /// Puts an open need on a channel once more, where it is seen.

@@ -28,7 +28,7 @@ pub fn of(memory: &mut Memory, id: NeedId) -> &mut Thread {
 pub fn open(memory: &Memory, id: NeedId) -> Result<&Need, Denial> {
     let thread = memory.threads.get(&id);
     let is_taken = thread.is_some_and(|thread| thread.answered || thread.attempt.is_some())
-        || memory.mailbox.values().any(|mail| mail.answers.is_some_and(|(need, _)| need == id));
+        || memory.mailbox.values().any(|mail| mail.answers == Some(id));
     let fate = match memory.needs.get(&id) {
         _ if is_taken => ALREADY_ANSWERED,
         Some(need) => return Ok(need),

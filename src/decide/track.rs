@@ -45,10 +45,34 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
             }
         }
     }
+    park(pass, memory, &observation.parked);
+    memory.fleet.sources.clone_from(&observation.sources);
     let now = pass.now;
     memory.sessions.retain(|_, session| {
         session.is_listed(now) || (!session.seen.one_shot && now < session.since + REMEMBERED_FOR)
     });
+}
+
+/// A job that waits with no process is the session that held its conversation, or else a new one.
+fn park(pass: &mut Pass, memory: &mut Memory, parked: &[Sighting]) {
+    memory.sessions.values_mut().for_each(|session| session.seen.tags.parked = None);
+    for seen in parked {
+        let is_it = |held: &Sighting| held.id == seen.id && held.account.dir == seen.account.dir;
+        match memory.sessions.values_mut().rev().find(|session| is_it(&session.seen)) {
+            Some(session) if session.state != State::Ended || session.ending.is_some() => {}
+            Some(session) => {
+                session.seen.tags.parked.clone_from(&seen.tags.parked);
+                session.seen.resume_line.clone_from(&seen.resume_line);
+            }
+            None => {
+                memory.fleet.last_session += 1;
+                let key = SessionKey(memory.fleet.last_session);
+                let mut session = adopt(pass, key, seen);
+                update(pass, &mut session, seen.clone(), None);
+                memory.sessions.insert(key, session);
+            }
+        }
+    }
 }
 
 /// A process that we set out to end has ended, however abruptly.
@@ -109,6 +133,9 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
     for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
         mail.session = keep;
     }
+    for brain in memory.fleet.brains.values_mut().filter(|brain| brain.session == Some(fold)) {
+        brain.session = Some(keep);
+    }
     for limit in memory.fleet.limits.iter_mut().filter(|limit| limit.scope == Scope::Session(fold))
     {
         limit.scope = Scope::Session(keep);
@@ -140,6 +167,9 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         revivals: Vec::new(),
         membership: None,
         awaited: None,
+        summary_at: None,
+        brain: None,
+        failed_at: None,
         last_pane: None,
         was_working: false,
     };
@@ -169,6 +199,10 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     if seen.since != session.seen.since {
         session.dated = is_dated(pass, &seen);
     }
+    if seen.tags.summary != session.seen.tags.summary || session.summary_at.is_none() {
+        session.summary_at = seen.tags.summary.as_ref().map(|_| pass.now);
+    }
+    session.failed_at = seen.activity.failure().map(|failure| failure.at).or(session.failed_at);
     session.conversations.extend(seen.id.clone());
     if seen.process != session.seen.process {
         (session.ending, session.departure, session.membership) = (None, None, None);

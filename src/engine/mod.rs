@@ -19,6 +19,10 @@ use crate::model::{
 };
 use crate::policy::{Dialect, Policy};
 
+/// The engine of a brain that we start, and how it is confined and let into its folder.
+pub const BRAIN: EngineName = EngineName::ClaudeCode;
+pub use claude_code::{confined, trust};
+
 pub const ALL: [EngineName; 1] = [EngineName::ClaudeCode];
 
 pub fn named(name: EngineName) -> &'static dyn Engine {
@@ -108,6 +112,8 @@ pub struct Reading {
     pub behind: bool,
     pub heard: Vec<Heard>,
     pub problems: Vec<String>,
+    /// Background jobs that wait for something, and have no process.
+    pub parked: Vec<Sighting>,
     /// Directories in which a change is worth a pass.
     pub dirs: BTreeSet<PathBuf>,
     /// tmux servers that sessions say they run under.

@@ -50,6 +50,10 @@ impl Dirs {
         self.state.join("meter.db")
     }
 
+    pub fn brain(&self, name: &str) -> PathBuf {
+        self.state.join("brains").join(name)
+    }
+
     pub fn drafts(&self) -> PathBuf {
         self.state.join("drafts")
     }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Launch, MailId, NeedId, Order, Outcome,
-    PaneRef, ProcessId, Route, Session, SessionKey, Span, State, Warrant, text,
+    Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Launch, MailId, NeedId, Order,
+    Outcome, PaneRef, ProcessId, Route, Session, SessionKey, Span, State, Warrant, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub enum Action {
     Expel(Box<Warrant>),
     /// Add a line to a fleet's ledger.
     Enter(Chore),
+    /// Start a lost brain again, as it was or else afresh.
+    Restart { key: SessionKey, name: String, charter: Charter, launch: Option<Launch> },
     /// Start a lost session again, in a new window near its old pane.
     Revive { key: SessionKey, pane: PaneRef, launch: Launch },
 }

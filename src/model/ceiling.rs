@@ -18,6 +18,8 @@ pub enum Scope {
     Account(PathBuf),
     /// The sessions that the policy's rule at this index matches.
     Rule(usize),
+    /// A brain, by its name, through all its restarts.
+    Brain(String),
     /// The members of an OpenFleet fleet, or those under one of its swarms.
     Fleet {
         fleet: String,

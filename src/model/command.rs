@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, MailId, NeedId, SessionKey, Span};
+use super::{Budget, Charter, MailId, NeedId, SessionKey, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,6 +28,28 @@ pub enum Command {
         session: String,
         text: String,
         raw: bool,
+    },
+    /// A send that is dropped unless it can go within this time, and before the session moves on.
+    Step {
+        key: SessionKey,
+        text: String,
+        raw: bool,
+        rest: Timestamp,
+        within: Span,
+    },
+    Escalate {
+        words: Vec<String>,
+    },
+    Appoint {
+        name: String,
+        charter: Charter,
+        session: Option<String>,
+    },
+    Dismiss {
+        name: String,
+    },
+    Beat {
+        name: String,
     },
     Answer {
         need: String,

@@ -73,6 +73,11 @@ pub struct ProcessId {
     pub start: u64,
 }
 
+impl ProcessId {
+    /// For a session that is known only from a file.
+    pub const NONE: ProcessId = ProcessId { pid: 0, start: 0 };
+}
+
 /// A pane on a particular tmux server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PaneRef {

@@ -18,6 +18,8 @@ words! {
         Resume = "resume",
         /// To a working session, shortly before a ceiling.
         WrapUp = "wrap-up",
+        /// To a brain, with the news.
+        Heartbeat = "heartbeat",
         Person = "person",
         Agent = "agent",
     }
@@ -26,7 +28,7 @@ words! {
 impl Purpose {
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
-        !matches!(self, Purpose::WrapUp | Purpose::Person | Purpose::Agent)
+        matches!(self, Purpose::Retry | Purpose::Probe | Purpose::Follow | Purpose::Resume)
     }
 }
 
@@ -62,8 +64,13 @@ pub struct Mail {
     pub hold: Option<Hold>,
     /// Why no further key will be sent for it. The transcript may still confirm it.
     pub stuck: Option<String>,
-    /// The need that it answers, with the time at which the session came to rest on it.
-    pub answers: Option<(NeedId, Timestamp)>,
+    /// The need that it answers.
+    pub answers: Option<NeedId>,
+    /// It is meant for the rest that began then, and is moot once the session has moved on.
+    pub rest: Option<Timestamp>,
+    /// Its sender waits to hear how it ends, and not that it is held up.
+    #[serde(default)]
+    pub is_followed: bool,
     /// The channel that is told how it went.
     pub origin: Option<ChannelId>,
     /// That channel has been told that it waits.

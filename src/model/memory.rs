@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending, Exit,
-    Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice, PaneRef,
-    Purpose, Restraint, SessionId, SessionKey, Sighting, Span, State, Thread, nearest,
+    Brain, Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending,
+    Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice,
+    PaneRef, Plea, Purpose, Restraint, SessionId, SessionKey, Sighting, Span, State, Thread,
+    nearest,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,7 @@ pub struct Fleet {
     pub nonce: String,
     /// How many daemons have started on this state.
     pub starts: u64,
+    pub started_at: Option<Timestamp>,
     /// The last id of each kind that was given out.
     pub last_session: u64,
     pub last_need: u64,
@@ -56,6 +58,11 @@ pub struct Fleet {
     /// What cannot be looked at, and since when.
     pub problems: BTreeMap<String, Timestamp>,
     pub channels: BTreeMap<ChannelId, ChannelHealth>,
+    /// By name.
+    pub brains: BTreeMap<String, Brain>,
+    pub pleas: Vec<Plea>,
+    /// How each further source of sessions stands, by its name.
+    pub sources: BTreeMap<String, String>,
     pub inboxes: BTreeMap<ChannelId, Inbox>,
 }
 
@@ -119,6 +126,12 @@ pub struct Session {
     pub departure: Option<Departure>,
     pub revivals: Vec<Timestamp>,
     pub membership: Option<Membership>,
+    /// Its latest error.
+    pub failed_at: Option<Timestamp>,
+    /// The brain that it is or was, whose budget its spend counts against.
+    pub brain: Option<String>,
+    /// When its present `WAITING:` summary was first seen.
+    pub summary_at: Option<Timestamp>,
     /// The channel that waits for its reply, and since when.
     pub awaited: Option<(ChannelId, Timestamp)>,
 }
@@ -190,7 +203,11 @@ impl Session {
     pub fn is_listed(&self, now: Timestamp) -> bool {
         let stopped =
             self.ending.as_ref().is_some_and(|ending| !ending.by_hand) && !self.seen.one_shot;
-        let hours = if stopped || self.state == State::Lost { 24 } else { 1 };
+        let hours = if stopped || self.state == State::Lost || self.seen.tags.parked.is_some() {
+            24
+        } else {
+            1
+        };
         self.is_live() || now < self.since + Span::hours(hours)
     }
 
@@ -217,6 +234,12 @@ impl Memory {
 
     pub fn pause_of(&self, session: &Session) -> Option<Pause> {
         session.pause.or(self.fleet.pause.filter(|_| !session.exempt))
+    }
+
+    /// The name of the brain that this session is.
+    pub fn brain_name(&self, key: SessionKey) -> Option<&str> {
+        let mut brains = self.fleet.brains.iter();
+        brains.find(|(_, brain)| brain.session == Some(key)).map(|(name, _)| name.as_str())
     }
 
     pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {
@@ -255,7 +278,7 @@ impl Memory {
         let ways: [&dyn Fn(&Session) -> bool; 3] = [
             &|s| s.key.to_string() == lower || id(s).as_ref() == Some(&lower),
             &|s| {
-                s.seen.name.to_lowercase() == lower
+                s.seen.names().any(|name| name.to_lowercase() == lower)
                     || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)
             },
             &|s| by_prefix && !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),

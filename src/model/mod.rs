@@ -3,7 +3,9 @@
 mod action;
 mod alert;
 mod amount;
+mod brain;
 mod budget;
+mod cadence;
 mod ceiling;
 pub mod choose;
 mod command;
@@ -27,7 +29,9 @@ mod word;
 pub use action::{Action, Decision, Entry, Errand, Job};
 pub use alert::{Alert, ChannelHealth, Delivery, Dress, Label, Manner, Notice, Posted};
 pub use amount::{Amount, Gauge};
+pub use brain::{Brain, Charter, Pacer, Plea, Tidings};
 pub use budget::Budget;
+pub use cadence::Cadence;
 pub use ceiling::{Ceiling, Ending, Enforced, Launch, Order, Restraint, Scope};
 pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
 pub use dialog::{Choice, Dialog, Form, Mark, Part, Question, Resolution};
@@ -46,7 +50,7 @@ pub use memory::{
 pub use need::{Need, NeedFields, NeedKind};
 pub use sighting::{
     Account, Activity, Billing, EngineName, Failure, Fault, Heard, Loss, Observation, OwnResume,
-    Rest, Route, Sighting, State,
+    Rest, Route, Sighting, State, Tags,
 };
 pub use span::Span;
 pub use spend::{Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars};

@@ -56,6 +56,8 @@ pub struct NeedFields {
     /// For an approval: `text` is all that would be approved, with nothing cut or blanked.
     #[serde(default)]
     pub whole: bool,
+    /// Who has escalated it, and why.
+    pub note: Option<String>,
 }
 
 impl NeedKind {
@@ -93,6 +95,7 @@ impl NeedFields {
             form: None,
             questions: Vec::new(),
             whole: false,
+            note: None,
         }
     }
 
@@ -105,6 +108,13 @@ impl NeedFields {
                 vec![Part { options: self.options.clone(), ..Part::default() }]
             }
         }
+    }
+
+    /// A question on which a brain may use its judgement.
+    pub fn is_for_brain(&self) -> bool {
+        matches!(self.kind, NeedKind::Ask | NeedKind::Wait)
+            && matches!(self.form, Some(Form::Questions | Form::Text))
+            && self.note.is_none()
     }
 
     pub fn is_approval(&self) -> bool {
@@ -126,6 +136,7 @@ impl NeedFields {
             options: Vec::new(),
             questions: Vec::new(),
             whole: false,
+            note: None,
             ..self.clone()
         }
     }

@@ -32,6 +32,16 @@ impl LastWords {
     }
 }
 
+/// What follows `NEED:` in each line that starts with it.
+pub fn flagged(reply: &str) -> Vec<&str> {
+    let lines = if reply.contains("NEED") { outside_code(reply) } else { Vec::new() };
+    let rests = lines.into_iter().filter_map(|line| {
+        let rest = line.trim_start_matches(['*', '_', '#', '-', ' ']).strip_prefix("NEED")?;
+        Some(rest.trim_start_matches('*').strip_prefix(':')?.trim_matches(['*', ' ']))
+    });
+    rests.filter(|rest| !rest.is_empty()).collect()
+}
+
 fn outside_code(reply: &str) -> Vec<&str> {
     let mut fenced = false;
     let prose = reply.lines().map(str::trim).filter(|line| {
@@ -85,6 +95,12 @@ mod tests {
         ] {
             assert_eq!(read(reply), LastWords::Statement(reply.into()));
         }
+    }
+
+    #[test]
+    fn finds_the_lines_that_ask_for_a_person() {
+        let reply = "NEED: a\n- **NEED:** b\n```\nNEED: c\n```\nNo NEED: d\nNEEDS: e\nNEED:";
+        assert_eq!(flagged(reply), ["a", "b"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What one look at the machine found, in terms that fit every engine.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -72,6 +73,10 @@ pub struct Observation {
     pub heard: Vec<Heard>,
     /// What could not be looked at, and why.
     pub problems: Vec<String>,
+    /// Background jobs that wait for something, and have no process.
+    pub parked: Vec<Sighting>,
+    /// How each further source stands, by its name.
+    pub sources: BTreeMap<String, String>,
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
     pub rolls: Vec<Roll>,
@@ -119,10 +124,15 @@ pub struct Sighting {
     /// Those of its latest calls.
     #[serde(default)]
     pub resolutions: Vec<Resolution>,
+    /// The `NEED:` lines of its latest replies.
+    #[serde(default)]
+    pub flagged: Vec<(Timestamp, String)>,
+    #[serde(default)]
+    pub tags: Tags,
     /// What a person would run to resume its conversation.
     pub resume_line: Option<String>,
-    /// For one that is lost: how to start it again as it was, or why that cannot be done. A prompt
-    /// may be added to the words.
+    /// For one that is lost: how to start it again as it was, or why that cannot be done. With no
+    /// transcript it would come back blank. A prompt may be added to the words.
     #[serde(skip)]
     pub relaunch: Option<Result<Arc<Launch>, String>>,
     /// Set if its engine would start it again after a signal, and so has to be asked.
@@ -136,6 +146,27 @@ pub struct Sighting {
     pub missing: Vec<String>,
 }
 
+/// What is known of a session beyond its process and its conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tags {
+    /// A person chose its name.
+    pub is_named: bool,
+    /// Other names that it answers to.
+    pub aliases: Vec<String>,
+    pub group: Option<String>,
+    /// A `WAITING:` line that it has posted for its peers.
+    pub summary: Option<String>,
+    /// It is a background job whose process has gone, and this is what it still waits for.
+    pub parked: Option<String>,
+}
+
+impl Sighting {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.tags.aliases).map(String::as_str)
+    }
+}
+
 /// How text reaches a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -143,8 +174,18 @@ pub enum Route {
     Pane(PaneRef),
     /// A socket that the engine offers.
     Socket(PathBuf),
+    /// The claude-peers broker, on this port of the loopback.
+    Broker {
+        port: u16,
+        peer: String,
+    },
     /// It does not, for this reason.
     None(String),
+}
+
+impl Route {
+    /// The reason for a session that lacks nothing but a pane.
+    pub const NO_PANE: &str = "it is in no tmux pane that can be seen";
 }
 
 /// What a session is doing.

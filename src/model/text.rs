@@ -55,6 +55,13 @@ pub fn relayed(sender: &str, text: &str) -> String {
     format!("[{}] {} ", one_line(sender), typeable(text).trim()).replace('@', "\\@")
 }
 
+/// One line of another agent's text, between marks that nothing in it can close or imitate.
+pub fn fenced(text: &str, max: usize) -> String {
+    let line = clip(&one_line(text), max);
+    let inert = line.replace(['<', '＜', '﹤'], "‹").replace(['>', '＞', '﹥'], "›");
+    format!("<untrusted>{}</untrusted>", inert.replace('@', "\\@"))
+}
+
 /// Only the characters that take up a cell, so that wrapping and trimming change nothing.
 pub fn squeezed(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace() && c.width().is_some_and(|w| w > 0)).collect()

@@ -27,6 +27,8 @@ pub struct Thread {
     pub buttons: BTreeMap<String, Button>,
     /// Each service's own ids for the messages about it.
     pub messages: BTreeMap<ChannelId, Vec<String>>,
+    /// Since when it has been left to a brain.
+    pub deferred_at: Option<Timestamp>,
     /// The first push, or the latest reminder.
     pub pushed_at: Option<Timestamp>,
     pub reminders: usize,

@@ -4,6 +4,7 @@ mod members;
 pub mod meter;
 mod servers;
 mod sleep;
+mod sources;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ pub struct Observer {
     watchers: Vec<Box<dyn Watcher>>,
     servers: servers::Servers,
     sleep: sleep::Detector,
+    sources: sources::Sources,
     pub members: members::Members,
     /// It serves a verb, and so has no later pass to wait for.
     looks_once: bool,
@@ -42,6 +44,7 @@ impl Observer {
             watchers: engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks)).into(),
             servers: servers::Servers::new(wake.clone()),
             sleep: sleep::Detector::default(),
+            sources: sources::Sources::new(dirs),
             members: members::Members::new(dirs),
             looks_once: false,
             wake,
@@ -86,8 +89,10 @@ impl Observer {
         if reading.behind {
             self.wake.notify_one();
         }
-        Observation {
+        let mut observation = Observation {
             sightings,
+            parked: reading.parked,
+            sources: Default::default(),
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
@@ -96,7 +101,9 @@ impl Observer {
             tallies: Arc::default(),
             counting: true,
             woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
-        }
+        };
+        self.sources.add_to(&mut observation, &panes, policy);
+        observation
     }
 
     /// Passes until nothing is left to read, for a verb that looks only once.

@@ -57,6 +57,7 @@ pub struct Layout {
     pub free_text: Vec<Pattern>,
     pub amend: Vec<Pattern>,
     pub submit: Vec<Pattern>,
+    pub trust: Vec<Pattern>,
 }
 
 /// A class of error, and what decided it.

@@ -31,6 +31,8 @@ pub use settings::Settings;
 
 use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};
 
+/// The brain's instructions, in which `{name}` stands for its name.
+pub const BRAIN_PROMPT: &str = include_str!("../../policy/brain.md");
 const LARGEST_FILE: u64 = 1 << 20;
 
 pub struct Policy {

@@ -107,11 +107,9 @@ impl Policy {
             revive: recover.revive,
             session_budget: self.settings.budget.session,
         };
-        let rules = self
-            .settings
-            .rules
-            .iter()
-            .filter(|rule| rule.matches(seen.engine, &seen.cwd, Some(&seen.name), self));
+        let rules = self.settings.rules.iter().filter(|rule| {
+            seen.names().any(|name| rule.matches(seen.engine, &seen.cwd, Some(name), self))
+        });
         rules.fold(general, |terms, rule| Terms {
             ignore: rule.ignore.unwrap_or(terms.ignore),
             message: rule.message.as_ref().map_or(terms.message, |message| &message.0),

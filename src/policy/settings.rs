@@ -23,6 +23,7 @@ pub struct Settings {
     pub watchdog: Watchdog,
     pub budget: Budgets,
     pub ceiling: Ceiling,
+    pub brain: Brain,
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
     #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
@@ -125,6 +126,14 @@ pub struct Ceiling {
     pub warn_at: u32,
     pub wrap_up: Span,
     pub kill_after: Span,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [brain] section")]
+pub struct Brain {
+    pub patience: Span,
+    pub budget: Budget,
+    pub max_restarts: u32,
 }
 
 /// The time between scans. Anything under a tenth of a second is taken as that.

@@ -13,6 +13,7 @@ use crate::host::dirs::Dirs;
 
 const DAEMON: &str = "local.fleet-atc";
 const WATCHDOG: &str = "local.fleet-atc.watchdog";
+const BRAIN: &str = "local.fleet-atc.brain.";
 const NAMES: [&str; 2] = ["local.fleet-atc.plist", "local.fleet-atc.watchdog.plist"];
 
 pub struct Launchd {
@@ -62,6 +63,15 @@ impl Launchd {
     /// Only the exit status of `print` is relied on, as its output is no API.
     async fn is_loaded(&self, label: &str) -> bool {
         self.run(&["print", &self.target(label)]).await.is_ok()
+    }
+
+    async fn load(&self, label: &str, path: &Path) -> Result<()> {
+        if !self.is_loaded(label).await {
+            // A `disable` outlasts reboots, and blocks loading.
+            self.run(&["enable", &self.target(label)]).await?;
+            self.run(&["bootstrap", &self.domain, &path.to_string_lossy()]).await?;
+        }
+        Ok(())
     }
 
     /// `bootout` returns before the job has gone, and `bootstrap` fails until it has.
@@ -151,11 +161,7 @@ impl Manager for Launchd {
             self.run(&["kill", "SIGHUP", &self.target(DAEMON)]).await?;
         }
         for (label, path) in [DAEMON, WATCHDOG].into_iter().zip(self.paths()) {
-            if !self.is_loaded(label).await {
-                // A `disable` outlasts reboots, and blocks loading.
-                self.run(&["enable", &self.target(label)]).await?;
-                self.run(&["bootstrap", &self.domain, &path.to_string_lossy()]).await?;
-            }
+            self.load(label, &path).await?;
         }
         self.run(&["kickstart", &self.target(DAEMON)]).await.map(drop)
     }
@@ -164,6 +170,26 @@ impl Manager for Launchd {
         self.unload(WATCHDOG).await?;
         self.unload(DAEMON).await?;
         remove()
+    }
+
+    async fn schedule(&self, brain: &str, spec: &Spec, every: Duration) -> Result<()> {
+        let label = format!("{BRAIN}{brain}");
+        let agent = self.agent(&label, spec, &["brain", "heartbeat", brain])?;
+        let path = self.dir.join(format!("{label}.plist"));
+        std::fs::create_dir_all(self.log.parent().unwrap_or(&self.log))?;
+        if super::write(&path, &xml(&agent.with_start_interval(every.as_secs().try_into()?))?)? {
+            self.unload(&label).await?;
+        }
+        self.load(&label, &path).await
+    }
+
+    async fn unschedule(&self, brain: &str) -> Result<()> {
+        self.unload(&format!("{BRAIN}{brain}")).await?;
+        super::remove(&self.dir.join(format!("{BRAIN}{brain}.plist")))
+    }
+
+    async fn is_scheduled(&self, brain: &str) -> bool {
+        self.is_loaded(&format!("{BRAIN}{brain}")).await
     }
 
     async fn status(&self) -> Result<Status> {

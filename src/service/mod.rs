@@ -9,6 +9,7 @@ use std::future::Future;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -48,6 +49,19 @@ pub trait Manager {
     fn stop(&self, remove: impl FnOnce() -> Result<()>) -> impl Future<Output = Result<()>>;
 
     fn status(&self) -> impl Future<Output = Result<Status>>;
+
+    /// Has `brain heartbeat NAME` run at this interval, from now on and after every start.
+    fn schedule(
+        &self,
+        brain: &str,
+        spec: &Spec,
+        every: Duration,
+    ) -> impl Future<Output = Result<()>>;
+
+    /// Undoes that, if it was done.
+    fn unschedule(&self, brain: &str) -> impl Future<Output = Result<()>>;
+
+    fn is_scheduled(&self, brain: &str) -> impl Future<Output = bool>;
 
     fn paths(&self) -> Vec<PathBuf> {
         self.names().iter().map(|name| self.dir().join(name)).collect()

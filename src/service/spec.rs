@@ -8,7 +8,10 @@ use anyhow::{Context, Result};
 use crate::host::dirs::Dirs;
 
 /// These are passed on if they are set.
-const PASSED_ON: [&str; 12] = [
+const PASSED_ON: [&str; 15] = [
+    "AINB_HOME",
+    "CLAUDE_PEERS_DB",
+    "CLAUDE_PEERS_PORT",
     "OPENFLEET_HOME",
     "MOSHCODE_HERD_DIR",
     "TMUX_TMPDIR",

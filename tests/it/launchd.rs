@@ -1,6 +1,7 @@
 //! The launchd agents, against a stand-in for `launchctl`. Nothing here has met the real one.
 
 use std::path::Path;
+use std::time::Duration;
 
 use fleet_atc::service::launchd::Launchd;
 use fleet_atc::service::{self, Manager, Spec};
@@ -86,4 +87,21 @@ async fn starting_restarting_and_stopping_can_each_be_repeated() {
         assert_eq!(calls(), expected);
     }
     assert!(launchd.status().await.unwrap().stopped);
+}
+
+#[tokio::test]
+async fn a_brains_interval_is_loaded_once_and_again_only_when_it_changes() {
+    let lab = Lab::new();
+    let launchd = Launchd::through(lab.shim("launchctl", LAUNCHCTL), &lab.home()).await;
+    for seconds in [900, 900, 60] {
+        launchd.schedule("tower", &spec("/Users/you"), Duration::from_secs(seconds)).await.unwrap();
+    }
+    let path = launchd.dir().join("local.fleet-atc.brain.tower.plist");
+    let plist: plist::Dictionary = plist::from_file(&path).unwrap();
+    assert_eq!(plist["StartInterval"].as_unsigned_integer(), Some(60));
+    assert!(launchd.is_scheduled("tower").await);
+    launchd.unschedule("tower").await.unwrap();
+    assert!(!launchd.is_scheduled("tower").await && !path.exists());
+    let calls = std::fs::read_to_string(lab.home().join("shims/calls")).unwrap();
+    assert_eq!(calls.matches("bootstrap").count(), 2);
 }

@@ -3,6 +3,8 @@
 mod support;
 
 mod answer;
+mod brain;
+mod broadcast;
 mod ceilings;
 mod desktop;
 mod doctor;
@@ -20,6 +22,7 @@ mod policy;
 mod recovery;
 mod seeing;
 mod service;
+mod sources;
 mod stored;
 mod verbs;
 mod watchdog;

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use super::Findings;
 use crate::act::gate;
+use crate::cli::brain;
 use crate::cli::state::View;
 use crate::host::tmux;
 use crate::model::{Job, MailId, Obstacle, Route, Session, Span, State};
 use crate::policy::Policy;
+use crate::service::Native;
 
 const OLDEST_TMUX: [u32; 2] = [3, 2];
 
@@ -89,5 +91,22 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
         );
     } else {
         findings.ok("session", format!("{who} can be continued"));
+    }
+}
+
+pub async fn brains(findings: &mut Findings, view: &View, manager: &Native) {
+    for (name, brain) in &view.memory.fleet.brains {
+        match brain::trouble(view, manager, name, brain).await {
+            None => findings.ok("brain", format!("{name} can take questions")),
+            Some(why) => findings.warn(
+                "brain",
+                format!("{name} is off duty, since {why}; questions go to the phone"),
+                format!("`fleet-atc brain setup {name}` starts it and its timer again"),
+            ),
+        }
+    }
+    let is_sound = |standing: &String| !view.memory.fleet.problems.contains_key(standing);
+    for (name, standing) in view.memory.fleet.sources.iter().filter(|(_, it)| is_sound(it)) {
+        findings.ok("source", format!("{name}: {standing}"));
     }
 }

@@ -104,6 +104,9 @@ impl Doctor {
                 "move that file aside, and start the daemon again",
             ),
         }
+        if let Ok(view) = &view {
+            agents::brains(&mut findings, view, &manager).await;
+        }
         fleets::check(&mut findings, context, health.as_ref().ok());
         rivals::check(&mut findings, context, &manager);
         if is_valid {

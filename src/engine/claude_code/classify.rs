@@ -12,7 +12,7 @@ use super::session::{MISSES, Session};
 use crate::engine::{View, World, reset};
 use crate::model::{
     Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,
-    Rest, Route, SessionId, Sighting, Span, text,
+    Rest, Route, SessionId, Sighting, Span, Tags, text,
 };
 
 /// The transcript follows the registry: an error line lands after the status has turned idle.
@@ -33,7 +33,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         (None, Some(job), _) => (job.messaging_socket_path.clone())
             .map_or(Route::None("it is a background job with no socket".into()), Route::Socket),
         (None, None, Some(pane)) => Route::Pane(pane.clone()),
-        (None, None, None) => Route::None("it is in no tmux pane that can be seen".into()),
+        (None, None, None) => Route::None(Route::NO_PANE.into()),
     };
 
     let mut missing = Vec::new();
@@ -87,6 +87,11 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         prompted_at: digest.and_then(|digest| digest.prompted_at),
         unrecorded: session.unrecorded,
         last_words: digest.and_then(|digest| digest.last_words.clone()),
+        flagged: digest.map(|digest| digest.flagged.clone()).unwrap_or_default(),
+        tags: Tags {
+            is_named: registry.is_some_and(|r| r.name_source.as_deref() == Some("user")),
+            ..Tags::default()
+        },
         resume_line: resumable
             .and_then(|id| launch::resume_line(id, &session.flags, &session.cwd, config)),
         relaunch: matches!(activity, Activity::Lost(_))
@@ -106,12 +111,9 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
 fn relaunch(session: &Session, resumable: Option<&str>) -> Option<Result<Arc<Launch>, String>> {
     let ((command, environment), registry) =
         (session.live.origin.as_ref()?, session.registry.as_ref()?);
-    Some(match resumable {
-        _ if registry.is_job() || registry.is_print_mode() => {
-            Err("it is not an interactive session".into())
-        }
-        Some(id) => launch::resume(command, environment, &session.cwd, id).map(Arc::new),
-        None => Err("it has no transcript, and would come back blank".into()),
+    Some(match registry.is_job() || registry.is_print_mode() {
+        true => Err("it is not an interactive session".into()),
+        false => launch::resume(command, environment, &session.cwd, resumable).map(Arc::new),
     })
 }
 

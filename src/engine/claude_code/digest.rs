@@ -9,12 +9,13 @@ use super::call::{self, Call};
 use super::line::{Line, Message};
 use crate::engine::reset;
 use crate::host::tail;
-use crate::model::prose::LastWords;
-use crate::model::{Billing, OwnResume, Resolution, Span};
+use crate::model::prose::{self, LastWords};
+use crate::model::{Billing, OwnResume, Resolution, Span, text};
 use crate::policy::Redactor;
 
 const OPEN_CALLS: usize = 32;
 const RESOLUTIONS: usize = 8;
+const FLAGGED: usize = 5;
 /// A line can be newer than the start of a pass. One further ahead than this is taken as written
 /// now, or it would outrank every error until then.
 const AHEAD: Span = Span::secs(10);
@@ -28,6 +29,8 @@ pub struct Digest {
     pub open: Vec<Call>,
     /// Those of the latest calls, oldest first.
     pub resolved: Vec<Resolution>,
+    /// The latest `NEED:` lines.
+    pub flagged: Vec<(Timestamp, String)>,
     pub output_at: Option<Timestamp>,
     pub own_resume: OwnResume,
     pub billing: Option<Billing>,
@@ -216,6 +219,10 @@ impl Digest {
                 self.open.push(Call::of(block, context.redactor));
             }
         }
+        let flagged = prose::flagged(&text).into_iter().take(FLAGGED);
+        self.flagged
+            .extend(flagged.map(|line| (at, text::clip(&context.redactor.excerpt(line), 500))));
+        self.flagged.drain(..self.flagged.len().saturating_sub(FLAGGED));
         if !text.trim().is_empty() {
             self.last_words = Some(context.redactor.excerpt(&text));
         }

@@ -83,17 +83,39 @@ pub fn resume(
     command: &[String],
     environment: &Environment,
     cwd: &Path,
-    id: &str,
+    id: Option<&str>,
 ) -> Result<Launch, String> {
     let (program, flags) = split(command)?;
     let mut words: Vec<String> =
         program.iter().chain(flags.into_iter().flatten()).cloned().collect();
-    words.extend(["--resume", id, "--"].map(str::to_owned));
+    words.extend(id.into_iter().flat_map(|id| ["--resume", id]).chain(["--"]).map(str::to_owned));
     Ok(Launch {
         words,
         environment: part(environment, |name| !LOCAL.contains(&name)),
         cwd: cwd.to_owned(),
     })
+}
+
+/// With these flags the CLI denies, and never asks about, whatever is not listed. The user's own
+/// settings are left out, since they may allow more.
+pub fn confined(
+    name: &str,
+    commands: &[String],
+    files: &[&str],
+    cwd: &Path,
+    environment: &Environment,
+) -> Launch {
+    let fixed = "--permission-mode dontAsk --setting-sources project --strict-mcp-config \
+                 --tools Bash,Read,Edit,Write --allowedTools";
+    let words =
+        ["claude", "--name", name].into_iter().chain(fixed.split_whitespace()).map(str::to_owned);
+    let commands = commands.iter().map(|command| format!("Bash({command}:*)"));
+    let files = files.iter().map(|file| format!("Edit(./{file})"));
+    Launch {
+        words: words.chain(commands).chain(files).collect(),
+        environment: part(environment, |name| !LOCAL.contains(&name)),
+        cwd: cwd.to_owned(),
+    }
 }
 
 /// A flag and its values.
@@ -168,7 +190,7 @@ mod tests {
 
     fn resumed(line: &str) -> Result<String, String> {
         let command: Vec<String> = line.split(' ').map(str::to_owned).collect();
-        resume(&command, &Environment::new(), Path::new("/"), "ID")
+        resume(&command, &Environment::new(), Path::new("/"), Some("ID"))
             .map(|launch| launch.words.join(" "))
     }
 

@@ -6,6 +6,7 @@ mod classify;
 mod digest;
 mod discover;
 mod fate;
+mod jobs;
 mod launch;
 mod line;
 mod menu;
@@ -29,6 +30,9 @@ use crate::model::{Charge, EndState, Particulars, Sighting};
 use crate::policy::Dialect;
 
 pub struct ClaudeCode;
+
+pub use launch::confined;
+pub use steer::trust;
 
 impl Engine for ClaudeCode {
     fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {

@@ -15,6 +15,7 @@ pub struct Registry {
     pub session_id: Option<String>,
     pub cwd: Option<PathBuf>,
     pub name: Option<String>,
+    pub name_source: Option<String>,
     pub version: Option<String>,
     pub kind: Option<String>,
     pub entrypoint: Option<String>,

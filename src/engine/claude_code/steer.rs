@@ -1,6 +1,8 @@
 //! Chooses the next key for a dialog. Every step starts again from the screen, which has to show
 //! the question that was asked and the label that was chosen.
 
+use std::cmp::Ordering;
+
 use super::menu::{self, Entry, Menu};
 use crate::engine::{Course, Done, Move, Stroke};
 use crate::host::screen::Screen;
@@ -34,6 +36,22 @@ pub fn next(screen: &Screen, course: Course, dialect: &Dialect) -> Result<Move, 
         Form::Questions | Form::Text => pilot.questions(),
     }?;
     Ok(Move { stroke, rows, then })
+}
+
+/// The next key towards trusting this folder, if that is what the screen asks.
+pub fn trust(screen: &Screen, dir: &str, dialect: &Dialect) -> Option<Move> {
+    let menu = menu::read(screen)?;
+    let is_it = |entry: &Entry| {
+        dialect.patterns(|layout| &layout.trust).any(|label| label.is_match(&entry.lines.join(" ")))
+    };
+    let (target, focus) = (menu.entries.iter().position(is_it)?, menu.focus?);
+    let key = match focus.cmp(&target) {
+        Ordering::Less => Key::Down,
+        Ordering::Equal => Key::Enter,
+        Ordering::Greater => Key::Up,
+    };
+    let is_ours = text::squeezed(&menu::unquoted(&menu.head)).contains(&text::squeezed(dir));
+    is_ours.then_some(Move { stroke: Stroke::Press(key), rows: menu.rows, then: None })
 }
 
 /// A long text pushes the menu off the screen, and then the end of that text is all there is to see.

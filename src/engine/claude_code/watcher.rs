@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::jobs::Jobs;
 use super::registry::Registry;
 use super::session::Session;
 use super::{classify, discover, fate};
@@ -29,6 +30,7 @@ pub struct Sessions {
     /// Config directories that a session has been seen to use.
     learned: BTreeSet<PathBuf>,
     sessions: BTreeMap<ProcessId, Session>,
+    jobs: Jobs,
 }
 
 impl Sessions {
@@ -40,6 +42,7 @@ impl Sessions {
         Sessions {
             dirs: dirs.clone(),
             learned: learned.unwrap_or_default(),
+            jobs: Jobs::default(),
             sessions: sessions.map(|session| (session.process, session)).collect(),
         }
     }
@@ -161,9 +164,13 @@ impl Watcher for Sessions {
             session.live.doubt = None;
         }
         self.learned.retain(|dir| dir.is_dir());
-        for config in self.accounts(world.policy) {
-            self.read_registries(&config, &before, world, reading);
+        let configs = self.accounts(world.policy);
+        for config in &configs {
+            self.read_registries(config, &before, world, reading);
         }
+        let registries = self.sessions.values().filter_map(|session| session.registry.as_ref());
+        let running = registries.filter_map(|registry| registry.job_id.as_deref()).collect();
+        self.jobs.read(&configs, &running, world, reading);
 
         reading.behind |= fate::probe(self.sessions.values_mut(), world.now);
         self.search_panes(world, reading);

@@ -1,7 +1,8 @@
-//! Talks to tmux servers that are already running. Every call names its socket and has a timeout.
+//! Talks to tmux servers. Every call names its socket and has a timeout.
 
 mod guard;
 mod look;
+mod server;
 mod survey;
 mod window;
 
@@ -13,10 +14,11 @@ use std::time::Duration;
 
 pub use guard::{Guard, Key, kill_pane, paste, press};
 pub use look::{Look, look};
+pub use server::{ensure_server, release_server};
 pub use survey::{Listed, Survey, survey};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-pub use window::open_window;
+pub use window::{open_session, open_window};
 
 use super::dirs;
 

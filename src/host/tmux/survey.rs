@@ -29,6 +29,11 @@ pub struct Listed {
 }
 
 impl Listed {
+    /// The name of its tmux session.
+    pub fn session(&self) -> &str {
+        self.address.split(':').next().unwrap_or_default()
+    }
+
     /// Whether a tmux target names it, by whole names only. tmux itself would take a prefix.
     pub fn is_at(&self, target: &str) -> bool {
         let parts = || {

@@ -163,6 +163,41 @@ impl Manager for Systemd {
         manager.call("Reload", &()).await
     }
 
+    async fn schedule(&self, brain: &str, spec: &Spec, every: Duration) -> Result<()> {
+        let (manager, names) = (self.manager()?, units::brain_names(brain));
+        let mut changed = false;
+        for (name, content) in names.iter().zip(units::render_brain(brain, spec, every.as_secs())) {
+            changed |= super::write(&self.dir.join(name), &content)?;
+        }
+        manager.call::<(bool, Changes)>("EnableUnitFiles", &(vec![&names[1]], false, true)).await?;
+        manager.call::<()>("Reload", &()).await?;
+        self.job(if changed { "RestartUnit" } else { "StartUnit" }, &names[1]).await
+    }
+
+    async fn unschedule(&self, brain: &str) -> Result<()> {
+        let [service, timer] = units::brain_names(brain);
+        if !self.dir.join(&timer).exists() {
+            return Ok(());
+        }
+        let manager = self.manager().ok();
+        if let Some(manager) = &manager {
+            for unit in [&timer, &service] {
+                self.job("StopUnit", unit).await?;
+                let _ = manager.call::<()>("ResetFailedUnit", unit).await;
+            }
+        }
+        let files = [format!("timers.target.wants/{timer}"), timer, service];
+        files.iter().try_for_each(|name| super::remove(&self.dir.join(name)))?;
+        match manager {
+            Some(manager) => manager.call("Reload", &()).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn is_scheduled(&self, brain: &str) -> bool {
+        self.active_state(&units::brain_names(brain)[1]).await.is_ok_and(|state| state == "active")
+    }
+
     async fn status(&self) -> Result<Status> {
         let state = self.active_state(DAEMON).await?;
         let detail: String = self.property(DAEMON, "Unit", "SubState").await?;

@@ -15,7 +15,26 @@ const TEMPLATES: [&str; 3] = [
     include_str!("../../../units/fleet-atc-watchdog.timer"),
 ];
 
+/// A brain's service and its timer.
+pub fn brain_names(brain: &str) -> [String; 2] {
+    ["service", "timer"].map(|kind| format!("fleet-atc-brain-{brain}.{kind}"))
+}
+
+pub fn render_brain(brain: &str, spec: &Spec, seconds: u64) -> Vec<String> {
+    let templates = [
+        include_str!("../../../units/fleet-atc-brain.service"),
+        include_str!("../../../units/fleet-atc-brain.timer"),
+    ];
+    let named = templates
+        .map(|text| text.replace("@NAME@", brain).replace("@SECONDS@", &seconds.to_string()));
+    fill_in(&named.each_ref().map(String::as_str), spec)
+}
+
 pub fn render(spec: &Spec) -> Vec<String> {
+    fill_in(&TEMPLATES, spec)
+}
+
+fn fill_in(templates: &[&str], spec: &Spec) -> Vec<String> {
     let odd = spec.command[0].contains(|c: char| c.is_control() || "'\"\\$".contains(c));
     let words = odd.then_some(ENV).into_iter().chain(spec.command.iter().map(String::as_str));
     let command = words.map(|word| quoted(word).replace('$', "$$")).collect::<Vec<_>>().join(" ");
@@ -28,7 +47,7 @@ pub fn render(spec: &Spec) -> Vec<String> {
         "@ENVIRONMENT@" => format!("{environment}\n"),
         line => line.replace("@COMMAND@", &command) + "\n",
     };
-    TEMPLATES.map(|template| template.lines().map(fill).collect()).into()
+    templates.iter().map(|template| template.lines().map(fill).collect()).collect()
 }
 
 /// One word, in which nothing is a specifier, a quote or the end of the line.

@@ -53,6 +53,8 @@ impl Agent {
             unrecorded: false,
             last_words: None,
             resolutions: Vec::new(),
+            flagged: Vec::new(),
+            tags: Default::default(),
             resume_line: None,
             relaunch: None,
             stop_command: None,
@@ -132,6 +134,12 @@ impl Agent {
         now: Timestamp,
         (max_retries, max_per_day): (u32, u32),
     ) {
+        if purpose == Purpose::Heartbeat {
+            return assert!(
+                matches!(self.seen.activity, Activity::Idle(_))
+                    && !std::mem::replace(&mut self.pasted, true)
+            );
+        }
         let failure = self.seen.activity.failure().expect("a send to a session with no error");
         assert!(
             job.process == self.seen.process && !self.paused && !self.blind && !failure.inherited

@@ -4,7 +4,9 @@ mod agent;
 mod world;
 
 use fleet_atc::decide::{self, Pass};
-use fleet_atc::model::{Alert, Fault, NeedKind, Purpose, Span, State};
+use fleet_atc::model::{
+    Alert, Caller, Charter, Command, Fault, NeedKind, Pacer, Purpose, Span, State,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use world::Happening::{self, *};
@@ -271,4 +273,46 @@ fn retries_that_waited_only_for_their_own_panes_do_not_take_turns() {
     (0..2).for_each(|agent| night.happen(Draft(agent, false)));
     night.run_for(Span::secs(8));
     assert_eq!(times(&night, Purpose::Retry).len(), 2);
+}
+
+/// The first agent is the brain.
+fn night_with_a_brain(agents: usize) -> Night {
+    let mut night = Night::new("", agents);
+    (0..agents).for_each(|index| night.agents[index].undergo(Finishes(index), night.now));
+    night.run_for(Span::mins(1));
+    let charter = Charter {
+        dir: "/brain".into(),
+        cadence: "*/15 * * * *".parse().unwrap(),
+        pacer: Pacer::Daemon,
+        idle_pause: Span::hours(1),
+        socket: "/tmux".into(),
+        adopted: true,
+    };
+    let appoint = Command::Appoint { name: "tower".into(), charter, session: Some("s1".into()) };
+    let mut pass = Pass::new(&night.policy, night.now);
+    decide::command(&mut pass, &mut night.memory, Caller::Person, appoint).unwrap();
+    night.turn();
+    night
+}
+
+fn nudges(night: &Night) -> usize {
+    night
+        .log
+        .iter()
+        .filter(|entry| entry.action == "sent" && entry.reason.contains("HEARTBEAT"))
+        .count()
+}
+
+#[test]
+fn a_quiet_night_costs_the_brain_nothing_and_many_finished_turns_cost_one_nudge() {
+    let mut night = night_with_a_brain(300);
+    night.run_for(Span::hours(9));
+    assert_eq!(nudges(&night), 0);
+    (1..300).for_each(|index| night.agents[index].undergo(Finishes(index), night.now));
+    night.turn();
+    night.run_for(Span::mins(5));
+    assert_eq!(nudges(&night), 0);
+    night.run_for(Span::hours(9));
+    assert_eq!(nudges(&night), 1);
+    assert!(night.longest_text < 3000, "{}", night.longest_text);
 }

@@ -52,6 +52,7 @@ pub struct Night {
     /// What the receiver has taken, by message id.
     pub received: BTreeMap<String, Alert>,
     pub woke_at: Option<Timestamp>,
+    pub longest_text: usize,
     heard: Vec<Heard>,
     wake: Option<Timestamp>,
     down_until: Timestamp,
@@ -79,6 +80,7 @@ impl Night {
             log: Vec::new(),
             received: BTreeMap::new(),
             woke_at: None,
+            longest_text: 0,
             heard: Vec::new(),
             wake: None,
             down_until: now,
@@ -204,7 +206,9 @@ impl Night {
                     Action::Finish(job) => drop(self.submit(&job)),
                     Action::Interrupt(order) => self.stop(&order, false),
                     Action::End(order) => self.stop(&order, true),
-                    Action::Revive { .. } => panic!("a revival that nobody asked for"),
+                    Action::Revive { .. } | Action::Restart { .. } => {
+                        panic!("a revival that nobody asked for")
+                    }
                 }
             }
         }
@@ -347,6 +351,7 @@ impl Night {
             return None;
         }
         self.report(job, Report::Ready).then_some(())?;
+        self.longest_text = self.longest_text.max(job.text.len());
         assert!(!self.is_over_budget() && !self.agent(job).past_deadline, "a send past a ceiling");
         let (now, limit) = (self.now, &self.policy.settings.recover);
         self.agents[job.process.pid as usize].paste(

@@ -63,6 +63,33 @@ impl Lab {
         Agent { lab: self, name: name.into(), pane: ran.out.trim().into() }
     }
 
+    /// The binary, with what a person's shell would have for starting the CLI under this name.
+    pub fn atc_with_claude(&self, name: &str) -> Command {
+        let (mut command, api) = (self.atc(), &self.api.get().unwrap().url);
+        command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.root().display()));
+        command
+            .env("ANTHROPIC_BASE_URL", format!("{api}/{name}"))
+            .env("ANTHROPIC_API_KEY", "made-up-key");
+        command.envs([
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ]);
+        command.env("TMPDIR", self.root().join("tmp")).env("LANG", "C.UTF-8");
+        command
+    }
+
+    /// Some session has to have been started before, for the CLI's settings.
+    #[track_caller]
+    pub fn brain(&self, name: &str, options: &[&str]) -> Agent<'_> {
+        let ran = Ran::of(
+            self.atc_with_claude(name).args(["brain", "setup", name, "--json"]).args(options),
+        );
+        assert_eq!(ran.code, 0, "{ran:?}");
+        let pane =
+            serde_json::from_str::<Value>(&ran.out).unwrap()["pane"].as_str().unwrap().into();
+        Agent { lab: self, name: name.into(), pane }
+    }
+
     pub fn subscriber(&self, name: &str) -> Agent<'_> {
         self.claude_with(name, &[], &[("LAB_AUTH", "subscription")])
     }

@@ -225,6 +225,21 @@ impl Drop for Lab {
                     Ran::of(self.command("journalctl").args(["-n", "60"])).out
                 );
             }
+            let files =
+                walkdir::WalkDir::new(self.home().join(".claude/projects")).into_iter().flatten();
+            for text in files.filter_map(|file| fs::read_to_string(file.path()).ok()) {
+                let lines =
+                    text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+                let lines: Vec<Value> = lines.filter(|line| line["message"].is_object()).collect();
+                eprintln!("--- the end of a transcript");
+                for line in &lines[lines.len().saturating_sub(6)..] {
+                    eprintln!(
+                        "{} {:.200}",
+                        line["timestamp"],
+                        line["message"]["content"].to_string()
+                    );
+                }
+            }
             let tmux = |args: &[&str]| {
                 Ran::of(self.command("timeout").args(["2", "tmux", "-u"]).args(args)).out
             };

@@ -1,0 +1,81 @@
+//! `brain`
+
+mod folder;
+mod setup;
+mod status;
+
+use anyhow::{Context as _, Result};
+pub use status::trouble;
+
+use super::{Context, output, state, stop};
+use crate::model::Command;
+use crate::service::{Manager, Native};
+
+/// Have a supervising agent answer the questions that need no person
+#[derive(clap::Subcommand)]
+pub enum Brain {
+    Setup(setup::Setup),
+    /// Say how a brain is doing; exits 3 if it cannot take a question
+    #[command(after_help = "Example: fleet-atc brain status tower")]
+    Status {
+        /// It can be left out if there is only one
+        #[arg(value_parser = name)]
+        name: Option<String>,
+    },
+    /// List the brains
+    #[command(after_help = "Example: fleet-atc brain list")]
+    List,
+    /// End a brain and its timer; its notes stay
+    #[command(after_help = "Example: fleet-atc brain teardown tower")]
+    Teardown {
+        #[arg(value_parser = name)]
+        name: String,
+        /// Delete its folder too, with its notes and your own
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Nudge a brain, if anything is new; its timer runs this
+    #[command(after_help = "Example: fleet-atc brain heartbeat tower")]
+    Heartbeat {
+        #[arg(value_parser = name)]
+        name: String,
+    },
+}
+
+/// It becomes part of a path, a unit's name and a tmux session's.
+fn name(written: &str) -> Result<String, &'static str> {
+    let name = written.trim().to_lowercase();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    (name.len() <= 32
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(is_plain))
+    .then_some(name)
+    .ok_or("a name is up to 32 letters, digits, - and _, and starts with a letter or a digit")
+}
+
+impl Brain {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Brain::Setup(setup) => setup.run(context).await,
+            Brain::Status { name } => status::one(context, name).await,
+            Brain::List => status::all(context).await,
+            Brain::Teardown { name, purge } => teardown(context, name, purge).await,
+            Brain::Heartbeat { name } => state::order(context, Command::Beat { name }).await,
+        }
+    }
+}
+
+async fn teardown(context: &Context, name: String, purge: bool) -> Result<()> {
+    let done = state::carry_out(context, Command::Dismiss { name: name.clone() }).await?;
+    Native::find(&context.dirs).await.unschedule(&name).await?;
+    let (mut words, dir) = (done.message.clone(), context.dirs.brain(&name));
+    stop::outcome(context, done).await?;
+    let place = output::short_path(&dir, &context.dirs.home);
+    if purge && dir.exists() {
+        std::fs::remove_dir_all(&dir).with_context(|| format!("cannot delete {place}"))?;
+        words += &format!(" Deleted {place}.");
+    } else if dir.exists() {
+        words += &format!(" Its notes stay in {place}; --purge deletes them.");
+    }
+    context.out.done(&words)
+}

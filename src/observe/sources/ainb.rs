@@ -1,0 +1,66 @@
+//! ainb's `sessions.json`, which names tmux sessions and groups them by workspace.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::host::tmux::Listed;
+use crate::model::{Sighting, text};
+
+const LARGEST: u64 = 16 << 20;
+
+pub struct Row {
+    tmux: String,
+    workspace: String,
+}
+
+pub fn read(path: &Path) -> Result<Vec<Row>> {
+    let mut text = String::new();
+    std::fs::File::open(path)?.take(LARGEST).read_to_string(&mut text)?;
+    let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let sessions = file["sessions"].as_object().context("it has no \"sessions\" object")?;
+    let row = |(key, session): (&String, &Value)| {
+        let tmux = session["tmux_session_name"].as_str().unwrap_or(key);
+        let workspace = session["workspace_name"].as_str().filter(|name| !name.trim().is_empty());
+        Row {
+            tmux: tmux.into(),
+            workspace: text::clip(&text::one_line(workspace.unwrap_or(tmux)), 100),
+        }
+    };
+    Ok(sessions.iter().map(row).collect())
+}
+
+/// A session goes by its workspace's name if that is its alone, and else by its tmux session's.
+/// A name that a person gave it stays.
+pub fn merge(rows: &[Row], panes: &[(&PathBuf, &Listed)], sightings: &mut [Sighting]) {
+    if rows.is_empty() {
+        return;
+    }
+    let by_name: HashMap<&str, &Row> = rows.iter().map(|row| (row.tmux.as_str(), row)).collect();
+    // ainb knows only the default server.
+    let theirs = panes.iter().filter(|(socket, _)| socket.ends_with("default"));
+    let by_pane: HashMap<_, &Row> = theirs
+        .filter_map(|(socket, pane)| Some(((*socket, pane.id), *by_name.get(pane.session())?)))
+        .collect();
+    let row_of = |seen: &Sighting| {
+        seen.pane.as_ref().and_then(|pane| by_pane.get(&(&pane.socket, pane.id)).copied())
+    };
+    let found: Vec<Option<&Row>> = sightings.iter().map(row_of).collect();
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    for row in found.iter().flatten() {
+        *uses.entry(&row.tmux).or_default() += 1;
+        *uses.entry(&row.workspace).or_default() += usize::from(row.workspace != row.tmux);
+    }
+    for (seen, row) in sightings.iter_mut().zip(found) {
+        let Some(row) = row else { continue };
+        seen.tags.group = Some(row.workspace.clone());
+        let own = [&row.workspace, &row.tmux].into_iter().filter(|name| uses[name.as_str()] == 1);
+        seen.tags.aliases.extend(own.map(|name| text::one_line(name)));
+        if let Some(first) = seen.tags.aliases.first_mut().filter(|_| !seen.tags.is_named) {
+            std::mem::swap(first, &mut seen.name);
+        }
+    }
+}
