@@ -7,7 +7,7 @@ mod support;
 
 use std::time::Duration;
 
-use support::{Lab, bash, now, question};
+use support::{Lab, bash, now, question, streamed};
 
 const ROUNDS: usize = 20;
 
@@ -24,19 +24,25 @@ fn measure(lab: &Lab) {
             0 => (question(), "Which database?", "SQLite"),
             _ => (bash("touch a"), "touch a", "Yes"),
         };
-        agent.go([step]);
+        agent.go([streamed(step)]);
         while ntfy.saying(words).len() <= round / 2 {
             std::thread::sleep(Duration::from_millis(5));
         }
-        out.push(now() - agent.until_request(round * 2));
+        let pushed = now();
+        // The CLI notes in its registry file when it put the dialog up.
+        let pid = &lab.until_state("api", "asking")["pid"];
+        let registry =
+            std::fs::read(lab.home().join(format!(".claude/sessions/{pid}.json"))).unwrap();
+        let asked =
+            serde_json::from_slice::<serde_json::Value>(&registry).unwrap()["statusUpdatedAt"]
+                .as_f64();
+        out.push(pushed - asked.unwrap() / 1e3);
         let (message, tapped) = (ntfy.until_nth(round / 2, words), now());
         ntfy.tap(&message, label);
         back.push(agent.until_request(round * 2 + 1) - tapped);
         lab.until_state("api", "idle");
     }
-    for (what, mut times) in
-        [("the asking request to the push", out), ("the tap to the model", back)]
-    {
+    for (what, mut times) in [("the dialog to the push", out), ("the tap to the model", back)] {
         times.sort_by(f64::total_cmp);
         let (median, worst) = (times[ROUNDS / 2] * 1e3, times[ROUNDS - 1] * 1e3);
         println!("{what}, {ROUNDS} times: median {median:.0} ms, worst {worst:.0} ms");

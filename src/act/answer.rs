@@ -38,6 +38,7 @@ pub async fn run(errand: &Errand, policy: &Policy, recorder: &impl Recorder) -> 
         let trouble = match sight.steer(job, Course { dialog, choices, done }, policy) {
             Err(trouble) => trouble,
             Ok((.., shown)) if before.as_ref() == Some(&shown) => "its dialog did not take a key",
+            Ok((next, ..)) if next.stroke == Stroke::Nothing => return Ok(()),
             Ok(_) if std::mem::take(&mut is_new) => {
                 tokio::time::sleep(DEAF).await;
                 continue;
@@ -50,6 +51,7 @@ pub async fn run(errand: &Errand, policy: &Policy, recorder: &impl Recorder) -> 
                 let sent = match &next.stroke {
                     Stroke::Press(key) => tmux::press(pane, *key, &guard).await,
                     Stroke::Paste(text) => tmux::paste(pane, text, &guard).await,
+                    Stroke::Nothing => Ok(true),
                 };
                 match (sent, next.then) {
                     (Ok(false), _) => "its screen keeps changing",

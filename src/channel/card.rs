@@ -26,7 +26,7 @@ impl Card {
         let (host, dress) = (message.host, message.dress);
         let (title, body, advice) = match message.alert {
             Alert::Opened(need) => {
-                (headline(need), body(need, dress.part, reach), advice(need, reach))
+                (headline(need), body(need, dress.part, reach), advice(need, dress.part, reach))
             }
             Alert::Closed(need) => {
                 (headline(need), need.text.clone(), format!("✓ {} is closed.", need.id))
@@ -38,10 +38,13 @@ impl Card {
                 ("fleet-atc".into(), text.clone(), String::new())
             }
         };
+        let approval = message.alert.need().filter(|need| need.is_approval());
+        let place = approval.and_then(|need| Some(format!("In {}", need.cwd.as_ref()?.display())));
         let note = dress
             .note
             .as_ref()
             .or(message.alert.need().and_then(|need| need.note.as_ref()))
+            .or(place.as_ref())
             .map(|note| format!("\n{}", text::clip(&text::one_line(note), 200)));
         Card {
             title: text::clip(&text::one_line(&format!("{host}: {title}")), 160),
@@ -102,7 +105,9 @@ fn body(need: &NeedFields, next: usize, reach: Reach) -> String {
     if shown.is_empty() { need.text.clone() } else { shown.join("\n\n") }
 }
 
-fn advice(need: &NeedFields, reach: Reach) -> String {
+fn advice(need: &NeedFields, part: usize, reach: Reach) -> String {
+    let is_multi = need.questions.get(part).is_some_and(|part| part.multi);
+    let tap = if is_multi { "Press each that you want and then Done" } else { "Press a button" };
     let (id, is_question) =
         (need.id, matches!(need.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle));
     let typing = reach.typing.map(|words| words(need));
@@ -116,11 +121,14 @@ fn advice(need: &NeedFields, reach: Reach) -> String {
         (_, Some(key)) if !is_question => format!("At the terminal: fleet-atc explain {key}"),
         (_, None) | (None, _) => "At the terminal: fleet-atc needs".into(),
         _ if need.is_approval() && reach.room.is_some_and(|room| !need.fits(room)) => format!(
-            "This is not the whole of {id}, so it cannot be approved here. At the terminal: fleet-atc needs --answer"
+            "{id} is too long to show whole, or has a secret blanked, so it cannot be approved here. At the terminal: fleet-atc needs --answer"
         ),
         (Some(form), _) => match (reach.has_buttons && form != Form::Text, typing) {
-            (true, Some(typing)) => format!("Tap, or {typing}."),
-            (true, None) => format!("Tap to answer {id}."),
+            (true, Some(typing)) if form.is_approval() => {
+                format!("{tap}. To refuse with a reason, {typing}.")
+            }
+            (true, Some(typing)) => format!("{tap}, or {typing}."),
+            (true, None) => format!("{tap}."),
             (false, Some(typing)) => format!("To answer, {typing}."),
             (false, None) => format!("At the terminal: fleet-atc needs --answer ({id})"),
         },

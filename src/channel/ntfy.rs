@@ -177,7 +177,7 @@ impl Carrier for Ntfy {
                     labels.iter().map(|label| server.action(label, token.flatten(), !is_multi));
                 let body = json!({
                     "topic": server.topic, "sequence_id": id, "title": title,
-                    "message": if page == 0 { &text } else { "More options" },
+                    "message": if page == 0 { &text } else { "More options for the question above" },
                     "priority": if card.is_silent || page > 0 { 2 } else if need.is_some() { 4 } else { 3 },
                     "actions": actions.collect::<Vec<_>>(),
                 });

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Context, needs, send, state};
-use crate::model::{Command, Denial, Exit, Form, NeedFields, NeedKind, choose};
+use crate::model::{Command, Denial, Exit, Form, NeedFields, NeedKind, choose, text};
 
 /// Answer a question, a permission prompt or a plan
 ///
@@ -67,13 +67,16 @@ pub async fn walk(context: &Context) -> Result<()> {
 
 /// One line for each question; none to skip it, and `None` at the end of the input.
 fn ask(context: &Context, need: &NeedFields) -> Result<Option<Vec<String>>> {
-    let Some(form) = need.form else { return Ok(Some(Vec::new())) };
+    let is_question = matches!(need.kind, NeedKind::Ask | NeedKind::Wait);
+    let Some(form) = need.form.filter(|_| is_question) else { return Ok(Some(Vec::new())) };
     let (parts, mut words) = (need.parts(), Vec::new());
     while words.len() < parts.len().max(1) {
         let what = match form {
             Form::Text => "Message".into(),
             Form::Permission | Form::Plan => "yes, no, or a reason to refuse".into(),
-            Form::Questions if parts.len() > 1 => format!("Answer {}", words.len() + 1),
+            Form::Questions if parts.len() > 1 => {
+                text::clip(&text::one_line(&parts[words.len()].text), 60)
+            }
             Form::Questions => "Answer".into(),
         };
         let Some(line) = context.out.ask(&format!("{what} (Enter skips): "))? else {

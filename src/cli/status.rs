@@ -26,6 +26,7 @@ impl Status {
                 "daemon": view.daemon_json(),
                 "paused": fleet.pause.is_some(),
                 "present": fleet.present,
+                "quiet_until": fleet.quiet_until.map(output::stamp),
                 "problems": view.memory.problems().collect::<Vec<_>>(),
                 "sources": fleet.sources,
                 "sessions": sessions.iter().map(|session| session_json(&view, session, spent.get(&session.key))).collect::<Vec<_>>(),
@@ -146,6 +147,10 @@ fn footer(view: &View) -> Vec<String> {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
         lines.push(format!("Sessions are paused until {until}."));
     }
+    let quiet = view.memory.fleet.quiet_until.map(output::local);
+    lines.extend(
+        quiet.map(|until| format!("Quiet hours hold all but urgent alerts until {until}.")),
+    );
     let needs = view.memory.pressing_needs();
     if needs > 0 {
         lines.push(format!(

@@ -144,7 +144,7 @@ impl Daemon {
                 }
                 self.sleep_refusal = refusal;
             }
-            Event::Answered(id, result) => decide::answer_ended(pass, &mut self.memory, id, result),
+            Event::Answered(id, result) => decide::answer_ended(&mut self.memory, id, result),
             Event::Listening(channel, trouble) => {
                 decide::listening(pass, &mut self.memory, channel, trouble)
             }

@@ -167,7 +167,9 @@ pub fn begin(
         busy: false,
     };
     pass.log(Some(session), "answer", format!("{} from {sender}: {}", need.id, attempt.summary));
-    thread::of(memory, need.id).attempt = Some(attempt);
+    let thread = thread::of(memory, need.id);
+    (thread.answer, thread.attempt) =
+        (Some(format!("{} (from {sender})", attempt.summary)), Some(attempt));
     Ok(Effect::Answering(need.id))
 }
 
@@ -187,7 +189,12 @@ fn objection(memory: &Memory, session: &Session, by_agent: bool) -> Option<&'sta
 }
 
 fn is_asked(session: &Session, thread: &Thread) -> bool {
-    session.seen.activity.dialog().is_some_and(|dialog| Some(&dialog.call) == thread.call.as_ref())
+    session
+        .seen
+        .activity
+        .dialog()
+        .zip(thread.dialog.as_ref())
+        .is_some_and(|(open, ours)| open.call == ours.call)
 }
 
 /// Leave for one key, which is given only while the engine's files show the same call waiting.
@@ -209,14 +216,17 @@ pub fn answer_step(pass: &mut Pass, memory: &mut Memory, id: NeedId, step: &Repo
 }
 
 /// Takes the word that the last key has gone, or why it never did.
-pub fn answer_ended(pass: &Pass, memory: &mut Memory, id: NeedId, result: Result<(), String>) {
+pub fn answer_ended(memory: &mut Memory, id: NeedId, result: Result<(), String>) {
     if let Some(attempt) = memory.threads.get_mut(&id).and_then(|thread| thread.attempt.as_mut()) {
-        (attempt.busy, attempt.stepped_at, attempt.failure) = (false, pass.now, result.err());
+        attempt.stage = if result.is_ok() { Stage::Submitted } else { attempt.stage };
+        (attempt.busy, attempt.failure) = (false, result.err());
     }
 }
 
 enum Fate {
     Delivered,
+    /// The dialog has it, and goes on to its next question.
+    Noted,
     /// Someone else got there first, or the question was withdrawn.
     Late(&'static str),
     Failed(String),
@@ -261,8 +271,12 @@ fn hand_over(pass: &mut Pass, need: NeedId, thread: &mut Thread, session: &Sessi
 
 fn fate(pass: &mut Pass, session: &Session, thread: &Thread, attempt: &Attempt) -> Option<Fate> {
     let sent = attempt.stage == Stage::Submitted && attempt.failure.is_none();
-    let mut resolutions = session.seen.resolutions.iter();
-    if let Some(result) = resolutions.find(|each| Some(&each.call) == thread.call.as_ref()) {
+    let (dialog, is_open) = (thread.dialog.as_ref()?, is_asked(session, thread));
+    let from = if sent { attempt.stepped_at } else { thread.asked_at };
+    if let Some(result) = dialog
+        .resolution(&session.seen.resolutions, from)
+        .filter(|_| !is_open || !dialog.unrecorded)
+    {
         let said = comparable(&result.said);
         let is_ours = result.refused == (attempt.approves == Some(false))
             && attempt.expected.iter().all(|words| said.contains(words));
@@ -273,7 +287,6 @@ fn fate(pass: &mut Pass, session: &Session, thread: &Thread, attempt: &Attempt) 
         });
     }
     let is_overdue = pass.reached(attempt.stepped_at + CONFIRMED_WITHIN);
-    let is_open = is_asked(session, thread);
     if is_open || session.state == State::Unknown {
         let why = match (&attempt.failure, attempt.stage) {
             (Some(failure), _) => failure,
@@ -287,6 +300,7 @@ fn fate(pass: &mut Pass, session: &Session, thread: &Thread, attempt: &Attempt) 
         return Some(Fate::Failed(why.into()));
     }
     match attempt.approves {
+        _ if sent && dialog.paged && session.state == State::Asking => Some(Fate::Noted),
         _ if !session.is_live() && !sent => Some(Fate::Late(NO_LONGER_ASKED)),
         _ if !pass.reached(attempt.stepped_at + REFUSAL_WITHIN) => None,
         Some(true) if session.is_live() && sent => Some(Fate::Delivered),
@@ -304,10 +318,15 @@ fn conclude(pass: &mut Pass, memory: &mut Memory, id: NeedId, fate: Fate) {
     let Some(thread) = memory.threads.get_mut(&id) else { return };
     let Some(attempt) = thread.attempt.take() else { return };
     (thread.draft, thread.ticked) = Default::default();
-    thread.answered = matches!(fate, Fate::Delivered | Fate::Late(ALREADY_ANSWERED));
+    thread.answered = matches!(fate, Fate::Delivered | Fate::Noted | Fate::Late(ALREADY_ANSWERED));
+    thread.answer.take_if(|_| !matches!(fate, Fate::Delivered | Fate::Noted));
     let (name, may_retry) = (&thread.name, matches!(fate, Fate::Failed(_)));
     let outcome = match fate {
         Fate::Delivered => Ok(format!("Delivered to {name}: {}", attempt.summary)),
+        Fate::Noted => Ok(format!(
+            "Delivered to {name}: {}\nIts dialog has another question.",
+            attempt.summary
+        )),
         Fate::Late(words) => Err(thread::too_late(id, Some(thread), words)),
         Fate::Failed(why) => Err(Exit::Missing.because(format!("not delivered to {name}: {why}"))),
     };

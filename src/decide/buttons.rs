@@ -61,8 +61,9 @@ fn press(pass: &mut Pass, memory: &mut Memory, id: NeedId, button: &Button) -> R
     let need = thread::open(memory, id)?.fields.clone();
     let (parts, thread) = (need.parts(), thread::of(memory, id));
     let part = parts.get(button.part).filter(|_| !button.used && button.part == thread.draft.len());
-    let spent =
-        || Exit::Missing.because(format!("that button of {id} is spent; use its latest message"));
+    let spent = || {
+        Exit::Missing.because(format!("that button of {id} has been used; try its latest message"))
+    };
     let choice = match (button.option, part.ok_or_else(spent)?.multi) {
         (Some(option), false) => Some(Choice::of(option)),
         (Some(option), true) => {

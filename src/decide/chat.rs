@@ -3,7 +3,7 @@
 use super::{Pass, answer, brain, buttons, command, outbox, push, thread};
 use crate::model::{
     Activity, Alert, Caller, ChannelId, Command, Denial, Effect, Exit, Mail, MailId, Memory,
-    NeedId, NeedKind, Outcome, Rest, Session, Span, Thread, text,
+    NeedId, NeedKind, Outcome, Rest, Session, Span, State, Thread, text,
 };
 
 const HELP: &str = "\
@@ -91,6 +91,23 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
         ["pause", "resume", "stop"].contains(&verb.as_str()) && memory.named(name).is_ok();
     if let Some(&at) = known.or(colons.first()).filter(|_| !is_verb) {
         let key = memory.named(&written[..at])?.key;
+        // It reads like an answer, and would reach the session only after the dialog, as one to
+        // whatever comes next.
+        let is_asking = memory.sessions[&key].state == State::Asking;
+        let mut needs = memory.needs.values().map(|need| &need.fields);
+        if let Some(id) = needs
+            .find(|need| is_asking && need.key == Some(key) && need.kind == NeedKind::Ask)
+            .map(|it| it.id)
+        {
+            push::again(
+                pass,
+                memory,
+                id,
+                channel,
+                Some(format!("Your text was not sent. Answer {id} first.")),
+            );
+            return Ok(None);
+        }
         let mail = command::post(pass, memory, Caller::Phone, key, &written[at + 1..], false)?;
         follow(memory, mail, channel);
         return Ok(None);
@@ -107,6 +124,7 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
         }
         ("pause", _) => Command::Pause { session: session()?, span: None },
         ("resume", _) => Command::Resume { session: session()? },
+        ("stop", true) => return Err(Exit::Usage.because("Which session? Write stop NAME.")),
         ("stop", false) => Command::Stop { session: session()?.unwrap_or_default() },
         _ => {
             let nobody = || Exit::Usage.because(format!("That went to no session. {HELP}"));
@@ -141,7 +159,13 @@ fn status(pass: &Pass, memory: &Memory) -> String {
         let paused = if memory.is_paused(session) { ", paused" } else { "" };
         let held = if session.restraint.is_some() { ", held by a ceiling" } else { "" };
         let age = Span::between(session.since, pass.now).rough();
-        format!("{}: {} for {age}{paused}{held}", session.seen.name, session.state)
+        let needs = memory
+            .needs
+            .values()
+            .map(|need| &need.fields)
+            .filter(|it| it.key == Some(session.key) && it.kind != NeedKind::Idle);
+        let needs: String = needs.map(|need| format!(", {}", need.id)).collect();
+        format!("{}: {} for {age}{paused}{held}{needs}", session.seen.name, session.state)
     };
     let head = format!(
         "{}, {}.",
@@ -165,7 +189,7 @@ fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
     asks.take(REPEATED).for_each(|need| push::again(pass, memory, need.id, channel, None));
     let lines = needs.iter().map(|need| {
         let words = text::clip(&text::one_line(&need.text), 100);
-        format!("{} {} {} {words}", need.id, need.name, need.kind.headline())
+        format!("{} {} {}: {words}", need.id, need.name, need.kind.headline())
     });
     let list = lines.collect::<Vec<_>>().join("\n");
     if list.is_empty() { "Nothing needs you.".into() } else { list }
@@ -183,7 +207,10 @@ pub fn report(pass: &Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) 
         Outcome::Confirmed if mail.answers.is_some() => format!("Delivered to {name}."),
         Outcome::Confirmed => {
             session.awaited = Some((channel.clone(), mail.intended_at.unwrap_or(pass.now)));
-            format!("Delivered to {name}. Its reply follows when its turn ends.")
+            format!(
+                "Delivered to {name}: {:?}. Its reply follows when its turn ends.",
+                text::clip(mail.text.trim(), 60)
+            )
         }
     };
     outbox::reply(pass, memory, channel, &words);

@@ -98,7 +98,13 @@ fn carry_out(
         }
         Command::Away => {
             memory.fleet.stated = Some(Presence::Away);
-            Ok("Away until `fleet-atc back`: questions are pushed.".into())
+            let quiet = pass.policy.settings.notify.quiet_hours.map(String::from);
+            let quiet = quiet.map(|hours| format!(", except in your quiet hours ({hours})"));
+            Ok(format!(
+                "Away until `fleet-atc back`: questions are pushed{}.",
+                quiet.unwrap_or_default()
+            )
+            .into())
         }
         Command::Back { span } => {
             let until = pass.now + span;

@@ -13,7 +13,10 @@ const HELD_NOTICES: usize = 20;
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let policy = pass.policy;
     let channels: Vec<(ChannelId, &Channel)> = policy.channels().map(|it| (it.id(), it)).collect();
-    let is_night = is_night(pass);
+    let hours = policy.settings.notify.quiet_hours;
+    memory.fleet.quiet_until =
+        hours.and_then(|it| it.end(pass.now, &policy.zone)).filter(|&end| !pass.reached(end));
+    let is_night = memory.fleet.quiet_until.is_some();
     let is_hushed = is_night || memory.fleet.present;
 
     let (deferred, mut due) = (defer(pass, memory), Vec::new());
@@ -111,18 +114,13 @@ fn notices(
 /// For a need that has been escalated after it was pushed.
 pub fn repeat(pass: &mut Pass, memory: &mut Memory, id: NeedId) {
     let pushed = memory.needs.get(&id).map(|need| need.pushed.clone()).unwrap_or_default();
-    for channel in pushed.iter().filter(|_| !is_night(pass)).collect::<Vec<_>>() {
-        if pass.policy.channel(channel).is_some_and(Channel::takes_reminders) {
+    for channel in &pushed {
+        if memory.fleet.quiet_until.is_none()
+            && pass.policy.channel(channel).is_some_and(Channel::takes_reminders)
+        {
             again(pass, memory, id, channel, None);
         }
     }
-}
-
-fn is_night(pass: &mut Pass) -> bool {
-    let hours = pass.policy.settings.notify.quiet_hours;
-    hours
-        .and_then(|hours| hours.end(pass.now, &pass.policy.zone))
-        .is_some_and(|end| !pass.reached(end))
 }
 
 /// Puts an open need on a channel once more, where it is seen.

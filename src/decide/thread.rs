@@ -18,8 +18,8 @@ pub fn of(memory: &mut Memory, id: NeedId) -> &mut Thread {
     memory.threads.entry(id).or_insert_with(|| Thread {
         name: need.map(|need| need.name.clone()).unwrap_or_default(),
         key: session.map(|session| session.key),
-        call: session
-            .and_then(|it| Some(it.seen.activity.dialog().filter(|_| is_dialog)?.call.clone())),
+        dialog: session.and_then(|it| it.seen.activity.dialog()).filter(|_| is_dialog).cloned(),
+        asked_at: session.map(|session| session.since).unwrap_or_default(),
         ..Thread::default()
     })
 }
@@ -42,7 +42,12 @@ pub fn open(memory: &Memory, id: NeedId) -> Result<&Need, Denial> {
 
 pub fn too_late(id: NeedId, thread: Option<&Thread>, fate: &str) -> Denial {
     let name = thread.map_or(String::new(), |thread| format!(" ({})", thread.name));
-    Exit::Missing.because(format!("{id}{name} is {fate}, so nothing was sent"))
+    let answer =
+        thread.and_then(|thread| thread.answer.as_ref()).map(|answer| format!(": {answer}"));
+    Exit::Missing.because(format!(
+        "{id}{name} is {fate}{}",
+        answer.unwrap_or(", so this was not sent".into())
+    ))
 }
 
 /// A session that has set to work again has had its answer.
@@ -52,7 +57,7 @@ pub fn close(pass: &Pass, memory: &mut Memory, need: &Need) {
         .is_some_and(|it| it.state == State::Working || it.person_at() > Some(need.fields.since));
     if let Some(thread) = memory.threads.get_mut(&need.fields.id) {
         thread.closed_at = Some(pass.now);
-        thread.answered |= went_on && thread.call.is_none();
+        thread.answered |= went_on && thread.dialog.as_ref().is_none_or(|dialog| dialog.unrecorded);
     }
 }
 
@@ -63,14 +68,18 @@ pub fn update(pass: &Pass, memory: &mut Memory) {
         of(memory, id);
     }
     let Memory { threads, sessions, .. } = memory;
-    for thread in
-        threads.values_mut().filter(|thread| thread.closed_at.is_some() && !thread.answered)
-    {
+    for thread in threads.values_mut().filter(|thread| {
+        thread.closed_at.is_some() && thread.attempt.is_none() && thread.answer.is_none()
+    }) {
         let Some(session) = thread.key.and_then(|key| sessions.get(&key)) else { continue };
-        let mut resolutions = session.seen.resolutions.iter();
+        let found = thread
+            .dialog
+            .as_ref()
+            .and_then(|it| it.resolution(&session.seen.resolutions, thread.asked_at));
         // A dialog that was merely cancelled has no words, and ends the turn.
-        let found = resolutions.find(|each| Some(&each.call) == thread.call.as_ref());
-        thread.answered = found.is_some_and(|it| !it.refused || !it.said.is_empty());
+        if let Some(found) = found {
+            (thread.answered, thread.dialog) = (!found.refused || !found.said.is_empty(), None);
+        }
     }
     let mut excess = threads.len().saturating_sub(MOST);
     threads.retain(|_, thread| {

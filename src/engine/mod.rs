@@ -110,6 +110,8 @@ pub struct Reading {
     pub budget: u64,
     /// Another pass is wanted at once.
     pub behind: bool,
+    /// A screen is about to change in a way that matters, so it is wanted at once and again soon.
+    pub expectant: bool,
     pub heard: Vec<Heard>,
     pub problems: Vec<String>,
     /// Background jobs that wait for something, and have no process.
@@ -152,6 +154,8 @@ pub struct Move {
 pub enum Stroke {
     Press(Key),
     Paste(String),
+    /// The page has its answer, and another is in view.
+    Nothing,
 }
 
 /// What a screen shows.

@@ -2,6 +2,9 @@
 
 use super::{Choice, Form, Part, text};
 
+/// Words with which nobody begins a refusal.
+const ASSENT: &str = "ok okay sure yeah yep yup go proceed lgtm approved allowed fine good accept";
+
 /// One argument for each of several questions; or a single one, in which lines or semicolons
 /// separate them. It may hold fewer answers than there are questions, but never more.
 pub fn read(
@@ -52,7 +55,7 @@ fn approval(part: &Part, written: &str) -> Result<Choice, String> {
         word if is_yes(word) => Ok(Choice::of(0)),
         "2" | "n" | "no" | "deny" | "reject" => Ok(Choice::of(1)),
         word if word.parse::<u64>().is_ok() => Err(no_such(part, written)),
-        _ if is_yes(first) || ["ok", "okay", "sure", "yeah", "yep"].contains(&first) => {
+        word if is_yes(first) || ASSENT.split(' ').any(|it| it == first) || word == "do it" => {
             Err("to approve, answer with the one word yes; other text refuses, as the reason"
                 .into())
         }
@@ -104,8 +107,8 @@ fn option(part: &Part, written: &str) -> Option<usize> {
 }
 
 fn no_such(part: &Part, written: &str) -> String {
-    let options = part.options.iter().zip(1..).map(|(label, number)| format!("{number} {label}"));
-    let options = options.collect::<Vec<_>>().join(", ");
+    let options = part.options.iter().zip(1..).map(|(label, number)| format!("{number}. {label}"));
+    let options = options.collect::<Vec<_>>().join("; ");
     format!("{:?} is not one of the options: {options}", text::clip(written, 60))
 }
 
@@ -156,7 +159,9 @@ mod tests {
         assert!(["1", "Y", "yes.", "Approve"].map(answer).iter().flatten().all(Choice::approves));
         assert_eq!(answer("No"), Ok(Choice::of(1)));
         assert_eq!(answer("continue"), Ok(free("continue")));
-        assert!(["yes, but not prod", "ok", "3"].map(answer).iter().all(Result::is_err));
+        assert!(
+            ["yes, but not prod", "ok", "Go ahead", "3"].map(answer).iter().all(Result::is_err)
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What a session asks, and what an answer to it is made of.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::words;
@@ -27,15 +28,21 @@ pub struct Question {
     pub text: String,
     /// Those of the first question, if there are several.
     pub options: Vec<String>,
-    /// Unset if it is known only from the screen.
+    /// Unset if it is not understood.
     pub dialog: Option<Dialog>,
 }
 
-/// A dialog that the engine's files describe, so that it can be told from any other.
+/// A dialog that is known well enough to be told from any other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dialog {
-    /// The engine's id for the call that waits.
+    /// The engine's id for the call that waits, or else one made from what the screen shows.
     pub call: String,
+    /// It is known only from the screen, so its result will be under another id.
+    #[serde(default)]
+    pub unrecorded: bool,
+    /// It is one page of several, of which only the one in view is known.
+    #[serde(default)]
+    pub paged: bool,
     pub form: Form,
     /// Empty for an approval.
     pub parts: Vec<Part>,
@@ -52,6 +59,8 @@ pub enum Mark {
     Command(String),
     /// These words, somewhere in the dialog.
     Mention(String),
+    /// All that it showed before, by its digest.
+    Page(String),
 }
 
 /// One question of a dialog.
@@ -78,6 +87,9 @@ pub struct Choice {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolution {
     pub call: String,
+    #[serde(default)]
+    pub at: Timestamp,
+    pub form: Option<Form>,
     pub refused: bool,
     /// The answers that the model was given, or the reason for a refusal.
     pub said: String,
@@ -90,6 +102,12 @@ impl Question {
         Question { text, options: Vec::new(), dialog: None }
     }
 
+    pub fn of_parts(dialog: Dialog) -> Option<Question> {
+        let texts: Vec<&str> = dialog.parts.iter().map(|part| part.text.as_str()).collect();
+        let (text, options) = (texts.join("\nThen: "), dialog.parts.first()?.options.clone());
+        Some(Question { text, options, dialog: Some(dialog) })
+    }
+
     pub fn approval(text: String, dialog: Dialog) -> Question {
         Question {
             text,
@@ -99,9 +117,25 @@ impl Question {
     }
 }
 
+impl Dialog {
+    pub fn of(call: String, form: Form, mark: Mark) -> Dialog {
+        Dialog { call, unrecorded: false, paged: false, form, parts: Vec::new(), mark, whole: true }
+    }
+
+    /// What became of it, among results from `from` on. With no id to go by, a refusal outweighs
+    /// the results of any calls that ran beside it.
+    pub fn resolution<'a>(&self, all: &'a [Resolution], from: Timestamp) -> Option<&'a Resolution> {
+        let is_its = |each: &&Resolution| match self.unrecorded {
+            true => each.at >= from && each.form == Some(self.form),
+            false => each.call == self.call,
+        };
+        all.iter().filter(is_its).min_by_key(|each| (!each.refused, each.at))
+    }
+}
+
 impl Mark {
     pub fn words(&self) -> &str {
-        let (Mark::Command(words) | Mark::Mention(words)) = self;
+        let (Mark::Command(words) | Mark::Mention(words) | Mark::Page(words)) = self;
         words
     }
 }

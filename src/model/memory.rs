@@ -41,6 +41,8 @@ pub struct Fleet {
     /// What the person has said about being here.
     pub stated: Option<Presence>,
     pub present: bool,
+    /// The end of the quiet hours, during them.
+    pub quiet_until: Option<Timestamp>,
     /// By provider.
     pub outages: BTreeMap<String, Outage>,
     /// The last time that a staggered send was let go.

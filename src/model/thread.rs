@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelId, Choice, SessionKey, Stage};
+use super::{ChannelId, Choice, Dialog, SessionKey, Stage};
 
 /// It outlasts its need, so that a late reply can be told what became of the question.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,11 +13,13 @@ use super::{ChannelId, Choice, SessionKey, Stage};
 pub struct Thread {
     pub name: String,
     pub key: Option<SessionKey>,
-    /// The call that its dialog is about.
-    pub call: Option<String>,
+    pub dialog: Option<Dialog>,
+    pub asked_at: Timestamp,
     pub closed_at: Option<Timestamp>,
     /// Someone has answered it, here or at the pane.
     pub answered: bool,
+    /// The answer that we delivered or are delivering, and whose it is.
+    pub answer: Option<String>,
     pub attempt: Option<Attempt>,
     /// The answers to its first questions, which a phone gives one at a time.
     pub draft: Vec<Choice>,

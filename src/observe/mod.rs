@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::engine::{self, Bookmarks, Reading, Watcher, World};
 use crate::host::dirs::Dirs;
@@ -21,6 +22,7 @@ use crate::policy::Policy;
 
 /// Transcript bytes in one pass. A backlog is read over several, with decisions in between.
 const BUDGET: u64 = 8 << 20;
+const SOON: Duration = Duration::from_millis(60);
 
 pub struct Observer {
     watchers: Vec<Box<dyn Watcher>>,
@@ -31,6 +33,7 @@ pub struct Observer {
     /// It serves a verb, and so has no later pass to wait for.
     looks_once: bool,
     wake: Arc<Notify>,
+    reminder: Option<JoinHandle<()>>,
     /// Where a change is worth a pass.
     pub dirs: BTreeSet<PathBuf>,
     /// The last pass left something to read or to look at.
@@ -48,6 +51,7 @@ impl Observer {
             members: members::Members::new(dirs),
             looks_once: false,
             wake,
+            reminder: None,
             dirs: BTreeSet::new(),
             unfinished: false,
         }
@@ -59,11 +63,14 @@ impl Observer {
         self.read(policy, &mut reading);
         let screens = std::mem::take(&mut reading.screens);
         let stirred = !reading.heard.is_empty() || reading.budget < BUDGET;
+        if reading.expectant && !screens.is_empty() {
+            self.servers.hurry();
+        }
         self.servers.refresh(policy, &reading.sockets, screens, stirred);
         // The files are read again after any wait, since the gate acts on what this pass says.
         if self.servers.settle(patience).await {
             let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
-            reading.problems.clear();
+            (reading.problems, reading.expectant) = Default::default();
             for (process, screen) in self.servers.screens() {
                 self.watchers.iter_mut().for_each(|watcher| watcher.show(*process, screen, &world));
             }
@@ -84,7 +91,14 @@ impl Observer {
         };
         let rolls = self.members.pass(&scene, &mut reading.dirs, &mut reading.problems);
         reading.problems.extend(self.servers.problems());
-        self.unfinished = reading.behind || !reading.screens.is_empty();
+        self.unfinished = reading.behind || reading.expectant || !reading.screens.is_empty();
+        if reading.expectant && self.reminder.as_ref().is_none_or(JoinHandle::is_finished) {
+            let wake = self.wake.clone();
+            self.reminder = Some(tokio::spawn(async move {
+                tokio::time::sleep(SOON).await;
+                wake.notify_one();
+            }));
+        }
         self.dirs = reading.dirs;
         if reading.behind {
             self.wake.notify_one();
@@ -113,6 +127,9 @@ impl Observer {
         for _ in 0..64 {
             if !self.unfinished || self.servers.problems().next().is_some() {
                 break;
+            }
+            if let Some(reminder) = self.reminder.take() {
+                let _ = reminder.await;
             }
             self.servers.hurry();
             let later = self.pass(policy, Duration::from_secs(6)).await;

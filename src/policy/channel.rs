@@ -230,7 +230,8 @@ impl Channel {
     pub fn label(&self) -> String {
         match self.secrets().first() {
             Some(Secret::Literal(url)) if let Ok(url) = web_address(url) => {
-                format!("{} ({})", self.id().0, url.host_str().unwrap_or_default())
+                let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+                format!("{} ({}{port})", self.id().0, url.host_str().unwrap_or_default())
             }
             _ => self.id().0,
         }

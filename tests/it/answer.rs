@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Lab, QUICK, bash, in_lab, isolate::atc_bin, question, questions, until};
+use crate::support::{
+    Lab, QUICK, bash, in_lab, isolate::atc_bin, question, questions, streamed, until,
+};
 
 const FEATURES: (&str, &[&str], bool) = ("Which features?", &["Auth", "Cache, fast", "Logs"], true);
 
@@ -23,7 +25,7 @@ fn a_question_takes_a_label_a_number_or_text_and_only_once() {
             (&long, long.trim()),
         ];
         for (turn, (written, seen)) in cases.into_iter().enumerate() {
-            agent.go([question()]);
+            agent.go([if turn % 2 == 0 { question() } else { streamed(question()) }]);
             let need = id(lab, "Which database?");
             assert_eq!(lab.run(&["answer", &need, "3"]).code, 2);
             assert!(
@@ -113,6 +115,75 @@ fn an_option_that_a_small_pane_hides_is_brought_into_sight_first() {
 }
 
 #[test]
+fn dialogs_that_are_not_in_the_transcript_are_read_from_the_screen() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let mut daemon = lab.start(QUICK);
+        let is_recorded = |words: &str| {
+            let transcript =
+                lab.json(&["explain", "api"])["transcript"].as_str().unwrap().to_owned();
+            std::fs::read_to_string(transcript).unwrap().contains(words)
+        };
+        let three = questions(&[
+            ("Push?", &["Yes", "No"], false),
+            FEATURES,
+            ("Push now?", &["Yes", "No"], false),
+        ]);
+        let path = lab.home().join("project/notes.txt");
+        let write = json!({"tool": "Write", "input": {"file_path": path, "content": "hello\n"}});
+        agent
+            .go([three, questions(&[FEATURES]), bash("touch a"), bash("touch a"), write]
+                .map(streamed));
+        assert_eq!(lab.until_need("Push?")["options"], json!(["Yes", "No"]));
+        assert!(!is_recorded("Which features?"));
+        assert!(lab.ok(&["answer", &id(lab, "Push?"), "no"]).contains("another question"));
+        let need = id(lab, "Which features?");
+        daemon.signal(nix::sys::signal::Signal::SIGKILL);
+        daemon.until_exit();
+        let _daemon = lab.start(QUICK);
+        lab.ok(&["answer", &need, "1, logs"]);
+        lab.ok(&["answer", &id(lab, "Push now?"), "later"]);
+        let result = agent.until_result(1);
+        assert!(
+            result.contains(
+                r#""Push?"="No", "Which features?"="Auth, Logs", "Push now?"="[person] later"#
+            ),
+            "{result}"
+        );
+        lab.ok(&["answer", &id(lab, "Which features?"), "2"]);
+        assert!(agent.until_result(2).contains("Cache, fast"));
+
+        // The same command twice is two needs.
+        let first = lab.until_need("touch a");
+        assert_eq!((&first["form"], &first["whole"]), (&json!("permission"), &json!(true)));
+        lab.ok(&["answer", first["id"].as_str().unwrap(), "yes"]);
+        agent.until_request(3);
+        let second = id(lab, "touch a");
+        assert!(
+            lab.run(&["answer", first["id"].as_str().unwrap(), "yes"])
+                .err
+                .contains("already answered: Yes (from person)")
+        );
+        lab.ok(&["answer", &second, "not twice"]);
+        assert!(agent.until_result(4).ends_with("[person] not twice"));
+        lab.ok(&["answer", &id(lab, "1 hello"), "no"]);
+        lab.until_state("api", "idle");
+        assert!(lab.home().join("project/a").exists() && !path.exists());
+
+        let tall: String = (0..60).map(|n| format!("touch f{n}\n")).collect();
+        let secret = format!("echo {} sk-ant-api03-{}", "x".repeat(85), "T0KEN".repeat(8));
+        agent.go([bash(&tall), bash(&secret)].map(streamed));
+        for words in ["touch f59", "[redacted]"] {
+            let need = lab.until_need(words);
+            // Now and then the CLI does log a streamed call, and then all of it is known.
+            let is_whole = need["text"].as_str().unwrap().contains(tall.trim());
+            assert!(need["whole"] == is_whole && !need.to_string().contains("0KE"), "{need}");
+            lab.ok(&["answer", &id(lab, words), "not that"]);
+        }
+    });
+}
+
+#[test]
 fn a_permission_is_given_once_or_refused_with_a_reason() {
     in_lab(|lab| {
         let agent = lab.claude("api");
@@ -165,7 +236,7 @@ fn a_plan_is_sent_back_refused_or_approved_with_no_wider_permission() {
     in_lab(|lab| {
         let agent = lab.claude_with("api", &["--permission-mode", "plan"], &[]);
         let _daemon = lab.start(QUICK);
-        let exit = json!({"tool": "ExitPlanMode"});
+        let exit = streamed(json!({"tool": "ExitPlanMode"}));
         agent.propose("# Plan\n1. Split the **parser**\n");
         agent.script([exit.clone()]);
         let first = id(lab, "Split the **parser**");

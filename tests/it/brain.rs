@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Agent, Lab, QUICK, Receiver, Telegram, bash, fails, in_lab, in_systemd, overloaded, question,
-    questions, until, until_some,
+    questions, streamed, until, until_some,
 };
 
 fn atc(arguments: &str) -> Value {
@@ -54,7 +54,7 @@ fn answers_one_question_and_escalates_the_next_under_a_real_timer() {
             json!({"text": "Done."}),
             atc("escalate api 'hard to undo'"),
         ]);
-        worker.go([question(), json!({"hang": 2, "tool": "AskUserQuestion", "input": questions(&[("Drop it?", &["Yes", "No"], false)])["input"]})]);
+        worker.go([streamed(question()), json!({"hang": 2, "tool": "AskUserQuestion", "input": questions(&[("Drop it?", &["Yes", "No"], false)])["input"]})]);
         assert!(worker.until_result(1).contains("SQLite"));
         let pushed = phone.until_post(0);
         assert_eq!(

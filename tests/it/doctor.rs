@@ -76,7 +76,7 @@ fn follows_a_channel_from_untried_to_failing_and_a_policy_from_edited_to_broken(
         lab.policy(&hook.channel());
         assert!(doctor(lab, &["--test"]).1.contains("took a test notice"));
         let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
-        finds(lab, 0, "(127.0.0.1) has delivered nothing yet");
+        finds(lab, 0, "the daemon has sent nothing through webhook-");
         assert!(
             doctor(lab, &["--test"]).1.contains("last delivered at")
                 && hook.types() == ["notice"; 2]

@@ -83,6 +83,12 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
         findings.warn("session", format!("{who} is held. {}", held.reason), &held.remedy);
     } else if view.memory.is_paused(session) {
         findings.warn("session", format!("{who} is paused"), "run `fleet-atc resume`");
+    } else if session.state == State::Asking {
+        findings.warn(
+            "session",
+            format!("{who} waits for an answer"),
+            "run `fleet-atc needs --answer`",
+        );
     } else if let Err(Obstacle::Blocked(why)) = gate::rehearse(&job, policy).await {
         findings.warn(
             "session",

@@ -64,7 +64,7 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
             _ if channel.is_optional() => {}
             _ => findings.warn(
                 "channel",
-                format!("{name} has delivered nothing yet"),
+                format!("the daemon has sent nothing through {name} yet"),
                 "try it with `fleet-atc doctor --test`",
             ),
         }

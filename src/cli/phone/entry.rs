@@ -73,8 +73,17 @@ impl Entry {
         })?;
         let channel = trial.settings.channels.last().context("the channel was not added")?.clone();
         super::try_out(&channel, &trial).await.map_err(|why| {
-            Exit::Missing
-                .because(format!("the test did not get through, so nothing was saved: {why}"))
+            let hint = match (self.kind, why.contains(" 401 "), why.contains(" 403 ")) {
+                (ChannelKind::Ntfy, _, true) => {
+                    "; this server wants a --token that may write to new topics"
+                }
+                (_, true, _) => "; check the token",
+                _ => "",
+            };
+            Exit::Missing.because(format!(
+                "nothing was saved, since a test to {} failed: {why}{hint}",
+                channel.label()
+            ))
         })?;
 
         let secret_path =
@@ -110,7 +119,15 @@ impl Entry {
             Err(_) => "Start the daemon with `fleet-atc service install` or `fleet-atc run`.",
         };
         let path = output::short_path(path, &context.dirs.home);
-        Ok((channel, format!("A test has been sent, and the channel is saved in {path}. {next}")))
+        let others =
+            before.settings.channels.iter().filter(|it| it.kind() == self.kind && !is_there);
+        let others: String = others
+            .map(|it| format!(" {} is there too, and still gets alerts.", it.label()))
+            .collect();
+        Ok((
+            channel,
+            format!("A test has been sent, and the channel is saved in {path}. {next}{others}"),
+        ))
     }
 }
 

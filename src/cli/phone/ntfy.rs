@@ -19,6 +19,9 @@ pub struct Ntfy {
     /// An access token; with no value it is asked for, which keeps it out of your history
     #[arg(long, num_args = 0..=1, default_missing_value = "")]
     token: Option<String>,
+    /// One that can only write to topics named replies-*. Without it, the buttons hold --token
+    #[arg(long, num_args = 0..=1, default_missing_value = "", requires = "token")]
+    reply_token: Option<String>,
 }
 
 impl Ntfy {
@@ -86,10 +89,16 @@ impl Ntfy {
         let url = self.url.as_deref().or(ChannelKind::Ntfy.usual_url()).unwrap_or_default();
         let entry = Entry::new(ChannelKind::Ntfy).key("url", url);
         let entry = entry.key("topic", name("alerts")?).key("reply_topic", name("replies")?);
-        Ok(match self.token.as_deref().map(str::trim) {
-            None => entry,
-            Some("") => entry.secret("token", secret(context, "The access token")?),
-            Some(token) => entry.secret("token", token.into()),
+        let tokens = [
+            ("token", &self.token, "The access token"),
+            ("reply_token", &self.reply_token, "The buttons' token"),
+        ];
+        tokens.into_iter().try_fold(entry, |entry, (key, given, what)| {
+            Ok(match given.as_deref().map(str::trim) {
+                None => entry,
+                Some("") => entry.secret(key, secret(context, what)?),
+                Some(token) => entry.secret(key, token.into()),
+            })
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A tool call, as the question that it would put to a person, and what became of it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use crate::policy::Redactor;
 
 const ASKS: &str = "AskUserQuestion";
 /// Characters of an approval that are kept. No phone shows more.
-const LONGEST: usize = 4000;
+pub const LONGEST: usize = 4000;
 /// What a call is about, by the first of these keys that its input has.
 const SUBJECTS: [&str; 7] =
     ["command", "plan", "file_path", "notebook_path", "url", "query", "pattern"];
@@ -78,7 +79,7 @@ fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Questio
     let text = keep(&full);
     // An input that cannot be read, or a plan that is only in its file, has not been shown.
     let whole = text == full && input.is_object() && (form != Form::Plan || subject.is_some());
-    Question::approval(text, Dialog { call: id.into(), form, parts: Vec::new(), mark, whole })
+    Question::approval(text, Dialog { whole, ..Dialog::of(id.into(), form, mark) })
 }
 
 fn questions(id: &str, questions: &Value, redactor: &Redactor) -> Option<Question> {
@@ -94,17 +95,15 @@ fn questions(id: &str, questions: &Value, redactor: &Redactor) -> Option<Questio
             multi: question["multiSelect"] == true,
         }
     };
-    let parts: Vec<Part> = questions.as_array()?.iter().map(part).collect();
-    let texts: Vec<&str> = parts.iter().map(|part| part.text.as_str()).collect();
-    let (text, options) =
-        (redactor.excerpt(&texts.join("\nThen: ")), parts.first()?.options.clone());
-    let mark = Mark::Mention(String::new());
-    let dialog = Dialog { call: id.into(), form: Form::Questions, parts, mark, whole: true };
-    Some(Question { text, options, dialog: Some(dialog) })
+    let parts = questions.as_array()?.iter().map(part).collect();
+    Question::of_parts(Dialog {
+        parts,
+        ..Dialog::of(id.into(), Form::Questions, Mark::Mention(String::new()))
+    })
 }
 
 /// `line` holds the call's result.
-pub fn resolve(call: Call, line: &Line, redactor: &Redactor) -> Resolution {
+pub fn resolve(call: Call, line: &Line, at: Timestamp, redactor: &Redactor) -> Resolution {
     let answers = || {
         let result: Value = line.tool_use_result.parse()?;
         let answers = result["answers"].as_object()?.values().filter_map(Value::as_str);
@@ -114,6 +113,8 @@ pub fn resolve(call: Call, line: &Line, redactor: &Redactor) -> Resolution {
     Resolution {
         refused: line.tool_denial_kind.is_present(),
         said: call.is_question().then(answers).flatten().or_else(reason).unwrap_or_default(),
+        form: call.question.and_then(|question| Some(question.dialog?.form)),
         call: call.id,
+        at,
     }
 }

@@ -8,15 +8,12 @@ use super::digest::{Digest, ErrorLine, Last};
 use super::fate::Fate;
 use super::launch;
 use super::registry::Registry;
-use super::session::{MISSES, Session};
+use super::session::{MISSES, SETTLE, Session};
 use crate::engine::{View, World, reset};
 use crate::model::{
     Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,
-    Rest, Route, SessionId, Sighting, Span, Tags, text,
+    Rest, Route, SessionId, Sighting, Tags, text,
 };
-
-/// The transcript follows the registry: an error line lands after the status has turned idle.
-const SETTLE: Span = Span::secs(2);
 
 /// An activity, when it began, and why we think so.
 type Verdict = (Activity, Timestamp, String);
@@ -178,7 +175,10 @@ fn verdict(session: &Session, world: &World) -> Verdict {
 }
 
 fn working(session: &Session, reason: &str) -> Verdict {
-    let tool_running = session.open_calls().next().is_some();
+    // A call that had to be approved is not in the transcript while it runs.
+    let is_approved =
+        session.asked.as_ref().is_some_and(|(at, _)| Some(*at) > last_message_at(session));
+    let tool_running = is_approved || session.open_calls().next().is_some();
     (Activity::Working { tool_running }, session.status_since(), reason.into())
 }
 
@@ -258,7 +258,15 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         View::Dialog(words) => Some(world.policy.redactor.excerpt(words)),
         _ => None,
     });
+    let leader = session.live.facts.as_ref().map(|facts| facts.leader);
+    let has_pane = leader.is_some_and(|leader| world.panes.contains_key(&leader));
     let recorded = match waiting_for {
+        "input needed" | "permission prompt" if let Some(question) = session.question() => {
+            Some(question.clone())
+        }
+        "input needed" | "permission prompt" if has_pane && session.awaits_dialog(world.now) => {
+            None
+        }
         "input needed" => session
             .open_calls()
             .filter(|call| call.is_question())
@@ -272,9 +280,9 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         },
     };
     let (question, reason) = match recorded {
-        Some(question) => (question, "a tool call in its transcript waits for an answer"),
+        Some(question) => (question, "a tool call waits for an answer"),
         None if (since..=since + SETTLE).contains(&world.now) => {
-            return working(session, "what it waits for is not yet in its transcript");
+            return working(session, "what it waits for is not known yet");
         }
         None => {
             let text = dialog.unwrap_or_else(|| format!("it is waiting: {waiting_for}"));
@@ -284,14 +292,14 @@ fn waiting(session: &Session, world: &World) -> Verdict {
     (Activity::Asking(question), since, reason.into())
 }
 
-/// A running call looks like a waiting one, so among several only the screen can tell.
+/// For a menu that cannot be read. A running call looks like a waiting one, and only words can tell.
 fn permission(session: &Session, dialog: Option<&str>) -> Option<Question> {
     let calls = session.open_calls().filter(|call| !call.is_delegation() && !call.is_question());
     let mut asked: Vec<&Question> = calls.filter_map(|call| call.question.as_ref()).collect();
     let mark = |question: &Question| {
         question.dialog.as_ref().map(|dialog| text::squeezed(dialog.mark.words()))
     };
-    if asked.len() > 1 {
+    if asked.len() > 1 || dialog.is_some() {
         let shown = text::squeezed(&dialog?.replace('│', ""));
         let marks = asked.iter().filter_map(|question| mark(question));
         let longest = marks.filter(|mark| shown.contains(mark)).max_by_key(String::len)?;

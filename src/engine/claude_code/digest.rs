@@ -166,7 +166,8 @@ impl Digest {
             .collect();
         let last = if !results.is_empty() {
             let ended = self.open.extract_if(.., |call| results.contains(&call.id.as_str()));
-            self.resolved.extend(ended.map(|ended| call::resolve(ended, line, context.redactor)));
+            self.resolved
+                .extend(ended.map(|ended| call::resolve(ended, line, at, context.redactor)));
             self.resolved.drain(..self.resolved.len().saturating_sub(RESOLUTIONS));
             Last::Input
         } else if line.is_compact_summary.is_true() {

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use crate::host::screen::Screen;
+use crate::model::text;
+use crate::policy::Dialect;
 
 const POINTER: char = '❯';
 
@@ -105,6 +109,28 @@ pub fn unquoted(rows: &[&str]) -> String {
     let bare =
         rows.iter().map(|row| row.trim_start()).map(|row| row.strip_prefix('│').unwrap_or(row));
     bare.collect::<Vec<_>>().join("\n")
+}
+
+pub fn is_rule(row: &str) -> bool {
+    let row = row.trim();
+    row.chars().count() > 10 && row.chars().all(|c| matches!(c, '╌' | '─'))
+}
+
+impl Menu<'_> {
+    /// A question can offer Yes and No too, and then has a row for text after them.
+    pub fn ends_in_refusal(&self, dialect: &Dialect) -> bool {
+        let last = self.entries.last().and_then(|entry| entry.lines.first());
+        last.is_some_and(|label| {
+            dialect.patterns(|layout| &layout.refuse).any(|it| it.is_match(label))
+        })
+    }
+
+    /// Of what it asks, whatever is ticked and however it wraps.
+    pub fn digest(&self) -> String {
+        let rows: Vec<&str> = self.head.iter().copied().filter(|row| !is_rule(row)).collect();
+        let words = text::squeezed(&unquoted(&rows)).replace('✔', "");
+        Sha256::digest(words)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
 }
 
 impl Entry<'_> {

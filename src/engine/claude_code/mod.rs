@@ -1,6 +1,7 @@
 //! Claude Code. Its registry says what each process is doing, its transcript says how the last turn
 //! ended, and its screen says whether it is safe to type.
 
+mod asked;
 mod call;
 mod classify;
 mod digest;

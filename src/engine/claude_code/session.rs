@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::asked::Reader;
 use super::call::Call;
 use super::digest::Context;
 use super::fate::Fate;
@@ -16,12 +17,15 @@ use crate::engine::{Reading, View, World};
 use crate::host::process::{self, Environment, Facts};
 use crate::host::screen::Screen;
 use crate::host::tmux;
-use crate::model::{EngineName, Heard, ProcessId, Span, Stamp};
+use crate::model::{EngineName, Heard, ProcessId, Question, Span, Stamp};
 
 /// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
 pub const MISSES: u8 = 3;
 /// The screen follows the registry by a moment.
 const REDRAW: Span = Span::millis(300);
+const DRAWN: Span = Span::millis(100);
+/// The transcript follows the registry too: an error line lands after the status has turned idle.
+pub const SETTLE: Span = Span::secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
@@ -49,6 +53,8 @@ pub struct Session {
     pub registry: Option<Registry>,
     pub transcript: Option<Transcript>,
     pub subagents: Vec<Transcript>,
+    /// What its screen last asked, and when that wait began.
+    pub asked: Option<(Timestamp, Question)>,
     #[serde(skip)]
     pub live: Live,
 }
@@ -113,6 +119,7 @@ impl Session {
             registry: None,
             transcript: None,
             subagents: Vec::new(),
+            asked: None,
             live: Live::default(),
         }
     }
@@ -228,6 +235,22 @@ impl Session {
         }
     }
 
+    /// What its screen asks in the present wait.
+    pub fn question(&self) -> Option<&Question> {
+        self.asked
+            .as_ref()
+            .filter(|(since, _)| *since == self.status_since())
+            .map(|(_, question)| question)
+    }
+
+    /// It has just begun to wait, and its screen does not say for what yet.
+    pub fn awaits_dialog(&self, now: Timestamp) -> bool {
+        let since = self.status_since();
+        self.status() == Some("waiting")
+            && self.question().is_none()
+            && (since - SETTLE..since + SETTLE).contains(&now)
+    }
+
     /// A session that is understood from its files has its screen read once, and then only for the
     /// words of a dialog.
     pub fn wants_screen(&self, now: Timestamp) -> bool {
@@ -240,10 +263,17 @@ impl Session {
         match self.status() {
             _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
             Some("busy") => false,
-            // One prompt can follow another with no change in the registry.
+            Some("waiting") if self.awaits_dialog(now) => {
+                now >= self.status_since() + DRAWN && older_than(DRAWN)
+            }
+            // One prompt or page can follow another with no change in the registry.
             Some("waiting") => {
-                let several = self.open_calls().filter(|call| !call.is_delegation()).count() > 1;
-                outdated || (several && now >= redrawn_at && older_than(Span::secs(1)))
+                let is_paged =
+                    self.question().and_then(|it| it.dialog.as_ref()).is_some_and(|it| it.paged);
+                let is_lively = is_paged
+                    || now < self.status_since() + Span::secs(5)
+                    || self.open_calls().nth(1).is_some();
+                outdated || older_than(Span::secs(if is_lively { 1 } else { 15 }))
             }
             None => older_than(Span::secs(5)),
             Some(_) if self.live.known_layout => outdated && self.transcript.is_none(),
@@ -257,6 +287,13 @@ impl Session {
     pub fn show(&mut self, screen: &Screen, world: &World) {
         let dialect = world.policy.dialect(EngineName::ClaudeCode);
         let (view, banners) = (screen::view(screen, dialect), screen::banners(screen, dialect));
+        if self.status() == Some("waiting") {
+            let since = self.status_since();
+            let reader =
+                Reader { dialect, redactor: &world.policy.redactor, config: &self.config, since };
+            let asked = reader.read(screen, self.open_calls(), self.question().cloned());
+            self.asked = asked.map(|question| (since, question));
+        }
         let before = self.live.glance.take();
         let missed = view == View::Unrecognised && matches!(self.status(), Some("idle" | "shell"));
         let misses = before.as_ref().map_or(0, |glance| glance.misses).saturating_add(1);

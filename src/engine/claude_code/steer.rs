@@ -7,7 +7,7 @@ use super::menu::{self, Entry, Menu};
 use crate::engine::{Course, Done, Move, Stroke};
 use crate::host::screen::Screen;
 use crate::host::tmux::Key;
-use crate::model::{Form, Mark, Part, text};
+use crate::model::{Dialog, Form, Mark, Part, text};
 use crate::policy::{Dialect, Layout, Pattern, is_excerpt_of};
 
 const NO_MENU: &str = "its pane shows no menu that has the keyboard; a draft may be in the way";
@@ -36,6 +36,17 @@ pub fn next(screen: &Screen, course: Course, dialect: &Dialect) -> Result<Move, 
         Form::Questions | Form::Text => pilot.questions(),
     }?;
     Ok(Move { stroke, rows, then })
+}
+
+/// Whether the screen shows this dialog, on any of its pages.
+pub fn is_shown(screen: &Screen, dialog: &Dialog, dialect: &Dialect) -> bool {
+    let Some(menu) = menu::read(screen) else { return false };
+    let pilot =
+        Pilot { menu, course: Course { dialog, choices: &[], done: Done::default() }, dialect };
+    match dialog.form {
+        Form::Permission | Form::Plan => pilot.approve().is_some(),
+        Form::Questions | Form::Text => dialog.parts.iter().any(|part| pilot.asks(part)),
+    }
 }
 
 /// The next key towards trusting this folder, if that is what the screen asks.
@@ -73,7 +84,7 @@ fn overflow(screen: &Screen, course: Course) -> Option<Move> {
 
 /// Several questions end on a page of their own, on which they are submitted.
 fn after_part(course: Course) -> Option<Done> {
-    (course.dialog.parts.len() > 1)
+    (course.dialog.parts.len() > 1 || course.dialog.paged)
         .then_some(Done { parts: course.done.parts + 1, ..Done::default() })
 }
 
@@ -135,13 +146,19 @@ impl Pilot<'_> {
         entry.begins(is_ours).then_some(enter).ok_or("the text did not appear in the dialog")
     }
 
+    /// The entry that approves, if the screen shows what was asked about.
+    fn approve(&self) -> Option<usize> {
+        let Course { dialog, done, .. } = self.course;
+        let is_plan = dialog.form == Form::Plan;
+        let labels: Labels =
+            if is_plan { |layout| &layout.approve_plan } else { |layout| &layout.approve };
+        let is_prompt = is_plan || self.menu.ends_in_refusal(self.dialect);
+        self.find(labels).filter(|_| done.pasted || (is_prompt && self.shows(&dialog.mark)))
+    }
+
     fn approval(&self) -> Step {
         let Course { dialog, choices, done } = self.course;
-        let is_plan = dialog.form == Form::Plan;
-        let approve: Labels =
-            if is_plan { |layout| &layout.approve_plan } else { |layout| &layout.approve };
-        let is_marked = done.pasted || self.shows(&dialog.mark);
-        let yes = self.find(approve).filter(|_| is_marked).ok_or(ANOTHER)?;
+        let (is_plan, yes) = (dialog.form == Form::Plan, self.approve().ok_or(ANOTHER)?);
         let choice = choices.first().ok_or(NO_LABEL)?;
         if choice.approves() {
             return self.choose(yes, None);
@@ -172,6 +189,7 @@ impl Pilot<'_> {
     fn shows(&self, mark: &Mark) -> bool {
         let head = &self.menu.head;
         match mark {
+            Mark::Page(digest) => self.menu.digest() == *digest,
             Mark::Mention(words) => {
                 let kept = words.split(['[', '…']).next().unwrap_or_default();
                 text::squeezed(&menu::unquoted(head)).contains(&text::squeezed(kept))
@@ -206,7 +224,8 @@ impl Pilot<'_> {
             entry.is_hidden() || (entry.ticked.is_some() == part.multi && is_same())
         };
         is_asked
-            && entries.len() == part.options.len() + 1
+            // Those that are known only from the screen are the ones that it had room for.
+            && (entries.len() == part.options.len() + 1 || (self.course.dialog.unrecorded && entries.len() > part.options.len()))
             && part.options.iter().zip(entries).all(is_offered)
     }
 
@@ -216,7 +235,7 @@ impl Pilot<'_> {
         let Some((part, choice)) = wanted.filter(|(part, _)| self.asks(part)) else {
             return self.elsewhere();
         };
-        let (field, then) = (part.options.len(), after_part(self.course));
+        let (field, then) = (self.menu.entries.len() - 1, after_part(self.course));
         // The CLI would send what is in that row along with any option.
         if !done.pasted && !self.is_blank(field) && !self.menu.entries[field].is_hidden() {
             return Err(DRAFT);
@@ -255,6 +274,26 @@ impl Pilot<'_> {
     /// The screen shows a later question than the one to answer, or the page that submits them.
     fn elsewhere(&self) -> Step {
         let Course { dialog, done, .. } = self.course;
+        if dialog.paged && done.parts > 0 {
+            let tabs = self
+                .menu
+                .head
+                .iter()
+                .take_while(|row| !row.is_empty())
+                .copied()
+                .collect::<Vec<_>>()
+                .join("  ");
+            let mut unanswered = tabs
+                .split("  ")
+                .map(str::trim)
+                .filter(|tab| !tab.is_empty() && !tab.ends_with('✔'));
+            // Only the dialog's own name and its last tab are left.
+            return match self.find(|layout| &layout.submit).filter(|_| unanswered.nth(2).is_none())
+            {
+                Some(submit) => self.choose(submit, None),
+                None => Ok((Stroke::Nothing, None)),
+            };
+        }
         let submit = self.find(|layout| &layout.submit).filter(|_| dialog.parts.len() > 1);
         let is_later = dialog.parts.iter().skip(done.parts + 1).any(|part| self.asks(part));
         match submit {

@@ -180,6 +180,7 @@ impl Watcher for Sessions {
             session.read_transcripts(world, reading);
             reading.sockets.extend(session.socket.clone());
             let pane = session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader));
+            reading.expectant |= pane.is_some() && session.awaits_dialog(world.now);
             if let Some(pane) = pane.filter(|_| session.wants_screen(world.now)) {
                 reading.screens.push((session.process, pane.clone()));
             }

@@ -16,6 +16,7 @@ fn quiet_hours_hold_all_but_the_urgent() {
     assert_eq!(hook.until_post(0)["name"], "broken");
     lab.scan_for(1);
     assert_eq!(hook.posts().len(), 1);
+    assert!(lab.ok(&["status"]).contains("Quiet hours hold"));
     lab.policy(&format!("notify.quiet_hours = '23:00-07:00'\n{QUICK}{}", hook.channel()));
     daemon.signal(Signal::SIGHUP);
     assert_eq!(hook.until_post(1)["name"], "asking");

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Agent, Lab, Ntfy, QUICK, bash, http, in_lab, question, questions, until, until_some,
+    Agent, Lab, Ntfy, QUICK, bash, http, in_lab, question, questions, streamed, until, until_some,
 };
 
 /// What a dialog of one kind goes through.
@@ -86,7 +86,7 @@ fn a_question_survives_double_and_late_taps_and_restarts() {
     in_lab(|lab| {
         let (ntfy, agent) = (lab.ntfy(false), lab.claude("api"));
         let case = Case { taps: &[("Which database?", "SQLite")], seen: "=\"SQLite\"" };
-        survives(&ntfy, lab, &agent, || agent.go([question()]), case);
+        survives(&ntfy, lab, &agent, || agent.go([streamed(question())]), case);
         let message = ntfy.until("Which database?");
         assert_eq!(Ntfy::labels(&message), ["Postgres", "SQLite"]);
         assert!(message["title"].as_str().unwrap().ends_with(": api asks"));
@@ -98,7 +98,7 @@ fn a_permission_prompt_survives_the_same() {
     in_lab(|lab| {
         let (ntfy, agent) = (lab.ntfy(true), lab.claude("api"));
         let case = Case { taps: &[("touch a && echo made", "Yes")], seen: "made" };
-        survives(&ntfy, lab, &agent, || agent.go([bash("touch a && echo made")]), case);
+        survives(&ntfy, lab, &agent, || agent.go([streamed(bash("touch a && echo made"))]), case);
     });
 }
 
@@ -129,7 +129,10 @@ fn a_plan_survives_the_same() {
         let open = || match agent.requests().len() {
             0 => agent.propose("Split the parser.\n"),
             before => {
-                agent.go([json!({"tool": "EnterPlanMode"}), json!({"tool": "ExitPlanMode"})]);
+                agent.go([
+                    json!({"tool": "EnterPlanMode"}),
+                    streamed(json!({"tool": "ExitPlanMode"})),
+                ]);
                 agent.until_request(before + 1);
             }
         };
@@ -155,7 +158,7 @@ fn a_fourth_option_has_a_button_and_a_failed_answer_gets_new_ones() {
         ntfy.until("Not delivered to api: its pane is in copy mode");
         lab.tmux(&["send-keys", "-X", "-t", &agent.pane, "cancel"]);
         ntfy.tap(&ntfy.until("More options"), "D");
-        ntfy.until("is spent");
+        ntfy.until("has been used");
         assert_eq!(agent.requests().len(), 1);
         ntfy.tap(&ntfy.until_nth(1, "More options"), "D");
         assert!(agent.until_result(1).contains("=\"D\""));
@@ -233,6 +236,13 @@ fn text_from_a_phone_stays_text_and_its_reply_comes_back() {
         ntfy.write(&answer);
         ntfy.until("already answered");
         assert_eq!(agent.prompts()[6..], ["[phone] not yet"]);
+
+        lab.until_state("api", "idle");
+        agent.go([streamed(bash("touch a"))]);
+        ntfy.until("touch a");
+        ntfy.write("api: yes");
+        ntfy.until("Your text was not sent");
+        assert_eq!(lab.json(&["explain", "api"])["mailbox"], json!([]));
     });
 }
 

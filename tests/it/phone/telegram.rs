@@ -68,7 +68,7 @@ fn a_command_is_carried_out_once_and_only_while_it_is_fresh() {
     bot.write("stop web");
     lab.until_state("web", "ended");
     bot.write("needs");
-    bot.until("api asks Shall I push?");
+    bot.until("api asks: Shall I push?");
     let api = lab.until_state("api", "idle");
     assert_eq!(api["paused"], false);
 }

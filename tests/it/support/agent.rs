@@ -229,6 +229,13 @@ pub fn bash(command: &str) -> Value {
     json!({"tool": "Bash", "input": {"command": command, "description": "Run it"}})
 }
 
+/// The step as a real API would give it: over some time. The CLI then leaves a call that waits for a
+/// person out of its transcript.
+pub fn streamed(mut step: Value) -> Value {
+    step["delay"] = 0.03.into();
+    step
+}
+
 pub fn question() -> Value {
     questions(&[("Which database?", &["Postgres", "SQLite"], false)])
 }

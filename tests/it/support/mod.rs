@@ -2,20 +2,25 @@
 
 mod agent;
 mod bus;
+pub mod http;
 pub mod isolate;
 mod lab;
+mod ntfy;
 mod receiver;
 mod stand_in;
 mod systemd;
+mod telegram;
 
 use std::time::{Duration, Instant};
 
-pub use agent::{Agent, bash, fails, limit, overloaded, question};
+pub use agent::{Agent, bash, fails, limit, overloaded, question, questions, streamed};
 pub use isolate::{in_lab, skip};
 pub use lab::{Daemon, Lab, QUICK, Ran};
+pub use ntfy::Ntfy;
 pub use receiver::Receiver;
 pub use stand_in::StandIn;
 pub use systemd::in_systemd;
+pub use telegram::Telegram;
 
 /// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
 #[track_caller]

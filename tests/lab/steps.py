@@ -1,0 +1,53 @@
+"""A scripted conversation, whatever the wire format."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Step:
+    """One reply. Fields combine: {"text": "a b c", "delay": 1, "drop": true}."""
+
+    text: str = ""
+    tool: str = ""  # call this tool with `input`, after any text
+    input: Json = field(default_factory=dict)
+    also: list[Json] = field(default_factory=list)  # more calls, each a `tool` and an `input`
+    usage: Json = field(default_factory=dict)  # overrides the default token counts
+    status: int = 200  # any other value: an HTTP error whose message is `text`
+    error: str = ""  # error type; with status 200 it is sent inside the stream
+    headers: dict[str, str] = field(default_factory=dict)
+    hang: float = 0  # seconds of silence before the response starts
+    delay: float = 0  # seconds between stream events; text streams word by word
+    drop: bool = False  # cut the connection before the last block is finished
+    body: Json = field(default_factory=dict)  # more keys for an OpenAI or Gemini error
+    times: int = 1  # how many requests this step answers; -1 is all of them
+
+
+@dataclass
+class Request:
+    text: str  # the last thing typed; empty if the request only carries tool results
+    tool_results: list[str]
+    model: str
+    stream: bool
+    time: float = field(default_factory=time.time)
+
+
+@dataclass
+class Conversation:
+    steps: list[Step] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+
+    def answer(self, request: Request) -> Step:
+        self.requests.append(request)
+        if not self.steps:
+            return Step(text="OK")
+        step = self.steps[0]
+        step.times -= 1
+        if step.times == 0:
+            self.steps.pop(0)
+        return step
