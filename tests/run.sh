@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-claude_version=2.1.358
+agents=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @github/copilot@1.0.102 @google/gemini-cli@0.72.0)
 tools=$PWD/target/tools
 PATH=$tools/venv/bin:$PATH:/usr/sbin:/sbin
 
@@ -16,7 +16,7 @@ skip() {
 # Each word is a command and the Debian package that has it.
 missing=()
 for pair in cc:build-essential tmux:tmux ip:iproute2 unshare:util-linux script:bsdutils \
-    python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
+    pgrep:procps python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 if command -v dpkg >/dev/null; then
@@ -33,11 +33,13 @@ if ((${#missing[@]})); then
         skip "installing ${missing[*]}: install them with this system's package manager"
 fi
 
-if ! grep -qs "\"version\": \"$claude_version\"" "$tools/node_modules/@anthropic-ai/claude-code/package.json"; then
+for agent in "${agents[@]}"; do
+    grep -qs "\"version\": \"${agent##*@}\"" "$tools/node_modules/${agent%@*}/package.json" && continue
     mkdir -p "$tools"
-    npm install --prefix "$tools" --no-audit --no-fund --loglevel error \
-        "@anthropic-ai/claude-code@$claude_version" || skip "installing Claude Code"
-fi
+    npm install --prefix "$tools" --no-audit --no-fund --loglevel error --save-exact "${agents[@]}" ||
+        skip "installing the agent CLIs"
+    break
+done
 if [[ ! -x $tools/ntfy/bin/ntfy ]]; then
     micromamba create -q -y -p "$tools/ntfy" -c conda-forge ntfy=2.21.0 ||
         skip "installing ntfy with micromamba: put an ntfy server at $tools/ntfy/bin/ntfy"

@@ -6,7 +6,7 @@
 
 use std::future::Future;
 
-use super::{broker, inspect, socket, typing};
+use super::{broker, direct, inspect, socket, typing};
 use crate::engine::{Input, View};
 use crate::model::{Job, Obstacle, Report, Route};
 use crate::policy::Policy;
@@ -23,6 +23,7 @@ pub async fn send(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Optio
         Route::Pane(pane) => typing::send(job, pane, policy, recorder).await,
         Route::Socket(path) => socket::send(job, path, recorder).await,
         Route::Broker { port, peer } => broker::send(job, *port, peer, recorder).await,
+        Route::Server(_) | Route::Queue(_) => direct::send(job, recorder).await,
         Route::None(reason) => Some(Report::Refused(Obstacle::Blocked(reason.clone()))),
     }
 }
@@ -31,15 +32,17 @@ pub async fn send(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Optio
 pub async fn finish(job: &Job, policy: &Policy, recorder: &impl Recorder) -> Option<Report> {
     match &job.route {
         Route::Pane(pane) => typing::finish(job, pane, policy, recorder).await,
-        Route::Socket(_) | Route::Broker { .. } | Route::None(_) => {
-            Some(Report::Stuck("its transcript does not show it".into()))
-        }
+        _ => Some(Report::Stuck("its transcript does not show it".into())),
     }
 }
 
 /// Makes the checks of `send`, and sends nothing.
 pub async fn rehearse(job: &Job, policy: &Policy) -> Result<(), Obstacle> {
-    let Route::Pane(pane) = &job.route else { return inspect::process(job).map(drop) };
+    let pane = match &job.route {
+        Route::Pane(pane) => pane,
+        Route::Server(_) | Route::Queue(_) => return direct::check(job).await,
+        _ => return inspect::process(job).map(drop),
+    };
     let sight = inspect::pane(job, pane, policy).await?;
     inspect::hands_off(job, sight.input_at())?;
     match sight.view {

@@ -25,6 +25,20 @@ impl Sight {
         self.look.input_at
     }
 
+    pub fn shows(&self, job: &Job, id: &str) -> bool {
+        engine::named(job.engine).is_showing(&self.look.screen, id)
+    }
+
+    /// For a CLI that interrupts only at a second Escape. The row that asks for it has a spinner, so
+    /// that is guarded by its words alone.
+    pub fn guard_again(&self, job: &Job, policy: &Policy) -> Option<Guard> {
+        let View::Prompt { rows, .. } = &self.view else { return None };
+        let foot = &self.look.screen.rows[rows.end..];
+        let mut patterns = policy.dialect(job.engine).patterns(|layout| &layout.escape_again);
+        let asking = patterns.find(|pattern| foot.iter().any(|row| pattern.is_match(&row.text)))?;
+        Some(self.guard(job, policy)?.showing(asking.as_str()))
+    }
+
     /// The next step in a dialog, with its guard and the words that it rests on.
     pub fn steer(
         &self,

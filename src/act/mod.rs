@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod brain;
 mod broker;
+mod direct;
 pub mod gate;
 mod inspect;
 pub mod members;

@@ -10,11 +10,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::process::Command;
 
-use super::inspect;
-use crate::engine::{self, Input, View};
+use super::{direct, inspect};
+use crate::engine::{self, Input, Request, View};
 use crate::host::tmux::{self, Key};
 use crate::host::{self, process};
-use crate::model::{Enforced, Job, Launch, Obstacle, Order, ProcessId, Route, Span};
+use crate::model::{Enforced, Job, Launch, Obstacle, Order, PaneRef, ProcessId, Route, Span};
 use crate::policy::Policy;
 
 const STOP_COMMAND: Duration = Duration::from_secs(10);
@@ -26,6 +26,9 @@ const DRAFT: Duration = Duration::from_secs(1);
 /// Escape, at the input box only: at a dialog it would be an answer.
 pub async fn interrupt(order: &Order, policy: &Policy) -> Enforced {
     let job = &order.job;
+    if let Route::Server(_) = job.route {
+        return halt(job).await;
+    }
     let Route::Pane(pane) = &job.route else { return Enforced::Failed("it has no pane".into()) };
     if let Some(deferred) = deferral(job) {
         return deferred;
@@ -42,6 +45,7 @@ pub async fn interrupt(order: &Order, policy: &Policy) -> Enforced {
                 .await
                 .map_err(|error| Obstacle::Blocked(error.to_string()))?
             {
+                escape_again(job, pane, policy).await;
                 return Ok(());
             }
         }
@@ -52,6 +56,40 @@ pub async fn interrupt(order: &Order, policy: &Policy) -> Enforced {
         Err(Obstacle::Typing { until }) => Enforced::Deferred { until },
         Err(Obstacle::Blocked(reason)) => Enforced::Failed(reason),
     }
+}
+
+/// Only while the CLI asks for it: at any other time it would open the rewind menu.
+async fn escape_again(job: &Job, pane: &PaneRef, policy: &Policy) -> Option<()> {
+    policy.dialect(job.engine).patterns(|layout| &layout.escape_again).next()?;
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while Instant::now() < deadline {
+        let guard = inspect::pane(job, pane, policy).await.ok()?.guard_again(job, policy);
+        if let Some(guard) = guard
+            && tmux::press(pane, Key::Escape, &guard).await != Ok(false)
+        {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Some(())
+}
+
+async fn halt(job: &Job) -> Enforced {
+    direct::request(job, Request::Halt)
+        .await
+        .map_or_else(Enforced::Failed, |()| Enforced::Interrupted)
+}
+
+/// A session in a server has its work ended there, and then its viewer, if that is known for sure.
+async fn end_served(order: &Order, id: &str, policy: &Policy, drafts: &Path) -> Enforced {
+    let halted = halt(&order.job).await;
+    let viewer = order.job.at_viewer().filter(|_| halted == Enforced::Interrupted);
+    let Some(job @ Job { route: Route::Pane(pane), .. }) = &viewer else { return halted };
+    let is_its = inspect::pane(job, pane, policy).await.is_ok_and(|sight| sight.shows(job, id));
+    if !is_its || (deferral(job).is_some() && !order.by_hand) {
+        return halted;
+    }
+    end_process(&Order { job: job.clone(), ..order.clone() }, policy, drafts).await
 }
 
 /// A suspended process spends nothing, and a person who is typing gets their grace. Neither needs
@@ -66,7 +104,15 @@ pub(super) fn deferral(job: &Job) -> Option<Enforced> {
     }
 }
 
+/// `Interrupted` if its work has been ended and the session itself cannot be.
 pub async fn end(order: &Order, policy: &Policy, drafts: &Path) -> Enforced {
+    match &order.job.route {
+        Route::Server(address) => end_served(order, &address.id, policy, drafts).await,
+        _ => end_process(order, policy, drafts).await,
+    }
+}
+
+async fn end_process(order: &Order, policy: &Policy, drafts: &Path) -> Enforced {
     let job = &order.job;
     if let Some(command) = &order.stop_command {
         let ran = run(command).await;
@@ -89,6 +135,11 @@ pub async fn end(order: &Order, policy: &Policy, drafts: &Path) -> Enforced {
 
 /// SIGTERM, and then SIGKILL.
 pub(super) async fn terminate(process: ProcessId, kill_after: Span) -> Result<(), String> {
+    if process.part.is_some() {
+        return Err(
+            "its process serves other sessions too, and offers no way to stop only this one".into(),
+        );
+    }
     let mut tools = tools_of(process);
     // A suspended process has to run to act on SIGTERM.
     (signal(process, Signal::SIGTERM).and(signal(process, Signal::SIGCONT)))

@@ -29,7 +29,10 @@ pub async fn send(
             match tmux::paste(pane, &job.text, &guard).await {
                 Ok(false) => Some(Report::Untyped),
                 // After an error the text may be there or not, and the box will tell.
-                Ok(true) | Err(_) => submit(job, pane, policy, recorder, true).await,
+                Ok(true) | Err(_) => {
+                    tokio::time::sleep(policy.dialect(job.engine).enter_after.std()).await;
+                    submit(job, pane, policy, recorder, true).await
+                }
             }
         }
         (View::LimitMenu { .. }, Some(guard)) if job.may_dismiss => {

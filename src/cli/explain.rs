@@ -158,6 +158,8 @@ fn route(session: &Session) -> Option<String> {
         Route::Broker { port, peer } => {
             Some(format!("the claude-peers broker on port {port}, as {peer}"))
         }
+        Route::Server(_) => Some("its engine's shared server".into()),
+        Route::Queue(_) => Some("its engine's message queue".into()),
         Route::None(_) => None,
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Context;
 use crate::engine;
-use crate::model::EngineName;
+
 use crate::openfleet::hook::{self, Answer, Help};
 use crate::openfleet::{Home, install};
 
@@ -34,7 +34,7 @@ impl Hook {
         let redactor = std::cell::LazyCell::new(move || source.redactor());
         let help = Help {
             redact: Rc::new(move |text| redactor.redact(text)),
-            last_turn: |transcript| engine::named(EngineName::ClaudeCode).last_turn(transcript),
+            last_turn: engine::last_turn,
             settings: install::default_path(&context.dirs.home),
         };
         match hook::run(&Home::at(context.dirs.openfleet.clone()), &self.event, &payload, help) {

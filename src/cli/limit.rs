@@ -13,8 +13,7 @@ use crate::decide::ceiling;
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{
-    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Route, Scope, Session, Spend, Tallies,
-    Target,
+    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Tallies, Target,
 };
 use crate::policy::Policy;
 use crate::store::Store;
@@ -163,7 +162,7 @@ fn gap(session: &Session, ceiling: &Ceiling) -> Option<&'static str> {
     if session.ignored {
         Some("a rule ignores it, so its spend counts and it is never stopped")
     } else if session.seen.id.is_none() {
-        Some("it has no registry file, so it is not known when it is working")
+        Some("its conversation is not known, so neither is its spend")
     } else if session.seen.unrecorded && ceiling.budget.is_some() {
         Some("it keeps no transcript, so its spend is not counted")
     } else {
@@ -243,10 +242,7 @@ impl<'a> Standing<'a> {
         let covered =
             names(self.covered.iter().copied()).unwrap_or_else(|| "no session now".into()) + later;
         let abrupt = names(
-            self.covered
-                .iter()
-                .copied()
-                .filter(|session| !matches!(session.seen.route, Route::Pane(_))),
+            self.covered.iter().copied().filter(|session| !session.seen.route.has_controls()),
         );
         let notional = names(
             self.covered
@@ -254,12 +250,15 @@ impl<'a> Standing<'a> {
                 .copied()
                 .filter(|session| session.seen.account.billing == Billing::Subscription),
         );
-        let rows = [
-            ("Budget", budget_line),
+        let unpriced = names(
+            self.covered.iter().copied().filter(|session| session.seen.tags.unpriced.is_some()),
+        );
+        let rows = [ ("Budget", budget_line),
             (deadline.map_or("Ends", |_| "Until"), Some(when(*ends))),
             ("Covers", Some(covered)),
             ("Note", abrupt.map(|names| format!("these cannot be interrupted, so they would be ended: {names}"))),
             ("Note", notional.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these are on a subscription, whose dollars count though they are no bill: {names}"))),
+            ("Note", unpriced.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these use a model with no known price, so they count at the dearest rates and may be stopped early: {names}"))),
         ];
         let gaps = self.gaps.iter().map(|(session, why)| {
             ("Not", Some(format!("{} ({}): {why}", session.seen.name, session.key)))

@@ -15,5 +15,11 @@ pub fn identify(pid: i32, memory: &Memory) -> Caller {
             engine::named(session.seen.engine).is_named_by(&environment, &session.seen)
         })
     };
-    above.or_else(named).map_or(Caller::Person, |session| Caller::Agent(session.key))
+    // Whichever of a server's sessions it is, it is no person.
+    let served =
+        || process::ancestry(pid).find_map(|id| live().find(|it| it.seen.process.whole() == id));
+    above
+        .or_else(named)
+        .or_else(served)
+        .map_or(Caller::Person, |session| Caller::Agent(session.key))
 }

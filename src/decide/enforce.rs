@@ -3,8 +3,8 @@
 
 use super::{Pass, notice, stopped};
 use crate::model::{
-    Action, Activity, Ending, Enforced, Job, MailId, Memory, Notice, Order, Route, Session,
-    SessionKey, Span,
+    Action, Activity, Ending, Enforced, Job, MailId, Memory, Notice, Order, Session, SessionKey,
+    Span,
 };
 
 /// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
@@ -16,6 +16,7 @@ const SAME_STRUGGLE: Span = Span::secs(3);
 /// A turn shows as begun before its transcript says who began it.
 const PROMPT_LANDS: Span = Span::millis(700);
 pub const RETRY_ENDING: Span = Span::secs(30);
+pub const HALTED: &str = "has had its turn and its commands ended; it stays open, since its process serves other sessions and its own pane is not known";
 pub const DEFERRED: &str = "a person is typing in its pane, or it is suspended";
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
@@ -76,8 +77,7 @@ fn restrain(pass: &mut Pass, session: &mut Session) {
     let why_end = if held.rested && held.tried_at.is_some_and(|at| seen.since > at + SAME_STRUGGLE)
     {
         Some("it started again by itself".to_owned())
-    } else if !matches!(seen.route, Route::Pane(_)) || matches!(seen.activity, Activity::Asking(_))
-    {
+    } else if !seen.route.has_controls() || matches!(seen.activity, Activity::Asking(_)) {
         Some("it cannot be interrupted".into())
     } else if held.tries < TRIES {
         None
@@ -172,7 +172,13 @@ pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enfo
             (ending.failure, ending.next_try) = (Some(reason.clone()), pass.now + RETRY_ENDING);
             pass.log(Some(session), "stop-failed", reason);
         }
-        Enforced::Interrupted => {}
+        Enforced::Interrupted => {
+            session.ending = None;
+            if let Some(held) = &mut session.restraint {
+                (held.tries, held.tried_at, held.rested) = (0, Some(pass.now), false);
+            }
+            pass.log(Some(session), "stopped", format!("{} {HALTED}.", session.seen.name));
+        }
         Enforced::Ended { draft } => {
             (ending.done, ending.failure, ending.draft) = (true, None, draft);
             let text = format!("{} {}.", session.seen.name, stopped::fate(session));

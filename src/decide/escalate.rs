@@ -91,11 +91,10 @@ fn describe(
             fields.questions = dialog.map(|dialog| dialog.parts.clone()).unwrap_or_default();
             fields.whole = dialog.is_some_and(|dialog| dialog.whole);
             fields.form =
-                dialog.filter(|_| matches!(route, Some(Route::Pane(_)))).map(|it| it.form);
+                dialog.filter(|_| route.is_some_and(Route::has_controls)).map(|it| it.form);
         }
         _ => {
-            let takes_text =
-                matches!(route, Some(Route::Pane(_) | Route::Socket(_) | Route::Broker { .. }));
+            let takes_text = !matches!(route, None | Some(Route::None(_)));
             fields.form = takes_text.then_some(Form::Text);
             if fields.text != wanted.text {
                 fields.text = pass.policy.redactor.excerpt(&wanted.text);

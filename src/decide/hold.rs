@@ -249,8 +249,10 @@ fn ask_to_wrap_up(
         .values()
         .filter(is_working)
         .filter(|session| covers(&ceiling.scope, session, pass.policy));
-    let keys: Vec<SessionKey> =
-        working.filter(|session| !memory.is_paused(session)).map(|session| session.key).collect();
+    let keys: Vec<SessionKey> = working
+        .filter(|session| !memory.is_paused(session) && !session.seen.tags.queues)
+        .map(|session| session.key)
+        .collect();
     for key in keys {
         if memory
             .fleet

@@ -69,7 +69,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
             return true;
         }
         let same_error = session.incident.as_ref().map(|open| &open.error) == mail.error.as_ref();
-        let same_text = mail.text == pass.policy.terms(&session.seen).message;
+        let same_text = mail.text == retry_text(pass, session);
         let wished = |wish: &Wish| (wish.key, wish.purpose) == (mail.session, mail.purpose);
         match wishes.iter().position(wished).filter(|_| same_error && same_text) {
             Some(index) => mail.staggered |= wishes.remove(index).staggered,
@@ -87,10 +87,15 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
     for wish in wishes {
         let session = &memory.sessions[&wish.key];
         pass.log(Some(session), wish.purpose.into(), &wish.reason);
-        let text = pass.policy.terms(&session.seen).message.to_owned();
+        let text = retry_text(pass, session);
         let id = queue(pass, memory, wish.key, text, wish.purpose);
         memory.mailbox.entry(id).and_modify(|mail| mail.staggered = wish.staggered);
     }
+}
+
+fn retry_text(pass: &Pass, session: &Session) -> String {
+    let seen = &session.seen;
+    seen.tags.retry_with.clone().unwrap_or_else(|| pass.policy.terms(seen).message.to_owned())
 }
 
 pub fn dispatch(pass: &mut Pass, memory: &mut Memory) {
@@ -219,10 +224,9 @@ pub fn hold(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obsta
 }
 
 /// Nothing more is done for it until its transcript has had time to confirm it.
-pub fn entrust(pass: &Pass, mail: &mut Mail) {
+pub fn entrust(pass: &Pass, mail: &mut Mail, to: &str) {
     mail.hold = Some(Hold {
-        reason: "the claude-peers broker has taken it, and its transcript does not show it yet"
-            .into(),
+        reason: format!("{to} has taken it, and its transcript does not show it yet"),
         blocked_since: None,
         retry_at: Some(pass.now + Span::mins(1)),
         brief: false,

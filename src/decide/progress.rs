@@ -56,9 +56,11 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: Report) 
         (Report::Submitted, _) => {
             (mail.enters, mail.hold) = (mail.enters + 1, None);
             step(pass, mail, session, Stage::Submitted);
-            // A broker only queues it, and the session may take it up much later.
-            if matches!(session.seen.route, Route::Broker { .. }) {
-                mailbox::entrust(pass, mail);
+            // The session may take up what is queued much later.
+            match session.seen.route {
+                Route::Broker { .. } => mailbox::entrust(pass, mail, "the claude-peers broker"),
+                Route::Queue(_) => mailbox::entrust(pass, mail, "its engine's queue"),
+                _ => {}
             }
             pass.log(Some(session), "sent", format!("{:?}", text::clip(&mail.text, 200)));
         }

@@ -1,6 +1,10 @@
 //! One folder for each agent CLI, behind one trait. Nothing outside knows one CLI from another.
 
 mod claude_code;
+mod codex;
+mod common;
+mod copilot;
+mod gemini;
 pub mod reset;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,25 +13,31 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+pub use common::programs::Programs;
+
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
 use crate::host::tmux::Key;
 use crate::model::{
-    Charge, Choice, Conversation, Dialog, EndState, EngineName, Heard, PaneRef, Particulars,
-    ProcessId, Sighting,
+    Charge, Choice, Conversation, Dialog, EngineName, Heard, PaneRef, Particulars, ProcessId,
+    Route, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
 /// The engine of a brain that we start, and how it is confined and let into its folder.
 pub const BRAIN: EngineName = EngineName::ClaudeCode;
-pub use claude_code::{confined, trust};
+pub use claude_code::{confined, last_turn, trust};
 
-pub const ALL: [EngineName; 1] = [EngineName::ClaudeCode];
+pub const ALL: [EngineName; 4] =
+    [EngineName::ClaudeCode, EngineName::Codex, EngineName::Copilot, EngineName::Gemini];
 
 pub fn named(name: EngineName) -> &'static dyn Engine {
     match name {
         EngineName::ClaudeCode => &claude_code::ClaudeCode,
+        EngineName::Codex => &codex::Codex,
+        EngineName::Copilot => &copilot::Copilot,
+        EngineName::Gemini => &gemini::Gemini,
     }
 }
 
@@ -38,7 +48,9 @@ pub trait Engine {
     /// The variables that say where its files are, which a service has to be given.
     fn variables(&self) -> &'static [&'static str];
 
-    fn view(&self, screen: &Screen, dialect: &Dialect) -> View;
+    fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
+        common::screen::view(screen, dialect)
+    }
 
     /// The next step in answering a dialog, if the screen shows that very dialog; or else why not.
     fn steer(
@@ -46,10 +58,29 @@ pub trait Engine {
         screen: &Screen,
         course: Course,
         dialect: &Dialect,
-    ) -> Result<Move, &'static str>;
+    ) -> Result<Move, &'static str> {
+        common::steer::next(screen, course, dialect)
+    }
 
     /// What to write to a session's socket to give it this text.
-    fn frame(&self, text: &str) -> Vec<u8>;
+    fn frame(&self, text: &str) -> Vec<u8> {
+        format!("{text}\n").into_bytes()
+    }
+
+    /// Does this for the session at the end of a route with an address. It blocks, for seconds at most.
+    fn request(
+        &self,
+        _process: ProcessId,
+        _route: &Route,
+        _request: Request,
+    ) -> Result<(), String> {
+        Err("its engine has no such route".into())
+    }
+
+    /// Whether the screen of a viewer is that of this conversation.
+    fn is_showing(&self, _screen: &Screen, _id: &str) -> bool {
+        false
+    }
 
     /// The files that hold spend: those of one transcript's conversation, or all of an account's.
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered>;
@@ -60,14 +91,23 @@ pub trait Engine {
     /// Whether this account has the files of a conversation, or of a background job, with this id.
     fn has_on_file(&self, account: &Path, id: &str) -> bool;
 
-    /// `Failed` if a transcript ends in an error, `Stopped` if in the middle of a turn, else `Done`.
-    fn last_turn(&self, transcript: &Path) -> EndState;
-
     /// Whether this is the command of a process that serves other sessions too.
-    fn is_shared(&self, command: &[String]) -> bool;
+    fn is_shared(&self, _command: &[String]) -> bool {
+        false
+    }
 
     /// Whether a process with this environment was started by this session.
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool;
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Nothing, but to find that the route works.
+    Check,
+    Send(String),
+    Answer(Box<Dialog>, Vec<Choice>),
+    /// End its turn and its commands, and no other session's.
+    Halt,
 }
 
 pub trait Watcher {
@@ -91,6 +131,8 @@ pub struct Metered {
     pub conversation: Conversation,
     /// It is the conversation's own, and no subagent's.
     pub is_main: bool,
+    /// Where it was started, if its lines do not say.
+    pub cwd: Option<PathBuf>,
 }
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
@@ -121,6 +163,7 @@ pub struct Reading {
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
     pub screens: Vec<(ProcessId, PaneRef)>,
+    pub programs: Programs,
 }
 
 /// An answer, and how much of it is in the dialog.

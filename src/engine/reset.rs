@@ -19,8 +19,8 @@ const JUST_PASSED: Span = Span::mins(10);
 static WORDING: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?xi-u)
         \|(?<epoch>\d{10})\b
-      | resets?\ in\ (?<wait>(?:\d+\ ?[dhms][a-z]*,?\ ?)+)
-      | (?:resets?|automatically|regain\ access)\ (?:(?:at|on)\ )?
+      | (?:resets?|try\ again)\ (?:in|after)\ (?<wait>(?:\d+\ ?[dhms][a-z]*,?\ ?)+)
+      | (?:resets?|automatically|regain\ access|try\ again)\ (?:(?:at|on)\ )?
         (?:(?<relative>today|tomorrow)[\ ,]+)?
         (?:(?<weekday>mon|tue|wed|thu|fri|sat|sun)[a-z]*[\ ,]+)?
         (?:(?<date>\d{4}-\d\d-\d\d)[\ ,]+
@@ -139,6 +139,12 @@ mod tests {
             ("You will regain access on 2026-08-01 at 00:00 UTC.", "2026-08-01T00:00:00Z"),
             ("Continuing automatically at 3:45pm · Esc to cancel", "2026-07-29T19:45:00Z"),
             ("resets in 2h 30m", "2026-07-29T14:30:00Z"),
+            ("Try again at 3:40\n PM.", "2026-07-29T19:40:00Z"),
+            ("or try again at Sep 13th, 2026 2:23 PM.", "2026-09-13T18:23:00Z"),
+            ("or try again in 4 days 20 hours 9 minutes.", "2026-08-03T08:09:00Z"),
+            ("Please try again in 51 hours", "2026-07-31T15:00:00Z"),
+            ("your limit to reset on August 20, 2026 at 2:00 AM", "2026-08-20T06:00:00Z"),
+            ("Your quota will reset after 19h14m47s.", "2026-07-30T07:14:47Z"),
         ] {
             assert_eq!(resolved(text, at).as_deref(), Some(reset), "{text}");
         }
@@ -159,6 +165,7 @@ mod tests {
     fn guesses_nothing() {
         for text in [
             "resets soon",
+            "Try again later.",
             "resets 3pm (Mars/Olympus)",
             "resets 27pm",
             "resets 5",

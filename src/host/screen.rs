@@ -7,6 +7,7 @@ pub struct Screen {
     pub rows: Vec<Row>,
     /// Column and row, from zero.
     pub cursor: (usize, usize),
+    pub title: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,7 +31,7 @@ impl Screen {
         if !reader.row.text.is_empty() {
             reader.rows.push(reader.row);
         }
-        Screen { rows: reader.rows, cursor }
+        Screen { rows: reader.rows, cursor, title: String::new() }
     }
 
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = &str> {

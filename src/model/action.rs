@@ -40,6 +40,8 @@ pub struct Job {
     pub engine: EngineName,
     pub process: ProcessId,
     pub route: Route,
+    /// The process and the pane that show a session which runs in a server.
+    pub viewer: Option<(ProcessId, PaneRef)>,
     pub human_grace: Span,
     /// Input to the pane up to this time was our own.
     pub touched_at: Option<Timestamp>,
@@ -55,10 +57,17 @@ impl Job {
             engine: session.seen.engine,
             process: session.seen.process,
             route: session.seen.route.clone(),
+            viewer: session.seen.tags.viewer.zip(session.seen.pane.clone()),
             human_grace,
             touched_at: session.touched_at,
             may_dismiss: session.state == State::Limited,
         }
+    }
+
+    /// The same job, for the process in the pane.
+    pub fn at_viewer(&self) -> Option<Job> {
+        let (process, pane) = self.viewer.clone()?;
+        Some(Job { process, route: Route::Pane(pane), viewer: None, ..self.clone() })
     }
 }
 

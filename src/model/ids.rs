@@ -71,11 +71,22 @@ pub struct ProcessId {
     pub pid: i32,
     /// In the platform's own unit; only ever compared.
     pub start: u64,
+    /// Tells apart the sessions that one process serves. Such a process is never signalled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<u32>,
 }
 
 impl ProcessId {
     /// For a session that is known only from a file.
-    pub const NONE: ProcessId = ProcessId { pid: 0, start: 0 };
+    pub const NONE: ProcessId = ProcessId::new(0, 0);
+
+    pub const fn new(pid: i32, start: u64) -> ProcessId {
+        ProcessId { pid, start, part: None }
+    }
+
+    pub fn whole(self) -> ProcessId {
+        ProcessId { part: None, ..self }
+    }
 }
 
 /// A pane on a particular tmux server.

@@ -49,8 +49,8 @@ pub use memory::{
 };
 pub use need::{Need, NeedFields, NeedKind};
 pub use sighting::{
-    Account, Activity, Billing, EngineName, Failure, Fault, Heard, Loss, Observation, OwnResume,
-    Rest, Route, Sighting, State, Tags,
+    Account, Activity, Address, Billing, EngineName, Failure, Fault, Heard, Loss, Observation,
+    OwnResume, Rest, Route, Sighting, State, Tags,
 };
 pub use span::Span;
 pub use spend::{Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars};

@@ -17,6 +17,9 @@ words! {
     /// An agent CLI.
     EngineName {
         ClaudeCode = "claude-code",
+        Codex = "codex",
+        Copilot = "copilot",
+        Gemini = "gemini",
     }
 }
 
@@ -159,6 +162,16 @@ pub struct Tags {
     pub summary: Option<String>,
     /// It is a background job whose process has gone, and this is what it still waits for.
     pub parked: Option<String>,
+    /// The process in its pane, if that only shows it.
+    pub viewer: Option<ProcessId>,
+    /// What undoes its present error, where the policy's message would not.
+    pub retry_with: Option<String>,
+    /// Text that is sent during a turn starts another, and does not reach that one.
+    pub queues: bool,
+    /// Its model, if that has no price.
+    pub unpriced: Option<String>,
+    /// A setting of its engine that would supply what is missing.
+    pub advice: Option<String>,
 }
 
 impl Sighting {
@@ -179,11 +192,27 @@ pub enum Route {
         port: u16,
         peer: String,
     },
+    /// The server in which its turns run, which also takes answers and interrupts.
+    Server(Address),
+    /// Its engine's command for queueing a message.
+    Queue(Address),
     /// It does not, for this reason.
     None(String),
 }
 
+/// A conversation, for an engine that can be asked for one by its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub account: PathBuf,
+    pub id: String,
+}
+
 impl Route {
+    /// Whether a turn can be interrupted, and a dialog answered, this way.
+    pub fn has_controls(&self) -> bool {
+        matches!(self, Route::Pane(_) | Route::Server(_))
+    }
+
     /// The reason for a session that lacks nothing but a pane.
     pub const NO_PANE: &str = "it is in no tmux pane that can be seen";
 }

@@ -144,6 +144,7 @@ impl Observer {
     }
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {
+        reading.programs = Default::default();
         let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
         self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
     }

@@ -5,16 +5,23 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Pattern, Settings};
-use crate::model::{EngineName, Fault};
+use crate::model::{EngineName, Fault, Span};
 
-const BUILT_IN: [(EngineName, &str); 1] =
-    [(EngineName::ClaudeCode, include_str!("../../policy/claude-code.toml"))];
+const BUILT_IN: [(EngineName, &str); 4] = [
+    (EngineName::ClaudeCode, include_str!("../../policy/claude-code.toml")),
+    (EngineName::Codex, include_str!("../../policy/codex.toml")),
+    (EngineName::Copilot, include_str!("../../policy/copilot.toml")),
+    (EngineName::Gemini, include_str!("../../policy/gemini.toml")),
+];
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dialect {
     /// The newest version of the engine that this data has been checked against.
     pub tested: String,
+    /// An Enter that follows a paste sooner than this is taken as part of it.
+    #[serde(default)]
+    pub enter_after: Span,
     #[serde(rename = "wording")]
     wordings: Vec<Wording>,
     #[serde(rename = "layout")]
@@ -36,7 +43,7 @@ pub struct Wording {
     unless_codes: Vec<String>,
 }
 
-/// `policy/claude-code.toml` says what each key is for.
+/// `policy/claude-code.toml` says what each key is for, or else the file that uses it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [[layout]] section")]
 pub struct Layout {
@@ -58,6 +65,13 @@ pub struct Layout {
     pub amend: Vec<Pattern>,
     pub submit: Vec<Pattern>,
     pub trust: Vec<Pattern>,
+    pub pointer: String,
+    pub heads: Vec<Pattern>,
+    pub elided: Vec<Pattern>,
+    pub start_up: Vec<Pattern>,
+    pub escape_again: Vec<Pattern>,
+    pub busy_title: Vec<Pattern>,
+    pub ready_title: Vec<Pattern>,
 }
 
 /// A class of error, and what decided it.
@@ -124,6 +138,10 @@ impl Dialect {
         let plain = normalise(text);
         let first = self.wordings.iter().find(|wording| wording.matches(&plain, &[]).is_some());
         first.is_none_or(|wording| wording.fault.is_some()).then(|| self.classify(text, &[]))
+    }
+
+    pub fn matches(&self, kind: fn(&Layout) -> &Vec<Pattern>, text: &str) -> bool {
+        self.patterns(kind).any(|pattern| pattern.is_match(text))
     }
 
     /// One kind of pattern, from every layout.

@@ -74,6 +74,10 @@ impl Prices {
         self.price.iter().find(|price| price.model == model)
     }
 
+    pub fn knows(&self, model: &str) -> bool {
+        self.find(model).is_some()
+    }
+
     /// The size of prompt above which this model costs more.
     pub fn long_above(&self, model: &str) -> Option<u64> {
         self.find(model)?.long_above
@@ -125,6 +129,8 @@ fn plain(model: &str) -> String {
     let model = model.trim().to_lowercase();
     let name = &model[model.find("claude-").unwrap_or(0)..];
     let name = name.split(['[', '@']).next().unwrap_or(name);
+    // Copilot writes claude-sonnet-4.5.
+    let name = if name.starts_with("claude-") { name.replace('.', "-") } else { name.to_owned() };
     let is_suffix = |part: &str| {
         let is_date = part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
         is_date || matches!(part, "latest" | "0" | "v1" | "v2" | "v1:0" | "v2:0")

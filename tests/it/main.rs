@@ -8,6 +8,7 @@ mod broadcast;
 mod ceilings;
 mod desktop;
 mod doctor;
+mod engines;
 mod gate;
 mod launchd;
 mod limits;

@@ -7,7 +7,12 @@ use fleet_atc::policy::Policy;
 use jiff::tz::TimeZone;
 
 /// A line that starts with `##` names the class of the banners under it.
-const BANNERS: &str = include_str!("../recordings/claude-code-banners.txt");
+const BANNERS: [(EngineName, &str); 4] = [
+    (EngineName::ClaudeCode, include_str!("../recordings/claude-code-banners.txt")),
+    (EngineName::Codex, include_str!("../recordings/codex-banners.txt")),
+    (EngineName::Copilot, include_str!("../recordings/copilot-banners.txt")),
+    (EngineName::Gemini, include_str!("../recordings/gemini-banners.txt")),
+];
 
 fn policy(text: &str) -> Policy {
     Policy::parse(text, Path::new("/"), TimeZone::UTC).unwrap()
@@ -22,7 +27,9 @@ fn class(policy: &Policy, text: &str, codes: &[&str]) -> Fault {
 fn every_banner_has_its_class_however_it_is_wrapped_or_punctuated() {
     let policy = policy("");
     let (mut expected, mut checked) = (None, 0);
-    for line in BANNERS.lines().filter(|line| !line.is_empty()) {
+    let lines =
+        BANNERS.iter().flat_map(|&(engine, all)| all.lines().map(move |line| (engine, line)));
+    for (engine, line) in lines.filter(|(_, line)| !line.is_empty()) {
         if let Some(class) = line.strip_prefix("## ") {
             expected =
                 (class != "not-an-error").then(|| Fault::try_from(class.to_owned()).unwrap());
@@ -31,12 +38,12 @@ fn every_banner_has_its_class_however_it_is_wrapped_or_punctuated() {
         for text in
             [line.to_owned(), line.replace('\'', "’").replace(' ', "\n  "), line.to_uppercase()]
         {
-            let verdict = policy.dialect(EngineName::ClaudeCode).classify_banner(&text);
+            let verdict = policy.dialect(engine).classify_banner(&text);
             assert_eq!(verdict.map(|verdict| verdict.fault), expected, "{text}");
         }
         checked += 1;
     }
-    assert!(checked > 100);
+    assert!(checked > 150);
 }
 
 #[test]

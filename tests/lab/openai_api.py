@@ -58,6 +58,8 @@ def responses(step: Step) -> Iterator[str]:
         item |= {"type": "custom_tool_call", "input": step.input["code"]}
     elif step.tool:
         item |= {"type": "function_call", "arguments": json.dumps(step.input)}
+        if "." in step.tool:
+            item["namespace"], item["name"] = step.tool.split(".")
     else:
         item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": []}
         yield json.dumps({"type": "response.output_item.added", "output_index": 0, "item": item})

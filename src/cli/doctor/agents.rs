@@ -41,6 +41,21 @@ pub async fn sessions(findings: &mut Findings, view: &View, policy: &Policy) {
     for session in &sessions {
         typeable(findings, view, session, policy).await;
     }
+    let watched = || sessions.iter().filter(|session| !session.ignored);
+    let advice: BTreeSet<_> = watched().filter_map(|it| it.seen.tags.advice.as_ref()).collect();
+    for advice in advice {
+        let mut lacking =
+            watched().filter(|it| it.seen.tags.advice.as_ref() == Some(advice)).peekable();
+        let lack =
+            lacking.peek().and_then(|it| it.seen.missing.first()).cloned().unwrap_or_default();
+        let names: Vec<_> = lacking.map(|it| it.seen.name.as_str()).collect();
+        findings.warn("engine", format!("{}: {lack}", names.join(", ")), advice);
+    }
+    let unpriced: BTreeSet<_> = watched().filter_map(|it| it.seen.tags.unpriced.as_ref()).collect();
+    for model in unpriced {
+        let detail = format!("none is known for {model}, so its tokens count at the dearest rates");
+        findings.warn("price", detail, "add a [[price]] to the policy, or set budgets in tokens");
+    }
     let versions: BTreeSet<_> = sessions
         .iter()
         .filter_map(|session| Some((session.seen.engine, session.seen.version.as_ref()?)))

@@ -6,12 +6,13 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::call::{Call, LONGEST};
+use super::call::Call;
 use super::menu::{self, Entry, Menu};
 use super::steer;
+use crate::engine::common::asked::approval;
 use crate::host::screen::Screen;
 use crate::model::{Dialog, Form, Mark, Part, Question, text};
-use crate::policy::{Dialect, Layout, Pattern, Redactor};
+use crate::policy::{Dialect, Redactor};
 
 pub struct Reader<'a> {
     pub dialect: &'a Dialect,
@@ -33,7 +34,7 @@ impl Reader<'_> {
         let is_shown = |question: &Question| {
             question.dialog.as_ref().is_some_and(|it| steer::is_shown(screen, it, self.dialect))
         };
-        let is_drawn = |menu: &Menu| self.matches(|layout| &layout.dialogs, &menu.foot);
+        let is_drawn = |menu: &Menu| self.dialect.matches(|layout| &layout.dialogs, &menu.foot);
         let Some(menu) = menu::read(screen).filter(is_drawn) else { return before };
         if before.as_ref().is_some_and(|before| menu.cut || is_shown(before)) {
             return before;
@@ -46,10 +47,6 @@ impl Reader<'_> {
         }
     }
 
-    fn matches(&self, labels: fn(&Layout) -> &Vec<Pattern>, text: &str) -> bool {
-        self.dialect.patterns(labels).any(|pattern| pattern.is_match(text))
-    }
-
     fn dialog(&self, menu: &Menu, form: Form) -> Dialog {
         let (digest, since) = (menu.digest(), self.since.as_millisecond());
         Dialog {
@@ -59,8 +56,9 @@ impl Reader<'_> {
     }
 
     fn approval(&self, menu: &Menu) -> Option<Question> {
-        let offers =
-            |labels| menu.entries.iter().any(|entry| self.matches(labels, &entry.lines.join(" ")));
+        let offers = |labels| {
+            menu.entries.iter().any(|entry| self.dialect.matches(labels, &entry.lines.join(" ")))
+        };
         let is_plan = offers(|layout| &layout.approve_plan);
         let is_permission = offers(|layout| &layout.approve) && menu.ends_in_refusal(self.dialect);
         if !is_plan && !is_permission {
@@ -86,14 +84,8 @@ impl Reader<'_> {
                 !shown.contains('…') && !menu.foot.contains("more line"),
             ),
         };
-        // The pane's edge can cut a secret in two, and neither half would then be known for one.
-        let blanked = self.redactor.redact(&full);
-        let joined = full.replace('\n', "");
-        let rejoined = self.redactor.redact(&joined);
-        let is_split = blanked.replace('\n', "") != rejoined && rejoined != joined;
-        let text = text::clip(&if is_split { rejoined } else { blanked }, LONGEST);
         let dialog = self.dialog(menu, if is_plan { Form::Plan } else { Form::Permission });
-        Some(Question::approval(text.clone(), Dialog { whole: is_all && text == full, ..dialog }))
+        Some(approval(&full, Dialog { whole: is_all, ..dialog }, self.redactor))
     }
 
     /// The dialog shows a screenful of it, and names its file.
@@ -114,7 +106,7 @@ impl Reader<'_> {
         let (field, options) = menu.entries.split_last()?;
         let gap = menu.head.iter().position(|row| row.is_empty()).filter(|_| !menu.cut)?;
         let is_field = field.is_hidden()
-            || field.begins(|label| self.matches(|layout| &layout.free_text, label));
+            || field.begins(|label| self.dialect.matches(|layout| &layout.free_text, label));
         let shown: Vec<&Entry> = options.iter().take_while(|entry| !entry.is_hidden()).collect();
         let words = |text: &str| self.redactor.excerpt(&text::one_line(text));
         let part = Part {

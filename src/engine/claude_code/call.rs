@@ -5,12 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::line::{Block, Line};
+use crate::engine::common::asked::LONGEST;
 use crate::model::{Dialog, Form, Mark, Part, Question, Resolution, text};
 use crate::policy::Redactor;
 
 const ASKS: &str = "AskUserQuestion";
-/// Characters of an approval that are kept. No phone shows more.
-pub const LONGEST: usize = 4000;
 /// What a call is about, by the first of these keys that its input has.
 const SUBJECTS: [&str; 7] =
     ["command", "plan", "file_path", "notebook_path", "url", "query", "pattern"];

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use crate::engine::common::storable;
 use crate::host::dirs::{self, Dirs};
-use crate::host::process::{self, Environment, Facts};
+use crate::host::process::Environment;
 use crate::policy::Policy;
 
 pub const CONFIG_DIR: &str = "CLAUDE_CONFIG_DIR";
@@ -55,34 +56,12 @@ pub fn config_dir(environment: &Environment, cwd: &Path, dirs: &Dirs) -> PathBuf
     dir.canonicalize().unwrap_or(dir)
 }
 
-/// The state is JSON, and one path that is not UTF-8 must not keep all of it from being saved.
-pub fn storable(path: PathBuf) -> PathBuf {
-    path.to_string_lossy().into_owned().into()
-}
-
-/// The CLI in the pane that `leader` leads, which may be under a shell or a wrapper.
-pub fn in_pane(leader: i32) -> Option<Facts> {
-    let mut queue = vec![leader];
-    for next in 0..32 {
-        let pid = *queue.get(next)?;
-        let Some(facts) = process::facts(pid).ok().flatten().filter(|facts| facts.leader == leader)
-        else {
-            continue;
-        };
-        if is_session(&process::command(pid)) {
-            return Some(facts);
-        }
-        queue.extend(process::recent_children(pid));
-    }
-    None
-}
-
 /// Older versions are a script that one of these runs.
 pub fn is_runtime(program: &str) -> bool {
     matches!(program.rsplit('/').next(), Some("node" | "bun"))
 }
 
-fn is_session(command: &[String]) -> bool {
+pub fn is_session(command: &[String]) -> bool {
     let base = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
     let is_cli = |word: &String| {
         matches!(base(word).as_str(), "claude" | "claude.exe")

@@ -35,6 +35,11 @@ pub struct ClaudeCode;
 pub use launch::confined;
 pub use steer::trust;
 
+/// `Failed` if a transcript ends in an error, `Stopped` if in the middle of a turn, else `Done`.
+pub fn last_turn(transcript: &Path) -> EndState {
+    transcript::last_turn(transcript).unwrap_or(EndState::Done)
+}
+
 impl Engine for ClaudeCode {
     fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
         Box::new(watcher::Sessions::restore(dirs, bookmarks))
@@ -76,10 +81,6 @@ impl Engine for ClaudeCode {
         !id.contains('/')
             && (account.join("jobs").join(id).exists()
                 || transcript::locate(account, account, id, true).is_some())
-    }
-
-    fn last_turn(&self, transcript: &Path) -> EndState {
-        transcript::last_turn(transcript).unwrap_or(EndState::Done)
     }
 
     /// The first session to make a background job starts the supervisor of all of them.

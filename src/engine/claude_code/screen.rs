@@ -1,7 +1,7 @@
 //! Recognises the CLI's screen by the layouts in the policy.
 
-use crate::engine::{Input, View};
-use crate::host::screen::{Row, Screen, Style};
+use crate::engine::{View, common::input};
+use crate::host::screen::{Row, Screen};
 use crate::policy::{Dialect, Layout, Pattern};
 
 const FEWEST_ROWS: usize = 8;
@@ -12,9 +12,8 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
         screen.rows.iter().rposition(|row| matches(&row.text))
     };
     let blocker = last(|layout| &layout.blockers);
-    let prompt = || dialect.layouts.iter().find_map(|layout| prompt(screen, layout, dialect));
     if blocker.is_none()
-        && let Some(prompt) = prompt()
+        && let Some(prompt) = input::find(screen, dialect)
     {
         return prompt;
     }
@@ -48,68 +47,6 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
     View::Dialog(
         rows.filter(|text| text.contains(char::is_alphanumeric)).collect::<Vec<_>>().join("\n"),
     )
-}
-
-/// The box is looked for around the cursor, so that a picture of one in a reply is not taken for it.
-fn prompt(screen: &Screen, layout: &Layout, dialect: &Dialect) -> Option<View> {
-    if layout.prompt.trim().is_empty() || layout.rule.is_empty() {
-        return None;
-    }
-    let is_rule = |text: &str| text.starts_with(&layout.rule.repeat(2));
-    let (x, y) = screen.cursor;
-    let top = screen.rows.get(..y)?.iter().rposition(|row| is_rule(&row.text))?;
-    let bottom = y + screen.rows.get(y..)?.iter().position(|row| is_rule(&row.text))?;
-    let rows = top + 1..bottom;
-    let body = screen.rows.get(rows.clone()).filter(|_| rows.contains(&y))?;
-
-    let indent = layout.prompt.chars().count();
-    let margin = |text: &str| text.chars().take(indent).collect::<String>();
-    let first = margin(&body[0].text);
-    let mode = layout.modes.iter().find(|mode| first.trim_end() == mode.as_str());
-    let scrolled = first.trim().is_empty() && screen.rows[top].text.contains('↑');
-    // tmux drops the spaces at the end of a row.
-    let at_prompt = first.trim_end_matches(' ') == layout.prompt.trim_end_matches(' ');
-    if !(at_prompt || scrolled || mode.is_some())
-        || body[1..].iter().any(|row| !margin(&row.text).trim().is_empty())
-    {
-        return None;
-    }
-
-    let cells: Vec<(char, Style)> = (body.iter())
-        .flat_map(|row| {
-            row.text
-                .chars()
-                .zip(row.styles.iter().copied())
-                .skip(indent)
-                .chain([(' ', Style::default())])
-        })
-        .collect();
-    let text = typed(&cells);
-    let text = text.trim();
-    let at_home = (x, y) == (indent, rows.start);
-    let blank = text.is_empty() && (body.len() == 1 || cells.iter().any(|(_, style)| style.dim));
-    let placeholder =
-        dialect.layouts.iter().any(|each| each.placeholders.iter().any(|known| known == text));
-    let input = match mode {
-        Some(mode) => Input::Text(format!("{mode}{text}")),
-        None if scrolled => Input::Tail(text.to_owned()),
-        None if at_home && (blank || placeholder) => Input::Empty,
-        None if dialect.patterns(|each| &each.pasted).any(|token| token.is_match(text)) => {
-            Input::Pasted
-        }
-        None => Input::Text(text.to_owned()),
-    };
-    Some(View::Prompt { rows, input })
-}
-
-/// What is not a suggestion. A suggestion is dim, but for the character under the cursor.
-fn typed(cells: &[(char, Style)]) -> String {
-    let dim_after = |index: usize| cells.get(index + 1).is_some_and(|(_, style)| style.dim);
-    let kept = cells
-        .iter()
-        .enumerate()
-        .filter(|&(index, (_, style))| !(style.dim || (style.inverse && dim_after(index))));
-    kept.map(|(_, (c, _))| c).collect()
 }
 
 /// The banners since the last prompt that was sent, each joined across the rows that it wraps over.

@@ -83,7 +83,12 @@ pub fn files(account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
             SessionId(parts.get(1)?.as_os_str().to_str()?.trim_end_matches(".jsonl").to_owned());
         let conversation =
             Conversation { engine: EngineName::ClaudeCode, account: account.to_owned(), id };
-        Some(Metered { is_main: parts.len() == 2, path: entry.into_path(), conversation })
+        Some(Metered {
+            is_main: parts.len() == 2,
+            path: entry.into_path(),
+            conversation,
+            cwd: None,
+        })
     });
     metered.collect()
 }

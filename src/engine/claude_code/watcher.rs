@@ -1,6 +1,6 @@
 //! Keeps the set of CLI processes current: from the registries first, then from the panes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::DirEntry;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -137,10 +137,11 @@ impl Sessions {
     /// one with a config directory of its own.
     fn search_panes(&mut self, world: &World, reading: &mut Reading) {
         let running = self.sessions.values().filter_map(|session| session.live.facts.as_ref());
-        let taken: HashSet<i32> =
-            running.filter(|facts| !facts.stopped).map(|facts| facts.leader).collect();
-        let free = world.panes.keys().filter(|leader| !taken.contains(leader));
-        for facts in free.filter_map(|&leader| discover::in_pane(leader)) {
+        reading
+            .programs
+            .taken
+            .extend(running.filter(|facts| !facts.stopped).map(|facts| facts.leader));
+        for facts in reading.programs.find(world, |_, command| discover::is_session(command)) {
             let cwd = process::cwd(facts.id.pid).unwrap_or_default();
             let config =
                 discover::config_dir(&process::environment(facts.id.pid), &cwd, &self.dirs);

@@ -1,6 +1,7 @@
 //! Process facts from `/proc`.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -32,7 +33,7 @@ pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
     let Some(stat) = stat(pid)? else { return Ok(None) };
     let age = uptime_ms()? - (stat.starttime * 1000 / procfs::ticks_per_second()) as i64;
     Ok(Some(Facts {
-        id: ProcessId { pid, start: stat.starttime },
+        id: ProcessId::new(pid, stat.starttime),
         parent: stat.ppid,
         leader: stat.session,
         stopped: matches!(stat.state, 'T' | 't'),
@@ -123,4 +124,21 @@ pub fn input_at(pid: i32) -> Option<Timestamp> {
     let input = format!("/proc/{pid}/fd/0");
     std::fs::read_link(&input).ok().filter(|device| device.starts_with("/dev/pts"))?;
     Timestamp::try_from(std::fs::metadata(input).ok()?.accessed().ok()?).ok()
+}
+
+pub fn open_files(pid: i32) -> Vec<PathBuf> {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
+}
+
+/// For each file, the process that has it locked. Asking takes no lock, so it can foil nobody.
+pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
+    let locks = procfs::locks().map_err(io::Error::other)?;
+    let holder = |path: &PathBuf| {
+        // Some file systems give another device number here than in the table.
+        let inode = path.metadata().ok()?.ino();
+        let mut pids = locks.iter().filter(|lock| lock.inode == inode).filter_map(|lock| lock.pid);
+        pids.find(|&pid| open_files(pid).contains(path))
+    };
+    Ok(paths.iter().map(holder).collect())
 }

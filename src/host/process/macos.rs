@@ -36,7 +36,7 @@ pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
     };
     let facts = examine(pid, ProcessRefreshKind::nothing(), |process| {
         (process.status() != ProcessStatus::Zombie).then(|| Facts {
-            id: ProcessId { pid, start: process.start_time() },
+            id: ProcessId::new(pid, process.start_time()),
             parent: process.parent().map_or(0, |parent| parent.as_u32() as i32),
             leader,
             stopped: process.status() == ProcessStatus::Stop,
@@ -140,4 +140,19 @@ pub fn input_at(pid: i32) -> Option<Timestamp> {
         std::fs::metadata(&device).ok().filter(|_| device.contains("tty"))?.accessed().ok()?,
     )
     .ok()
+}
+
+pub fn open_files(pid: i32) -> Vec<PathBuf> {
+    let output = Command::new("/usr/sbin/lsof").args(["-Fn", "-p", &pid.to_string()]).output();
+    let listing = output.map(|output| output.stdout).unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
+}
+
+/// For each file, a process that has it open.
+pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
+    let holder = |path: &PathBuf| {
+        Ok(numbers("/usr/sbin/lsof", &["-t", "--", &path.to_string_lossy()])?.first().copied())
+    };
+    paths.iter().map(holder).collect()
 }

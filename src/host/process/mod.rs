@@ -10,7 +10,8 @@ use std::io;
 use jiff::Timestamp;
 pub use platform::{
     all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
-    input_at, is_in_foreground, is_start_of, namespace, of_user, recent_children,
+    input_at, is_in_foreground, is_start_of, lock_holders, namespace, of_user, open_files,
+    recent_children,
 };
 
 use crate::model::ProcessId;
@@ -30,7 +31,7 @@ pub struct Facts {
 
 /// `None` if it is gone, even if another process has its pid now.
 pub fn same(id: ProcessId) -> io::Result<Option<Facts>> {
-    Ok(facts(id.pid)?.filter(|facts| facts.id == id))
+    Ok(facts(id.pid)?.filter(|facts| facts.id == id.whole()))
 }
 
 /// The process, its parent, and so on, as far as they can be seen.

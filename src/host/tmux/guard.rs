@@ -50,11 +50,19 @@ impl Guard {
             room = left;
         }
         for blocker in blockers {
-            let escaped = blocker.replace('#', "##").replace(',', "#,").replace('}', "#}");
-            terms.push(format!("#{{==:#{{C/r:{escaped}}},0}}"));
+            terms.push(format!("#{{==:#{{C/r:{}}},0}}", escaped(blocker)));
         }
         Guard(terms.into_iter().fold("1".into(), |all, term| format!("#{{&&:{term},{all}}}")))
     }
+
+    /// And with some row that matches this.
+    pub fn showing(self, pattern: &str) -> Guard {
+        Guard(format!("#{{&&:#{{C/r:{}}},{}}}", escaped(pattern), self.0))
+    }
+}
+
+fn escaped(pattern: &str) -> String {
+    pattern.replace('#', "##").replace(',', "#,").replace('}', "#}")
 }
 
 /// A regular expression for the text in which nothing means anything to tmux: each ASCII sign

@@ -24,7 +24,7 @@ pub struct Look {
 
 pub async fn look(pane: &PaneRef) -> Result<Look, Error> {
     const FORMAT: &str = "#{pane_pid} #{pane_in_mode} #{pane_synchronized} #{pane_input_off} \
-                          #{cursor_x} #{cursor_y} #{pane_tty} #{pane_current_command}";
+                          #{cursor_x} #{cursor_y} #{pane_tty} #{pane_current_command}\n#T";
     let id = pane.id.to_string();
     let args =
         ["display-message", "-p", "-t", &id, FORMAT, ";", "capture-pane", "-p", "-e", "-t", &id];
@@ -36,7 +36,8 @@ pub async fn look(pane: &PaneRef) -> Result<Look, Error> {
 }
 
 fn read(text: &str) -> Option<Look> {
-    let (head, capture) = text.split_once('\n')?;
+    let (head, rest) = text.split_once('\n')?;
+    let (title, capture) = rest.split_once('\n')?;
     let fields: Vec<&str> = head.splitn(8, ' ').collect();
     let [pid, mode, synchronised, input_off, x, y, tty, command] = fields[..] else { return None };
     Some(Look {
@@ -48,6 +49,9 @@ fn read(text: &str) -> Option<Look> {
         input_at: std::fs::metadata(tty)
             .ok()
             .and_then(|tty| Timestamp::from_second(tty.atime()).ok()),
-        screen: Screen::parse(capture, (x.parse().ok()?, y.parse().ok()?)),
+        screen: Screen {
+            title: title.to_owned(),
+            ..Screen::parse(capture, (x.parse().ok()?, y.parse().ok()?))
+        },
     })
 }

@@ -72,7 +72,7 @@ pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> 
     for pane in screens {
         let _ = writeln!(
             script,
-            "display-message -p -t {pane} '{marker}screen #{{pane_id}} #{{cursor_x}} #{{cursor_y}}'\n\
+            "display-message -p -t {pane} '{marker}screen #{{pane_id}} #{{cursor_x}} #{{cursor_y}} #T'\n\
              capture-pane -p -e -t {pane}"
         );
     }
@@ -102,9 +102,9 @@ fn read(record: &str, survey: &mut Survey) -> Option<()> {
             let at = Timestamp::from_second(at.parse().ok()?).ok();
             survey.client_used_at = survey.client_used_at.max(at);
         }
-        ["screen", id, x, y] => {
+        ["screen", id, x, y, ref title @ ..] => {
             let screen = Screen::parse(body, (x.parse().ok()?, y.parse().ok()?));
-            survey.screens.push((pane(id)?, screen));
+            survey.screens.push((pane(id)?, Screen { title: title.join(" "), ..screen }));
         }
         _ => {}
     }

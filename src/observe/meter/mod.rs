@@ -229,6 +229,7 @@ fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> 
             *at = now;
         }
     }
+    particulars.cwd = particulars.cwd.take().or(file.cwd.clone());
     particulars.title = particulars.title.take().map(|title| policy.redactor.excerpt(&title));
     let batch = Batch {
         path: file.path.to_string_lossy().into_owned(),

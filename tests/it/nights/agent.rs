@@ -32,7 +32,7 @@ impl Agent {
         let pane = PaneRef { socket: "/tmux".into(), id: PaneId(index as u64) };
         let seen = Sighting {
             engine: EngineName::ClaudeCode,
-            process: ProcessId { pid: index as i32, start: 0 },
+            process: ProcessId::new(index as i32, 0),
             id: Some(SessionId(format!("id{index}"))),
             continues: None,
             name: format!("agent{index}"),

@@ -1,4 +1,4 @@
-//! The real Claude Code CLI, against the scripted API in `tests/lab`.
+//! The real CLIs, against the scripted API in `tests/lab`.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::isolate::repo;
 use super::{Lab, Ran, http, until, until_some};
+
+const CLAUDE: &str = "❯\u{a0}";
 
 pub fn claude_bin() -> PathBuf {
     repo().join("target/tools/node_modules/.bin/claude")
@@ -43,6 +45,8 @@ pub struct Agent<'a> {
     lab: &'a Lab,
     pub name: String,
     pub pane: String,
+    /// What its input box starts with.
+    sign: &'static str,
 }
 
 impl Lab {
@@ -60,7 +64,33 @@ impl Lab {
         let ran =
             Ran::of(command.args([name, "--name", name, "--permission-mode", "manual"]).args(args));
         assert_eq!(ran.code, 0, "{ran:?}");
-        Agent { lab: self, name: name.into(), pane: ran.out.trim().into() }
+        Agent { lab: self, name: name.into(), pane: ran.out.trim().into(), sign: CLAUDE }
+    }
+
+    /// `settings` are the variables of `agent.sh`.
+    pub fn other(
+        &self,
+        engine: &str,
+        name: &str,
+        args: &[&str],
+        settings: &[(&str, &str)],
+    ) -> Agent<'_> {
+        let mut command = self.command(lab_file("agent.sh"));
+        command
+            .env("LAB", self.root())
+            .env("AGENT_BIN", claude_bin().parent().unwrap())
+            .env("LANG", "C.UTF-8");
+        command
+            .env("LAB_API", &self.api.get_or_init(Api::start).url)
+            .envs(settings.iter().copied());
+        let ran = Ran::of(command.args([engine, name]).args(args));
+        assert_eq!(ran.code, 0, "{ran:?}");
+        let sign = match engine {
+            "codex" => "› ",
+            "copilot" => "❯ ",
+            _ => " > ",
+        };
+        Agent { lab: self, name: name.into(), pane: ran.out.trim().into(), sign }
     }
 
     /// The binary, with what a person's shell would have for starting the CLI under this name.
@@ -87,7 +117,7 @@ impl Lab {
         assert_eq!(ran.code, 0, "{ran:?}");
         let pane =
             serde_json::from_str::<Value>(&ran.out).unwrap()["pane"].as_str().unwrap().into();
-        Agent { lab: self, name: name.into(), pane }
+        Agent { lab: self, name: name.into(), pane, sign: CLAUDE }
     }
 
     pub fn subscriber(&self, name: &str) -> Agent<'_> {
@@ -98,7 +128,7 @@ impl Lab {
 impl<'a> Agent<'a> {
     /// The script and the requests of its subagents.
     pub fn subagent(&self) -> Agent<'a> {
-        Agent { lab: self.lab, name: format!("{}/subagent", self.name), pane: self.pane.clone() }
+        Agent { name: format!("{}/subagent", self.name), pane: self.pane.clone(), ..*self }
     }
 
     fn api(&self) -> &Api {
@@ -179,11 +209,28 @@ impl<'a> Agent<'a> {
             "-t",
             &self.pane,
         ]);
-        self.until_shown(&format!("❯\u{a0}{text}"));
+        let row = || {
+            self.lab
+                .tmux(&["display-message", "-p", "-t", &self.pane, "#{cursor_y}"])
+                .parse()
+                .unwrap()
+        };
+        let wanted = format!("{}{text}", self.sign);
+        match self.sign {
+            CLAUDE => self.until_shown(&wanted),
+            // The others draw a past prompt just as they do the box.
+            _ => until("the draft", || {
+                self.screen().lines().nth(row()).is_some_and(|it| it.starts_with(&wanted))
+            }),
+        }
     }
 
     pub fn enter(&self, text: &str) {
         self.draft(text);
+        if self.sign != CLAUDE {
+            // They take an Enter that comes sooner as part of the paste.
+            std::thread::sleep(std::time::Duration::from_millis(300));
+        }
         self.press("Enter");
     }
 

@@ -89,8 +89,11 @@ fn lack() -> Option<String> {
         .find(|tool| which::which(tool).is_err());
     if let Some(tool) = absent {
         Some(format!("{tool} is not installed"))
-    } else if !claude_bin().exists() {
-        Some("the Claude Code CLI is not installed under target/; tests/run.sh installs it".into())
+    } else if !["claude", "codex", "copilot", "gemini"]
+        .iter()
+        .all(|cli| claude_bin().with_file_name(cli).exists())
+    {
+        Some("the agent CLIs are not installed under target/; tests/run.sh installs them".into())
     } else if !super::ntfy::bin().exists() {
         Some("ntfy is not installed under target/; tests/run.sh installs it".into())
     } else if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {

@@ -1,0 +1,41 @@
+//! What runs in the panes that no session has claimed. Each is walked once, for all the engines.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::engine::World;
+use crate::host::process::{self, Facts};
+
+/// A CLI is a few steps below a shell, so a pane with more than this is not searched further.
+const MOST: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Programs {
+    /// The first processes of the panes that need no search.
+    pub taken: HashSet<i32>,
+    walked: HashMap<i32, Vec<(Facts, Vec<String>)>>,
+}
+
+impl Programs {
+    /// In each free pane, the outermost process that passes this test of its pid and its command.
+    pub fn find(&mut self, world: &World, test: impl Fn(i32, &[String]) -> bool) -> Vec<Facts> {
+        let free = world.panes.keys().filter(|leader| !self.taken.contains(leader));
+        let found = free.filter_map(|&leader| {
+            let programs = self.walked.entry(leader).or_insert_with(|| walk(leader));
+            let (facts, _) = programs.iter().find(|(facts, words)| test(facts.id.pid, words))?;
+            Some(facts.clone())
+        });
+        found.collect()
+    }
+}
+
+fn walk(leader: i32) -> Vec<(Facts, Vec<String>)> {
+    let (mut queue, mut found) = (vec![leader], Vec::new());
+    for next in 0..MOST {
+        let Some(&pid) = queue.get(next) else { break };
+        if let Some(facts) = process::facts(pid).ok().flatten().filter(|it| it.leader == leader) {
+            found.push((facts, process::command(pid)));
+            queue.extend(process::recent_children(pid));
+        }
+    }
+    found
+}

@@ -1,0 +1,132 @@
+//! The lines of `events.jsonl`.
+
+use memchr::memmem;
+use serde_json::Value;
+
+use crate::engine::common::story::{self, Context, Story, Turn, items, word};
+use crate::model::{Billing, Charge, Form, Part, Particulars, Question, Tariff, Usage, text};
+use crate::policy::Redactor;
+
+pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
+    let (data, at) = (&line["data"], context.at);
+    let call = word(&data["toolCallId"]);
+    let is_subagent = line["agentId"].is_string() || data["parentToolCallId"].is_string();
+    match word(&line["type"]) {
+        "session.start" => story.version = data["copilotVersion"].as_str().map(String::from),
+        "permission.requested" => {
+            let request = &data["permissionRequest"];
+            let what = ["fullCommandText", "intention", "kind"].map(|key| word(&request[key]));
+            let what = what.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
+            let id = word(&data["requestId"]);
+            story.call(id, None, at);
+            if let Some(call) = story.calls.iter_mut().find(|call| call.id == id) {
+                let text = format!("Allow this?\n{}", context.redactor.excerpt(what));
+                call.question = Some(Question::on_screen(text));
+            }
+        }
+        "permission.completed" => {
+            let refused = !word(&data["result"]["kind"]).starts_with("approved");
+            let said = context.redactor.excerpt(word(&data["result"]["feedback"]));
+            story.close(word(&data["requestId"]), refused, "", context);
+            story.resolve(call, Form::Permission, refused, said, at);
+        }
+        "session.usage_record" if !is_subagent => {
+            story.model = data["usage"]["model"].as_str().map(String::from);
+            story.billing = Some(billing(&data["usage"]));
+        }
+        _ if is_subagent => story.progress_at = Some(at),
+        "user.message" => story.hear(word(&data["content"]).to_owned(), context),
+        "assistant.turn_start" => story.work(at),
+        "assistant.message" => {
+            story.say(word(&data["content"]), context);
+            // Its "turn" is one call of the model, and the work goes on while that asks for tools.
+            if items(&data["toolRequests"]).is_empty() {
+                story.end(Turn::Finished, at);
+            }
+        }
+        "tool.execution_start" => {
+            let asks = data["toolName"] == "ask_user";
+            story.call(
+                call,
+                asks.then(|| question(call, &data["arguments"], context.redactor)),
+                at,
+            );
+        }
+        "tool.execution_complete" => {
+            let result = &data["result"];
+            let said = [word(&result["content"]), word(&result["detailedContent"])].join("\n");
+            // It is told an option's value, and the person has chosen its title.
+            let asked = story.calls.iter().find(|open| open.id == call);
+            let parts =
+                asked.and_then(|open| open.question.as_ref()?.dialog.as_ref()).map(|it| &it.parts);
+            let chosen = parts.and_then(|parts| parts.first()).and_then(|part| {
+                let value = word(&result["content"]).strip_prefix("User responded: ")?;
+                part.options.get(part.details.iter().position(|it| it == value)?).cloned()
+            });
+            story.close(
+                call,
+                data["success"] != true,
+                &(chosen.unwrap_or_default() + " " + &said),
+                context,
+            );
+        }
+        "session.task_complete" => story.end(Turn::Finished, at),
+        "abort" => story.end(Turn::Interrupted, at),
+        "session.error" => {
+            let status = data["statusCode"].as_u64().map(|status| status.to_string());
+            let codes = status.into_iter().chain([word(&data["errorType"]).to_owned()]);
+            story.fail(word(&data["message"]), codes.collect(), context);
+        }
+        _ => {}
+    }
+}
+
+/// Only a form with one field of text or of one choice can be answered.
+fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
+    let words = |value: &Value| redactor.excerpt(&text::one_line(word(value)));
+    let fields = arguments["requestedSchema"]["properties"].as_object();
+    let fields: Vec<&Value> = fields.into_iter().flat_map(|fields| fields.values()).collect();
+    let text = words(&arguments["message"]);
+    let part = match fields[..] {
+        [field] if field["type"] == "string" => {
+            let plain = items(&field["enum"]).iter().map(|value| (words(value), String::new()));
+            let titled =
+                items(&field["oneOf"]).iter().map(|it| (words(&it["title"]), words(&it["const"])));
+            let (options, details) = plain.chain(titled).take(20).unzip();
+            Some(Part { text: text.clone(), options, details, multi: false })
+        }
+        _ => None,
+    };
+    story::questions(call, part.into_iter().collect()).unwrap_or(Question::on_screen(text))
+}
+
+fn billing(usage: &Value) -> Billing {
+    if usage["isByok"] == true { Billing::ApiKey } else { Billing::Subscription }
+}
+
+pub fn charge(line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
+    memmem::find(&line[..line.len().min(40)], b"\"session.")?;
+    let line: Value = serde_json::from_slice(line).ok()?;
+    if let Some(cwd) = line["data"]["context"]["cwd"].as_str() {
+        particulars.cwd.get_or_insert(cwd.into());
+    }
+    let usage = Some(&line["data"]["usage"]).filter(|_| line["type"] == "session.usage_record")?;
+    let count = |key| story::count(&usage[key]);
+    let (cache_read, cache_write_5m) = (count("cacheReadTokens"), count("cacheWriteTokens"));
+    Some(Charge {
+        id: line["id"].as_str()?.to_owned(),
+        at: word(&line["timestamp"]).parse().ok()?,
+        tariff: Tariff {
+            model: word(&usage["model"]).into(),
+            billing: Some(billing(usage)),
+            ..Tariff::default()
+        },
+        usage: Usage {
+            input: count("inputTokens").saturating_sub(cache_read + cache_write_5m),
+            output: count("outputTokens"),
+            cache_read,
+            cache_write_5m,
+            ..Usage::default()
+        },
+    })
+}

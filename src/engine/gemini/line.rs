@@ -1,0 +1,117 @@
+//! The lines of a chat's log. A message is written again, under the same id, as its calls change.
+
+use memchr::memmem;
+use serde_json::Value;
+
+use crate::engine::common::files;
+use crate::engine::common::story::{self, Context, Story, Turn, content, items, word};
+use crate::model::{Charge, Form, Part, Question, Tariff, Usage, text};
+use crate::policy::Redactor;
+
+/// Of a prompt that is to be sent again.
+const LONGEST_PROMPT: usize = 2000;
+
+pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
+    let (words, at) = (content(&line["content"]), context.at);
+    if let Some(id) = line["$rewindTo"].as_str() {
+        // A failure takes its prompt out of the conversation, so there is nothing to continue.
+        story.retry_with = story.prompt.take().filter(|(its, _)| its == id).map(|(_, text)| text);
+    }
+    match word(&line["type"]) {
+        "user" if words.starts_with("<session_context>") => {}
+        "user" if words.is_empty() => story.work(at),
+        "user" => {
+            let typed = word(&line["displayContent"][0]["text"]);
+            let typed = if typed.is_empty() { words } else { typed.to_owned() };
+            let is_plain = typed.len() <= LONGEST_PROMPT
+                && !typed.starts_with(['!', '/'])
+                && context.redactor.redact(&typed) == typed;
+            story.prompt = is_plain.then(|| {
+                (word(&line["id"]).to_owned(), text::typeable(&typed).trim_end().to_owned() + " ")
+            });
+            story.retry_with = None;
+            story.hear(typed, context);
+        }
+        "gemini" => reply(story, line, &words, context),
+        "info" if words.starts_with("Request cancelled") => story.end(Turn::Interrupted, at),
+        "error" if words.starts_with("[API Error") || story.turn == Turn::Open => {
+            let digits =
+                words.split_once("\"code\":").map(|(_, rest)| rest.trim_start().chars().take(3));
+            let codes = digits.map(String::from_iter).into_iter();
+            let status = files::string_at(&words, "status").map(String::from);
+            story.fail(&words, codes.chain(status).collect(), context);
+        }
+        _ => {}
+    }
+}
+
+fn reply(story: &mut Story, line: &Value, words: &str, context: &mut Context) {
+    story.model = line["model"].as_str().map(String::from).or(story.model.take());
+    let calls = items(&line["toolCalls"]);
+    if calls.is_empty() {
+        story.say(words, context);
+        if !words.trim().is_empty() {
+            story.end(Turn::Finished, context.at);
+        }
+    }
+    for call in calls {
+        // The line keeps the time of the reply, and each call has that of its last change.
+        context.at = word(&call["timestamp"]).parse().unwrap_or(context.at).min(context.now);
+        let (id, asks) = (word(&call["id"]), call["name"] == "ask_user");
+        let status = word(&call["status"]);
+        if !matches!(status, "success" | "error" | "cancelled") {
+            let question = asks.then(|| question(id, &call["args"], context.redactor));
+            story.call(id, question, context.at);
+        } else if story.calls.iter().any(|open| open.id == id) {
+            let said = word(&call["result"][0]["functionResponse"]["response"]["output"]);
+            story.close(id, status != "success", said, context);
+            if !asks {
+                story.resolve(
+                    id,
+                    Form::Permission,
+                    status == "cancelled",
+                    String::new(),
+                    context.at,
+                );
+            }
+        }
+    }
+}
+
+/// Only questions that take one of their options can be answered.
+fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
+    let asked = items(&arguments["questions"]);
+    let part = |question: &Value| {
+        let part = story::part(question, redactor);
+        match word(&question["type"]) {
+            "yesno" => Part {
+                options: Question::APPROVAL.map(String::from).into(),
+                details: vec![String::new(); 2],
+                ..part
+            },
+            _ => Part { multi: question["multiSelect"] == true, ..part },
+        }
+    };
+    let parts: Vec<Part> = asked.iter().take(4).map(part).collect();
+    let is_known = parts.iter().all(|part| !part.multi && !part.options.is_empty());
+    let question =
+        story::questions(call, parts).unwrap_or(Question::on_screen("It asks a question.".into()));
+    Question { dialog: question.dialog.filter(|_| is_known), ..question }
+}
+
+pub fn charge(line: &[u8]) -> Option<Charge> {
+    memmem::find(line, b"\"tokens\":{")?;
+    let line: Value = serde_json::from_slice(line).ok()?;
+    let count = |key| story::count(&line["tokens"][key]);
+    Some(Charge {
+        id: line["id"].as_str()?.to_owned(),
+        at: word(&line["timestamp"]).parse().ok()?,
+        tariff: Tariff { model: word(&line["model"]).into(), ..Tariff::default() },
+        usage: Usage {
+            input: count("input").saturating_sub(count("cached")) + count("tool"),
+            output: count("output") + count("thoughts"),
+            cache_read: count("cached"),
+            ..Usage::default()
+        },
+    })
+}

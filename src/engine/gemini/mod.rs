@@ -1,0 +1,79 @@
+//! The Gemini CLI. Its log marks no turns and is not held open, so the title of its pane and an
+//! optional hook make up for that.
+
+mod finder;
+mod line;
+
+use std::path::{Path, PathBuf};
+
+#[cfg(test)]
+pub use finder::Chats;
+
+use super::common::{files, roster};
+use super::{Bookmarks, Engine, Metered, Watcher};
+use crate::host::dirs::Dirs;
+use crate::host::process::Environment;
+use crate::model::{Charge, EngineName, Particulars, Sighting};
+
+const HOME: &str = "GEMINI_CLI_HOME";
+
+pub struct Gemini;
+
+fn logs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::entries(folder).filter(|path| files::name(path).ends_with(".jsonl"))
+}
+
+fn id_of(log: &Path) -> Option<String> {
+    files::owner(log, |head| files::string_at(head, "sessionId"))
+}
+
+/// The directory that a folder under `tmp/` is for.
+fn root_of(project: &Path) -> Option<PathBuf> {
+    Some(std::fs::read_to_string(project.join(".project_root")).ok()?.trim_end().into())
+}
+
+impl Engine for Gemini {
+    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
+        roster::watcher::<finder::Chats>(dirs, bookmarks)
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &[HOME]
+    }
+
+    /// A subagent's log is in a folder with the id of its conversation.
+    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+        let all = || {
+            files::entries(&account.join("tmp")).flat_map(|it| logs(&it.join("chats"))).collect()
+        };
+        let mut found = Vec::new();
+        for log in transcript.map_or_else(all, |log| vec![log.to_owned()]) {
+            let Some(id) = id_of(&log) else { continue };
+            let cwd = log.ancestors().nth(2).and_then(root_of);
+            let subagents =
+                logs(&log.with_file_name(id.replace('/', ""))).map(|path| (path, false));
+            found.extend(subagents.chain([(log, true)]).map(|(path, is_main)| Metered {
+                is_main,
+                cwd: cwd.clone(),
+                ..files::metered(EngineName::Gemini, account, id.clone(), path)
+            }));
+        }
+        found
+    }
+
+    fn charge(&self, line: &[u8], _: &mut Particulars) -> Option<Charge> {
+        line::charge(line)
+    }
+
+    fn has_on_file(&self, account: &Path, id: &str) -> bool {
+        self.metered(account, None).iter().any(|file| file.conversation.id.0 == id)
+    }
+
+    /// Its commands are told only that some Gemini runs them.
+    fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
+        let pane = session.pane.as_ref().map(|pane| pane.id.to_string());
+        environment.contains_key("GEMINI_CLI")
+            && pane.is_some()
+            && environment.get("TMUX_PANE") == pane.as_ref()
+    }
+}

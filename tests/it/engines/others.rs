@@ -1,0 +1,80 @@
+//! What is particular to Copilot and to Gemini.
+
+use serde_json::json;
+
+use super::need;
+use crate::support::{Engine, QUICK, in_lab, until};
+
+#[test]
+fn copilot_gets_no_text_in_shell_mode_and_keeps_its_key_across_clear() {
+    in_lab(|lab| {
+        let agent = Engine::Copilot.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([Engine::Copilot.command("touch no")]);
+        lab.ok(&["answer", &need(lab, "touch no"), "use make"]);
+        assert!(agent.until_result(1).contains("[person] use make"));
+        let before = lab.until_state("api", "idle");
+        agent.enter("/clear");
+        until("another conversation", || lab.until_state("api", "idle")["id"] != before["id"]);
+
+        agent.press("!");
+        agent.until_shown("Shell");
+        lab.run(&["send", "api", "x; touch ran"]);
+        lab.until_logged("holds a draft");
+        agent.press("BSpace");
+        agent.until_request(2);
+        assert!(!lab.home().join("work/api/ran").exists());
+        assert_eq!(lab.until_state("api", "idle")["key"], before["key"]);
+        agent.enter("/exit");
+        lab.until_state("api", "ended");
+    });
+}
+
+#[test]
+fn geminis_quota_loop_is_a_stall() {
+    in_lab(|lab| {
+        lab.write(".gemini/settings.json", r#"{"security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}}}"#);
+        let agent = lab.other("gemini", "api", &["-m", "gemini-2.5-pro"], &[]);
+        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '3s'\n"));
+        let delay =
+            json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7200s"});
+        agent.go([json!({"status": 429, "error": "RESOURCE_EXHAUSTED", "times": -1, "hang": 0.2,
+            "text": "You have exhausted your capacity on this model.", "body": {"details": [delay]}})]);
+        lab.until_state("api", "stalled");
+        agent.until_request(5);
+    });
+}
+
+#[test]
+fn geminis_in_one_folder_are_told_apart_by_the_hook_that_doctor_offers() {
+    in_lab(|lab| {
+        let start = |name| lab.other("gemini", name, &[], &[("LAB_DIR", "same")]);
+        let unhooked = ["a", "b"].map(start);
+        unhooked.iter().for_each(|agent| agent.go([]));
+        let _daemon = lab.start(QUICK);
+        until("doctor's advice", || lab.run(&["doctor"]).out.contains("SessionStart"));
+        let doctor = lab.run(&["doctor", "--json"]).out;
+        let doctor: serde_json::Value = serde_json::from_str(&doctor).unwrap();
+        let fixes = doctor["checks"].as_array().unwrap().iter().filter_map(|it| it["fix"].as_str());
+        let hook = fixes.filter_map(|fix| fix.split_once("restart it: ")).next().unwrap().1;
+        let settings = std::fs::read_to_string(lab.home().join(".gemini/settings.json")).unwrap();
+        lab.write(".gemini/settings.json", settings.replacen('{', &format!("{{{hook},"), 1));
+        unhooked
+            .iter()
+            .for_each(|agent| drop(lab.tmux(&["respawn-pane", "-k", "-t", &agent.pane, "cat"])));
+
+        drop(_daemon);
+        let [failing, fine] = ["c", "d"].map(start);
+        fine.go([]);
+        failing.go([Engine::Gemini.transient()]);
+        let _daemon = lab.start(QUICK);
+        failing.until_request(1);
+        assert_eq!(fine.requests().len(), 1);
+
+        let two = json!({"tool": "ask_user", "input": {"questions": [
+            {"header": "A", "type": "yesno", "question": "Push?"}, {"header": "B", "type": "yesno", "question": "Tag?"}]}});
+        fine.go([two]);
+        lab.ok(&["answer", &need(lab, "Tag?"), "no", "yes"]);
+        assert!(fine.until_result(2).contains(r#""0":"No","1":"Yes""#));
+    });
+}
