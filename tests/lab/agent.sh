@@ -25,7 +25,7 @@ ln -sfn "$(command -v node)" "$lab/bin/node"
 
 case $engine in
 codex)
-    ready="~/work/" settings=("MOCK_API_KEY=$key") config=$home/.codex/config.toml
+    ready=/work/ settings=("MOCK_API_KEY=$key") config=$home/.codex/config.toml
     grep -qs mock "$config" || cat - <(cat "$config" 2>/dev/null) >"$config.new" <<TOML
 model_provider = "mock"
 check_for_update_on_startup = false
@@ -66,7 +66,7 @@ tmux send-keys -t "$pane" -l "clear; $engine ${*@Q}"$'\n'
 
 for _ in {1..1200}; do
     screen=$(tmux capture-pane -pt "$pane")
-    [[ $screen == *"$ready"* && ($engine != codex || $screen == *"· $ready"*) ]] && echo "$pane" && exit
+    [[ $screen == *"$ready"* && ($engine != codex || $screen == *"· ~$ready"*) ]] && echo "$pane" && exit
     sleep 0.1
 done
 echo "agent.sh: no prompt after two minutes; the pane shows:" >&2

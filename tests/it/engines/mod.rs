@@ -70,8 +70,9 @@ fn is_continued_metered_and_marked_lost(lab: &Lab, engine: Engine) {
 fn waits_at_a_dialog_and_takes_its_answer(lab: &Lab, engine: Engine) {
     let agent = engine.start(lab, "api");
     let _daemon = lab.start(QUICK);
-    let touch = |name: &str| engine.command(&format!("touch {}/{name}.made", lab.home().display()));
-    let made = |name: &str| lab.home().join(format!("{name}.made")).exists();
+    let touch = |name: &str| engine.command(&format!("touch {name}.made"));
+    let cwd = std::path::PathBuf::from(lab.until_state("api", "idle")["cwd"].as_str().unwrap());
+    let made = |name: &str| cwd.join(format!("{name}.made")).exists();
     agent.go([touch("a"), touch("b")]);
     let first = need(lab, "a.made");
     assert_eq!(lab.until_need("a.made")["whole"], true);

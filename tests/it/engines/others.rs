@@ -17,9 +17,11 @@ fn copilot_gets_no_text_in_shell_mode_and_keeps_its_key_across_clear() {
         agent.enter("/clear");
         until("another conversation", || lab.until_state("api", "idle")["id"] != before["id"]);
 
+        until("the old lock to go", || lab.ok(&["explain", "api"]).contains("pane %"));
+        agent.until_shown("Started a fresh session");
         agent.press("!");
-        agent.until_shown("Shell");
-        lab.run(&["send", "api", "x; touch ran"]);
+        agent.until_shown("Shell ·");
+        lab.ok(&["send", "api", "x; touch ran"]);
         lab.until_logged("holds a draft");
         agent.press("BSpace");
         agent.until_request(2);

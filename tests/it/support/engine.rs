@@ -37,6 +37,9 @@ impl Engine {
         match self {
             Engine::Claude => overloaded(1),
             Engine::Copilot => json!({"drop": true, "text": "I", "times": 6}),
+            Engine::Gemini => {
+                json!({"status": 500, "error": "INTERNAL", "text": "Internal error.", "times": 2})
+            }
             _ => fails(500, "INTERNAL", "Internal error encountered."),
         }
     }
