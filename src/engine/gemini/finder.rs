@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{HOME, id_of, line, logs, root_of};
+use super::{HOME, ID_START, id_of, line, logs, root_of};
 use crate::engine::common::roster::{Finder, Roster};
 use crate::engine::common::session::{Cli, Session};
 use crate::engine::common::story::Log;
@@ -142,6 +142,7 @@ impl Finder for Chats {
 
     fn amend(&self, _: &Session, mut seen: Sighting, _: &World) -> Option<Sighting> {
         seen.tags.queues = true;
+        seen.resume_line.take_if(|_| seen.id.as_ref().is_some_and(|id| id.0.len() == ID_START));
         Some(seen)
     }
 }

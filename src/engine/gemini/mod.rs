@@ -17,14 +17,23 @@ use crate::model::{Charge, EngineName, Particulars, Sighting};
 
 const HOME: &str = "GEMINI_CLI_HOME";
 
+/// How much of its id is in the name of a log.
+const ID_START: usize = 8;
+
 pub struct Gemini;
 
 fn logs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     files::entries(folder).filter(|path| files::name(path).ends_with(".jsonl"))
 }
 
+/// A Gemini that starts removes the logs with no turn in them. Such a session then writes a new one
+/// with no header, of which only the name holds the start of the id.
 fn id_of(log: &Path) -> Option<String> {
-    files::owner(log, |head| files::string_at(head, "sessionId"))
+    files::owner(log, |head| files::string_at(head, "sessionId")).or_else(|| {
+        log.metadata().ok().filter(|file| file.len() > 0)?;
+        let start = log.file_stem()?.to_str()?.rsplit('-').next()?;
+        (start.len() == ID_START).then(|| start.to_owned())
+    })
 }
 
 /// The directory that a folder under `tmp/` is for.

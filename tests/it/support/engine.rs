@@ -37,9 +37,7 @@ impl Engine {
         match self {
             Engine::Claude => overloaded(1),
             Engine::Copilot => json!({"drop": true, "text": "I", "times": 6}),
-            Engine::Gemini => {
-                json!({"status": 500, "error": "INTERNAL", "text": "Internal error.", "times": 2})
-            }
+            Engine::Gemini => fails(408, "DEADLINE_EXCEEDED", "The request timed out."),
             _ => fails(500, "INTERNAL", "Internal error encountered."),
         }
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod bus;
+mod engine;
 pub mod http;
 pub mod isolate;
 mod lab;
@@ -14,6 +15,7 @@ mod telegram;
 use std::time::{Duration, Instant};
 
 pub use agent::{Agent, bash, fails, limit, overloaded, question, questions, streamed};
+pub use engine::{Engine, exec};
 pub use isolate::{in_lab, skip};
 pub use lab::{Daemon, Lab, QUICK, Ran};
 pub use ntfy::Ntfy;
@@ -23,9 +25,11 @@ pub use systemd::in_systemd;
 pub use telegram::Telegram;
 
 /// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
+/// `FLEET_ATC_TEST_PATIENCE` sets it in seconds, to see a failure sooner.
 #[track_caller]
 pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(150);
+    let patience = std::env::var("FLEET_ATC_TEST_PATIENCE").map_or(150, |it| it.parse().unwrap());
+    let deadline = Instant::now() + Duration::from_secs(patience);
     loop {
         if let Some(value) = check() {
             return value;
