@@ -15,5 +15,6 @@ pub mod model;
 pub mod observe;
 pub mod openfleet;
 pub mod policy;
+pub mod queue;
 pub mod service;
 pub mod store;

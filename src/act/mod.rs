@@ -7,6 +7,7 @@ mod direct;
 pub mod gate;
 mod inspect;
 pub mod members;
+pub mod queue;
 mod socket;
 pub mod stop;
 mod typing;

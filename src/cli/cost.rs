@@ -118,7 +118,7 @@ impl Cost {
 
         let (mut rows, mut total, mut unpriced) =
             (BTreeMap::<String, Row>::new(), Row::default(), BTreeSet::new());
-        meter.itemise(since, &policy, |item| {
+        let mut enter = |item: Item| {
             let (key, label) = classify(&item);
             let row = rows.entry(key).or_insert_with(|| Row { label, ..Row::default() });
             row.conversations
@@ -127,7 +127,9 @@ impl Cost {
                 *row.by_billing.entry(item.billing).or_default() += item.spend;
             }
             unpriced.extend((item.spend.unpriced_tokens > 0).then(|| item.model.to_owned()));
-        })?;
+        };
+        meter.itemise(since, &policy, &mut enter)?;
+        spend::of_queues(context, &mut meter, since, &policy, enter)?;
         let mut rows: Vec<Row> = rows.into_values().collect();
         if self.by != By::Day {
             rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));

@@ -19,6 +19,7 @@ mod pause;
 mod phone;
 mod policy;
 mod presence;
+mod queues;
 mod run;
 mod send;
 mod sequence;

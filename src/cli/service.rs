@@ -56,8 +56,12 @@ impl Service {
 
 pub fn spec(context: &Context) -> Result<Spec> {
     let named = context.source.named.then_some(context.source.path.as_path());
-    let variables: Vec<&str> =
-        engine::ALL.iter().flat_map(|&name| engine::named(name).variables()).copied().collect();
+    let variables: Vec<&str> = engine::ALL
+        .iter()
+        .flat_map(|&name| engine::named(name).variables())
+        .copied()
+        .chain(crate::queue::VARIABLES)
+        .collect();
     Spec::of_this_process(&context.dirs, named, &variables)
 }
 

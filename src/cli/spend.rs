@@ -1,6 +1,6 @@
 //! Brings the meter up to date for a verb, and words what it has counted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,11 +10,14 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::state::{self, View};
-use crate::engine;
-use crate::model::{Session, SessionId, SessionKey, Spend, dollars};
-use crate::observe::meter::Meter;
+use crate::model::{
+    Billing, Conversation, Particulars, QueueKind, Session, SessionId, SessionKey, Span, Spend,
+    dollars, text,
+};
+use crate::observe::meter::{Item, Meter};
 use crate::policy::Policy;
 use crate::store::{Ledger, Store};
+use crate::{engine, queue};
 
 /// A read that is over by then needs no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -60,6 +63,54 @@ pub fn by_session(
     count()
         .inspect_err(|error| context.out.note(&format!("Spend is not shown: {error:#}")))
         .unwrap_or_default()
+}
+
+/// Gives `each` the orders in Barkpark's ledgers that no transcript covers. Its runner gives each
+/// order a directory of its own, by which a transcript is known.
+pub fn of_queues(
+    context: &Context,
+    meter: &mut Meter,
+    since: Timestamp,
+    policy: &Policy,
+    mut each: impl FnMut(Item),
+) -> Result<()> {
+    if policy.settings.queues.iter().all(|it| it.kind != QueueKind::Barkpark) {
+        return Ok(());
+    }
+    let mut metered = HashSet::new();
+    meter.itemise(since - Span::hours(24), policy, |item| {
+        metered.extend(
+            item.particulars
+                .cwd
+                .as_ref()
+                .and_then(|cwd| cwd.file_name())
+                .map(|it| it.to_string_lossy().into_owned()),
+        );
+    })?;
+    let (rows, unread) = queue::spent(&policy.home);
+    if unread > 0 {
+        let lines = text::counted(unread, "line", "lines");
+        context.out.note(&format!(
+            "{lines} in Barkpark's spend.jsonl cannot be read, so the total may be too low."
+        ));
+    }
+    for row in rows.into_iter().filter(|row| row.ts >= since && !metered.contains(&row.folder())) {
+        let id = SessionId(format!("barkpark {}", row.worker));
+        let estimate = if row.agent == "claude" { "" } else { ", Barkpark's estimate" };
+        each(Item {
+            at: row.ts,
+            conversation: &Conversation { engine: engine::ALL[0], account: "barkpark".into(), id },
+            particulars: &Particulars::default(),
+            model: &format!("({}{estimate})", row.agent),
+            billing: Billing::Unknown,
+            spend: Spend {
+                usd: row.cost_usd.unwrap_or_default(),
+                tokens: row.tokens.unwrap_or(0),
+                unpriced_tokens: 0,
+            },
+        });
+    }
+    Ok(())
 }
 
 fn catch_up(mut meter: Meter, policy: &Policy) -> Result<Meter> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
-use super::{Context, spend};
+use super::{Context, queues, spend};
 use crate::model::{NeedKind, ProcessId, Session, Span, Spend, State, text};
 
 /// List the sessions, and what each is doing
@@ -29,6 +29,7 @@ impl Status {
                 "quiet_until": fleet.quiet_until.map(output::stamp),
                 "problems": view.memory.problems().collect::<Vec<_>>(),
                 "sources": fleet.sources,
+                "queues": fleet.queues.iter().map(queues::json).collect::<Vec<_>>(),
                 "sessions": sessions.iter().map(|session| session_json(&view, session, spent.get(&session.key))).collect::<Vec<_>>(),
             }));
         }
@@ -84,6 +85,7 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "fleet": place.map(|place| &place.fleet),
         "swarm": place.and_then(|place| place.swarms.last()),
         "member": place.map(|place| &place.member),
+        "worker": queues::worker_json(view, session),
         "group": seen.tags.group,
         "brain": view.memory.brain_name(session.key),
         "version": seen.version,
@@ -133,7 +135,16 @@ fn remark(view: &View, session: &Session) -> String {
         .cloned());
     let paused = view.memory.is_paused(session).then(|| "paused".to_owned());
     let role = view.memory.brain_name(session.key).map(|_| "the brain".to_owned());
-    text::clip(&role.into_iter().chain(paused).chain(remark).collect::<Vec<_>>().join("; "), 120)
+    text::clip(
+        &role
+            .into_iter()
+            .chain(queues::worker(view, session))
+            .chain(paused)
+            .chain(remark)
+            .collect::<Vec<_>>()
+            .join("; "),
+        120,
+    )
 }
 
 fn footer(view: &View) -> Vec<String> {
@@ -143,6 +154,7 @@ fn footer(view: &View) -> Vec<String> {
         lines.push(format!("The machine may go to sleep while agents work: {why}"));
     }
     lines.extend(view.health.as_ref().and_then(|health| health.reload_error.clone()));
+    lines.extend(view.memory.fleet.queues.iter().filter_map(queues::line));
     if let Some(pause) = view.memory.fleet.pause {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
         lines.push(format!("Sessions are paused until {until}."));

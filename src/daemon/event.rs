@@ -7,8 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::control::{Reply, Request};
 use crate::model::{
-    ChannelId, Chore, DeliveryId, Enforced, Incoming, MailId, Membership, NeedId, Posted, Report,
-    SessionKey,
+    ChannelId, Chore, DeliveryId, Enforced, Handed, Incoming, MailId, Membership, NeedId, Posted,
+    QueueJob, Report, SessionKey, Site,
 };
 
 pub enum Event {
@@ -32,6 +32,7 @@ pub enum Event {
     /// This line is now in its ledger.
     Entered(Box<Chore>),
     RevivalFailed(SessionKey, String),
+    Queue(Site, Box<QueueJob>, Result<Handed, String>),
     Request {
         pid: Option<i32>,
         request: Box<Request>,

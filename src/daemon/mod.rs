@@ -29,6 +29,7 @@ use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
 use crate::model::{Entry, Exit, MailId, Memory, NeedId, SessionKey, Span, Stamp, text};
+use crate::observe::queues::Queues;
 use crate::observe::{Observer, meter};
 use crate::policy::{Policy, Source};
 use crate::store::Store;
@@ -48,6 +49,7 @@ struct Daemon {
     store: Store,
     memory: Memory,
     observer: Observer,
+    queues: Queues,
     watch: Watch,
     wake: Arc<Notify>,
     events: mpsc::UnboundedSender<Event>,
@@ -93,6 +95,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         dirs: dirs.clone(),
         meter: meter::Worker::start(dirs.ledger(), dry_run, wake.clone()),
         marks: Default::default(),
+        queues: Queues::default(),
         source,
         policy: Arc::new(policy),
         dry_run,

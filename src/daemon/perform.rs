@@ -6,7 +6,7 @@ use super::{Daemon, Event};
 use crate::act::{self, gate, members, stop};
 use crate::decide;
 use crate::host::tmux;
-use crate::model::{Action, Chore, DeliveryId, Job, Obstacle, Report, SessionKey};
+use crate::model::{Action, Chore, DeliveryId, Job, Obstacle, QueueJob, Report, SessionKey};
 use crate::openfleet::SYSOP;
 
 /// The gate's line to the loop.
@@ -44,6 +44,14 @@ impl Daemon {
                 });
             }
             Action::Post(id) => self.post(id),
+            Action::Queue(_, QueueJob::HandBack { key, release, .. }) if self.dry_run => {
+                self.would(if release { "release" } else { "report-its-task" }, key)
+            }
+            Action::Queue(..) if self.dry_run => {}
+            Action::Queue(site, job) => {
+                let run = act::queue::run(site.clone(), job.clone(), self.policy.clone());
+                self.beside(async move { Some(Event::Queue(site, job.into(), run.await)) });
+            }
             Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
             Action::End(order) if self.dry_run => self.would("end", order.key),
             Action::Revive { key, .. } | Action::Restart { key, .. } if self.dry_run => {

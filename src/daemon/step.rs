@@ -35,6 +35,7 @@ impl Daemon {
         let policy = self.policy.clone();
         let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
         let mut observation = self.observer.pass(&policy, patience).await;
+        self.queues.add_to(&mut observation, &self.memory, &policy, &self.wake);
         let count = self.meter.count();
         (observation.tallies, observation.counting) = (count.tallies, count.partial);
         observation.stints = count.stints;
@@ -125,6 +126,10 @@ impl Daemon {
             Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
             Event::RevivalFailed(key, why) => {
                 decide::revival_failed(pass, &mut self.memory, key, why)
+            }
+            Event::Queue(site, job, result) => {
+                self.queues.outdate(&site);
+                decide::queue::done(pass, &mut self.memory, &site, *job, result);
             }
             Event::Rehearsed(id) => {
                 let mail = self.memory.mailbox.get(&id)?;
@@ -219,6 +224,8 @@ impl Daemon {
                     | "push-failed"
                     | "push-dropped"
                     | "stop-failed"
+                    | "release-failed"
+                    | "queue-unknown"
                     | "revive-failed"
             ) {
                 tracing::warn!(session, key, pane, action, reason, "{entry}");

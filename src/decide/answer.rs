@@ -2,7 +2,7 @@
 //! it to the transcript.
 
 use super::thread::{self, ALREADY_ANSWERED, NO_LONGER_ASKED};
-use super::{Pass, command, outbox, plea, push};
+use super::{Pass, command, outbox, plea, push, queue};
 use crate::model::{
     Action, Attempt, Caller, Choice, Denial, Effect, Errand, Exit, Form, Job, MailId, Memory,
     NeedFields, NeedId, NeedKind, Report, Session, Span, Stage, State, Thread, choose, text,
@@ -33,6 +33,10 @@ pub fn take(
         return Err(Exit::Refused.because(format!("{why}, so {} is theirs to answer", need.id)));
     }
     let Some(choices) = read(memory, &need, 0, words, as_text)? else {
+        if queue::matter::of(memory, need.id).is_some() {
+            queue::matter::answer(pass, memory, caller, need.id, &words.join(" "), None)?;
+            return Ok(Effect::Answering(need.id));
+        }
         return by_message(pass, memory, caller, &need, &words.join(" ")).map(Effect::Queued);
     };
     if choices.len() < need.questions.len() {

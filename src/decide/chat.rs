@@ -1,6 +1,6 @@
 //! Carries out what the person writes in a chat, and writes back.
 
-use super::{Pass, answer, brain, buttons, command, outbox, push, thread};
+use super::{Pass, answer, brain, buttons, command, outbox, push, queue, thread};
 use crate::model::{
     Activity, Alert, Caller, ChannelId, Command, Denial, Effect, Exit, Mail, MailId, Memory,
     NeedId, NeedKind, Outcome, Rest, Session, Span, State, Thread, text,
@@ -68,6 +68,9 @@ fn respond(
     let from = memory.threads.get(&id).map_or(0, |thread| thread.draft.len());
     match answer::read(memory, &need, from, &[words.to_owned()], false)? {
         Some(choices) => buttons::advance(pass, memory, &need, channel, choices)?,
+        None if queue::matter::of(memory, id).is_some() => {
+            queue::matter::answer(pass, memory, Caller::Phone, id, words, Some(channel))?
+        }
         None => {
             let mail = answer::by_message(pass, memory, Caller::Phone, &need, words)?;
             follow(memory, mail, channel);

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, expel, liveness, outage, plea, push, stopped, thread};
+use super::{Pass, expel, liveness, outage, plea, push, queue, stopped, thread};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
-    Rest, Route, Session, SessionKey, State,
+    Rest, Route, Session, SessionKey, Site, State,
 };
 
 pub struct Wanted {
@@ -15,7 +15,7 @@ pub struct Wanted {
     key: Option<SessionKey>,
     name: String,
     text: String,
-    /// It is the question that its session has open.
+    /// It is the question that its session, or its queue, has open.
     is_open: bool,
     note: Option<String>,
     quiet: bool,
@@ -38,6 +38,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     }
 
     plea::wants(memory, &mut wants);
+    queue::matter::wants(pass, memory, &mut wants);
     stopped::wants(pass, memory, &open, &mut wants);
     expel::wants(pass, memory, &open, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
@@ -94,7 +95,8 @@ fn describe(
                 dialog.filter(|_| route.is_some_and(Route::has_controls)).map(|it| it.form);
         }
         _ => {
-            let takes_text = !matches!(route, None | Some(Route::None(_)));
+            // A question of no session is a queue's.
+            let takes_text = route.map_or(wanted.is_open, |route| !matches!(route, Route::None(_)));
             fields.form = takes_text.then_some(Form::Text);
             if fields.text != wanted.text {
                 fields.text = pass.policy.redactor.excerpt(&wanted.text);
@@ -124,6 +126,11 @@ impl Wanted {
     /// About something that is no session.
     pub fn named(name: String, kind: NeedKind, text: String) -> Wanted {
         Wanted { kind, key: None, name, text, is_open: false, note: None, quiet: false }
+    }
+
+    pub fn of_queue(site: &Site, kind: NeedKind, text: String) -> Wanted {
+        let (is_open, quiet) = (kind == NeedKind::Ask, kind == NeedKind::Idle);
+        Wanted { is_open, quiet, ..Wanted::named(site.to_string(), kind, text) }
     }
 
     /// About `count` sessions, of which this is one.

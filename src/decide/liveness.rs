@@ -13,7 +13,7 @@ use crate::model::{
 pub const GATHER: Span = Span::secs(3);
 const TOGETHER: Span = Span::secs(30);
 /// The engine restarts a killed background job by itself within this time.
-const RESPAWN: Span = Span::secs(25);
+pub const RESPAWN: Span = Span::secs(25);
 /// A revived session that has not appeared by then is lost after all.
 const STARTS_WITHIN: Span = Span::secs(60);
 
@@ -110,7 +110,7 @@ fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action,
         seen.relaunch.clone().ok_or("it was lost while the daemon was not running")??,
     );
     if session.was_working {
-        launch.words.push(pass.policy.terms(seen).message.to_owned());
+        launch.words.push(super::mailbox::retry_text(pass, session));
     }
     Ok(Action::Revive { key: session.key, pane, launch })
 }

@@ -93,9 +93,13 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
     }
 }
 
-fn retry_text(pass: &Pass, session: &Session) -> String {
+pub fn retry_text(pass: &Pass, session: &Session) -> String {
     let seen = &session.seen;
-    seen.tags.retry_with.clone().unwrap_or_else(|| pass.policy.terms(seen).message.to_owned())
+    seen.tags
+        .retry_with
+        .clone()
+        .or_else(|| super::queue::retry_text(pass, session))
+        .unwrap_or_else(|| pass.policy.terms(seen).message.to_owned())
 }
 
 pub fn dispatch(pass: &mut Pass, memory: &mut Memory) {
@@ -142,7 +146,7 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         || (mail.purpose != Purpose::Person && session.restraint.is_some())
     {
         Some("a ceiling holds the session, or it is being stopped".into())
-    } else if matches!(mail.purpose, Purpose::Agent | Purpose::Heartbeat)
+    } else if matches!(mail.purpose, Purpose::Agent | Purpose::Heartbeat | Purpose::Wake)
         && session.seen.activity.failure().is_some()
     {
         Some(IN_ERROR.into())

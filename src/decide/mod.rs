@@ -27,6 +27,7 @@ mod plea;
 mod presence;
 mod progress;
 mod push;
+pub mod queue;
 mod recover;
 mod sleep;
 mod stopped;
@@ -67,6 +68,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     enforce::update(pass, memory);
     brain::restart(pass, memory);
     liveness::revive(pass, memory);
+    queue::update(pass, memory, observation);
     outage::update(pass, memory);
     let wishes = recover::wishes(pass, memory);
     mailbox::sync(pass, memory, wishes);

@@ -46,7 +46,8 @@ pub fn must_stay_awake(pass: &Pass, memory: &Memory) -> bool {
             .any(|mail| mail.hold.as_ref().is_some_and(|hold| hold.escalated));
         let sending = memory.mail_for(session.key).any(|mail| mail.stage != Stage::Waiting);
         let waiting = session.plan.as_ref().is_some_and(|plan| plan.at.is_some());
-        session.state == State::Working || (!blocked && (sending || waiting))
+        (session.state == State::Working && !session.seen.tags.is_parked)
+            || (!blocked && (sending || waiting))
     });
     let probing =
         memory.fleet.outages.values().any(|each| pass.now < outage::probing_ends(pass, each));

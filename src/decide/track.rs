@@ -166,6 +166,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         departure: None,
         revivals: Vec::new(),
         membership: None,
+        post: None,
         awaited: None,
         summary_at: None,
         brain: None,
@@ -186,9 +187,9 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     let terms = pass.policy.terms(&seen);
     let (mut state, mut since) = (seen.activity.state(), seen.since);
     let mut reason = seen.evidence.last().cloned().unwrap_or_default();
-    if let Activity::Working { tool_running } = seen.activity {
+    if let (Activity::Working { tool_running }, false) = (&seen.activity, seen.tags.is_parked) {
         let quiet_since = seen.progress_at.map_or(since, |at| at.max(since));
-        let allowed = if tool_running { terms.stall_tool } else { terms.stall_after };
+        let allowed = if *tool_running { terms.stall_tool } else { terms.stall_after };
         // Time asleep is no evidence of a stall, and no cure for one either.
         let still = session.state == State::Stalled && session.since == quiet_since;
         if still || pass.reached(woke_at.map_or(quiet_since, |at| at.max(quiet_since)) + allowed) {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Launch, MailId, NeedId, Order,
-    Outcome, PaneRef, ProcessId, Route, Session, SessionKey, Span, State, Warrant, text,
+    Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span, State, Warrant,
+    text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +27,8 @@ pub enum Action {
     Expel(Box<Warrant>),
     /// Add a line to a fleet's ledger.
     Enter(Chore),
+    /// Hand a lease back to a queue, or post an answer there.
+    Queue(Site, QueueJob),
     /// Start a lost brain again, as it was or else afresh.
     Restart { key: SessionKey, name: String, charter: Charter, launch: Option<Launch> },
     /// Start a lost session again, in a new window near its old pane.

@@ -20,6 +20,8 @@ words! {
         WrapUp = "wrap-up",
         /// To a brain, with the news.
         Heartbeat = "heartbeat",
+        /// To an idle worker, for whom work waits.
+        Wake = "wake",
         Person = "person",
         Agent = "agent",
     }

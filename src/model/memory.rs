@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Brain, Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending,
     Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice,
-    PaneRef, Plea, Purpose, Restraint, SessionId, SessionKey, Sighting, Span, State, Thread,
-    nearest,
+    PaneRef, Plea, Post, Purpose, QueueState, Restraint, SessionId, SessionKey, Sighting, Span,
+    State, Thread, nearest,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +63,7 @@ pub struct Fleet {
     /// By name.
     pub brains: BTreeMap<String, Brain>,
     pub pleas: Vec<Plea>,
+    pub queues: Vec<QueueState>,
     /// How each further source of sessions stands, by its name.
     pub sources: BTreeMap<String, String>,
     pub inboxes: BTreeMap<ChannelId, Inbox>,
@@ -128,6 +129,7 @@ pub struct Session {
     pub departure: Option<Departure>,
     pub revivals: Vec<Timestamp>,
     pub membership: Option<Membership>,
+    pub post: Option<Post>,
     /// Its latest error.
     pub failed_at: Option<Timestamp>,
     /// The brain that it is or was, whose budget its spend counts against.

@@ -17,6 +17,7 @@ mod member;
 mod memory;
 mod need;
 pub mod prose;
+mod queue;
 mod sighting;
 mod span;
 mod spend;
@@ -48,6 +49,10 @@ pub use memory::{
     Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
 };
 pub use need::{Need, NeedFields, NeedKind};
+pub use queue::{
+    Board, Comment, Desk, Handed, Handing, Matter, Post, QueueJob, QueueKind, QueueState, Site,
+    Tie, is_plain_name,
+};
 pub use sighting::{
     Account, Activity, Address, Billing, EngineName, Failure, Fault, Heard, Loss, Observation,
     OwnResume, Rest, Route, Sighting, State, Tags,

@@ -115,6 +115,7 @@ impl NeedFields {
         matches!(self.kind, NeedKind::Ask | NeedKind::Wait)
             && matches!(self.form, Some(Form::Questions | Form::Text))
             && self.note.is_none()
+            && self.key.is_some()
     }
 
     pub fn is_approval(&self) -> bool {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::LastWords;
 use super::{
-    Dialog, Launch, PaneRef, ProcessId, Question, Resolution, Roll, SessionId, Stints, Tallies,
-    words,
+    Board, Dialog, Launch, PaneRef, ProcessId, Question, Resolution, Roll, SessionId, Site, Stints,
+    Tallies, Tie, words,
 };
 
 words! {
@@ -82,6 +82,9 @@ pub struct Observation {
     pub sources: BTreeMap<String, String>,
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
+    pub ties: Vec<Tie>,
+    /// Each queue that is watched, with its reading if one has just come in.
+    pub boards: Vec<(Site, Option<Result<Board, String>>)>,
     pub rolls: Vec<Roll>,
     pub stints: Arc<Stints>,
     pub tallies: Arc<Tallies>,
@@ -168,6 +171,8 @@ pub struct Tags {
     pub retry_with: Option<String>,
     /// Text that is sent during a turn starts another, and does not reach that one.
     pub queues: bool,
+    /// Its running tool only waits for a queue to have work.
+    pub is_parked: bool,
     /// Its model, if that has no price.
     pub unpriced: Option<String>,
     /// A setting of its engine that would supply what is missing.

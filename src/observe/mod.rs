@@ -2,6 +2,7 @@
 
 mod members;
 pub mod meter;
+pub mod queues;
 mod servers;
 mod sleep;
 mod sources;
@@ -110,6 +111,8 @@ impl Observer {
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
+            ties: Vec::new(),
+            boards: Vec::new(),
             rolls,
             stints: Arc::default(),
             tallies: Arc::default(),

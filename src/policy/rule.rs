@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use super::settings::{Backoff, Message, Place};
+use super::settings::{Backoff, Message, Place, Worker};
 use crate::model::{Budget, EngineName, Sighting, Span};
 
 /// Overrides for the sessions that meet all of its conditions.
@@ -26,6 +26,8 @@ pub struct Rule {
     stall_after: Option<Span>,
     stall_tool: Option<Span>,
     revive: Option<bool>,
+    worker: Option<Worker>,
+    queue: Option<String>,
     session_budget: Option<Budget>,
     /// For all that it matches together, each day.
     budget: Option<Budget>,
@@ -43,6 +45,8 @@ pub struct Terms<'a> {
     pub stall_after: Span,
     pub stall_tool: Span,
     pub revive: bool,
+    pub worker: Option<&'a str>,
+    pub queue: Option<&'a str>,
     pub session_budget: Option<Budget>,
 }
 
@@ -105,6 +109,8 @@ impl Policy {
             stall_after: self.settings.stall.after,
             stall_tool: self.settings.stall.tool,
             revive: recover.revive,
+            worker: None,
+            queue: None,
             session_budget: self.settings.budget.session,
         };
         let rules = self.settings.rules.iter().filter(|rule| {
@@ -120,6 +126,8 @@ impl Policy {
             stall_after: rule.stall_after.unwrap_or(terms.stall_after),
             stall_tool: rule.stall_tool.unwrap_or(terms.stall_tool),
             revive: rule.revive.unwrap_or(terms.revive),
+            worker: rule.worker.as_ref().map(|name| name.0.as_str()).or(terms.worker),
+            queue: rule.queue.as_deref().or(terms.queue),
             session_budget: rule.session_budget.or(terms.session_budget),
         })
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
-use crate::model::{Budget, Hours, NeedKind, Span, text};
+use crate::model::{Budget, Hours, NeedKind, Span, is_plain_name, text};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,8 @@ pub struct Settings {
     pub brain: Brain,
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
+    #[serde(default, rename = "queue", skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<super::Queue>,
     #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
     #[serde(default, rename = "wording", skip_serializing_if = "Vec::is_empty")]
@@ -165,6 +167,20 @@ impl TryFrom<String> for Message {
             "" => Err(r#"the message is empty; write the text to send, like "continue""#),
             message => Ok(Message(message.to_owned())),
         }
+    }
+}
+
+/// A worker's name in a queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Worker(pub String);
+
+impl TryFrom<String> for Worker {
+    type Error = &'static str;
+
+    fn try_from(written: String) -> Result<Worker, Self::Error> {
+        let name = Some(written.trim().to_owned()).filter(|name| is_plain_name(name));
+        name.map(Worker).ok_or("a worker's name has letters, digits and . _ : / - only")
     }
 }
 

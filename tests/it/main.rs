@@ -20,6 +20,7 @@ mod openfleet;
 mod outage;
 mod phone;
 mod policy;
+mod queues;
 mod recovery;
 mod seeing;
 mod service;

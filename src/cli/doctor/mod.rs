@@ -3,6 +3,7 @@
 mod agents;
 mod alerts;
 mod fleets;
+mod queues;
 mod rivals;
 mod running;
 
@@ -83,6 +84,7 @@ impl Doctor {
                 context.source.defaults()
             }
         };
+        let policy = std::sync::Arc::new(policy);
         let (health, manager) = (state::health(context).await, Native::find(&context.dirs).await);
         let is_valid = findings.0.is_empty();
         if self.test && health.is_ok() {
@@ -95,7 +97,7 @@ impl Doctor {
         running::service(&mut findings, context, &manager, health.as_ref().ok()).await;
         running::sleep(&mut findings, &policy, health.as_ref().ok()).await;
         agents::tmux(&mut findings).await;
-        let view = state::look_with(context, || Ok(&policy)).await;
+        let view = state::look_with(context, || Ok(&*policy)).await;
         match &view {
             Ok(view) => agents::sessions(&mut findings, view, &policy).await,
             Err(error) => findings.fail(
@@ -106,6 +108,7 @@ impl Doctor {
         }
         if let Ok(view) = &view {
             agents::brains(&mut findings, view, &manager).await;
+            queues::check(&mut findings, view, &policy).await;
         }
         fleets::check(&mut findings, context, health.as_ref().ok());
         rivals::check(&mut findings, context, &manager);

@@ -199,7 +199,9 @@ impl Night {
             }
             for action in actions {
                 match action {
-                    Action::Expel(_) | Action::Enter(_) => panic!("these nights have no fleet"),
+                    Action::Expel(_) | Action::Enter(_) | Action::Queue(..) => {
+                        panic!("these nights have no fleet and no queue")
+                    }
                     Action::Answer(_) => panic!("an answer that nobody gave"),
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
