@@ -16,7 +16,7 @@ skip() {
 # Each word is a command and the Debian package that has it.
 missing=()
 for pair in cc:build-essential tmux:tmux ip:iproute2 unshare:util-linux script:bsdutils \
-    pgrep:procps python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
+    pgrep:procps git:git python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 if command -v dpkg >/dev/null; then
@@ -75,3 +75,4 @@ cargo clippy --locked --all-targets -- -D warnings
 [[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} cargo test --locked -- "$@"
+(($#)) || tests/install.sh

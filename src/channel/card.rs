@@ -72,13 +72,7 @@ impl Card {
 }
 
 fn headline(need: &NeedFields) -> String {
-    let verb = need.kind.headline();
-    match need.key {
-        None if need.name.ends_with(" sessions") => {
-            format!("{} {}", need.name, verb.replacen("is ", "are ", 1).replace("its ", "their "))
-        }
-        _ => format!("{} {verb}", need.name),
-    }
+    format!("{} {}", need.name, need.headline())
 }
 
 /// A channel that takes answers puts several questions one at a time.

@@ -67,29 +67,39 @@ pub async fn walk(context: &Context) -> Result<()> {
 
 /// One line for each question; none to skip it, and `None` at the end of the input.
 fn ask(context: &Context, need: &NeedFields) -> Result<Option<Vec<String>>> {
-    let is_question = matches!(need.kind, NeedKind::Ask | NeedKind::Wait);
-    let Some(form) = need.form.filter(|_| is_question) else { return Ok(Some(Vec::new())) };
+    if need.form.is_none() || !need.kind.is_question() {
+        return Ok(Some(Vec::new()));
+    }
     let (parts, mut words) = (need.parts(), Vec::new());
     while words.len() < parts.len().max(1) {
-        let what = match form {
-            Form::Text => "Message".into(),
-            Form::Permission | Form::Plan => "yes, no, or a reason to refuse".into(),
-            Form::Questions if parts.len() > 1 => {
-                text::clip(&text::one_line(&parts[words.len()].text), 60)
-            }
-            Form::Questions => "Answer".into(),
-        };
+        let what = prompt(need, words.len());
         let Some(line) = context.out.ask(&format!("{what} (Enter skips): "))? else {
             return Ok(None);
         };
         if line.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let part = parts.get(words.len()..=words.len());
-        match part.map(|part| choose::read(form, part, std::slice::from_ref(&line), false)) {
-            Some(Err(why)) => context.out.error(&why),
-            _ => words.push(line),
+        match objection(need, words.len(), &line) {
+            Some(why) => context.out.error(&why),
+            None => words.push(line),
         }
     }
     Ok(Some(words))
+}
+
+/// What to ask a person for, for one part of a need.
+pub fn prompt(need: &NeedFields, part: usize) -> String {
+    match (need.form, need.questions.get(part)) {
+        (Some(Form::Permission | Form::Plan), _) => "yes, no, or a reason to refuse".into(),
+        (Some(Form::Questions), Some(part)) if need.questions.len() > 1 => {
+            text::clip(&text::one_line(&part.text), 60)
+        }
+        (Some(Form::Questions), _) => "Answer".into(),
+        (Some(Form::Text) | None, _) => "Message".into(),
+    }
+}
+
+/// Why this line is no answer to that part.
+pub fn objection(need: &NeedFields, part: usize, line: &str) -> Option<String> {
+    choose::read(need.form?, need.parts().get(part..=part)?, &[line.to_owned()], false).err()
 }

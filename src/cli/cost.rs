@@ -1,6 +1,6 @@
 //! `cost`
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::output::{self, cell};
 use super::{Context, spend};
 use crate::host;
-use crate::model::{Billing, Spend};
+use crate::model::{Billing, Spend, float};
 use crate::observe::meter::Item;
 use crate::store::Store;
 
@@ -65,9 +65,9 @@ impl Row {
     }
 
     fn json(&self) -> Value {
-        let mut value = spend::json(self.total());
+        let mut value = json!(self.total());
         let part =
-            |billing| spend::number(self.by_billing.get(&billing).copied().unwrap_or_default().usd);
+            |billing| json!(float(self.by_billing.get(&billing).copied().unwrap_or_default().usd));
         value["api_key_usd"] = part(Billing::ApiKey);
         value["subscription_usd"] = part(Billing::Subscription);
         value["unpriced"] = json!(self.total().unpriced_tokens > 0);
@@ -87,10 +87,8 @@ impl Cost {
             Period::Month => policy.zone.to_timestamp(today.saturating_sub(29.days()).into())?,
             Period::All => Timestamp::UNIX_EPOCH,
         };
-        let sessions = store.saved().memory.sessions.values();
-        let holders: HashMap<_, _> = sessions
-            .flat_map(|session| session.conversations.iter().map(move |id| (id, session)))
-            .collect();
+        let holders = store.saved().memory.holders();
+
         // What tells rows apart, and what they are called: two sessions can share a name.
         let classify = |item: &Item| {
             let (id, same) = (&item.conversation.id, |key: String| (key.clone(), key));
@@ -129,7 +127,7 @@ impl Cost {
             unpriced.extend((item.spend.unpriced_tokens > 0).then(|| item.model.to_owned()));
         };
         meter.itemise(since, &policy, &mut enter)?;
-        spend::of_queues(context, &mut meter, since, &policy, enter)?;
+        meter.itemise_queues(since, &policy, enter)?.inspect(|caveat| context.out.note(caveat));
         let mut rows: Vec<Row> = rows.into_values().collect();
         if self.by != By::Day {
             rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));
@@ -173,7 +171,7 @@ impl Cost {
         rows.push(total);
         let cells = rows.iter().map(|row| {
             let amounts = billings.iter().map(|(billing, _)| {
-                row.by_billing.get(billing).map_or("-".into(), |&part| spend::amount(part))
+                row.by_billing.get(billing).map_or("-".into(), Spend::to_string)
             });
             let figures = [row.total().tokens.to_string()].into_iter().chain(amounts);
             let label = cell(output::short_path(row.label.as_ref(), &context.dirs.home));

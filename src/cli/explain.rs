@@ -1,7 +1,7 @@
 //! `explain`
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::state::{self, View};
 use super::{Context, log, needs, output, spend, status};
@@ -18,52 +18,49 @@ pub struct Explain {
 
 impl Explain {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let view = state::look(context).await?;
-        let session = view.memory.find(&self.session)?;
-        let query = Query { session: Some(session.key), limit: Some(12), ..Query::default() };
-        let entries: Vec<_> = store::read_log(&context.dirs.database(), &query)?
-            .into_iter()
-            .map(|row| row.1)
-            .collect();
-        let open = view.memory.needs.values().map(|need| &need.fields);
-        let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
-        let mailbox: Vec<String> = view.memory.mail_for(session.key).map(describe_mail).collect();
-        let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
-        if context.out.json {
-            let mut value = status::session_json(&view, session, spent.as_ref());
-            value["daemon"] = view.daemon_json();
-            value["transcript"] = json!(session.seen.transcript);
-            value["account"] = json!(session.seen.account);
-            value["provider"] = json!(session.seen.provider);
-            value["route"] = json!(route(session));
-            value["evidence"] = json!(session.seen.evidence);
-            value["mailbox"] = json!(mailbox);
-            value["needs"] = json!(open);
-            value["log"] = json!(entries);
-            return context.out.value(&value);
-        }
-        let mut lines = vec![headline(&view, session), String::new()];
-        for (label, values) in facts(&view, session).into_iter().chain([
-            (
-                "Spend",
-                Vec::from_iter(
-                    spent.map(|spent| format!("{}, {} tokens", spend::amount(spent), spent.tokens)),
-                ),
-            ),
-            ("Mailbox", mailbox),
-        ]) {
-            let labels = std::iter::once(label).chain(std::iter::repeat(""));
-            lines.extend(
-                labels
-                    .zip(values)
-                    .map(|(label, value)| format!("{label:<11}{}", text::one_line(&value))),
-            );
-        }
-        lines.extend(open.iter().map(|need| format!("\n{}", needs::describe(need, view.now))));
-        lines.extend(entries.first().map(|_| String::new()));
-        lines.extend(entries.iter().map(log::line));
-        context.out.text(&lines.join("\n"))
+        let (words, value) = explain(context, &self.session).await?;
+        if context.out.json { context.out.value(&value) } else { context.out.text(&words) }
     }
+}
+
+/// For a person, and for a script.
+pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)> {
+    let view = state::look(context).await?;
+    let session = view.memory.find(wanted)?;
+    let query = Query { session: Some(session.key), limit: Some(12), ..Query::default() };
+    let entries: Vec<_> =
+        store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect();
+    let open = view.memory.needs.values().map(|need| &need.fields);
+    let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
+    let mailbox: Vec<String> = view.memory.mail_for(session.key).map(describe_mail).collect();
+    let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
+    let mut value = status::session_json(&view, session, spent.as_ref());
+    value["daemon"] = view.daemon_json();
+    value["transcript"] = json!(session.seen.transcript);
+    value["account"] = json!(session.seen.account);
+    value["provider"] = json!(session.seen.provider);
+    value["route"] = json!(route(session));
+    value["evidence"] = json!(session.seen.evidence);
+    value["mailbox"] = json!(mailbox);
+    value["needs"] = json!(open);
+    value["log"] = json!(entries);
+
+    let mut lines = vec![headline(&view, session), String::new()];
+    for (label, values) in facts(&view, session).into_iter().chain([
+        ("Spend", Vec::from_iter(spent.map(|spent| format!("{spent}, {} tokens", spent.tokens)))),
+        ("Mailbox", mailbox),
+    ]) {
+        let labels = std::iter::once(label).chain(std::iter::repeat(""));
+        lines.extend(
+            labels
+                .zip(values)
+                .map(|(label, value)| format!("{label:<11}{}", text::one_line(&value))),
+        );
+    }
+    lines.extend(open.iter().map(|need| format!("\n{}", needs::describe(need, view.now))));
+    lines.extend(entries.first().map(|_| String::new()));
+    lines.extend(entries.iter().map(log::line));
+    Ok((lines.join("\n"), value))
 }
 
 fn headline(view: &View, session: &Session) -> String {

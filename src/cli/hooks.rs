@@ -26,18 +26,21 @@ pub struct Hooks {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Merge the five hooks into the settings, and leave all else there as it is
+    #[command(after_help = "Example: fleet-atc hooks install --dry-run")]
     Install {
         /// Say what would change, and write nothing
         #[arg(long)]
         dry_run: bool,
     },
     /// Take them out again
+    #[command(after_help = "Example: fleet-atc hooks remove")]
     Remove {
         /// Say what would change, and write nothing
         #[arg(long)]
         dry_run: bool,
     },
     /// Say which are installed, and whether they are up to date
+    #[command(after_help = "Example: fleet-atc hooks status")]
     Status,
 }
 

@@ -14,6 +14,7 @@ use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{
     Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Tallies, Target,
+    float,
 };
 use crate::policy::Policy;
 use crate::store::Store;
@@ -200,7 +201,7 @@ impl<'a> Standing<'a> {
 
     fn json(&self) -> Value {
         let amount = |budget: Budget| match budget {
-            Budget::Usd(usd) => json!({"usd": spend::number(usd)}),
+            Budget::Usd(usd) => json!({"usd": float(usd)}),
             Budget::Tokens(tokens) => json!({"tokens": tokens}),
         };
         let Ceiling { budget, since, deadline, ends, key, .. } = self.ceiling;
@@ -211,7 +212,7 @@ impl<'a> Standing<'a> {
             "until": deadline.map(output::stamp),
             "ends": output::stamp(*ends),
             "budget": budget.map(amount),
-            "spent": budget.map(|_| spend::json(self.spent)),
+            "spent": budget.map(|_| self.spent),
             "left": budget.map(|budget| amount(budget.less(self.spent))),
             "covers": self.covered.iter().map(|session| session.key).collect::<Vec<_>>(),
             "cannot_cover": self.gaps.iter().map(|(session, why)| json!({"key": session.key, "reason": why})).collect::<Vec<_>>(),

@@ -13,6 +13,7 @@ mod hooks;
 mod limit;
 mod log;
 mod logging;
+mod manual;
 mod needs;
 mod output;
 mod pause;
@@ -20,6 +21,7 @@ mod phone;
 mod policy;
 mod presence;
 mod queues;
+mod report;
 mod run;
 mod send;
 mod sequence;
@@ -29,6 +31,7 @@ mod state;
 mod status;
 mod stop;
 mod targets;
+mod top;
 mod watchdog;
 
 use std::path::PathBuf;
@@ -58,6 +61,8 @@ struct Cli {
 }
 
 const AFTER_HELP: &str = "\
+Example: fleet-atc service install && fleet-atc top
+
 A SESSION is a key (s12), a name, a pane id (%3), a session id or the start of one.
 Exit codes: 0 done, 1 failed, 2 bad usage or value, 3 not found or not delivered, 4 refused.";
 
@@ -66,6 +71,8 @@ enum Verb {
     Run(run::Run),
     #[command(visible_alias = "standup")]
     Status(status::Status),
+    Top(top::Top),
+    Report(report::Report),
     Needs(needs::Needs),
     Explain(explain::Explain),
     Log(log::Log),
@@ -94,9 +101,12 @@ enum Verb {
     Phone(phone::Phone),
     Watchdog(watchdog::Watchdog),
     Doctor(doctor::Doctor),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// What every verb starts with.
+#[derive(Clone)]
 struct Context {
     dirs: Dirs,
     source: Source,
@@ -111,7 +121,7 @@ impl Context {
             path: std::path::absolute(cli.policy.clone().unwrap_or_else(|| dirs.policy()))?,
             home: dirs.home.clone(),
         };
-        Ok(Context { dirs, source, out: Output { json: cli.json } })
+        Ok(Context { dirs, source, out: Output { json: cli.json, muted: false } })
     }
 }
 
@@ -138,7 +148,7 @@ pub fn main() -> ExitCode {
         return Context::of(&cli).map_or(ExitCode::SUCCESS, |context| hook.run(&context));
     }
     // The reference tool's errors are plain text, even with --json.
-    let out = Output { json: cli.json && !matches!(cli.verb, Verb::Fleet(_)) };
+    let out = Output { json: cli.json && !matches!(cli.verb, Verb::Fleet(_)), muted: false };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
@@ -186,5 +196,9 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Service(verb) => verb.run(context).await,
         Verb::Watchdog(verb) => verb.run(context).await,
         Verb::Doctor(verb) => verb.run(context).await,
+        Verb::Top(verb) => verb.run(context),
+        Verb::Report(verb) => verb.run(context).await,
+        Verb::Completions(verb) => verb.run(context),
+        Verb::Man(verb) => verb.run(context),
     }
 }

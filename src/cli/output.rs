@@ -14,6 +14,8 @@ use crate::model::{Exit, Span, text};
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    /// Something else has the terminal, so there are no asides.
+    pub muted: bool,
 }
 
 /// Whoever was reading has had enough, as `head` does.
@@ -60,7 +62,9 @@ impl Output {
 
     /// An aside, which a script that reads the output does not get.
     pub fn note(self, message: &str) {
-        let _ = writeln!(std::io::stderr(), "{}", text::printable(message));
+        if !self.muted {
+            let _ = writeln!(std::io::stderr(), "{}", text::printable(message));
+        }
     }
 
     /// One trimmed line from the person, or `None` at the end of the input.

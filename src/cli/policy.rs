@@ -10,6 +10,7 @@ use crate::policy::Source;
 
 /// Show or check the policy
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: fleet-atc policy check")]
 pub enum Policy {
     /// Print the settings that the policy file and the defaults add up to, with secrets hidden
     #[command(after_help = "Example: fleet-atc policy show")]

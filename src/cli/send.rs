@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Context, state};
 use crate::control::{Receipt, Reply};
@@ -39,26 +39,29 @@ impl Send {
 
 /// Has the daemon take something to a session, and prints what became of it.
 pub async fn deliver(context: &Context, command: Command) -> Result<()> {
-    let receipt = match state::ask(context, command, PATIENCE).await? {
-        Reply::Sent(receipt) => receipt,
-        Reply::Done(done) if context.out.json => {
-            return context.out.value(&json!({"status": "delivered", "message": done.message}));
+    let (words, value) = outcome(context, command).await?;
+    if context.out.json { context.out.value(&value) } else { context.out.text(&words) }
+}
+
+/// What became of it: for a person, and for a script.
+pub async fn outcome(context: &Context, command: Command) -> Result<(String, Value)> {
+    match state::ask(context, command, PATIENCE).await? {
+        Reply::Done(done) => {
+            let value = json!({"status": "delivered", "message": done.message});
+            Ok((done.message, value))
         }
-        Reply::Done(done) => return context.out.text(&done.message),
-        other => return Err(state::unexpected(other)),
-    };
-    let name = &receipt.name;
-    if context.out.json {
-        let status = if receipt.waiting.is_some() { "queued" } else { "delivered" };
-        let Receipt { key, waiting: reason, .. } = &receipt;
-        return context
-            .out
-            .value(&json!({"status": status, "key": key, "name": name, "reason": reason}));
+        Reply::Sent(Receipt { key, name, waiting }) => {
+            let (status, words) = match &waiting {
+                Some(reason) => (
+                    "queued",
+                    format!(
+                        "Queued for {name}, since {reason}. It will be sent as soon as that is safe."
+                    ),
+                ),
+                None => ("delivered", format!("Delivered to {name}.")),
+            };
+            Ok((words, json!({"status": status, "key": key, "name": name, "reason": waiting})))
+        }
+        other => Err(state::unexpected(other)),
     }
-    context.out.text(&match &receipt.waiting {
-        Some(reason) => {
-            format!("Queued for {name}, since {reason}. It will be sent as soon as that is safe.")
-        }
-        None => format!("Delivered to {name}."),
-    })
 }

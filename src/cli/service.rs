@@ -17,6 +17,7 @@ use crate::service::{self, Manager, Native, Spec};
 
 /// Run the daemon and its watchdog as a systemd user unit or a launchd agent
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: fleet-atc service install")]
 pub enum Service {
     /// Install and start the service; run it again after an upgrade
     #[command(after_help = "Example: fleet-atc service install")]

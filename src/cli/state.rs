@@ -26,7 +26,9 @@ pub struct View {
     /// Set if a daemon answered.
     pub health: Option<Health>,
     /// What is wrong, if none did.
-    absence: Option<String>,
+    pub absence: Option<String>,
+    /// Those that the daemon enforces.
+    pub ceilings: Vec<control::Standing>,
     pub last_scan: Option<Timestamp>,
     pub now: Timestamp,
 }
@@ -62,12 +64,13 @@ pub async fn look_with<P: Borrow<Policy>>(
 ) -> Result<View> {
     let trouble = match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await {
         Ok(Some(Reply::Snapshot(snapshot))) => {
-            let Snapshot { memory, health } = *snapshot;
+            let Snapshot { memory, health, ceilings } = *snapshot;
             return Ok(View {
                 memory,
                 last_scan: Some(health.last_scan),
                 health: Some(health),
                 absence: None,
+                ceilings,
                 now: host::now(),
             });
         }
@@ -87,7 +90,7 @@ pub async fn look_with<P: Borrow<Policy>>(
         format!(" Its last scan was {} ago.", Span::between(at, now).rough())
     });
     let absence = Some(format!("{trouble}, so nothing is continued or pushed.{last}"));
-    Ok(View { memory, health: None, absence, last_scan, now })
+    Ok(View { memory, health: None, absence, ceilings: Vec::new(), last_scan, now })
 }
 
 /// The daemon's memory after a fresh scan, if one answers.

@@ -2,20 +2,33 @@
 
 use anyhow::Result;
 use comfy_table::Color;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
 use super::{Context, queues, spend};
-use crate::model::{NeedKind, ProcessId, Session, Span, Spend, State, text};
+use crate::host;
+use crate::model::{Memory, NeedFields, ProcessId, Session, Span, Spend, State, text};
 
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
-#[command(after_help = "Example: fleet-atc status --json")]
-pub struct Status {}
+#[command(
+    after_help = "Examples:\n  fleet-atc status --json\n  tmux set -g status-right '#(fleet-atc status --line)'"
+)]
+pub struct Status {
+    /// Print one short line, for a tmux status bar
+    #[arg(long, conflicts_with = "json")]
+    line: bool,
+}
 
 impl Status {
     pub async fn run(self, context: &Context) -> Result<()> {
+        if self.line {
+            // A bar asks every few seconds, so this makes no pass of its own.
+            let line = state::snapshot(context).await.map(|memory| summary(&memory, host::now()));
+            return context.out.text(line.as_deref().unwrap_or("fleet-atc is NOT running"));
+        }
         let view = state::look(context).await?;
         let sessions: Vec<&Session> =
             view.memory.sessions.values().filter(|s| s.is_listed(view.now)).collect();
@@ -38,6 +51,7 @@ impl Status {
                 "No sessions. Start an agent, such as `claude` in tmux, and it will be found.",
             )?;
         } else {
+            let needs = view.memory.pressing_by_session();
             let in_fleets = sessions.iter().any(|session| session.membership.is_some());
             let rows = sessions.iter().map(|session| {
                 let mut cells = vec![
@@ -45,10 +59,10 @@ impl Status {
                     cell(&session.seen.name),
                     coloured(session.state, colour(session.state)),
                     cell(Span::between(session.since, view.now).rough()),
-                    cell(spent.get(&session.key).copied().map_or("?".into(), spend::amount)),
+                    cell(spent.get(&session.key).map_or("?".into(), Spend::to_string)),
                     cell(session.seen.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
                     cell(output::short_path(&session.seen.cwd, &context.dirs.home)),
-                    cell(remark(&view, session)),
+                    cell(remark(&view, session, needs.get(&session.key).copied())),
                 ];
                 if in_fleets {
                     cells.insert(6, cell(fleet_and_swarm(session)));
@@ -60,7 +74,13 @@ impl Status {
             header.retain(|&name| in_fleets || name != "FLEET");
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
-        footer(&view).iter().try_for_each(|line| context.out.text(line))
+        let needs = Some(view.memory.pressing_needs()).filter(|&count| count > 0).map(|count| {
+            format!(
+                "{} a person: see `fleet-atc needs`.",
+                text::counted(count, "thing needs", "things need")
+            )
+        });
+        warnings(&view).into_iter().chain(needs).try_for_each(|line| context.out.text(&line))
     }
 }
 
@@ -80,7 +100,7 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "resets_at": failure.and_then(|failure| failure.resets_at).map(output::stamp),
         "since": output::stamp(session.since),
         "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
-        "spend": spent.copied().map(spend::json),
+        "spend": spent,
         "held": session.restraint.as_ref().map(|held| &held.reason),
         "fleet": place.map(|place| &place.fleet),
         "swarm": place.and_then(|place| place.swarms.last()),
@@ -111,7 +131,7 @@ fn colour(state: State) -> Option<Color> {
 }
 
 /// The one thing most worth knowing about a session.
-fn remark(view: &View, session: &Session) -> String {
+pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> String {
     if session.ignored {
         return "ignored by a rule".into();
     }
@@ -126,8 +146,6 @@ fn remark(view: &View, session: &Session) -> String {
         Some(at) => format!("{}: {}", output::countdown(at, view.now), plan.text),
         None => plan.text.clone(),
     });
-    let mut needs = view.memory.needs.values().map(|need| &need.fields);
-    let need = needs.find(|need| need.key == Some(session.key) && need.kind != NeedKind::Idle);
     let remark = held.or(plan).or(need.map(|need| need.text.clone())).or(session
         .seen
         .missing
@@ -147,7 +165,27 @@ fn remark(view: &View, session: &Session) -> String {
     )
 }
 
-fn footer(view: &View) -> Vec<String> {
+/// Counts, the most pressing first. It has no name in it, since tmux would read a `#` as a format.
+pub fn summary(memory: &Memory, now: Timestamp) -> String {
+    let listed = || memory.sessions.values().filter(|session| session.is_listed(now));
+    let states = State::ALL.iter().filter(|state| **state != State::Ended).map(|&state| {
+        let word = state.into();
+        (listed().filter(|session| session.state == state).count(), word, word)
+    });
+    let counts = [
+        (memory.pressing_needs(), "needs you", "need you"),
+        (memory.problems().count(), "problem", "problems"),
+    ];
+    let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
+    let paused = memory.fleet.pause.map(|_| "PAUSED".to_owned());
+    let parts: Vec<String> = paused
+        .into_iter()
+        .chain(counts.map(|(count, one, many)| text::counted(count, one, many)))
+        .collect();
+    if parts.is_empty() { "no sessions".into() } else { parts.join(", ") }
+}
+
+pub fn warnings(view: &View) -> Vec<String> {
     let mut lines: Vec<String> =
         view.memory.problems().map(|problem| format!("Problem: {problem}")).collect();
     if let Some(why) = view.health.as_ref().and_then(|health| health.sleep_refusal.as_ref()) {
@@ -163,12 +201,5 @@ fn footer(view: &View) -> Vec<String> {
     lines.extend(
         quiet.map(|until| format!("Quiet hours hold all but urgent alerts until {until}.")),
     );
-    let needs = view.memory.pressing_needs();
-    if needs > 0 {
-        lines.push(format!(
-            "{} a person: see `fleet-atc needs`.",
-            text::counted(needs, "thing needs", "things need")
-        ));
-    }
     lines
 }

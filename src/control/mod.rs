@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Done, Memory, SessionKey, Stamp};
+use crate::model::{Command, Denial, Done, Gauge, Memory, SessionKey, Stamp};
 
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
@@ -41,6 +41,22 @@ pub enum Reply {
 pub struct Snapshot {
     pub memory: Memory,
     pub health: Health,
+    pub ceilings: Vec<Standing>,
+}
+
+/// A ceiling that the daemon enforces.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub gauge: Option<Gauge>,
+    pub deadline: Option<Timestamp>,
+    /// In order.
+    pub sessions: Vec<SessionKey>,
+}
+
+impl Standing {
+    pub fn covers(&self, key: SessionKey) -> bool {
+        self.sessions.binary_search(&key).is_ok()
+    }
 }
 
 /// The daemon answers only after a scan, so any answer shows that its loop turns.

@@ -32,6 +32,8 @@ pub enum Event {
     /// This line is now in its ledger.
     Entered(Box<Chore>),
     RevivalFailed(SessionKey, String),
+    /// The short form of the report.
+    Bulletin(String),
     Queue(Site, Box<QueueJob>, Result<Handed, String>),
     Request {
         pid: Option<i32>,

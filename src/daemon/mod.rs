@@ -28,7 +28,9 @@ use crate::host;
 use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
-use crate::model::{Entry, Exit, MailId, Memory, NeedId, SessionKey, Span, Stamp, text};
+use crate::model::{
+    Ceiling, Entry, Exit, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, text,
+};
 use crate::observe::queues::Queues;
 use crate::observe::{Observer, meter};
 use crate::policy::{Policy, Source};
@@ -66,6 +68,8 @@ struct Daemon {
     /// Why a line could not be added to a fleet's ledger in the last turn.
     ledger_error: Option<String>,
     last_scan: Option<Timestamp>,
+    /// As the last turn found them.
+    ceilings: Vec<(Ceiling, Option<Gauge>)>,
     stopping: bool,
     supervisor: supervisor::Supervisor,
     binary: Option<Stamp>,
@@ -113,6 +117,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         record_error: None,
         ledger_error: None,
         last_scan: None,
+        ceilings: Vec::new(),
         stopping: false,
         supervisor: supervisor::Supervisor::new(),
         binary: std::env::current_exe()
@@ -144,7 +149,8 @@ impl Daemon {
         let mut pass = Pass::new(&self.policy, host::now());
         let mode =
             if self.dry_run { ", as a dry run: nothing is typed, sent or stored" } else { "" };
-        pass.log(None, "started", format!("fleet-atc {}{mode}", env!("CARGO_PKG_VERSION")));
+        let version = format!("fleet-atc {}{mode}", env!("CARGO_PKG_VERSION"));
+        pass.log_since(self.store.saved().last_scan, None, "started", version);
         self.policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
         if let Some(last_scan) = self.store.saved().last_scan {
             decide::after_downtime(&mut pass, &mut self.memory, last_scan);

@@ -1,5 +1,10 @@
 //! Starts each action beside the loop, or in a dry run only its checks.
 
+use crate::host;
+use crate::observe::meter::Meter;
+use crate::report::{self, Sources};
+use crate::store::Ledger;
+use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Daemon, Event};
@@ -44,6 +49,8 @@ impl Daemon {
                 });
             }
             Action::Post(id) => self.post(id),
+            Action::Report { .. } if self.dry_run => tracing::info!("would-report"),
+            Action::Report { since } => self.report(since),
             Action::Queue(_, QueueJob::HandBack { key, release, .. }) if self.dry_run => {
                 self.would(if release { "release" } else { "report-its-task" }, key)
             }
@@ -108,6 +115,24 @@ impl Daemon {
             Ok(written) => drop(written.then(|| self.events.send(Event::Entered(chore.into())))),
             Err(error) => self.ledger_error = Some(format!("{error:#}")),
         }
+    }
+
+    fn report(&mut self, since: Timestamp) {
+        let (dirs, policy, memory) = (self.dirs.clone(), self.policy.clone(), self.memory.clone());
+        let write = move || {
+            let sources =
+                Sources { memory: &memory, policy: &policy, now: host::now(), down_since: None };
+            let mut meter = Meter::new(Ledger::open(&dirs.ledger())?);
+            anyhow::Ok(
+                report::Report::of(since, &dirs.database(), &mut meter, sources)?.short(&policy),
+            )
+        };
+        self.beside(async move {
+            let written = tokio::task::spawn_blocking(write).await.ok()?;
+            let text =
+                written.unwrap_or_else(|error| format!("The report could not be made: {error:#}"));
+            Some(Event::Bulletin(text))
+        });
     }
 
     fn beside(&mut self, work: impl Future<Output = Option<Event>> + Send + 'static) {

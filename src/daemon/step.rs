@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::{Daemon, Event, identify};
-use crate::control::{Health, Receipt, Reply, Request, Snapshot};
+use crate::control::{Health, Receipt, Reply, Request, Snapshot, Standing};
 use crate::decide::{self, Pass};
 use crate::host;
-use crate::model::{Done, Effect, Entry, Exit, MailId, Obstacle, Outcome, Report};
+use crate::model::{Ceiling, Done, Effect, Entry, Exit, Gauge, MailId, Obstacle, Outcome, Report};
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -75,7 +75,7 @@ impl Daemon {
         }
 
         let decision = pass.finish();
-        self.last_scan = Some(now);
+        (self.last_scan, self.ceilings) = (Some(now), decision.ceilings);
         self.brief_meter(&observation, now);
         self.note(decision.log);
         self.record();
@@ -153,6 +153,7 @@ impl Daemon {
             Event::Listening(channel, trouble) => {
                 decide::listening(pass, &mut self.memory, channel, trouble)
             }
+            Event::Bulletin(text) => decide::bulletin::written(pass, &mut self.memory, text),
             Event::Stop => self.stopping = true,
             Event::Reload => {}
             Event::Asked(..)
@@ -268,7 +269,11 @@ impl Daemon {
             (Pending::Recorded(recorded), _) => drop(recorded.send(())),
             (Pending::Health(reply), _) => drop(reply.send(Reply::Health(self.health()))),
             (Pending::Snapshot(reply), _) => {
-                let snapshot = Snapshot { memory: self.memory.clone(), health: self.health() };
+                let snapshot = Snapshot {
+                    memory: self.memory.clone(),
+                    health: self.health(),
+                    ceilings: self.standings(),
+                };
                 let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
             }
             (
@@ -280,6 +285,17 @@ impl Daemon {
             }
             (Pending::Reply(answer, reply), _) => drop(reply.send(answer)),
         }
+    }
+
+    fn standings(&self) -> Vec<Standing> {
+        let standing = |(ceiling, gauge): &(Ceiling, Option<Gauge>)| Standing {
+            gauge: gauge.clone(),
+            deadline: ceiling.deadline,
+            sessions: decide::ceiling::covered(&ceiling.scope, &self.memory, &self.policy)
+                .map(|it| it.key)
+                .collect(),
+        };
+        self.ceilings.iter().map(standing).collect()
     }
 
     fn health(&self) -> Health {

@@ -2,11 +2,12 @@
 //! spent under it.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use jiff::{Timestamp, ToSpan};
 
 use crate::model::{
-    Budget, Ceiling, Denial, Memory, Scope, Session, Spend, Tallies, Tally, Target,
+    Budget, Ceiling, Denial, Memory, Scope, Session, SessionKey, Spend, Tallies, Tally, Target,
 };
 use crate::policy::Policy;
 
@@ -87,6 +88,24 @@ pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {
         Scope::Rule(index) => {
             seen.names().any(|name| policy.rule_matches(*index, seen.engine, &seen.cwd, Some(name)))
         }
+    }
+}
+
+/// In the order of their keys. Each session can have a ceiling of its own, so that takes no search.
+pub fn covered<'a>(
+    scope: &'a Scope,
+    memory: &'a Memory,
+    policy: &'a Policy,
+) -> impl Iterator<Item = &'a Session> {
+    let sessions = memory.sessions.range(keys(scope)).map(|(_, session)| session);
+    sessions.filter(|session| covers(scope, session, policy))
+}
+
+/// The keys among which a scope's sessions are.
+pub fn keys(scope: &Scope) -> RangeInclusive<SessionKey> {
+    match scope {
+        Scope::Session(key) => *key..=*key,
+        _ => SessionKey(0)..=SessionKey(u64::MAX),
     }
 }
 

@@ -58,6 +58,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) -
         );
     }
     memory.fleet.warned.retain(|id, _| ceilings.iter().any(|(ceiling, _)| ceiling.id == *id));
+    pass.out.ceilings = ceilings;
     reached
 }
 

@@ -14,8 +14,12 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let output_at = session.seen.output_at;
         if let Some(over) = session.incident.take_if(|open| output_at > Some(open.error_at)) {
             let took = Span::between(over.opened_at, output_at.unwrap_or(pass.now)).rough();
-            let tries = text::counted(over.retries, "retry", "retries");
-            pass.log(
+            let tries = match (over.retries, over.resumes) {
+                (0, resumes @ 1..) => text::counted(resumes, "resume", "resumes"),
+                (retries, _) => text::counted(retries, "retry", "retries"),
+            };
+            pass.log_since(
+                Some(over.opened_at),
                 Some(session),
                 "recovered",
                 format!("the model answered after {took} and {tries}"),

@@ -4,6 +4,7 @@
 
 mod answer;
 pub mod brain;
+pub mod bulletin;
 mod buttons;
 pub mod ceiling;
 mod chat;
@@ -81,6 +82,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     mailbox::dispatch(pass, memory);
     inbox::update(pass, memory);
     chat::update(pass, memory);
+    bulletin::update(pass, memory);
     push::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);

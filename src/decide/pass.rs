@@ -37,12 +37,24 @@ impl<'a> Pass<'a> {
     }
 
     pub fn log(&mut self, session: Option<&Session>, action: &str, reason: impl AsRef<str>) {
+        self.log_since(None, session, action, reason);
+    }
+
+    /// For what began earlier.
+    pub fn log_since(
+        &mut self,
+        since: Option<Timestamp>,
+        session: Option<&Session>,
+        action: &str,
+        reason: impl AsRef<str>,
+    ) {
         self.out.log.push(Entry {
             at: self.now,
             key: session.map(|session| session.key),
             name: session.map(|session| session.seen.name.clone()),
             action: action.to_owned(),
             reason: self.policy.redactor.excerpt(reason.as_ref()),
+            since,
         });
     }
 

@@ -13,7 +13,12 @@ const AFTERMATH: Span = Span::mins(2);
 pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     if observation.woke_at > memory.fleet.woke_at.filter(|&at| at <= pass.now) {
         memory.fleet.woke_at = observation.woke_at;
-        pass.log(None, "woke", "the machine slept, or its clock jumped");
+        pass.log_since(
+            observation.slept_at,
+            None,
+            "woke",
+            "the machine slept, or its clock jumped",
+        );
     }
     // A clock that was set back leaves past events in the future, where they would hold up all else.
     let now = pass.now;

@@ -6,12 +6,15 @@ use jiff::Timestamp;
 
 use super::{Pass, liveness};
 use crate::model::{
-    Activity, Departure, Memory, Observation, ProcessId, Scope, Session, SessionKey, Sighting,
-    Span, State,
+    Activity, Departure, Memory, Observation, ProcessId, Rest, Scope, Session, SessionKey,
+    Sighting, Span, State, text,
 };
 
 /// How long the caps and the pause of an ended session wait for it to be resumed.
 const REMEMBERED_FOR: Span = Span::hours(7 * 24);
+
+/// Characters of a finished turn that the log keeps.
+const LAST_WORDS: usize = 600;
 
 pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     let running: HashSet<ProcessId> = (observation.sightings.iter())
@@ -216,9 +219,22 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
             (seen.pane.clone(), matches!(state, State::Working | State::Stalled));
     }
     let changed = state != session.state;
+    // A short turn can begin and end between two passes.
+    let has_finished = match seen.activity {
+        Activity::Idle(Rest::Finished { .. }) => changed || since != session.since,
+        Activity::Ended(None) => {
+            changed && seen.one_shot && session.ending.is_none() && !session.is_expelled()
+        }
+        _ => false,
+    };
     (session.state, session.since, session.ignored) = (state, since, terms.ignore);
     session.seen = seen;
     if changed && !session.ignored {
-        pass.log(Some(session), state.into(), reason);
+        pass.log_since(Some(since), Some(session), state.into(), reason);
+    }
+    if let Some(words) =
+        session.seen.last_words.as_ref().filter(|_| has_finished && !session.ignored)
+    {
+        pass.log_since(Some(since), Some(session), "finished", text::clip(words, LAST_WORDS));
     }
 }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Launch, MailId, NeedId, Order,
-    Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span, State, Warrant,
-    text,
+    Ceiling, Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Gauge, Launch, MailId,
+    NeedId, Order, Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span,
+    State, Warrant, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,8 @@ pub enum Action {
     Enter(Chore),
     /// Hand a lease back to a queue, or post an answer there.
     Queue(Site, QueueJob),
+    /// Send the short form of the report on the time since then.
+    Report { since: Timestamp },
     /// Start a lost brain again, as it was or else afresh.
     Restart { key: SessionKey, name: String, charter: Charter, launch: Option<Launch> },
     /// Start a lost session again, in a new window near its old pane.
@@ -94,6 +96,8 @@ pub struct Entry {
     pub name: Option<String>,
     pub action: String,
     pub reason: String,
+    /// When what it tells of began, if that was earlier.
+    pub since: Option<Timestamp>,
 }
 
 impl std::fmt::Display for Entry {
@@ -113,6 +117,8 @@ pub struct Decision {
     pub settled: Vec<(MailId, Outcome)>,
     /// The answers to dialogs that have arrived, or never will.
     pub answered: Vec<(NeedId, Result<String, Denial>)>,
+    /// The ceilings in force, each with how much of its budget is spent.
+    pub ceilings: Vec<(Ceiling, Option<Gauge>)>,
     /// The machine should not go to sleep for being idle.
     pub stay_awake: bool,
     /// When to decide again even if nothing happens.

@@ -4,13 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
 
 use super::{Budget, Spend, dollars};
 
 const USD: &str = "USD";
 const TOKENS: &str = "tokens";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Amount {
     pub value: Decimal,
     pub unit: String,
@@ -78,7 +79,7 @@ impl fmt::Display for Amount {
 }
 
 /// A budget, and how much of it is spent.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gauge {
     pub budget: Amount,
     pub spent: Decimal,
@@ -93,6 +94,12 @@ impl Gauge {
     /// Whether this much of the budget, in percent, is spent.
     pub fn is_reached(&self, percent: u32) -> bool {
         self.spent >= self.budget.value.saturating_mul(Decimal::new(percent.into(), 2))
+    }
+
+    /// How much of it is spent, in percent.
+    pub fn percent(&self) -> u32 {
+        let share = self.spent.checked_div(self.budget.value).unwrap_or(Decimal::ONE);
+        share.saturating_mul(Decimal::ONE_HUNDRED).try_into().unwrap_or(u32::MAX)
     }
 
     pub fn used(&self) -> String {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Brain, Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending,
-    Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedId, NeedKind, Notice,
-    PaneRef, Plea, Post, Purpose, QueueState, Restraint, SessionId, SessionKey, Sighting, Span,
-    State, Thread, nearest,
+    Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedFields, NeedId, NeedKind,
+    Notice, PaneRef, Plea, Post, Purpose, QueueState, Restraint, SessionId, SessionKey, Sighting,
+    Span, State, Thread, nearest,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,10 +63,21 @@ pub struct Fleet {
     /// By name.
     pub brains: BTreeMap<String, Brain>,
     pub pleas: Vec<Plea>,
+    pub bulletin: Option<Bulletin>,
     pub queues: Vec<QueueState>,
     /// How each further source of sessions stands, by its name.
     pub sources: BTreeMap<String, String>,
     pub inboxes: BTreeMap<ChannelId, Inbox>,
+}
+
+/// Where the schedule of the report stands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bulletin {
+    /// The next is the first that is due after this.
+    pub after: Timestamp,
+    /// It is being written. Not stored: a restart writes it again.
+    #[serde(skip)]
+    pub busy: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -250,9 +261,24 @@ impl Memory {
         self.mailbox.values().filter(move |mail| mail.session == key)
     }
 
-    /// How many needs are more than a finished turn.
+    /// The session that each conversation belongs to.
+    pub fn holders(&self) -> BTreeMap<&SessionId, &Session> {
+        let sessions = self.sessions.values();
+        sessions.flat_map(|it| it.conversations.iter().map(move |id| (id, it))).collect()
+    }
+
+    /// The needs that are more than a finished turn, oldest first.
+    pub fn pressing(&self) -> impl DoubleEndedIterator<Item = &NeedFields> {
+        self.needs.values().map(|need| &need.fields).filter(|need| need.kind != NeedKind::Idle)
+    }
+
     pub fn pressing_needs(&self) -> usize {
-        self.needs.values().filter(|need| need.fields.kind != NeedKind::Idle).count()
+        self.pressing().count()
+    }
+
+    /// The oldest of each session's.
+    pub fn pressing_by_session(&self) -> BTreeMap<SessionKey, &NeedFields> {
+        self.pressing().rev().filter_map(|need| Some((need.key?, need))).collect()
     }
 
     /// What cannot be seen, and the channels that cannot be reached.

@@ -46,7 +46,7 @@ pub use member::{
     Stints, Warrant,
 };
 pub use memory::{
-    Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
+    Bulletin, Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
 };
 pub use need::{Need, NeedFields, NeedKind};
 pub use queue::{
@@ -58,7 +58,9 @@ pub use sighting::{
     OwnResume, Rest, Route, Sighting, State, Tags,
 };
 pub use span::Span;
-pub use spend::{Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars};
+pub use spend::{
+    Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars, float,
+};
 pub use stamp::Stamp;
 pub use thread::{Attempt, Body, Button, Inbox, Incoming, Thread};
 pub use word::nearest;

@@ -61,6 +61,11 @@ pub struct NeedFields {
 }
 
 impl NeedKind {
+    /// Words can settle it.
+    pub fn is_question(self) -> bool {
+        matches!(self, NeedKind::Ask | NeedKind::Wait)
+    }
+
     /// What follows a session's name in a title.
     pub fn headline(self) -> &'static str {
         match self {
@@ -99,6 +104,17 @@ impl NeedFields {
         }
     }
 
+    /// What follows its name in a title.
+    pub fn headline(&self) -> String {
+        let verb = self.kind.headline();
+        match self.key {
+            None if self.name.ends_with(" sessions") => {
+                verb.replacen("is ", "are ", 1).replace("its ", "their ")
+            }
+            _ => verb.into(),
+        }
+    }
+
     /// What an answer has to cover. An approval is one part.
     pub fn parts(&self) -> Vec<Part> {
         match self.form {
@@ -112,7 +128,7 @@ impl NeedFields {
 
     /// A question on which a brain may use its judgement.
     pub fn is_for_brain(&self) -> bool {
-        matches!(self.kind, NeedKind::Ask | NeedKind::Wait)
+        self.kind.is_question()
             && matches!(self.form, Some(Form::Questions | Form::Text))
             && self.note.is_none()
             && self.key.is_some()

@@ -92,6 +92,8 @@ pub struct Observation {
     pub counting: bool,
     /// When the machine last woke, or its clock last jumped.
     pub woke_at: Option<Timestamp>,
+    /// The last pass before that.
+    pub slept_at: Option<Timestamp>,
 }
 
 /// One agent process at one moment.

@@ -41,6 +41,11 @@ impl Span {
         Span(self.0.mul_f64(factor))
     }
 
+    /// How many whole steps fit in it.
+    pub fn steps(self, step: Span) -> usize {
+        self.0.as_nanos().checked_div(step.0.as_nanos()).unwrap_or(0) as usize
+    }
+
     pub fn std(self) -> std::time::Duration {
         self.0.unsigned_abs()
     }

@@ -71,12 +71,21 @@ pub struct Charge {
     pub usage: Usage,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Spend {
     /// Unpriced tokens are in this at the dearest known rates.
+    #[serde(serialize_with = "as_number")]
     pub usd: Decimal,
     pub tokens: u64,
+    #[serde(skip)]
     pub unpriced_tokens: u64,
+}
+
+/// A star marks an amount that holds an unpriced model's tokens.
+impl std::fmt::Display for Spend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "${}{}", dollars(self.usd), if self.unpriced_tokens > 0 { "*" } else { "" })
+    }
 }
 
 impl Add for Spend {
@@ -131,6 +140,15 @@ pub struct Tally {
 
 /// By the time from which they count. A time that is absent has not been counted yet.
 pub type Tallies = std::collections::BTreeMap<Timestamp, Vec<Tally>>;
+
+/// A decimal of up to fifteen digits goes through a float unchanged.
+pub fn float(usd: Decimal) -> f64 {
+    usd.to_string().parse().unwrap_or_default()
+}
+
+fn as_number<S: serde::Serializer>(usd: &Decimal, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(float(*usd))
+}
 
 /// Cents, and more places only for an amount that would otherwise read as nothing.
 pub fn dollars(usd: Decimal) -> String {

@@ -18,6 +18,10 @@ macro_rules! words {
             $($(#[$each])* $variant,)+
         }
 
+        impl $name {
+            pub const ALL: &[$name] = &[$($name::$variant),+];
+        }
+
         impl From<$name> for &'static str {
             fn from(value: $name) -> Self {
                 match value {

@@ -118,6 +118,7 @@ impl Observer {
             tallies: Arc::default(),
             counting: true,
             woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
+            slept_at: self.sleep.slept_at,
         };
         self.sources.add_to(&mut observation, &panes, policy);
         observation

@@ -14,6 +14,8 @@ const TOLERANCE_SECS: f64 = 10.0;
 pub struct Detector {
     last: Option<(Timestamp, Instant)>,
     woke_at: Option<Timestamp>,
+    /// The last look before that.
+    pub slept_at: Option<Timestamp>,
 }
 
 impl Detector {
@@ -26,7 +28,7 @@ impl Detector {
             let gap = (monotonic - last_monotonic).as_secs_f64();
             let drift = wall.duration_since(last_wall).as_secs_f64() - gap;
             if drift.abs().max(gap - interval.std().as_secs_f64()) > TOLERANCE_SECS {
-                self.woke_at = Some(wall);
+                (self.slept_at, self.woke_at) = (Some(last_wall), Some(wall));
             }
         }
         self.woke_at

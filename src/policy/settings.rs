@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
-use crate::model::{Budget, Hours, NeedKind, Span, is_plain_name, text};
+use crate::model::{Budget, Cadence, Hours, NeedKind, Span, is_plain_name, text};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +24,7 @@ pub struct Settings {
     pub budget: Budgets,
     pub ceiling: Ceiling,
     pub brain: Brain,
+    pub report: Report,
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
     #[serde(default, rename = "queue", skip_serializing_if = "Vec::is_empty")]
@@ -136,6 +137,13 @@ pub struct Brain {
     pub patience: Span,
     pub budget: Budget,
     pub max_restarts: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [report] section")]
+pub struct Report {
+    pub schedule: Option<Cadence>,
+    pub covers: Span,
 }
 
 /// The time between scans. Anything under a tenth of a second is taken as that.

@@ -176,10 +176,11 @@ impl Ledger {
     }
 
     /// Whole quarters of an hour come from the totals, and the one that `since` cuts from the replies.
-    pub fn extract(&mut self, since: Timestamp) -> Result<Extract> {
+    /// With `by_reply` it all comes from those, so that each entry has its own time.
+    pub fn extract(&mut self, since: Timestamp, by_reply: bool) -> Result<Extract> {
         let transaction = self.0.transaction()?;
         let since = since.as_millisecond();
-        let whole = since + (-since).rem_euclid(QUARTER_MS);
+        let whole = if by_reply { i64::MAX } else { since + (-since).rem_euclid(QUARTER_MS) };
         let mut select = transaction.prepare_cached(
             "SELECT * FROM total WHERE at >= ?2 UNION ALL
              SELECT at, conversation, tariff, input, output, cache_write_5m, cache_write_1h, cache_read, searches

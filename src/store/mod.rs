@@ -11,10 +11,10 @@ use anyhow::{Context, Result};
 use documents::Documents;
 use jiff::Timestamp;
 pub use ledger::{Batch, Ledger};
-pub use log::Query;
+pub use log::{KEPT_FOR as LOG_KEPT_FOR, Query};
 use rusqlite::Connection;
 
-use crate::model::{Entry, Memory, Span};
+use crate::model::{Entry, Memory, Span, State};
 
 const SCHEMA: [&str; 1] = [include_str!("schema/state-1.sql")];
 /// With nothing else to write, the time of the last scan is written this often.
@@ -109,9 +109,21 @@ impl Store {
 
 /// The log entries that match, oldest first, each with its place in the log.
 pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, Entry)>> {
-    let read = || {
-        database::read_only(path)?
-            .map_or(Ok(Vec::new()), |connection| log::read(&connection, query))
-    };
+    from_log(path, |connection| log::read(connection, query))
+}
+
+/// The entries since a time, after each session's last verdict before it.
+pub fn read_history(path: &Path, since: Timestamp) -> Result<Vec<Entry>> {
+    let states: Vec<&str> = State::ALL.iter().map(|&state| state.into()).collect();
+    let rows = from_log(path, |connection| {
+        let mut rows = log::last_before(connection, since, &states)?;
+        rows.extend(log::read(connection, &Query { since: Some(since), ..Query::default() })?);
+        Ok(rows)
+    })?;
+    Ok(rows.into_iter().map(|(_, entry)| entry).collect())
+}
+
+fn from_log<T>(path: &Path, read: impl Fn(&Connection) -> Result<Vec<T>>) -> Result<Vec<T>> {
+    let read = || database::read_only(path)?.as_ref().map_or(Ok(Vec::new()), &read);
     read().with_context(|| format!("cannot read the log in {}", path.display()))
 }

@@ -122,3 +122,59 @@ fn a_rule_follows_a_symbolic_link_as_the_agent_has() {
     session.status("idle");
     assert_eq!(lab.sessions()[0]["ignored"], true);
 }
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(crate::support::isolate::repo().join(name)).unwrap()
+}
+
+#[test]
+fn the_manual_has_every_key_with_its_default() {
+    let (lab, manual) = (Lab::new(), page("docs/policy.md"));
+    let listing = manual.split("```toml\n").find(|block| block.starts_with("[scan]")).unwrap();
+    let listing = listing.split_once("```").unwrap().0;
+    assert!(
+        page("policy/default.toml").ends_with(listing),
+        "copy policy/default.toml into docs/policy.md"
+    );
+
+    // The error for an unknown key lists those that the code takes.
+    let keys = |text: &str| {
+        lab.policy(text);
+        let error = lab.run(&["policy", "check"]).err;
+        Vec::from_iter(
+            error.split_once("the keys here are: ").unwrap().1.trim().split(", ").map(String::from),
+        )
+    };
+    for section in keys("zzz = 1") {
+        let heading = format!("[{section}]\n");
+        match listing.split("\n\n").find(|part| part.starts_with(&heading)) {
+            Some(part) => {
+                for key in keys(&format!("{heading}zzz = 1")) {
+                    assert!(part.contains(&format!("{key} = ")), "no {key} under {heading}");
+                }
+            }
+            None => assert!(manual.contains(&format!("[[{section}]]")), "no {section}"),
+        }
+    }
+    for key in keys("[[rule]]\nzzz = 1") {
+        assert!(manual.contains(&format!("`{key}`")), "no {key} for a rule");
+    }
+}
+
+#[test]
+fn every_policy_in_the_manual_is_valid() {
+    let lab = Lab::new();
+    let docs = crate::support::isolate::repo().join("docs").read_dir().unwrap();
+    let pages = docs.map(|entry| page(entry.unwrap().path().to_str().unwrap()));
+    let mut checked = 0;
+    for text in pages.chain([page("README.md")]) {
+        for block in text.split("```toml\n").skip(1) {
+            let policy = block.split_once("```").unwrap().0;
+            lab.policy(policy);
+            let ran = lab.run(&["policy", "check"]);
+            assert_eq!(ran.code, 0, "{policy}{}", ran.err);
+            checked += 1;
+        }
+    }
+    assert!(checked > 10);
+}

@@ -291,3 +291,19 @@ fn resuming_one_session_leaves_a_pause_on_all_others_and_on_new_ones() {
     lab.ok(&["resume"]);
     assert_eq!(paused(), [false; 3]);
 }
+
+#[test]
+fn prints_completions_and_man_pages() {
+    let lab = Lab::new();
+    let script = lab.write("completions", lab.ok(&["completions", "Bash"]));
+    let complete = r#"source "$0"; COMP_WORDS=(fleet-atc report --ht); COMP_CWORD=2
+        $(complete -p fleet-atc | grep -o '_fleet[a-z_-]*') fleet-atc --ht report; echo "${COMPREPLY[@]}""#;
+    let ran = crate::support::Ran::of(lab.command("bash").args(["-c", complete]).arg(script));
+    assert_eq!(ran.out.trim(), "--html", "{ran:?}");
+
+    assert!(lab.ok(&["man"]).contains(".TH fleet-atc 1"));
+    let dir = lab.home().join("man/man1");
+    lab.ok(&["man", dir.to_str().unwrap()]);
+    let page = std::fs::read_to_string(dir.join("fleet-atc-brain-setup.1")).unwrap();
+    assert!(page.contains("Example"), "{page}");
+}

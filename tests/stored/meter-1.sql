@@ -5,7 +5,7 @@ CREATE TABLE conversation (
     account TEXT NOT NULL,
     name TEXT NOT NULL, -- the engine's id for it
     particulars TEXT NOT NULL, -- JSON
-    UNIQUE (engine, account, name)
+    UNIQUE (name, engine, account)
 ) STRICT;
 INSERT INTO "conversation" VALUES(1,'claude-code','/tmp/lab/home/.claude','47a70c77-79e1-49c1-8639-1a227373a5cf','{"cwd":"/tmp/lab/home/project","title":"once","billing":"api-key"}');
 INSERT INTO "conversation" VALUES(2,'claude-code','/tmp/lab/home/.claude','10f82bab-cd88-430b-9238-1ad89c60511c','{"cwd":"/tmp/lab/home/project","title":"asks","billing":"api-key"}');
@@ -63,5 +63,6 @@ INSERT INTO "total" VALUES(1798751700000,1,1,100,20,300,0,4000,0);
 INSERT INTO "total" VALUES(1798751700000,2,1,100,20,300,0,4000,0);
 INSERT INTO "total" VALUES(1798751700000,4,1,800,200000,2400,0,32000,0);
 CREATE INDEX reply_by_time ON reply (at);
+CREATE INDEX total_by_conversation ON total (conversation);
 COMMIT;
 PRAGMA user_version = 1;

@@ -13,6 +13,7 @@ use crate::service::{Manager, Native};
 
 /// Have a supervising agent answer the questions that need no person
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: fleet-atc brain setup tower")]
 pub enum Brain {
     Setup(setup::Setup),
     /// Say how a brain is doing; exits 3 if it cannot take a question

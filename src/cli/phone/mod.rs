@@ -19,6 +19,7 @@ use crate::policy::{Channel, ChannelKind, Policy, web_address};
 
 /// Get alerts on your phone, and answer from there
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example: fleet-atc phone setup ntfy")]
 pub enum Phone {
     /// Add a channel to the policy, and send a test through it
     ///
@@ -36,10 +37,13 @@ pub enum Setup {
     Ntfy(ntfy::Ntfy),
     Telegram(telegram::Telegram),
     /// An incoming webhook; alerts only
+    #[command(after_help = "Example: fleet-atc phone setup slack")]
     Slack,
     /// A channel's webhook; alerts only
+    #[command(after_help = "Example: fleet-atc phone setup discord")]
     Discord,
     /// An application's token and your user key; alerts only
+    #[command(after_help = "Example: fleet-atc phone setup pushover")]
     Pushover,
 }
 

@@ -4,6 +4,7 @@ mod guard;
 mod look;
 mod server;
 mod survey;
+mod visit;
 mod window;
 
 use std::io::ErrorKind;
@@ -18,6 +19,7 @@ pub use server::{ensure_server, release_server};
 pub use survey::{Listed, Survey, survey};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+pub use visit::{attach_to, is_near, switch_to};
 pub use window::{open_session, open_window};
 
 use super::dirs;

@@ -1,8 +1,10 @@
 //! The spend meter: reads what is new in every transcript, old sessions' too, into the ledger.
 
+mod queues;
 mod worker;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -129,9 +131,20 @@ impl Meter {
         &mut self,
         since: Timestamp,
         policy: &Policy,
+        each: impl FnMut(Item),
+    ) -> Result<()> {
+        self.trace(since, Span::hours(1), policy, each)
+    }
+
+    /// The same, with times that are true to within `step`.
+    pub fn trace(
+        &mut self,
+        since: Timestamp,
+        step: Span,
+        policy: &Policy,
         mut each: impl FnMut(Item),
     ) -> Result<()> {
-        let extract = self.ledger.extract(since)?;
+        let extract = self.ledger.extract(since, step < Span::mins(15))?;
         let rates: HashMap<_, _> =
             extract.tariffs.iter().map(|(id, tariff)| (id, policy.prices.rates(tariff))).collect();
         for (at, conversation, tariff, usage) in &extract.entries {
@@ -143,6 +156,22 @@ impl Meter {
         Ok(())
     }
 
+    /// What these conversations spent in a stretch of time.
+    pub fn spent<'a>(
+        &self,
+        conversations: impl IntoIterator<Item = &'a SessionId>,
+        during: Range<Timestamp>,
+        policy: &Policy,
+    ) -> Result<Spend> {
+        let mut spend = Spend::default();
+        for id in conversations {
+            for (tariff, usage) in self.ledger.usage_of(id, during.start, during.end)? {
+                spend += policy.prices.rates(&tariff).apply(usage);
+            }
+        }
+        Ok(spend)
+    }
+
     /// `known` is the last result, of which only the parts that may have changed are counted again.
     pub fn stints(&mut self, wanted: &[Stint], known: &Stints, policy: &Policy) -> Result<Stints> {
         let touched = std::mem::take(&mut self.touched);
@@ -151,14 +180,8 @@ impl Meter {
             if let Some(spend) = known.get(stint).filter(|_| is_same) {
                 return Ok((stint.clone(), *spend));
             }
-            let mut spend = Spend::default();
-            for id in &stint.conversations {
-                let used =
-                    self.ledger.usage_of(id, stint.from, stint.until.unwrap_or(Timestamp::MAX))?;
-                let price = |(tariff, usage): &(_, _)| policy.prices.rates(tariff).apply(*usage);
-                spend += used.iter().map(price).sum();
-            }
-            Ok((stint.clone(), spend))
+            let until = stint.until.unwrap_or(Timestamp::MAX);
+            Ok((stint.clone(), self.spent(&stint.conversations, stint.from..until, policy)?))
         };
         wanted.iter().map(count).collect()
     }

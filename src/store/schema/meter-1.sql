@@ -4,7 +4,7 @@ CREATE TABLE conversation (
     account TEXT NOT NULL,
     name TEXT NOT NULL, -- the engine's id for it
     particulars TEXT NOT NULL, -- JSON
-    UNIQUE (engine, account, name)
+    UNIQUE (name, engine, account)
 ) STRICT;
 
 CREATE TABLE tariff (
@@ -48,3 +48,5 @@ CREATE TABLE total (
     searches INTEGER NOT NULL,
     PRIMARY KEY (at, conversation, tariff)
 ) STRICT, WITHOUT ROWID;
+
+CREATE INDEX total_by_conversation ON total (conversation);

@@ -12,7 +12,8 @@ CREATE TABLE log (
     session INTEGER,
     name TEXT,
     action TEXT NOT NULL,
-    reason TEXT NOT NULL
+    reason TEXT NOT NULL,
+    since INTEGER -- when what it tells of began, if that was earlier
 ) STRICT;
 
 CREATE INDEX log_by_time ON log (at);

@@ -199,7 +199,10 @@ impl Night {
             }
             for action in actions {
                 match action {
-                    Action::Expel(_) | Action::Enter(_) | Action::Queue(..) => {
+                    Action::Report { .. }
+                    | Action::Expel(_)
+                    | Action::Enter(_)
+                    | Action::Queue(..) => {
                         panic!("these nights have no fleet and no queue")
                     }
                     Action::Answer(_) => panic!("an answer that nobody gave"),

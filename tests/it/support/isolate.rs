@@ -67,6 +67,13 @@ pub fn atc_bin() -> PathBuf {
         .map_or(env!("CARGO_BIN_EXE_fleet-atc").into(), PathBuf::from)
 }
 
+/// `cargo test` builds it, unless it is told to build only some targets.
+pub fn demo_bin() -> PathBuf {
+    let path = Path::new(env!("CARGO_BIN_EXE_fleet-atc")).with_file_name("examples/demo");
+    assert!(path.exists(), "run `cargo build --example demo` first");
+    path
+}
+
 /// Where a lab's files go. Socket paths must be short, which a `TMPDIR` need not be.
 pub fn scratch() -> PathBuf {
     std::env::var_os(INSIDE).map_or("/tmp".into(), PathBuf::from)

@@ -10,6 +10,7 @@ use fleet_atc::host::process;
 use serde_json::{Value, json};
 
 use super::Lab;
+use super::isolate::demo_bin;
 
 pub struct StandIn<'a> {
     lab: &'a Lab,
@@ -24,6 +25,22 @@ impl Lab {
     pub fn stand_in(&self, name: &str) -> StandIn<'_> {
         let child = self.command("sleep").arg("600").spawn().unwrap();
         StandIn::new(self, name, child.id() as i32, Some(child))
+    }
+
+    /// The demo's, which has an input box and acts out these steps. Returns its pane.
+    pub fn actor(&self, name: &str, steps: &[&str]) -> String {
+        let (program, cwd) = (demo_bin(), self.home().join("project"));
+        let start = [
+            "new-session",
+            "-dPF",
+            "#{pane_id}",
+            "-c",
+            cwd.to_str().unwrap(),
+            program.to_str().unwrap(),
+            "stand-in",
+            name,
+        ];
+        self.tmux(&[&start, steps].concat())
     }
 
     /// In a pane that shows what this shell command prints.

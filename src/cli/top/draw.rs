@@ -1,0 +1,215 @@
+//! Lays out one frame.
+
+use jiff::tz::TimeZone;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Text};
+use ratatui::widgets::{self, Block, Borders, Cell, Table};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::app::{App, Mode, Scroll};
+use super::keys::HINTS;
+use super::rows::{Board, Row, SPARKS};
+use crate::cli::{answer, needs};
+use crate::host;
+use crate::model::{State, text};
+
+pub fn draw(frame: &mut Frame, app: &mut App) {
+    let (area, blank) = (frame.area(), Board::default());
+    let board = app.board.as_ref().unwrap_or(&blank);
+    let mut head = vec![Line::from(vec!["fleet-atc  ".bold(), board.summary.clone().into()])];
+    let warnings =
+        board.warnings.iter().flat_map(|warning| wrap(&text::one_line(warning), area.width));
+    head.extend(warnings.take(3).map(|line| line.yellow()));
+    let outcome = app.outcome.iter().flat_map(|(outcome, _)| {
+        let (Ok(words) | Err(words)) = outcome;
+        let colour = if outcome.is_ok() { Color::Green } else { Color::Red };
+        wrap(&text::one_line(words), area.width)
+            .into_iter()
+            .take(4)
+            .map(move |line| line.fg(colour))
+    });
+    let foot: Vec<Line> = outcome.chain([prompt(&app.mode, area.width)]).collect();
+    let heights = [Length(head.len() as u16), Fill(1), Length(foot.len() as u16)];
+    let [top, body, bottom] = Layout::vertical(heights).areas(area);
+    if let (Mode::Send { .. } | Mode::Answer { .. }, Some(line)) = (&app.mode, foot.last()) {
+        frame.set_cursor_position((line.width() as u16, bottom.bottom().saturating_sub(1)));
+    }
+    frame.render_widget(Text::from(head), top);
+    frame.render_widget(Text::from(foot), bottom);
+    match &app.mode {
+        Mode::Page(words) => page(frame, body, words, &mut app.scroll),
+        Mode::Answer { need, .. } => {
+            page(
+                frame,
+                body,
+                &text::printable(&needs::describe(need, host::now())),
+                &mut app.scroll,
+            );
+        }
+        Mode::List | Mode::Send { .. } | Mode::Stop { .. } => list(frame, body, app),
+    }
+}
+
+fn prompt(mode: &Mode, width: u16) -> Line<'static> {
+    let (label, line) = match mode {
+        Mode::List => return HINTS.dim().into(),
+        Mode::Page(_) => return "Up Down scroll  Esc back".dim().into(),
+        Mode::Stop { key, name } => {
+            return format!("Stop {} ({key}), and end its process? y/N", fit(name, 30))
+                .bold()
+                .red()
+                .into();
+        }
+        Mode::Send { name, line, .. } => (format!("To {}", fit(name, 20)), line),
+        Mode::Answer { need, words, line } => (fit(&answer::prompt(need, words.len()), 32), line),
+    };
+    let label = format!("{label} (Esc cancels): ");
+    let mut room = usize::from(width).saturating_sub(label.width() + 1);
+    let end =
+        line.chars().rev().map(|c| if c == '\n' { '↵' } else { c }).take_while(|c| {
+            room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some()
+        });
+    let end: String = end.collect::<Vec<_>>().into_iter().rev().collect();
+    Line::from(vec![label.bold(), end.into()])
+}
+
+fn page(frame: &mut Frame, area: Rect, words: &str, scroll: &mut Scroll) {
+    let lines = wrap(words, area.width);
+    scroll.height = usize::from(area.height).saturating_sub(1);
+    let last = lines.len().saturating_sub(scroll.height);
+    scroll.top = scroll.top.min(last);
+    scroll.has_shown_the_end |= scroll.top == last && scroll.height > 0;
+    let more = (scroll.top < last).then(|| {
+        format!("{} below: PageDown ", text::counted(last - scroll.top, "more line", "more lines"))
+    });
+    let block = rule(more.unwrap_or_default());
+    frame.render_widget(Text::from_iter(lines.into_iter().skip(scroll.top)), block.inner(area));
+    frame.render_widget(block, area);
+}
+
+fn list(frame: &mut Frame, area: Rect, app: &mut App) {
+    let index = app.index();
+    let Some(board) = &app.board else { return };
+    let Some(chosen) = board.rows.get(index) else {
+        let advice = "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
+        return frame.render_widget(Text::from(wrap(advice, area.width)), area);
+    };
+    let rows = (board.rows.len() + 1).min(usize::from(area.height) * 11 / 20) as u16;
+    let deeds = board.deeds.len().min(usize::from(area.height) / 7);
+    let heights = [Length(rows), Fill(1), Length(deeds as u16 + u16::from(deeds > 0))];
+    let [upper, middle, lower] = Layout::vertical(heights).areas(area);
+
+    app.table.select(Some(index));
+    // A list that has grown shorter would otherwise stay scrolled.
+    *app.table.offset_mut() =
+        app.table.offset().min((board.rows.len() + 1).saturating_sub(rows.into()));
+    frame.render_stateful_widget(table(board, area.width), upper, &mut app.table);
+
+    let pane = app.preview.as_ref().filter(|(pane, _)| Some(pane) == chosen.pane.as_ref());
+    let block = rule(format!("{} ", chosen.title))
+        .title(Line::from(format!(" {}/{}", index + 1, board.rows.len())).right_aligned());
+    frame.render_widget(
+        detail(chosen, pane.map(|(_, lines)| &lines[..]), block.inner(middle)),
+        block.inner(middle),
+    );
+    frame.render_widget(block, middle);
+
+    let latest = board.deeds[board.deeds.len() - deeds..].iter().map(|deed| {
+        let time = TimeZone::system().to_datetime(deed.at).strftime("%T ").to_string();
+        Line::from(vec![
+            time.dim(),
+            fit(&deed.to_string(), usize::from(area.width).saturating_sub(9)).into(),
+        ])
+    });
+    let block = rule("latest ".into());
+    frame.render_widget(Text::from_iter(latest), block.inner(lower));
+    frame.render_widget(block, lower);
+}
+
+fn table(board: &Board, width: u16) -> Table<'static> {
+    let longest = board.rows.iter().map(|row| row.name.width()).max().unwrap_or(0);
+    let name = longest.min(usize::from(width) / 6).max(4);
+    let widths = [1, name, 7, 6, 8, 5, SPARKS];
+    let note = usize::from(width).saturating_sub(widths.iter().sum::<usize>() + widths.len());
+    let right = |words: &str| Cell::from(Line::from(words.to_owned()).right_aligned());
+    let row = |row: &Row| {
+        let state = row.state.map(|state| state.to_string().fg(colour(state)));
+        widgets::Row::new([
+            Cell::from(if row.need.is_some() { "!" } else { "" }).yellow().bold(),
+            fit(&row.name, name).into(),
+            state.unwrap_or_default().into(),
+            right(&row.age),
+            right(&row.spend),
+            right(&row.ceiling).fg(if row.is_near_ceiling { Color::Red } else { Color::Reset }),
+            Cell::from(row.spark.clone()).cyan(),
+            fit(&row.note, note).into(),
+        ])
+    };
+    let window = format!("{}", board.window);
+    let header = [
+        "".into(),
+        "NAME".into(),
+        "STATE".into(),
+        right("FOR"),
+        right("SPEND"),
+        right("CAP"),
+        right(&window),
+        "NOTE".into(),
+    ];
+    let widths = widths.into_iter().map(|width| Length(width as u16)).chain([Fill(1)]);
+    Table::new(board.rows.iter().map(row), widths)
+        .header(widgets::Row::new(header).dim())
+        .row_highlight_style(Style::new().reversed())
+}
+
+/// What it needs, and below that the end of its pane.
+fn detail(row: &Row, pane: Option<&[String]>, area: Rect) -> Text<'static> {
+    let height = usize::from(area.height);
+    let (words, colour) = match &row.need {
+        Some(need) => (text::printable(&need.text), Color::Yellow),
+        None if row.pane.is_none() => (row.last_words.clone(), Color::Reset),
+        None => (String::new(), Color::Reset),
+    };
+    let room = if row.pane.is_some() { height / 2 } else { height };
+    let lines = wrap(&words, area.width).into_iter().filter(|line| line.width() > 0);
+    let mut lines: Vec<Line> = lines.take(room).map(|line| line.fg(colour)).collect();
+    let pane = pane.unwrap_or_default();
+    let end = &pane[pane.len().saturating_sub(height - lines.len())..];
+    lines.extend(end.iter().map(|line| Line::from(line.clone()).dim()));
+    lines.into()
+}
+
+fn rule(title: String) -> Block<'static> {
+    Block::new()
+        .borders(Borders::TOP)
+        .border_style(Style::new().dim())
+        .title(title.not_dim().bold())
+}
+
+fn wrap(words: &str, width: u16) -> Vec<Line<'static>> {
+    let lines = words.lines().flat_map(|line| {
+        // An agent's line stays indented where it wraps.
+        let indent = &line[..(line.len() - line.trim_start_matches(' ').len()).min(4)];
+        textwrap::wrap(
+            line,
+            textwrap::Options::new(usize::from(width).max(8)).subsequent_indent(indent),
+        )
+    });
+    lines.map(|line| line.into_owned().into()).collect()
+}
+
+fn fit(words: &str, cells: usize) -> String {
+    text::fit(words, cells, |c| c.width().unwrap_or(0))
+}
+
+fn colour(state: State) -> Color {
+    match state {
+        State::Working => Color::Green,
+        State::Asking | State::Limited | State::Unknown => Color::Yellow,
+        State::Error | State::Stalled | State::Lost => Color::Red,
+        State::Idle | State::Ended => Color::Reset,
+    }
+}

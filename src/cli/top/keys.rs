@@ -1,0 +1,184 @@
+//! What each key does.
+
+use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
+
+use super::app::{App, Mode, News};
+use super::errand::Errand;
+use super::rows::Id;
+use crate::cli::answer;
+use crate::model::{Command, NeedFields, PaneRef, choose, text};
+
+pub const HINTS: &str = "a answer  s send  p pause  x stop  e explain  Enter jump  ? help  q quit";
+const HELP: &str = "\
+Up Down j k   choose a session; also PageUp, PageDown, Home and End
+a             answer its question, permission prompt or plan
+s             send it a message, as soon as that is safe
+p             pause it, or end its pause
+P             the same for all sessions
+x             stop it, after you confirm; its conversation can be resumed
+e             explain its state, and what happens next
+Enter         jump to its pane; from outside its tmux server, detach to return
+q             quit; the daemon carries on
+
+A ! marks what needs a person. SPEND is all that a session has spent.
+CAP is how much of its fullest budget is used, or else the time to its deadline.
+The bars are its recent spend, on one scale for all sessions.";
+
+pub enum Wish {
+    Errand(Errand),
+    Jump(PaneRef),
+    Quit,
+}
+
+impl App {
+    pub fn react(&mut self, event: Event) -> Option<Wish> {
+        let line = match &mut self.mode {
+            Mode::Send { line, .. } | Mode::Answer { line, .. } => Some(line),
+            Mode::List | Mode::Page(_) | Mode::Stop { .. } => None,
+        };
+        let key = match event {
+            Event::Key(key) => key,
+            Event::Paste(pasted) => {
+                line?.push_str(&text::typeable(&pasted));
+                return None;
+            }
+            _ => return None,
+        };
+        let is_control = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+        match (key.code, line) {
+            (KeyCode::Char('c'), None) if is_control => return Some(Wish::Quit),
+            (KeyCode::Char('c'), Some(_)) if is_control => self.enter(Mode::List),
+            (KeyCode::Char('u'), Some(line)) if is_control => line.clear(),
+            _ if is_control => {}
+            (KeyCode::Esc, _) => self.enter(Mode::List),
+            (KeyCode::Char(c), Some(line)) => line.push(c),
+            (KeyCode::Backspace, Some(line)) => drop(line.pop()),
+            (code, _) => return self.press(code),
+        }
+        None
+    }
+
+    fn press(&mut self, code: KeyCode) -> Option<Wish> {
+        match (&self.mode, code) {
+            (Mode::List, code) => return self.in_list(code),
+            (&Mode::Stop { key, .. }, KeyCode::Char('y' | 'Y')) => {
+                return self.start(Errand::Change(Command::Stop { session: key.to_string() }));
+            }
+            (Mode::Stop { .. }, _) | (Mode::Page(_), KeyCode::Char('q') | KeyCode::Enter) => {
+                self.enter(Mode::List)
+            }
+            (Mode::Send { line, .. } | Mode::Answer { line, .. }, KeyCode::Enter)
+                if line.trim().is_empty() => {}
+            (Mode::Send { key, line, .. }, KeyCode::Enter) => {
+                let send =
+                    Command::Send { session: key.to_string(), text: line.clone(), raw: false };
+                return self.start(Errand::Deliver(send));
+            }
+            (Mode::Answer { .. }, KeyCode::Enter) => return self.answer(),
+            (_, code) => self.scroll.top = moved(self.scroll.top, code, self.scroll.height)?,
+        }
+        None
+    }
+
+    fn in_list(&mut self, code: KeyCode) -> Option<Wish> {
+        match code {
+            KeyCode::Char('q') => return Some(Wish::Quit),
+            KeyCode::Char('?' | 'h') => self.enter(Mode::Page(HELP.into())),
+            KeyCode::Char('P') => return self.pause(None, self.board.as_ref()?.is_paused),
+            _ => {
+                let index = moved(self.index(), code, 10).unwrap_or(self.index());
+                self.chosen = Some(self.rows().get(index).or(self.rows().last())?.id);
+                return self.on_row(code);
+            }
+        }
+        None
+    }
+
+    fn on_row(&mut self, code: KeyCode) -> Option<Wish> {
+        let row = self.row()?;
+        let (name, line) = (row.name.clone(), String::new());
+        match (code, row.id) {
+            (KeyCode::Char('a'), _) => match &row.need {
+                Some(need) if need.kind.is_question() && need.form.is_some() => {
+                    self.enter(Mode::Answer { need: need.clone().into(), words: Vec::new(), line });
+                }
+                Some(need) if need.kind.is_question() => {
+                    self.complain("This can be answered only where it runs.".into())
+                }
+                _ => self.complain(format!("{name} asks nothing; s sends it a message.")),
+            },
+            (KeyCode::Enter, _) => match &row.pane {
+                Some(pane) => return Some(Wish::Jump(pane.clone())),
+                None => self.complain(format!("{name} has no pane.")),
+            },
+            (KeyCode::Char('s'), Id::Session(key)) => self.enter(Mode::Send { key, name, line }),
+            (KeyCode::Char('x'), Id::Session(key)) => self.enter(Mode::Stop { key, name }),
+            (KeyCode::Char('p'), Id::Session(key)) => {
+                return self.pause(Some(key.to_string()), row.is_paused);
+            }
+            (KeyCode::Char('e'), Id::Session(key)) => return self.start(Errand::Explain(key)),
+            (KeyCode::Char('e'), Id::Need(_)) => {
+                self.enter(Mode::Page(text::printable(&row.need.as_ref()?.text)))
+            }
+            (KeyCode::Char('s' | 'x' | 'p'), Id::Need(_)) => {
+                self.complain("This row is about no one session.".into())
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn pause(&mut self, session: Option<String>, is_paused: bool) -> Option<Wish> {
+        self.start(Errand::Change(match is_paused {
+            true => Command::Resume { session },
+            false => Command::Pause { session, span: None },
+        }))
+    }
+
+    fn answer(&mut self) -> Option<Wish> {
+        let Mode::Answer { need, words, line } = &mut self.mode else { return None };
+        let unread = (approves(need, line) && !self.scroll.has_shown_the_end)
+            .then(|| "Read to the end before you approve: press PageDown.".into());
+        if let Some(why) = answer::objection(need, words.len(), line).or(unread) {
+            self.complain(text::sentence(&why));
+            return None;
+        }
+        words.push(std::mem::take(line));
+        self.outcome = None;
+        (words.len() >= need.parts().len()).then_some(())?;
+        let answer =
+            Command::Answer { need: need.id.to_string(), words: words.clone(), as_text: false };
+        self.start(Errand::Deliver(answer))
+    }
+
+    fn start(&mut self, errand: Errand) -> Option<Wish> {
+        self.enter(Mode::List);
+        self.take(News::Outcome(Ok("…".into())));
+        Some(Wish::Errand(errand))
+    }
+
+    fn complain(&mut self, why: String) {
+        self.take(News::Outcome(Err(why)));
+    }
+}
+
+fn approves(need: &NeedFields, line: &str) -> bool {
+    let read = |form| choose::read(form, &need.parts(), &[line.to_owned()], false).ok();
+    need.form
+        .filter(|form| form.is_approval())
+        .and_then(read)
+        .is_some_and(|choices| choices[0].approves())
+}
+
+/// `None` for a key that is no movement. The result can be past the end.
+fn moved(place: usize, code: KeyCode, page: usize) -> Option<usize> {
+    Some(match code {
+        KeyCode::Up | KeyCode::Char('k') => place.saturating_sub(1),
+        KeyCode::Down | KeyCode::Char('j') => place.saturating_add(1),
+        KeyCode::PageUp => place.saturating_sub(page),
+        KeyCode::PageDown | KeyCode::Char(' ') => place.saturating_add(page),
+        KeyCode::Home | KeyCode::Char('g') => 0,
+        KeyCode::End | KeyCode::Char('G') => usize::MAX,
+        _ => return None,
+    })
+}

@@ -1,0 +1,117 @@
+//! `top`. The main thread reads keys and draws; all that could wait runs beside it.
+
+mod app;
+mod draw;
+mod errand;
+mod feed;
+mod keys;
+mod rows;
+
+use std::io::{IsTerminal, stdin, stdout};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
+use ratatui::crossterm::execute;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::Context;
+use crate::host::tmux;
+use crate::model::{Exit, PaneRef};
+use app::{App, News};
+use errand::Errand;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// Watch the sessions live, and answer, send, pause or stop from there
+///
+/// Press ? in it for the keys.
+#[derive(clap::Args)]
+#[command(after_help = "Example: fleet-atc top")]
+pub struct Top {}
+
+/// The terminal, which is given back when this is dropped.
+struct Stage(DefaultTerminal);
+
+impl Stage {
+    /// With pastes marked, pasted text cannot act as keys.
+    fn take() -> Result<Stage> {
+        let stage = Stage(ratatui::try_init()?);
+        execute!(stdout(), EnableBracketedPaste)?;
+        Ok(stage)
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        let _ = execute!(stdout(), DisableBracketedPaste);
+        let _ = ratatui::try_restore();
+    }
+}
+
+impl Top {
+    pub fn run(self, context: &Context) -> Result<()> {
+        if context.out.json || !stdin().is_terminal() || !stdout().is_terminal() {
+            let advice = "top needs a terminal; a script can use `fleet-atc status --json`";
+            return Err(Exit::Usage.because(advice).into());
+        }
+        let mut context = context.clone();
+        context.out.muted = true;
+        let signalled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, signalled.clone())?;
+        }
+        let (post, news) = mpsc::channel();
+        let (hurry, watch) = (feed::board(&context, &post), feed::preview(&post));
+        let (mut app, mut stage, mut watched) = (App::default(), Stage::take()?, None);
+        while !signalled.load(Ordering::Relaxed) {
+            for each in news.try_iter() {
+                if matches!(each, News::Outcome(_)) {
+                    let _ = hurry.send(());
+                }
+                app.take(each);
+            }
+            if watched != app.pane() {
+                watched = app.pane();
+                let _ = watch.send(watched.clone());
+            }
+            stage.0.draw(|frame| draw::draw(frame, &mut app))?;
+            let event = event::poll(TICK)?.then(event::read).transpose()?;
+            match event.and_then(|event| app.react(event)) {
+                Some(keys::Wish::Quit) => break,
+                Some(keys::Wish::Jump(pane)) if !tmux::is_near(&pane) => {
+                    stage = visit(stage, &pane, &mut app)?;
+                }
+                Some(keys::Wish::Jump(pane)) => Errand::Switch(pane).start(&context, &post),
+                Some(keys::Wish::Errand(errand)) => errand.start(&context, &post),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn visit(stage: Stage, pane: &PaneRef, app: &mut App) -> Result<Stage> {
+    drop(stage);
+    if let Err(error) = tmux::attach_to(pane) {
+        app.take(News::Outcome(Err(error.to_string())));
+    }
+    Stage::take()
+}
+
+/// Runs some work on a thread and a runtime of its own.
+fn beside(
+    post: &mpsc::Sender<News>,
+    work: impl AsyncFnOnce(mpsc::Sender<News>) -> Option<()> + Send + 'static,
+) {
+    let post = post.clone();
+    std::thread::spawn(move || {
+        match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(work(post)),
+            Err(error) => post.send(News::Outcome(Err(error.to_string()))).ok(),
+        }
+    });
+}

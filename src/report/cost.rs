@@ -1,0 +1,71 @@
+//! What a stretch of time cost: in all, for each session, and as a curve.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Sources;
+use crate::model::{Billing, SessionKey, Span, Spend};
+use crate::observe::meter::{Item, Meter};
+
+const STEPS: usize = 96;
+
+#[derive(Serialize)]
+pub struct Cost {
+    pub total: Spend,
+    pub by_billing: BTreeMap<Billing, Spend>,
+    /// The dearest first.
+    pub rows: Vec<Row>,
+    /// What had been spent at the end of each of some equal steps.
+    #[serde(skip)]
+    pub curve: Vec<Spend>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    /// Unset for a conversation that no watched session has held.
+    pub key: Option<SessionKey>,
+    pub name: String,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+impl Cost {
+    /// With any reason to doubt it.
+    pub fn of(
+        since: Timestamp,
+        meter: &mut Meter,
+        sources: Sources,
+    ) -> Result<(Cost, Option<String>)> {
+        let step = Span::between(since, sources.now).times(1.0 / STEPS as f64);
+        let holders = sources.memory.holders();
+        let (mut rows, mut by_billing) = (HashMap::<String, Row>::new(), BTreeMap::new());
+        let mut curve = vec![Spend::default(); STEPS];
+        let mut enter = |item: Item| {
+            let (id, title) = (&item.conversation.id, item.particulars.title.as_ref());
+            let holder = holders.get(id);
+            let row = rows.entry(holder.map_or(id.0.clone(), |it| it.key.to_string()));
+            let row = row.or_insert_with(|| Row {
+                key: holder.map(|it| it.key),
+                name: holder.map(|it| &it.seen.name).or(title).unwrap_or(&id.0).clone(),
+                spend: Spend::default(),
+            });
+            row.spend += item.spend;
+            *by_billing.entry(item.billing).or_default() += item.spend;
+            curve[Span::between(since, item.at).steps(step).min(STEPS - 1)] += item.spend;
+        };
+        meter.trace(since, step, sources.policy, &mut enter)?;
+        let caveat = meter.itemise_queues(since, sources.policy, enter)?;
+
+        let mut total = Spend::default();
+        for point in &mut curve {
+            total += *point;
+            *point = total;
+        }
+        let mut rows: Vec<Row> = rows.into_values().collect();
+        rows.sort_by(|a, b| (b.spend.usd, &a.name).cmp(&(a.spend.usd, &b.name)));
+        Ok((Cost { total, by_billing, rows, curve }, caveat))
+    }
+}

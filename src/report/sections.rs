@@ -1,0 +1,210 @@
+//! Words a report, once for every form that it takes.
+
+use jiff::Timestamp;
+
+use super::Report;
+use super::story::{Absence, Gap, How, Recovery, Stop};
+use crate::model::{Billing, NeedFields, Span, State, text};
+use crate::policy::Policy;
+
+/// Sessions that a cost names, and that a count in the short form names.
+const DEAREST: usize = 10;
+const NAMED: usize = 5;
+
+pub struct Section {
+    pub title: &'static str,
+    pub items: Vec<Item>,
+}
+
+#[derive(Default)]
+pub struct Item {
+    pub name: String,
+    pub what: String,
+    /// An agent's words, or the log's.
+    pub quote: Option<String>,
+    /// For a person to run.
+    pub command: Option<String>,
+}
+
+impl Item {
+    fn new(name: &str, what: String) -> Item {
+        Item { name: text::one_line(name), what, ..Item::default() }
+    }
+
+    fn quoting(self, words: &str) -> Item {
+        Item { quote: Some(text::printable(words.trim())), ..self }
+    }
+}
+
+impl Report {
+    pub(super) fn clock(&self, at: Timestamp, policy: &Policy) -> String {
+        let is_today =
+            policy.zone.to_datetime(at).date() == policy.zone.to_datetime(self.until).date();
+        let format = match Span::between(self.since, self.until) {
+            length if length < Span::mins(10) => "%H:%M:%S",
+            _ if is_today => "%H:%M",
+            length if length < Span::hours(6 * 24) => "%a %H:%M",
+            _ => "%-d %b %H:%M",
+        };
+        policy.zone.to_datetime(at).strftime(format).to_string()
+    }
+
+    pub(super) fn period(&self, policy: &Policy) -> String {
+        let [from, to] =
+            [self.since, self.until].map(|at| at.to_zoned_datetime(policy.zone.clone()));
+        let length = Span::between(self.since, self.until).rough();
+        format!(
+            "{} to {} ({length})",
+            from.strftime("%a %-d %b %H:%M"),
+            to.strftime("%a %-d %b %H:%M %Z")
+        )
+    }
+
+    /// Those that have anything in them, the most pressing first.
+    pub(super) fn sections(&self, policy: &Policy) -> Vec<Section> {
+        let story = &self.story;
+        let finished = story.finished.iter().map(|it| {
+            Item::new(&it.who.name, format!("at {}", self.clock(it.at, policy)))
+                .quoting(&it.last_words)
+        });
+        let problems = self.problems.iter().map(|it| Item::new("", text::one_line(it)));
+        let sections = [
+            ("Needs you", self.needs.iter().map(|it| self.need(it)).collect::<Vec<_>>()),
+            ("Problems", problems.collect()),
+            ("Stopped or lost", story.stopped.iter().map(|it| self.stop(it, policy)).collect()),
+            ("Finished", finished.collect()),
+            ("Recovered", story.recovered.iter().map(|it| self.recovery(it, policy)).collect()),
+            (
+                "Not watched",
+                story.gaps.iter().map(|it| Item::new("", self.gap(it, policy))).collect(),
+            ),
+        ];
+        let sections = sections.into_iter().map(|(title, items)| Section { title, items });
+        sections.filter(|section| !section.items.is_empty()).collect()
+    }
+
+    fn need(&self, need: &NeedFields) -> Item {
+        let waited = Span::between(need.since, self.until).rough();
+        let options =
+            need.options.iter().zip(1..).map(|(label, number)| format!("\n{number}. {label}"));
+        let is_answered = need.form.is_some() && need.kind.is_question();
+        Item {
+            command: is_answered.then(|| format!("fleet-atc answer {} ...", need.id)),
+            ..Item::new(&need.name, format!("{}, for {waited}", need.headline()))
+        }
+        .quoting(&format!("{}{}", need.text, options.collect::<String>()))
+    }
+
+    fn stop(&self, stop: &Stop, policy: &Policy) -> Item {
+        let later = match stop.state {
+            Some(State::Lost | State::Ended) | None => String::new(),
+            Some(State::Idle) if stop.how == How::Interrupted => String::new(),
+            Some(state) => format!(", and is {state} now"),
+        };
+        let what = format!("was {} at {}{later}", stop.how, self.clock(stop.at, policy));
+        Item {
+            command: stop.resume.as_deref().map(text::printable),
+            ..Item::new(&stop.who.name, what)
+        }
+        .quoting(&text::sentence(&stop.reason))
+    }
+
+    fn recovery(&self, recovery: &Recovery, policy: &Policy) -> Item {
+        let from = if recovery.from == State::Limited { "a usage limit" } else { "an error" };
+        let stuck = Span::secs(recovery.stuck_seconds as i64).rough();
+        let sends = match recovery.sends {
+            0 => "nothing typed by fleet-atc".into(),
+            count => text::counted(count, "send", "sends"),
+        };
+        let at = self.clock(recovery.at, policy);
+        Item::new(&recovery.who.name, format!("from {from} at {at}, after {stuck} and {sends}"))
+    }
+
+    pub(super) fn gap(&self, gap: &Gap, policy: &Policy) -> String {
+        let what = match gap.why {
+            Absence::Down => "The daemon was not running",
+            Absence::Asleep => "The machine was asleep",
+        };
+        let to = if gap.to == self.until { "now".into() } else { self.clock(gap.to, policy) };
+        let length = Span::between(gap.from, gap.to).rough();
+        format!("{what} from {} to {to} ({length}).", self.clock(gap.from, policy))
+    }
+
+    /// The dearest sessions, and the rest as one.
+    pub(super) fn dearest(&self) -> Vec<(String, String)> {
+        let (named, rest) = self.cost.rows.split_at(DEAREST.min(self.cost.rows.len()));
+        let others = (!rest.is_empty())
+            .then(|| (format!("{} more", rest.len()), rest.iter().map(|row| row.spend).sum()));
+        let rows = named.iter().map(|row| (text::one_line(&row.name), row.spend)).chain(others);
+        rows.map(|(name, spend)| (name, spend.to_string())).collect()
+    }
+
+    pub(super) fn bill(&self) -> String {
+        let mut words = format!("{} at API list prices.", self.cost.total);
+        if let Some(part) = self.cost.by_billing.get(&Billing::Subscription) {
+            words += &format!(" Of that, {part} was on a subscription and is no bill.");
+        }
+        if self.cost.total.unpriced_tokens > 0 {
+            words += " A star marks a model with no price, counted at the dearest known rates.";
+        }
+        words
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let sessions = text::counted(self.story.timelines.len(), "session", "sessions");
+        let sends = text::counted(self.story.sends, "text", "texts");
+        let needs = match self.needs.len() {
+            0 => "Nothing needs".into(),
+            count => text::counted(count, "thing needs", "things need"),
+        };
+        format!("{needs} you. {sessions} watched, {sends} sent, {} spent.", self.cost.total)
+    }
+
+    /// An agent's lines are marked, so that they cannot pass for ours.
+    pub fn text(&self, policy: &Policy) -> String {
+        let mut lines = vec![self.period(policy), self.headline()];
+        for Section { title, items } in self.sections(policy) {
+            lines.push(format!("\n{title}"));
+            for Item { name, what, quote, command } in items {
+                lines.push(format!("  {}", format!("{name} {what}").trim_start()));
+                lines.extend(
+                    quote.iter().flat_map(|it| it.lines()).map(|line| format!("    | {line}")),
+                );
+                lines.extend(
+                    command.map(|command| format!("    $ {}", command.replace('\n', "\n      "))),
+                );
+            }
+        }
+        lines.push(format!("\nCost\n  {}", self.bill()));
+        lines.extend(
+            self.dearest().into_iter().map(|(name, amount)| format!("  {amount:>10}  {name}")),
+        );
+        lines.join("\n")
+    }
+
+    /// For a phone: counts and names, and none of the agents' words.
+    pub fn short(&self, policy: &Policy) -> String {
+        let mut lines =
+            vec![format!("Since {}: {}", self.clock(self.since, policy), self.headline())];
+        for Section { title, items } in self.sections(policy) {
+            let mut names: Vec<String> = Vec::new();
+            for item in &items {
+                let name = if item.name.is_empty() {
+                    item.what.clone()
+                } else {
+                    text::clip(&item.name, 24)
+                };
+                if names.len() <= NAMED && !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+            names.get_mut(NAMED).into_iter().for_each(|name| *name = "…".into());
+            lines.push(format!(
+                "{title} ({}): {}",
+                items.len(),
+                text::clip(&names.join(", "), 200)
+            ));
+        }
+        lines.join("\n")
+    }
+}
