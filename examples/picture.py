@@ -71,9 +71,10 @@ def draw(screen: str) -> str:
             look = ' font-weight="bold"' * (1 in styles) + ' opacity=".6"' * (2 in styles)
             if text.strip():
                 place = f'x="{x:.1f}" y="{y + 14}" textLength="{length:.1f}"'
-                shapes.append(f'<text {place} fill="{colour}"{look}>{escape(text)}</text>')
+                words = escape(text).replace(" ", "\N{NO-BREAK SPACE}")
+                shapes.append(f'<text {place} fill="{colour}"{look}>{words}</text>')
             x += length
-    font = 'font-family="DejaVu Sans Mono, Menlo, monospace" font-size="14" xml:space="preserve"'
+    font = 'font-family="DejaVu Sans Mono, Menlo, monospace" font-size="14"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height}" {font}>'
     return "\n".join([head, *shapes, "</svg>\n"])
 

@@ -29,8 +29,9 @@ pub struct Man {
 impl Completions {
     pub fn run(self, context: &Context) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "fleet-atc", &mut script);
-        print(context, script)
+        // For a name with a hyphen in it, clap_complete's bash script completes nothing after a verb.
+        clap_complete::generate(self.shell, &mut Cli::command(), "fleetatc", &mut script);
+        print(context, &String::from_utf8(script)?.replace("fleetatc", "fleet-atc"))
     }
 }
 
@@ -39,7 +40,7 @@ impl Man {
         let Some(dir) = self.dir else {
             let mut page = Vec::new();
             clap_mangen::Man::new(Cli::command()).render(&mut page)?;
-            return print(context, page);
+            return print(context, &String::from_utf8(page)?);
         };
         std::fs::create_dir_all(&dir)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
@@ -48,12 +49,11 @@ impl Man {
     }
 }
 
-fn print(context: &Context, bytes: Vec<u8>) -> Result<()> {
-    let text = String::from_utf8(bytes)?;
+fn print(context: &Context, text: &str) -> Result<()> {
     if context.out.json {
         context.out.value(&json!({"text": text}))
     } else {
-        context.out.pretty(&text)
+        context.out.pretty(text)
     }
 }
 

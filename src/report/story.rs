@@ -148,10 +148,20 @@ fn gaps(since: Timestamp, entries: &[Entry], sources: Sources) -> Vec<Gap> {
 fn stretches(entries: &[&Entry], now: Timestamp) -> Vec<Stretch> {
     let mut stretches: Vec<Stretch> = Vec::new();
     for entry in entries {
-        let Ok(state) = State::try_from(entry.action.clone()) else { continue };
-        // A verdict can date from before the one that it replaces, as when a failed probe recovers.
-        let earliest = stretches.last().map_or(Timestamp::MIN, |last| last.from);
-        let from = entry.since.filter(|&at| (earliest..entry.at).contains(&at));
+        let (earliest, before) =
+            stretches.last().map_or((Timestamp::MIN, None), |it| (it.from, Some(it.state)));
+        // A question in prose leaves its session at the prompt.
+        let asks = before == Some(State::Idle)
+            && entry.action == "need-opened"
+            && entry.reason.split(' ').nth(1) == Some("ask:");
+        let Some(state) =
+            State::try_from(entry.action.clone()).ok().or(asks.then_some(State::Asking))
+        else {
+            continue;
+        };
+        // A probe that fails, or works again, gives a verdict that dates from long before.
+        let from =
+            entry.since.filter(|&at| state != State::Unknown && earliest < at && at < entry.at);
         let from = from.unwrap_or(entry.at).max(earliest);
         if let Some(last) = stretches.last_mut() {
             last.to = from;

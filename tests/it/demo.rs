@@ -6,8 +6,8 @@ use crate::support::isolate::demo_bin;
 use crate::support::{Lab, in_lab, until};
 
 /// Its pane, and its private home.
-fn start(lab: &Lab) -> (String, String) {
-    let line = format!("{}; echo exit $?; exec sleep 600", demo_bin().display());
+fn start(lab: &Lab, shell: &str) -> (String, String) {
+    let line = format!("{shell} {}; echo exit $?; exec sleep 600", demo_bin().display());
     let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x", "110", "-y", "70", &line]);
     shows(lab, &pane, "The agents are stand-ins");
     lab.tmux(&["send-keys", "-t", &pane, "Enter"]);
@@ -36,7 +36,7 @@ fn has_left_nothing(lab: &Lab, home: &str) {
 #[test]
 fn plays_a_night_and_leaves_nothing_behind() {
     in_lab(|lab| {
-        let (pane, home) = start(lab);
+        let (pane, home) = start(lab, "");
         let screen = shows(lab, &pane, "removes all that it made");
         for words in [
             "schema: Should the orders go in Postgres or SQLite?",
@@ -60,7 +60,8 @@ fn plays_a_night_and_leaves_nothing_behind() {
 #[test]
 fn cleans_up_when_its_terminal_is_closed() {
     in_lab(|lab| {
-        let (pane, home) = start(lab);
+        // With no shell above it, the hang-up signals the demo alone, and `top` has to notice by itself.
+        let (pane, home) = start(lab, "exec");
         lab.tmux(&["kill-pane", "-t", &pane]);
         has_left_nothing(lab, &home);
     });

@@ -168,9 +168,9 @@ fn every_policy_in_the_manual_is_valid() {
     let pages = docs.map(|entry| page(entry.unwrap().path().to_str().unwrap()));
     let mut checked = 0;
     for text in pages.chain([page("README.md")]) {
-        for block in text.split("```toml\n").skip(1) {
+        for block in text.split("```toml\n").skip(1).filter(|it| !it.starts_with("# ~/.codex")) {
             let policy = block.split_once("```").unwrap().0;
-            lab.policy(policy);
+            lab.policy(&policy.replace('…', "0123456789abcdef"));
             let ran = lab.run(&["policy", "check"]);
             assert_eq!(ran.code, 0, "{policy}{}", ran.err);
             checked += 1;

@@ -50,6 +50,25 @@ fn tells_what_became_of_each_session_and_keeps_their_words_as_text() {
         assert_eq!(report["cost"]["total"]["usd"], lab.json(&["cost"])["total"]["usd"]);
         assert_eq!(names(&report["cost"]["rows"])[..2], ["crawler", "deploy"]);
 
+        let states = |name: &str| {
+            let line = report["timelines"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"].as_str().unwrap().contains(name));
+            Vec::from_iter(
+                line.unwrap()["stretches"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|it| it["state"].as_str().unwrap()),
+            )
+        };
+        assert_eq!(
+            (states("deploy")[0], states("deploy").pop(), states("img").pop()),
+            ("working", Some("lost"), Some("asking"))
+        );
+
         let text = lab.ok(&["report"]);
         assert_eq!(text.matches("\nNeeds you\n").count(), 1, "{text}");
         assert!(

@@ -8,15 +8,15 @@ mod keys;
 mod rows;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
-use ratatui::crossterm::execute;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use ratatui::crossterm::{cursor, execute};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use super::Context;
 use crate::host::tmux;
@@ -47,8 +47,7 @@ impl Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        let _ = execute!(stdout(), DisableBracketedPaste);
-        let _ = ratatui::try_restore();
+        give_back();
     }
 }
 
@@ -60,14 +59,11 @@ impl Top {
         }
         let mut context = context.clone();
         context.out.muted = true;
-        let signalled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, signalled.clone())?;
-        }
+        leave_when_told()?;
         let (post, news) = mpsc::channel();
         let (hurry, watch) = (feed::board(&context, &post), feed::preview(&post));
         let (mut app, mut stage, mut watched) = (App::default(), Stage::take()?, None);
-        while !signalled.load(Ordering::Relaxed) {
+        loop {
             for each in news.try_iter() {
                 if matches!(each, News::Outcome(_)) {
                     let _ = hurry.send(());
@@ -81,7 +77,7 @@ impl Top {
             stage.0.draw(|frame| draw::draw(frame, &mut app))?;
             let event = event::poll(TICK)?.then(event::read).transpose()?;
             match event.and_then(|event| app.react(event)) {
-                Some(keys::Wish::Quit) => break,
+                Some(keys::Wish::Quit) => return Ok(()),
                 Some(keys::Wish::Jump(pane)) if !tmux::is_near(&pane) => {
                     stage = visit(stage, &pane, &mut app)?;
                 }
@@ -90,8 +86,26 @@ impl Top {
                 None => {}
             }
         }
-        Ok(())
     }
+}
+
+/// Exits at a signal, and when the terminal has gone: the reader of keys then spins and never returns.
+fn leave_when_told() -> Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        while signals.pending().next().is_none() && stdout().is_terminal() {
+            std::thread::sleep(TICK * 2);
+        }
+        let _nothing_more_is_drawn = stdout().lock();
+        give_back();
+        std::process::exit(0)
+    });
+    Ok(())
+}
+
+fn give_back() {
+    let _ = execute!(stdout(), DisableBracketedPaste, cursor::Show);
+    let _ = ratatui::try_restore();
 }
 
 fn visit(stage: Stage, pane: &PaneRef, app: &mut App) -> Result<Stage> {
