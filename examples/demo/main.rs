@@ -14,19 +14,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use fleet_atc::host::process;
+use fleet_atc::model::Span;
 use jiff::Timestamp;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use ratatui::crossterm::terminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use stage::Stage;
 
 const NIGHT: Duration = Duration::from_secs(60);
 const INTRODUCTION: &str = "\
-A night in one minute. The daemon is the real one, with its waits cut from minutes to seconds.
-The agents are stand-ins: they need no key, spend nothing, and run on a tmux server of their own.
+A night in one minute. The daemon is the real one, with its waits cut short.
+The agents are stand-ins: they need no key, spend nothing, and run on a tmux
+server of their own.
 
-  api      meets two 529s, and is continued
+api      meets two 529s, and is continued
   docs     hits a usage limit, which is waited out
   schema   asks a question, which goes to the phone (press a to answer it)
   crawler  runs away, and is stopped at its budget
@@ -123,8 +127,15 @@ impl Demo {
 
         let mut view =
             stage.atc(if is_watched { &["top"] } else { &["log", "--follow"] }).spawn()?;
-        let is_morning =
-            wait(&mut || started.elapsed() > NIGHT || !matches!(view.try_wait(), Ok(None)));
+        // Nobody is thrown out in the middle of trying the keys.
+        let pid = view.id() as i32;
+        let is_in_use = || {
+            is_watched
+                && process::input_at(pid).is_some_and(|at| Timestamp::now() < at + Span::secs(25))
+        };
+        let is_morning = wait(&mut || {
+            (started.elapsed() > NIGHT && !is_in_use()) || !matches!(view.try_wait(), Ok(None))
+        });
         if view.try_wait()?.is_none() {
             kill(Pid::from_raw(view.id() as i32), Signal::SIGTERM)?;
             view.wait()?;
@@ -133,27 +144,39 @@ impl Demo {
             return Ok(());
         }
 
-        println!("\nThe phone would have shown:");
-        alerts.try_iter().for_each(|alert| println!("  {alert}"));
-        println!("\nAnd in the morning, `fleet-atc report`:\n");
-        run(&mut stage.atc(&["report", "--since", &dusk]))?;
+        let (columns, rows) =
+            terminal::size().ok().filter(|_| is_watched).unwrap_or((100, u16::MAX));
+        let report =
+            run(stage.atc(&["report", "--since", &dusk]).env("COLUMNS", columns.to_string()))?;
+        let indented =
+            textwrap::Options::new(columns.into()).initial_indent("  ").subsequent_indent("    ");
+        let rung = Vec::from_iter(alerts.try_iter().map(|alert| textwrap::fill(&alert, &indented)));
+        let rung = if rung.is_empty() { "  nothing yet".into() } else { rung.join("\n") };
+        let morning = format!(
+            "\nThe phone would have shown:\n{rung}\n\nAnd in the morning, `fleet-atc report`:\n\n{report}"
+        );
+        let lines = Vec::from_iter(morning.lines());
+        for (index, screenful) in lines.chunks(usize::from(rows).max(10) - 6).enumerate() {
+            if index > 0 && !enter("(Enter shows more)") {
+                return Ok(());
+            }
+            println!("{}", screenful.join("\n"));
+        }
         let page =
             std::path::absolute(self.html.clone().unwrap_or(stage.home().join("report.html")))?;
         if is_watched || self.html.is_some() {
-            run(stage
-                .atc(&["report", "--since", &dusk, "--html"])
-                .arg(&page)
-                .stdout(std::process::Stdio::null()))?;
-            println!("\nThe same with a timeline, for your browser: file://{}", page.display());
+            run(stage.atc(&["report", "--since", &dusk, "--html"]).arg(&page))?;
+            println!("\nThe same with a timeline, for your browser:\nfile://{}", page.display());
         }
         if is_watched && self.html.is_none() {
-            enter("Press Enter when you have seen it, and the demo removes all that it made.");
+            enter("At Enter the demo removes all that it made; --html FILE would keep that page.");
         }
         Ok(())
     }
 }
 
-fn run(command: &mut Command) -> Result<()> {
-    ensure!(command.status()?.success(), "the report failed");
-    Ok(())
+fn run(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?)
 }

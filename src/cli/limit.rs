@@ -13,8 +13,7 @@ use crate::decide::ceiling;
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{
-    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Tallies, Target,
-    float,
+    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Target, float,
 };
 use crate::policy::Policy;
 use crate::store::Store;
@@ -92,8 +91,9 @@ impl Limit {
             spend::of_everything(context, &policy, &Store::copy_of(&context.dirs.database())?)?
                 .tallies(&starts, &policy)?
         };
+        let spending = ceiling::Spending::new(&view.memory, &tallies, &policy);
         let standings: Vec<Standing> =
-            ceilings.iter().map(|each| Standing::of(each, &view, &tallies, &policy)).collect();
+            ceilings.iter().map(|each| Standing::of(each, &view, &spending, &policy)).collect();
         if context.out.json {
             return context.out.value(&json!({"daemon": view.daemon_json(), "limits": standings.iter().map(Standing::json).collect::<Vec<_>>()}));
         }
@@ -181,7 +181,7 @@ impl<'a> Standing<'a> {
     fn of(
         ceiling: &'a Ceiling,
         view: &'a View,
-        tallies: &Tallies,
+        spending: &ceiling::Spending,
         policy: &Policy,
     ) -> Standing<'a> {
         let members = || {
@@ -193,7 +193,7 @@ impl<'a> Standing<'a> {
         Standing {
             ceiling,
             subject: ceiling::subject(&ceiling.scope, &view.memory, policy),
-            spent: ceiling::spent(ceiling, &view.memory, tallies, policy).unwrap_or_default(),
+            spent: spending.under(ceiling).unwrap_or_default(),
             covered: members().filter(|session| gap(session, ceiling).is_none()).collect(),
             gaps: members().filter_map(|session| Some((session, gap(session, ceiling)?))).collect(),
         }

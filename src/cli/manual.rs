@@ -20,7 +20,7 @@ pub struct Completions {
 
 /// Print the man page, or write one for each verb
 #[derive(clap::Args)]
-#[command(after_help = "Example: fleet-atc man ~/.local/share/man/man1")]
+#[command(after_help = "Example: fleet-atc man ~/.cargo/share/man/man1")]
 pub struct Man {
     /// Write the pages into this directory
     dir: Option<PathBuf>,

@@ -96,8 +96,7 @@ impl Output {
         };
         table.set_header(one_line(header.iter().map(Cell::new).collect()));
         table.add_rows(rows.into_iter().map(one_line));
-        let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-        if let Some(width) = table.width().filter(|&width| width > 0).or(columns) {
+        if let Some(width) = width() {
             table.set_width(width);
         }
         for (column, name) in table.column_iter_mut().zip(header) {
@@ -109,6 +108,12 @@ impl Output {
         }
         write(&table.trim_fmt())
     }
+}
+
+/// The terminal's, or else what `COLUMNS` says.
+pub fn width() -> Option<u16> {
+    let columns = || std::env::var("COLUMNS").ok()?.parse().ok();
+    Table::new().width().filter(|&width| width > 0).or_else(columns)
 }
 
 fn write(text: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, log, spend, state};
+use super::{Context, log, output, spend, state};
 use crate::model::Exit;
 use crate::report::{self, Sources};
 use crate::store::Store;
@@ -30,7 +30,9 @@ impl Report {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (view, database) = (state::look(context).await?, context.dirs.database());
         let policy = view.policy(context)?;
-        let since = self.since.unwrap_or(view.now - policy.settings.report.covers);
+        let first =
+            view.memory.fleet.first_started_at.filter(|&at| at < view.now).unwrap_or_default();
+        let since = self.since.unwrap_or(first.max(view.now - policy.settings.report.covers));
         if since > view.now {
             return Err(Exit::Usage
                 .because("--since is in the future; name an earlier time")
@@ -51,7 +53,7 @@ impl Report {
                 context.out.done(&format!("Wrote {}", path.display()))
             }
             None if context.out.json => context.out.value(&json!(report)),
-            None => context.out.text(&report.text(&policy)),
+            None => context.out.text(&report.text(&policy, output::width().map(usize::from))),
         }
     }
 }

@@ -132,7 +132,7 @@ impl Sequence {
                 .await
             };
             if let Err(error) = turn.await {
-                tell(&format!("has stopped it: {error:#}"));
+                tell(&format!("is not done: {error:#}"));
                 return (index, Some(format!("{error:#}")));
             }
             tell("is done");

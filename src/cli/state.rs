@@ -193,7 +193,7 @@ async fn submit(context: &Context, command: Command) -> Result<(Done, bool)> {
 async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let policy = context.source.load()?;
     let mut store = Store::open(&context.dirs.database())?;
-    let (mut memory, bookmarks) = (store.saved().memory.clone(), store.saved().bookmarks.clone());
+    let (mut memory, bookmarks) = (store.latest().clone(), store.saved().bookmarks.clone());
     let observation = observe(context, &store, &policy).await;
     let mut pass = Pass::new(&policy, host::now());
     decide::track(&mut pass, &mut memory, &observation);

@@ -18,7 +18,7 @@ use crate::model::{Memory, NeedFields, ProcessId, Session, Span, Spend, State, t
 )]
 pub struct Status {
     /// Print one short line, for a tmux status bar
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long)]
     line: bool,
 }
 
@@ -27,7 +27,7 @@ impl Status {
         if self.line {
             // A bar asks every few seconds, so this makes no pass of its own.
             let line = state::snapshot(context).await.map(|memory| summary(&memory, host::now()));
-            return context.out.text(line.as_deref().unwrap_or("fleet-atc is NOT running"));
+            return context.out.done(line.as_deref().unwrap_or("fleet-atc is NOT running"));
         }
         let view = state::look(context).await?;
         let sessions: Vec<&Session> =

@@ -44,12 +44,14 @@ impl Targets {
                 && caller != Caller::Agent(session.key)
                 && memory.brain_name(session.key).is_none()
                 && self.filter.as_ref().is_none_or(|filter| names.any(|name| filter.is_match(name)))
-                && self.cwd.as_ref().is_none_or(|part| seen.cwd.to_string_lossy().contains(part))
+                && self.cwd.as_ref().is_none_or(|part| {
+                    seen.cwd.to_string_lossy().contains(part.strip_prefix('~').unwrap_or(part))
+                })
         };
         let chosen: Vec<&Session> = memory.sessions.values().filter(is_chosen).collect();
         if chosen.is_empty() {
             return Err(Exit::Missing
-                .because("no session matches; `fleet-atc status` lists them")
+                .because("no session matches; `fleet-atc status` lists them, and brains, `claude -p` runs and ignored ones are left out")
                 .into());
         }
         Ok((chosen, caller))

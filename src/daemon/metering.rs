@@ -6,14 +6,20 @@ use jiff::Timestamp;
 
 use super::Daemon;
 use crate::decide::{ceiling, members};
-use crate::model::{Observation, SessionKey, State};
+use crate::model::{Observation, SessionKey, Spend, State};
 use crate::observe::meter::Brief;
 
 /// How each session stood at the last turn.
 pub type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
 
 impl Daemon {
-    pub(super) fn brief_meter(&mut self, observation: &Observation, now: Timestamp) {
+    /// `entered` is that of the count on which this turn decided.
+    pub(super) fn brief_meter(
+        &mut self,
+        observation: &Observation,
+        entered: Spend,
+        now: Timestamp,
+    ) {
         let sessions = || self.memory.sessions.values();
         let marks: Marks = sessions()
             .map(|session| (session.key, (session.seen.since, session.seen.progress_at)))
@@ -38,6 +44,8 @@ impl Daemon {
         });
         self.meter.brief(Brief {
             policy: self.policy.clone(),
+            alarm: ceiling::headroom(&self.ceilings, &self.memory, &self.policy, now)
+                .map(|room| entered + room),
             starts: ceiling::starts(&ceiling::in_force(&self.memory, &self.policy, now)),
             stints: members::all(observation).map(|member| member.stint.clone()).collect(),
             active: active.chain(unwatched).collect(),

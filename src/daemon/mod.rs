@@ -5,6 +5,7 @@ mod caller;
 mod event;
 mod listen;
 mod metering;
+mod pace;
 mod perform;
 mod server;
 mod step;
@@ -34,10 +35,8 @@ use crate::model::{
 use crate::observe::queues::Queues;
 use crate::observe::{Observer, meter};
 use crate::policy::{Policy, Source};
-use crate::store::Store;
+use crate::store::{Store, Wreck};
 
-/// File events come in bursts, and a busy fleet must not make the loop spin.
-const GATHER: Duration = Duration::from_millis(40);
 /// How long a send or a push that is under way may delay the exit.
 const DRAIN: Duration = Duration::from_secs(3);
 
@@ -53,7 +52,11 @@ struct Daemon {
     observer: Observer,
     queues: Queues,
     watch: Watch,
+    /// Told when a pass is wanted at once.
     wake: Arc<Notify>,
+    /// Told of file events.
+    stir: Arc<Notify>,
+    pace: pace::Pace,
     events: mpsc::UnboundedSender<Event>,
     tasks: JoinSet<()>,
     /// The callers of `send` who wait to hear what became of their text.
@@ -83,30 +86,37 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     let policy = source.load()?;
     let (events, mut inbox) = mpsc::unbounded_channel();
     event::forward_signals(events.clone())?;
-    let (store, _claim) = if dry_run {
-        (Store::copy_of(&dirs.database())?, None)
+    let ((store, wreck), _claim) = if dry_run {
+        ((Store::copy_of(&dirs.database())?, None), None)
     } else {
         // A verb that runs with no daemon holds the lock for a moment.
         let lock = Lock::take(dirs, Duration::from_secs(2)).await?.ok_or_else(|| {
             Exit::Failed.because("another fleet-atc daemon is already running; `fleet-atc status` shows what it sees")
         })?;
-        (Store::open(&dirs.database())?, Some((server::listen(&dirs.state, events.clone())?, lock)))
+        (
+            Store::open_or_replace(&dirs.database())?,
+            Some((server::listen(&dirs.state, events.clone())?, lock)),
+        )
     };
-    let wake = Arc::new(Notify::new());
+    let (wake, stir) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let meter = meter::Worker::start(dirs.ledger(), dry_run, wake.clone());
     let (stay_awake, wanted) = watch::channel(false);
     tokio::spawn(awake::hold(wanted, events.clone()));
     let mut daemon = Daemon {
         dirs: dirs.clone(),
-        meter: meter::Worker::start(dirs.ledger(), dry_run, wake.clone()),
+
         marks: Default::default(),
         queues: Queues::default(),
         source,
         policy: Arc::new(policy),
         dry_run,
-        memory: store.saved().memory.clone(),
+        memory: store.latest().clone(),
         observer: Observer::new(dirs, &store.saved().bookmarks, wake.clone()),
         store,
-        watch: Watch::new(wake.clone()),
+        watch: Watch::new(stir.clone(), meter.ear()),
+        meter,
+        stir,
+        pace: pace::Pace::new(),
         wake,
         events,
         tasks: JoinSet::new(),
@@ -128,7 +138,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         sleep_refusal: None,
         reload_error: None,
     };
-    daemon.start();
+    daemon.start(wreck);
     let mut next = daemon.step(Vec::new()).await;
     daemon.introduce();
     while !daemon.stopping {
@@ -140,9 +150,10 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
 }
 
 impl Daemon {
-    fn start(&mut self) {
+    fn start(&mut self, wreck: Option<Wreck>) {
         self.memory.fleet.starts += 1;
         self.memory.fleet.started_at = Some(host::now());
+        self.memory.fleet.first_started_at.get_or_insert(host::now());
         if self.memory.fleet.nonce.is_empty() {
             self.memory.fleet.nonce = format!("{:016x}", fastrand::u64(..));
         }
@@ -154,6 +165,9 @@ impl Daemon {
         self.policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
         if let Some(last_scan) = self.store.saved().last_scan {
             decide::after_downtime(&mut pass, &mut self.memory, last_scan);
+        }
+        if let Some(Wreck { path, memory: before }) = wreck {
+            decide::after_damage(&mut pass, &mut self.memory, &path, before);
         }
         let log = pass.finish().log;
         self.note(log);
@@ -176,18 +190,25 @@ impl Daemon {
         inbox: &mut mpsc::UnboundedReceiver<Event>,
         wake: Option<Timestamp>,
     ) -> Vec<Event> {
+        self.pace.end();
         let interval = self.policy.settings.scan.interval.0;
         let until_wake =
             wake.map_or(interval, |at| Span::between(host::now(), at).max(Span::millis(1)));
         let longest = self.supervisor.feed_every.unwrap_or(Duration::MAX);
         let changed = async {
             self.wake.notified().await;
-            sleep(GATHER).await;
+            sleep(pace::GATHER).await;
         };
+        let stirred = async {
+            self.stir.notified().await;
+            sleep(self.pace.delay()).await;
+        };
+
         let mut events = Vec::new();
         tokio::select! {
             _ = inbox.recv_many(&mut events, 256) => {}
             () = changed => {}
+            () = stirred => self.pace.begin(),
             () = sleep_until(Instant::now() + interval.min(until_wake).std().min(longest)) => {}
         }
         events

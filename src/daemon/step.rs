@@ -1,5 +1,6 @@
 //! One turn of the loop. Nothing is done, and nobody is answered, until its decision is on disk.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,9 @@ use super::{Daemon, Event, identify};
 use crate::control::{Health, Receipt, Reply, Request, Snapshot, Standing};
 use crate::decide::{self, Pass};
 use crate::host;
+use crate::host::watch::Paths;
 use crate::model::{Ceiling, Done, Effect, Entry, Exit, Gauge, MailId, Obstacle, Outcome, Report};
+use crate::store;
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -34,6 +37,7 @@ impl Daemon {
             events.iter().any(|event| matches!(event, Event::Reload)).then(|| self.reload());
         let policy = self.policy.clone();
         let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
+        self.watch.begin_pass();
         let mut observation = self.observer.pass(&policy, patience).await;
         self.queues.add_to(&mut observation, &self.memory, &policy, &self.wake);
         let count = self.meter.count();
@@ -46,7 +50,7 @@ impl Daemon {
         );
         // What was written before a directory came under watch has made no event.
         if self.watch.set(&self.observer.dirs) {
-            self.wake.notify_one();
+            self.stir.notify_one();
         }
 
         let now = host::now();
@@ -76,7 +80,10 @@ impl Daemon {
 
         let decision = pass.finish();
         (self.last_scan, self.ceilings) = (Some(now), decision.ceilings);
-        self.brief_meter(&observation, now);
+        self.brief_meter(&observation, count.entered, now);
+        if self.watch.set_routine(self.routine()) {
+            self.stir.notify_one();
+        }
         self.note(decision.log);
         self.record();
         pending.into_iter().for_each(|pending| self.answer(pending));
@@ -100,6 +107,13 @@ impl Daemon {
             self.supervisor.scanned(&self.memory);
         }
         decision.wake
+    }
+
+    /// The files whose growth no decision waits for.
+    fn routine(&self) -> Paths {
+        let awaited: HashSet<_> = decide::awaited(&self.memory).map(|it| it.seen.process).collect();
+        let files = self.observer.routine.iter().filter(|(process, _)| !awaited.contains(process));
+        files.map(|(_, path)| path.into()).collect()
     }
 
     fn reload(&mut self) -> Result<(), String> {
@@ -245,6 +259,19 @@ impl Daemon {
             &self.unrecorded,
             self.last_scan,
         );
+        if saved.as_ref().is_err_and(store::is_damage)
+            && let Ok(aside) = self.store.replace()
+        {
+            let mut pass = Pass::new(&self.policy, host::now());
+            let text = format!(
+                "The database was damaged, and is now {}. Only the log is lost.",
+                aside.display()
+            );
+            decide::notice(&mut pass, &mut self.memory, text);
+            let log = pass.finish().log;
+            self.note(log);
+            self.wake.notify_one();
+        }
         self.record_error = saved
             .err()
             .map(|error| format!("its state cannot be recorded ({error}), so nothing is typed"));

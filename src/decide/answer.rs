@@ -30,7 +30,9 @@ pub fn take(
     let is_brain = matches!(caller, Caller::Agent(key) if memory.brain_name(key).is_some());
     if is_brain && (memory.fleet.present || need.note.is_some()) {
         let why = need.note.as_ref().map_or("the person is present", |_| "it has been escalated");
-        return Err(Exit::Refused.because(format!("{why}, so {} is theirs to answer", need.id)));
+        return Err(
+            Exit::Refused.because(format!("{why}, so {} is for the person to answer", need.id))
+        );
     }
     let Some(choices) = read(memory, &need, 0, words, as_text)? else {
         if queue::matter::of(memory, need.id).is_some() {

@@ -10,6 +10,9 @@ use crate::model::{
     Revival, Route, Session, Span, State, Tidings, text,
 };
 
+/// A new terminal reads as just typed in, and so does one whose trust dialog we have answered.
+const OWN_START: Span = Span::secs(10);
+
 /// A brain that has been set up keeps what it has been told.
 pub fn appoint(
     pass: &mut Pass,
@@ -66,6 +69,7 @@ pub fn dismiss(pass: &mut Pass, memory: &mut Memory, name: &str) -> Effect {
         Some(session) if session.is_live() => {
             session.ending = Some(Ending::new("its brain was torn down".into(), true, pass.now));
             enforce::end(pass, session);
+            let message = format!("{message} Its session was ended.");
             Effect::Done(Done { message, key: Some(session.key) })
         }
         Some(session) => {
@@ -95,8 +99,11 @@ pub fn bind(pass: &mut Pass, memory: &mut Memory) {
             before.into_iter().filter(|old| old.state == State::Lost).for_each(retire);
             brain.charter.adopted = false;
         }
-        let session = brain.session.and_then(|key| sessions.get_mut(&key));
-        if let Some(session) = session.filter(|session| session.brain.as_ref() != Some(name)) {
+        let Some(session) = brain.session.and_then(|key| sessions.get_mut(&key)) else { continue };
+        if !brain.charter.adopted {
+            session.touched_at = session.touched_at.max(Some(session.seen.attached_at + OWN_START));
+        }
+        if session.brain.as_ref() != Some(name) {
             session.brain = Some(name.clone());
             pass.log(Some(session), "brain", format!("it is the brain {name}"));
         }
@@ -118,6 +125,7 @@ pub fn fit<'a>(memory: &'a Memory, brain: &Brain) -> Result<&'a Session, String>
             Err(format!("it is {state}"))
         }
         (_, State::Error) if has_alarm => Err("it has an error".into()),
+        (Route::None(_), State::Unknown) => Err("its state is not known".into()),
         (Route::None(why), _) => Err(why.clone()),
         _ => Ok(session),
     }
@@ -144,6 +152,16 @@ pub fn restart(pass: &mut Pass, memory: &mut Memory) {
     let names: Vec<String> = memory.fleet.brains.keys().cloned().collect();
     for name in names {
         let lost = memory.fleet.brains[&name].session.and_then(|key| memory.sessions.get(&key));
+        if lost.is_some_and(|it| {
+            it.state == State::Ended && it.ending.is_none() && it.since == pass.now
+        }) && memory.fleet.noticed.insert(format!("exit {name}"), pass.now) != Some(pass.now)
+        {
+            let text = format!(
+                "The brain {name} has exited, so questions go to you. `fleet-atc brain setup {name}` starts it again."
+            );
+            notice(pass, memory, text);
+            continue;
+        }
         let is_new = |it: &&Session| {
             it.state == State::Lost && !it.ignored && liveness::revival(it).is_none()
         };

@@ -1,13 +1,16 @@
 //! One rule for every budget and deadline: which are in force, whom each covers, and what has been
 //! spent under it.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use jiff::{Timestamp, ToSpan};
 
 use crate::model::{
-    Budget, Ceiling, Denial, Memory, Scope, Session, SessionKey, Spend, Tallies, Tally, Target,
+    Budget, Ceiling, Denial, Gauge, Memory, Scope, Session, SessionId, SessionKey, Span, Spend,
+    State, Tallies, Tally, Target,
 };
 use crate::policy::Policy;
 
@@ -27,11 +30,10 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         ends,
         key: Some(key.to_owned()),
     };
-    let day =
-        policy.settings.budget.day.map(|budget| daily("day under [budget]", Scope::All, budget));
+    let day = policy.settings.budget.day.map(|budget| daily("`budget.day`", Scope::All, budget));
     let groups = policy
         .group_budgets()
-        .map(|(index, budget)| daily("budget in its [[rule]]", Scope::Rule(index), budget));
+        .map(|(index, budget)| daily("its rule's `budget`", Scope::Rule(index), budget));
     let held_or_live = memory
         .sessions
         .values()
@@ -39,13 +41,13 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
     let sessions = held_or_live.filter_map(|session| {
         let budget = policy.terms(&session.seen).session_budget?;
         Some(daily(
-            "session under [budget], or session_budget in a [[rule]],",
+            "`budget.session` (or its rule's `session_budget`)",
             Scope::Session(session.key),
             budget,
         ))
     });
     let brains = memory.fleet.brains.keys().map(|name| {
-        daily("budget under [brain]", Scope::Brain(name.clone()), policy.settings.brain.budget)
+        daily("`brain.budget`", Scope::Brain(name.clone()), policy.settings.brain.budget)
     });
     memory
         .fleet
@@ -109,35 +111,85 @@ pub fn keys(scope: &Scope) -> RangeInclusive<SessionKey> {
     }
 }
 
-/// `None` until the meter has counted from this ceiling's start.
-pub fn spent(
-    ceiling: &Ceiling,
-    memory: &Memory,
-    tallies: &Tallies,
-    policy: &Policy,
-) -> Option<Spend> {
-    let counts = |tally: &&Tally| {
-        let conversation = &tally.conversation;
-        match &ceiling.scope {
-            Scope::All => true,
-            // Its ledgers have the count, since other hosts add to it.
-            Scope::Fleet { .. } => false,
-            Scope::Account(dir) => *dir == conversation.account,
-            Scope::Session(key) => {
-                memory.sessions.get(key).is_some_and(|session| session.has_held(conversation))
-            }
-            Scope::Brain(_) => memory.sessions.values().any(|session| {
-                covers(&ceiling.scope, session, policy) && session.has_held(conversation)
-            }),
-            Scope::Rule(index) => {
-                match memory.sessions.values().find(|session| session.has_held(conversation)) {
-                    Some(session) => covers(&ceiling.scope, session, policy),
-                    None => policy.rule_matches(*index, conversation.engine, &tally.cwd, None),
-                }
-            }
+/// The tallies, arranged so that a ceiling on one session looks at no other's.
+pub struct Spending<'a> {
+    memory: &'a Memory,
+    tallies: &'a Tallies,
+    policy: &'a Policy,
+    by_id: HashMap<(Timestamp, &'a SessionId), Vec<&'a Tally>>,
+    holders: OnceCell<BTreeMap<&'a SessionId, &'a Session>>,
+}
+
+impl<'a> Spending<'a> {
+    pub fn new(memory: &'a Memory, tallies: &'a Tallies, policy: &'a Policy) -> Spending<'a> {
+        let mut by_id: HashMap<_, Vec<_>> = HashMap::new();
+        for (&since, tallies) in tallies {
+            tallies
+                .iter()
+                .for_each(|it| by_id.entry((since, &it.conversation.id)).or_default().push(it));
         }
-    };
-    Some(tallies.get(&ceiling.since)?.iter().filter(counts).map(|tally| tally.spend).sum())
+        Spending { memory, tallies, policy, by_id, holders: OnceCell::new() }
+    }
+
+    /// `None` until the meter has counted from this ceiling's start.
+    pub fn under(&self, Ceiling { scope, since, .. }: &Ceiling) -> Option<Spend> {
+        let all = self.tallies.get(since)?.iter();
+        let tallies: Vec<&Tally> = match scope {
+            Scope::All => all.collect(),
+            // Its ledgers have the count, since other hosts add to it.
+            Scope::Fleet { .. } => Vec::new(),
+            Scope::Account(dir) => all.filter(|it| it.conversation.account == *dir).collect(),
+            Scope::Session(_) | Scope::Brain(_) => {
+                let sessions = covered(scope, self.memory, self.policy);
+                let held: BTreeSet<_> = sessions
+                    .flat_map(|it| it.conversations.iter().map(|id| (id, &it.seen.account.dir)))
+                    .collect();
+                let its = |(id, dir): (_, &PathBuf)| {
+                    let tallies = self.by_id.get(&(*since, id)).into_iter().flatten().copied();
+                    Vec::from_iter(tallies.filter(|it| it.conversation.account == *dir))
+                };
+                held.into_iter().flat_map(its).collect()
+            }
+            Scope::Rule(index) => {
+                let holders = self.holders.get_or_init(|| self.memory.holders());
+                let is_under = |Tally { conversation, cwd, .. }: &&Tally| match holders
+                    .get(&conversation.id)
+                    .filter(|it| it.has_held(conversation))
+                {
+                    Some(session) => covers(scope, session, self.policy),
+                    None => self.policy.rule_matches(*index, conversation.engine, cwd, None),
+                };
+                all.filter(is_under).collect()
+            }
+        };
+        Some(tallies.iter().map(|tally| tally.spend).sum())
+    }
+}
+
+/// How much all sessions together can spend before any budget could come to its warning or its
+/// end. `None` if there is no such budget.
+pub fn headroom(
+    ceilings: &[(Ceiling, Option<Gauge>)],
+    memory: &Memory,
+    policy: &Policy,
+    now: Timestamp,
+) -> Option<Spend> {
+    // One that rests just below its own budget would have every reply of the others looked at.
+    let may_spend = |it: &Session| it.state != State::Idle || now < it.since + Span::mins(1);
+    let open = ceilings.iter().filter(|(it, _)| covered(&it.scope, memory, policy).any(may_spend));
+    let rooms = open.filter_map(|(_, gauge)| {
+        let gauge = gauge.as_ref()?;
+        let mut marks = [policy.settings.ceiling.warn_at.min(100), 100].into_iter();
+        gauge.short_of(marks.find(|&percent| !gauge.is_reached(percent))?)
+    });
+    let far = Spend { usd: u32::MAX.into(), tokens: u64::MAX / 2, unpriced_tokens: 0 };
+    rooms.fold(None, |least, room| {
+        let least = least.unwrap_or(far);
+        Some(match room {
+            Budget::Usd(usd) => Spend { usd: usd.min(least.usd), ..least },
+            Budget::Tokens(tokens) => Spend { tokens: tokens.min(least.tokens), ..least },
+        })
+    })
 }
 
 /// Whom a ceiling is on, in words.

@@ -194,6 +194,9 @@ fn from_activity(
         },
         _ => return,
     };
+    if kind == NeedKind::Idle && session.brain.is_some() {
+        return;
+    }
     wants.insert(cause(kind), Wanted::about(session, kind, text.to_owned(), session.dated));
 }
 

@@ -1,11 +1,11 @@
 //! Warns as a ceiling comes near, holds the sessions that it covers once it is reached, and lets
 //! them go again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-use super::ceiling::{covers, in_force, spent, subject};
+use super::ceiling::{Spending, covered, covers, in_force, keys, subject};
 use super::{Pass, mailbox, members, notice};
 use crate::model::{
     Ceiling, Gauge, Memory, NeedKind, Observation, Purpose, Restraint, Scope, Session, SessionKey,
@@ -15,8 +15,9 @@ use crate::model::{
 /// Returns a restraint for each ceiling of a fleet that has been reached, since its members are
 /// ended and not held.
 pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) -> Vec<Restraint> {
+    let spending = Spending::new(memory, &observation.tallies, pass.policy);
     let gauged = |ceiling: Ceiling| {
-        let spend = spent(&ceiling, memory, &observation.tallies, pass.policy);
+        let spend = spending.under(&ceiling);
         let gauge = ceiling.budget.zip(spend).map(|(budget, spend)| Gauge::new(budget, spend));
         (ceiling, gauge)
     };
@@ -57,7 +58,8 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) -
             format!("the limit on {}", subject(&limit.scope, memory, pass.policy)),
         );
     }
-    memory.fleet.warned.retain(|id, _| ceilings.iter().any(|(ceiling, _)| ceiling.id == *id));
+    let ids: HashSet<&String> = ceilings.iter().map(|(ceiling, _)| &ceiling.id).collect();
+    memory.fleet.warned.retain(|id, _| ids.contains(id));
     pass.out.ceilings = ceilings;
     reached
 }
@@ -141,7 +143,7 @@ fn exhaust(
     );
     let remedy = match (&ceiling.key, &ceiling.scope) {
         (Some(key), _) => format!(
-            "To carry on before midnight, raise {key} and reload the policy; then prompt or resume each session."
+            "To carry on before midnight, raise {key} in the policy and reload that; then prompt or resume each session."
         ),
         (None, scope) => {
             let target = match scope {
@@ -163,17 +165,17 @@ fn exhaust(
     if ceiling.scope.is_fleet() {
         return Some(imposed);
     }
-    // The figure goes on rising until every turn has stopped.
-    let restraints = memory.sessions.values_mut().filter_map(|session| session.restraint.as_mut());
-    restraints
-        .filter(|held| held.ceiling == ceiling.id)
-        .for_each(|held| held.reason.clone_from(&imposed.reason));
-    let free = memory
-        .sessions
-        .values_mut()
-        .filter(|session| session.is_supervised() && session.restraint.is_none());
-    for session in free.filter(|session| covers(&ceiling.scope, session, pass.policy)) {
-        hold(pass, session, &imposed);
+    for (_, session) in memory.sessions.range_mut(keys(&ceiling.scope)) {
+        match &mut session.restraint {
+            // The figure goes on rising until every turn has stopped.
+            Some(held) if held.ceiling == ceiling.id => held.reason.clone_from(&imposed.reason),
+            Some(_) => {}
+            None => {
+                if session.is_supervised() && covers(&ceiling.scope, session, pass.policy) {
+                    hold(pass, session, &imposed)
+                }
+            }
+        }
     }
     None
 }
@@ -245,11 +247,7 @@ fn ask_to_wrap_up(
     let is_working = |session: &&Session| {
         session.is_supervised() && session.state == State::Working && session.restraint.is_none()
     };
-    let working = memory
-        .sessions
-        .values()
-        .filter(is_working)
-        .filter(|session| covers(&ceiling.scope, session, pass.policy));
+    let working = covered(&ceiling.scope, memory, pass.policy).filter(is_working);
     let keys: Vec<SessionKey> = working
         .filter(|session| !memory.is_paused(session) && !session.seen.tags.queues)
         .map(|session| session.key)

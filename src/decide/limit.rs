@@ -44,19 +44,19 @@ pub fn set(
         .warned
         .entry(limit.id.clone())
         .and_modify(|told| told.retain(|whom| !whom.starts_with("deadline")));
-    let terms = limit
-        .budget
-        .map(String::from)
-        .into_iter()
-        .chain(deadline.map(|at| format!("until {}", pass.clock(at))));
     let done = format!(
         "on {}: {}",
         ceiling::subject(&limit.scope, memory, pass.policy),
-        terms.collect::<Vec<_>>().join(", ")
+        terms(pass, &limit)
     );
     pass.log(None, "limit", &done);
     memory.fleet.limits.push(limit);
     Ok(done)
+}
+
+pub fn terms(pass: &Pass, limit: &Ceiling) -> String {
+    let until = limit.deadline.map(|at| format!("until {}", pass.clock(at)));
+    limit.budget.map(String::from).into_iter().chain(until).collect::<Vec<_>>().join(", ")
 }
 
 pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<String, Denial> {

@@ -211,7 +211,9 @@ pub fn hold(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obsta
     let before = mail.hold.take();
     let mut escalated = before.as_ref().is_some_and(|hold| hold.escalated);
     let (reason, blocked_since, retry_at) = match obstacle {
-        Obstacle::Typing { until } => ("a person has just typed in its pane".into(), None, until),
+        Obstacle::Typing { until } => {
+            ("a person has just typed in its pane, or the pane is new".into(), None, until)
+        }
         Obstacle::Blocked(reason) => {
             let since = before.as_ref().and_then(|hold| hold.blocked_since).unwrap_or(pass.now);
             let stood = Span::between(since, pass.now);

@@ -9,6 +9,7 @@ mod buttons;
 pub mod ceiling;
 mod chat;
 mod command;
+mod damage;
 mod enforce;
 mod escalate;
 mod expel;
@@ -38,6 +39,7 @@ mod usage_limit;
 
 pub use answer::{answer_ended, answer_step};
 pub use command::{command, refusal};
+pub use damage::after_damage;
 pub use enforce::{ended, interrupted};
 pub use expel::{expelled, warrant};
 pub use inbox::{listening, received};
@@ -50,7 +52,23 @@ pub use progress::report;
 pub use stopped::fate;
 pub use track::track;
 
-use crate::model::{Memory, Observation};
+use std::collections::BTreeSet;
+
+use crate::model::{Memory, Observation, Session, State};
+
+/// The sessions whose next lines some rule waits for, even in the middle of a turn.
+pub fn awaited(memory: &Memory) -> impl Iterator<Item = &Session> {
+    let attempts =
+        memory.threads.values().filter(|it| it.attempt.is_some()).filter_map(|it| it.key);
+    let addressed: BTreeSet<_> =
+        memory.mailbox.values().map(|mail| mail.session).chain(attempts).collect();
+    memory.sessions.values().filter(move |it| {
+        addressed.contains(&it.key)
+            || it.incident.is_some()
+            || it.restraint.is_some()
+            || it.state != State::Working
+    })
+}
 
 /// Applies every rule to one observation.
 pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {

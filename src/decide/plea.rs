@@ -34,6 +34,10 @@ pub fn escalate(
         _ if text::squeezed(&written).is_empty() => {
             Err(Exit::Usage.because("say what needs a person"))
         }
+        _ if words.len() == 1 && memory.named(first).is_ok() => {
+            Err(Exit::Missing
+                .because(format!("{first} has no question open; say what needs a person")))
+        }
         Caller::Agent(key) => plead(pass, memory, key, written),
         Caller::Person | Caller::Phone => {
             notice(pass, memory, written);

@@ -64,7 +64,10 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: Report) 
             }
             pass.log(Some(session), "sent", format!("{:?}", text::clip(&mail.text, 200)));
         }
-        (Report::Stuck(reason), _) => {
+        (Report::Stuck(mut reason), _) => {
+            if mail.enters > 0 && matches!(session.seen.route, Route::Pane(_)) {
+                reason = "Enter was pressed, and its transcript does not show the text; the CLI may have refused it, as it does an unknown command".into();
+            }
             pass.log(Some(session), "held", format!("no further key is sent: {reason}"));
             (mail.stuck, mail.stepped_at) = (Some(reason), pass.now);
         }
@@ -195,7 +198,8 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     pass.log(Some(session), "undelivered", &what);
     if matches!(mail.purpose, Purpose::Person | Purpose::Agent | Purpose::Heartbeat) {
         // A sender who waits for it is told directly.
-        if mail.origin.is_none() && !mail.is_followed && !is_moot(mail, session) {
+        let is_dismissed = session.ending.as_ref().is_some_and(|ending| ending.by_hand);
+        if mail.origin.is_none() && !mail.is_followed && !is_dismissed && !is_moot(mail, session) {
             session.undelivered = Some((pass.now, what));
         }
     } else if let Some(incident) = &mut session.incident

@@ -23,7 +23,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for (&id, need) in &mut memory.needs {
         need.pushed.retain(|pushed| channels.iter().any(|(each, _)| each == pushed));
         let kind = need.fields.kind;
+        let is_answered = memory.threads.get(&id).is_some_and(|thread| thread.answered);
         let may_ring = !need.quiet
+            && !is_answered
             && !deferred.contains(&id)
             && (!is_hushed || policy.settings.notify.urgent.contains(&kind));
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));

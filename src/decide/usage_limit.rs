@@ -42,12 +42,10 @@ fn own_due(pass: &Pass, case: Case) -> Timestamp {
 /// A session that hit the same limit after this one's reset has shown that it still stands.
 fn due(pass: &Pass, memory: &Memory, case: Case) -> Timestamp {
     let lifted = reset(case).unwrap_or(case.failure.at);
+    let output_at = of_account(memory, case.session).filter_map(|it| it.seen.output_at).max();
     limited(memory, case.session)
         .filter(|other| other.failure.limit == case.failure.limit && other.failure.at >= lifted)
-        .filter(|other| {
-            let mut account = of_account(memory, case.session);
-            !account.any(|session| session.seen.output_at > Some(other.failure.at))
-        })
+        .filter(|other| output_at <= Some(other.failure.at))
         .map(|other| own_due(pass, other))
         .fold(own_due(pass, case), Timestamp::max)
 }

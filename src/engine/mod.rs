@@ -10,6 +10,7 @@ pub mod reset;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -19,6 +20,7 @@ use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
 use crate::host::tmux::Key;
+use crate::host::watch::Paths;
 use crate::model::{
     Charge, Choice, Conversation, Dialog, EngineName, Heard, PaneRef, Particulars, ProcessId,
     Route, Sighting,
@@ -120,12 +122,13 @@ pub trait Watcher {
     /// A session that has exited is in these once.
     fn sightings(&mut self, world: &World) -> Vec<Sighting>;
 
-    fn bookmark(&self, bookmarks: &mut Bookmarks);
+    fn bookmark(&mut self, bookmarks: &mut Bookmarks);
 
     /// The config directories that it knows.
     fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf>;
 }
 
+#[derive(Clone)]
 pub struct Metered {
     pub path: PathBuf,
     pub conversation: Conversation,
@@ -136,7 +139,7 @@ pub struct Metered {
 }
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
-pub type Bookmarks = BTreeMap<String, String>;
+pub type Bookmarks = BTreeMap<String, Arc<str>>;
 
 pub struct World<'a> {
     pub policy: &'a Policy,
@@ -159,11 +162,25 @@ pub struct Reading {
     /// Background jobs that wait for something, and have no process.
     pub parked: Vec<Sighting>,
     /// Directories in which a change is worth a pass.
-    pub dirs: BTreeSet<PathBuf>,
+    pub dirs: Paths,
+    /// Files that will grow, and whose growth changes no verdict: the end of their turn shows elsewhere.
+    pub routine: Vec<(ProcessId, PathBuf)>,
+    /// Bytes that were read from those.
+    pub routine_bytes: u64,
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
     pub screens: Vec<(ProcessId, PaneRef)>,
     pub programs: Programs,
+}
+
+impl Reading {
+    pub fn watch(&mut self, dirs: impl IntoIterator<Item = impl AsRef<Path>>) {
+        for dir in dirs {
+            if !self.dirs.contains(dir.as_ref().as_os_str()) {
+                self.dirs.insert(dir.as_ref().into());
+            }
+        }
+    }
 }
 
 /// An answer, and how much of it is in the dialog.

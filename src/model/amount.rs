@@ -93,7 +93,21 @@ impl Gauge {
 
     /// Whether this much of the budget, in percent, is spent.
     pub fn is_reached(&self, percent: u32) -> bool {
-        self.spent >= self.budget.value.saturating_mul(Decimal::new(percent.into(), 2))
+        self.spent >= self.mark(percent)
+    }
+
+    fn mark(&self, percent: u32) -> Decimal {
+        self.budget.value.saturating_mul(Decimal::new(percent.into(), 2))
+    }
+
+    /// What is left until then, if the meter can count in its unit.
+    pub fn short_of(&self, percent: u32) -> Option<Budget> {
+        let left = self.mark(percent).saturating_sub(self.spent);
+        match self.budget.unit.as_str() {
+            USD => Some(Budget::Usd(left)),
+            TOKENS => Some(Budget::Tokens(left.ceil().try_into().unwrap_or(u64::MAX))),
+            _ => None,
+        }
     }
 
     /// How much of it is spent, in percent.

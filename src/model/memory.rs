@@ -32,6 +32,7 @@ pub struct Fleet {
     /// How many daemons have started on this state.
     pub starts: u64,
     pub started_at: Option<Timestamp>,
+    pub first_started_at: Option<Timestamp>,
     /// The last id of each kind that was given out.
     pub last_session: u64,
     pub last_need: u64,

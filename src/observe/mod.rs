@@ -7,7 +7,6 @@ mod servers;
 mod sleep;
 mod sources;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +17,8 @@ use tokio::task::JoinHandle;
 
 use crate::engine::{self, Bookmarks, Reading, Watcher, World};
 use crate::host::dirs::Dirs;
-use crate::model::Observation;
+use crate::host::watch::Paths;
+use crate::model::{Observation, ProcessId};
 use crate::policy::Policy;
 
 /// Transcript bytes in one pass. A backlog is read over several, with decisions in between.
@@ -36,7 +36,9 @@ pub struct Observer {
     wake: Arc<Notify>,
     reminder: Option<JoinHandle<()>>,
     /// Where a change is worth a pass.
-    pub dirs: BTreeSet<PathBuf>,
+    pub dirs: Paths,
+    /// The files there whose growth is not.
+    pub routine: Vec<(ProcessId, PathBuf)>,
     /// The last pass left something to read or to look at.
     pub unfinished: bool,
 }
@@ -53,7 +55,8 @@ impl Observer {
             looks_once: false,
             wake,
             reminder: None,
-            dirs: BTreeSet::new(),
+            dirs: Paths::new(),
+            routine: Vec::new(),
             unfinished: false,
         }
     }
@@ -63,7 +66,7 @@ impl Observer {
         let mut reading = Reading { budget: BUDGET, ..Reading::default() };
         self.read(policy, &mut reading);
         let screens = std::mem::take(&mut reading.screens);
-        let stirred = !reading.heard.is_empty() || reading.budget < BUDGET;
+        let stirred = !reading.heard.is_empty() || reading.budget + reading.routine_bytes < BUDGET;
         if reading.expectant && !screens.is_empty() {
             self.servers.hurry();
         }
@@ -100,7 +103,7 @@ impl Observer {
                 wake.notify_one();
             }));
         }
-        self.dirs = reading.dirs;
+        (self.dirs, self.routine) = (reading.dirs, reading.routine);
         if reading.behind {
             self.wake.notify_one();
         }
@@ -148,7 +151,7 @@ impl Observer {
     }
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {
-        reading.programs = Default::default();
+        (reading.programs, reading.routine) = Default::default();
         let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
         self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
     }
@@ -157,9 +160,9 @@ impl Observer {
         accounts(&self.watchers, policy)
     }
 
-    pub fn bookmarks(&self) -> Bookmarks {
+    pub fn bookmarks(&mut self) -> Bookmarks {
         let mut bookmarks = Bookmarks::new();
-        self.watchers.iter().for_each(|watcher| watcher.bookmark(&mut bookmarks));
+        self.watchers.iter_mut().for_each(|watcher| watcher.bookmark(&mut bookmarks));
         bookmarks
     }
 }

@@ -31,6 +31,8 @@ struct Reader {
     started_at: Option<Timestamp>,
     answer: Option<oneshot::Receiver<Result<Board, String>>>,
     failures: u32,
+    /// The first that was reported. It stands until a reading works, so that it is one problem.
+    error: Option<String>,
     /// We have changed the queue since.
     is_stale: bool,
 }
@@ -87,11 +89,10 @@ impl Queues {
                     (None, if result.is_ok() { 0 } else { reader.failures + 1 });
             }
             let state = memory.fleet.queues.iter().find(|state| state.site == *at.site);
-            if let Some(error) =
-                state.and_then(|it| it.error.as_ref()).filter(|_| reader.failures >= FAILURES)
-            {
-                observation.problems.push(format!("the queue {} cannot be read: {error}", at.site));
-            }
+            let error = state.and_then(|it| it.error.clone());
+            reader.error = reader.error.take().or(error).filter(|_| reader.failures >= FAILURES);
+            let problem = |error| format!("the queue {} cannot be read: {error}", at.site);
+            observation.problems.extend(reader.error.as_ref().map(problem));
             let before = result
                 .clone()
                 .and_then(Result::ok)

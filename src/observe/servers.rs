@@ -20,6 +20,11 @@ const AT_REST: Duration = Duration::from_secs(15);
 /// However much happens, no more often than this, unless its panes have changed.
 const AT_MOST: Duration = Duration::from_secs(1);
 
+/// Its panes are listed when they change, and this often for each hundred, in case of a new name.
+const LIST_EVERY: Duration = Duration::from_secs(60);
+/// A server with no more than this lists them in every call.
+const FEW_PANES: usize = 32;
+
 pub struct Servers {
     servers: BTreeMap<PathBuf, Server>,
     panes: HashMap<i32, PaneRef>,
@@ -34,6 +39,7 @@ struct Server {
     survey: Survey,
     error: Option<Error>,
     asked_at: Option<Instant>,
+    listed_at: Option<Instant>,
     /// Its children when it was last asked: each pane is one, so a change shows without a call.
     children: Option<Vec<i32>>,
     call: Option<Call>,
@@ -42,6 +48,7 @@ struct Server {
 struct Call {
     answer: oneshot::Receiver<Result<Survey, Error>>,
     screens: Vec<(ProcessId, PaneId)>,
+    with_panes: bool,
     /// Used up when a pass stops waiting, so that the answer brings on another pass.
     late: Option<oneshot::Sender<()>>,
 }
@@ -90,8 +97,15 @@ impl Servers {
                 _ => AT_MOST,
             };
             if server.call.is_none() && server.asked_at.is_none_or(|at| at.elapsed() >= rest) {
+                let count = server.survey.panes.len();
+                let is_recent =
+                    |at: Instant| at.elapsed() < LIST_EVERY * count.div_ceil(100) as u32;
+                let is_known =
+                    children.is_some() && children == server.children && server.error.is_none();
+                let with_panes =
+                    count <= FEW_PANES || !is_known || !server.listed_at.is_some_and(is_recent);
                 (server.asked_at, server.children) = (Some(Instant::now()), children);
-                server.call = Some(Call::start(socket, wanted, self.wake.clone()));
+                server.call = Some(Call::start(socket, with_panes, wanted, self.wake.clone()));
             }
         }
     }
@@ -104,7 +118,7 @@ impl Servers {
     /// Takes the answers that come within `patience`. Returns whether it waited or took any.
     pub async fn settle(&mut self, patience: Duration) -> bool {
         let deadline = tokio::time::Instant::now() + patience;
-        let mut eventful = false;
+        let (mut eventful, mut relisted) = (false, false);
         self.screens.clear();
         for server in self.servers.values_mut() {
             let Some(call) = &mut server.call else { continue };
@@ -122,17 +136,22 @@ impl Servers {
                         let asker = call.screens.iter().find(|(_, wanted)| *wanted == pane);
                         self.screens.extend(asker.map(|(process, _)| (*process, screen)));
                     }
+                    if call.with_panes {
+                        (server.listed_at, relisted) = (Some(Instant::now()), true);
+                    } else {
+                        survey.panes = std::mem::take(&mut server.survey.panes);
+                    }
                     (server.survey, server.error, server.call, eventful) =
                         (survey, None, None, true);
                 }
                 Some(Err(Error::NoServer)) => {
                     *server = Server { asked_at: server.asked_at, ..Server::default() };
-                    eventful = true;
+                    (eventful, relisted) = (true, true);
                 }
                 Some(Err(error)) => (server.error, server.call) = (Some(error), None),
             }
         }
-        if eventful {
+        if relisted {
             self.index_panes();
         }
         eventful
@@ -183,14 +202,21 @@ impl Servers {
 }
 
 impl Call {
-    fn start(socket: PathBuf, screens: Vec<(ProcessId, PaneId)>, wake: Arc<Notify>) -> Call {
+    fn start(
+        socket: PathBuf,
+        with_panes: bool,
+        screens: Vec<(ProcessId, PaneId)>,
+        wake: Arc<Notify>,
+    ) -> Call {
         let panes: Vec<PaneId> = screens.iter().map(|(_, pane)| *pane).collect();
         let ((reply, answer), (late, is_late)) = (oneshot::channel(), oneshot::channel());
         tokio::spawn(async move {
-            if reply.send(tmux::survey(&socket, &panes).await).is_ok() && is_late.await.is_ok() {
+            if reply.send(tmux::survey(&socket, with_panes, &panes).await).is_ok()
+                && is_late.await.is_ok()
+            {
                 wake.notify_one();
             }
         });
-        Call { answer, screens, late: Some(late) }
+        Call { answer, screens, with_panes, late: Some(late) }
     }
 }

@@ -167,6 +167,6 @@ impl Policy {
         let blanket = blanket.then(|| {
             "the last [[rule]] has no cwd, name or engine, so it ignores every session".to_owned()
         });
-        blanket.into_iter().collect()
+        blanket.into_iter().chain(self.idle_worker_rules()).collect()
     }
 }

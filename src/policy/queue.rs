@@ -68,6 +68,11 @@ impl Queue {
             {
                 return Err(r#"a kraken queue needs command = ["python3", "~/…/kraken.py"], repo = "owner/name" and project = "name""#.into());
             }
+            QueueKind::Kraken
+                if self.repo.as_ref().is_some_and(|repo| repo.split('/').count() != 2) =>
+            {
+                return Err(r#"write a kraken queue's repo as "owner/name""#.into());
+            }
             QueueKind::Kraken => "",
             QueueKind::Spur if self.repo.is_none() && self.dir.is_none() => {
                 self.dir = self.project.take().map(Place::try_from).transpose()?;
@@ -84,6 +89,11 @@ impl Queue {
         };
         if self.command.is_empty() {
             self.command.push(program.into());
+        }
+        if self.timeout == Span::ZERO {
+            return Err(
+                r#"a queue's timeout leaves its command no time; write one like "1m""#.into()
+            );
         }
         self.every = self.every.max(Span::secs(1));
         Ok(self)

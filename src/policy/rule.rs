@@ -68,6 +68,22 @@ impl Rule {
 }
 
 impl Policy {
+    /// The rules that name a worker or a queue, and so far make nobody a worker.
+    pub(super) fn idle_worker_rules(&self) -> impl Iterator<Item = String> {
+        let has_worker = self.settings.rules.iter().any(|rule| rule.worker.is_some());
+        self.settings.rules.iter().enumerate().filter_map(move |(index, rule)| {
+            let fault = match (&rule.worker, &rule.queue) {
+                (None, None) => return None,
+                (_, queue) if self.queue_of_rule(queue.as_deref()).is_none() => {
+                    "no kraken or Barkpark [[queue]] matches it"
+                }
+                _ if !has_worker => "no rule gives a worker",
+                _ => return None,
+            };
+            Some(format!("{} makes no session a worker, since {fault}", self.rule_label(index)))
+        })
+    }
+
     /// The name is unknown for a conversation that no session has been seen to hold.
     pub fn rule_matches(
         &self,

@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::{At, System, has_words, records};
 use crate::host::{self, dirs};
-use crate::model::{Board, Desk, Handed, Matter, NeedKind, SessionId, Span, Tie, is_plain_name};
+use crate::model::{
+    Board, Desk, Handed, Matter, NeedKind, SessionId, Span, Tie, is_plain_name, text,
+};
 
 pub const STATE_DIR: &str = "KRAKEN_STATE_DIR";
 pub const TTL: &str = "KRAKEN_LEASE_TTL_SECONDS";
@@ -117,7 +119,12 @@ impl System for Kraken {
             .filter(|line| !line.trim().is_empty())
             .map(number)
             .collect::<Option<_>>();
-        let startable = startable.context("`list-startable` printed something unexpected")?;
+        let startable = startable.with_context(|| {
+            format!(
+                "`list-startable` printed something unexpected: {}",
+                text::clip(&text::one_line(&listing), 100)
+            )
+        })?;
         let Status { review_queue, decision_queue, in_flight } = status(at)?;
         let ttl = std::env::var(TTL).ok().and_then(|it| it.parse().ok()).unwrap_or(1800u32);
         let desk = |task: Task| {
@@ -165,7 +172,12 @@ impl System for Kraken {
             .ties(at)
             .into_iter()
             .find(|it| it.worker == worker && sessions.contains(&it.session));
-        let Some(issue) = claim.and_then(|claim| claim.task) else { return Ok(Handed::Nothing) };
+        let Some(issue) = claim.and_then(|claim| claim.task) else {
+            let (dir, name) = (state_dir(&at.policy.home), format!("claim-{worker}.json"));
+            let is_torn = dir.join(&name).exists() && records::<Claim>(&dir, &name).is_empty();
+            ensure!(!is_torn, "its claim file {name} cannot be read");
+            return Ok(Handed::Nothing);
+        };
         if !release {
             return Ok(Handed::Kept(issue));
         }

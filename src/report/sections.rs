@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::Report;
 use super::story::{Absence, Gap, How, Recovery, Stop};
+use super::{Ongoing, Report};
 use crate::model::{Billing, NeedFields, Span, State, text};
 use crate::policy::Policy;
 
@@ -72,6 +72,7 @@ impl Report {
             ("Needs you", self.needs.iter().map(|it| self.need(it)).collect::<Vec<_>>()),
             ("Problems", problems.collect()),
             ("Stopped or lost", story.stopped.iter().map(|it| self.stop(it, policy)).collect()),
+            ("Not through yet", self.ongoing.iter().map(|it| self.ongoing(it, policy)).collect()),
             ("Finished", finished.collect()),
             ("Recovered", story.recovered.iter().map(|it| self.recovery(it, policy)).collect()),
             (
@@ -93,6 +94,16 @@ impl Report {
             ..Item::new(&need.name, format!("{}, for {waited}", need.headline()))
         }
         .quoting(&format!("{}{}", need.text, options.collect::<String>()))
+    }
+
+    fn ongoing(&self, session: &Ongoing, policy: &Policy) -> Item {
+        let next = session.next.as_ref().map(|plan| match plan.at {
+            Some(at) => format!("; at {}: {}", self.clock(at, policy), plan.text),
+            None => format!("; {}", plan.text),
+        });
+        let (state, age) = (session.state, Span::between(session.since, self.until).rough());
+        let is = if state == State::Error { "has an" } else { "is" };
+        Item::new(&session.name, format!("{is} {state}, for {age}{}", next.unwrap_or_default()))
     }
 
     fn stop(&self, stop: &Stop, policy: &Policy) -> Item {
@@ -161,14 +172,21 @@ impl Report {
     }
 
     /// An agent's lines are marked, so that they cannot pass for ours.
-    pub fn text(&self, policy: &Policy) -> String {
+    pub fn text(&self, policy: &Policy, width: Option<usize>) -> String {
+        let wrap = |line: &str, indent: &str| {
+            let options = textwrap::Options::new(width.unwrap_or(usize::MAX / 2).max(20))
+                .break_words(false)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation)
+                .word_separator(textwrap::WordSeparator::AsciiSpace);
+            textwrap::fill(line, options.initial_indent(indent).subsequent_indent(indent))
+        };
         let mut lines = vec![self.period(policy), self.headline()];
         for Section { title, items } in self.sections(policy) {
             lines.push(format!("\n{title}"));
             for Item { name, what, quote, command } in items {
-                lines.push(format!("  {}", format!("{name} {what}").trim_start()));
+                lines.push(wrap(format!("{name} {what}").trim_start(), "  "));
                 lines.extend(
-                    quote.iter().flat_map(|it| it.lines()).map(|line| format!("    | {line}")),
+                    quote.iter().flat_map(|it| it.lines()).map(|line| wrap(line, "    | ")),
                 );
                 lines.extend(
                     command.map(|command| format!("    $ {}", command.replace('\n', "\n      "))),

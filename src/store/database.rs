@@ -1,11 +1,11 @@
 //! Opens an SQLite file, or a copy of one, at the current version of its schema.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rusqlite::backup::Backup;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 pub fn open(path: &Path, schema: &[&'static str]) -> Result<Connection> {
@@ -33,6 +33,41 @@ pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
 pub fn read_only(path: &Path) -> Result<Option<Connection>> {
     let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
     Ok(path.try_exists()?.then(open).transpose()?)
+}
+
+/// A file, or something in it, is not as it was written.
+#[derive(Debug)]
+pub struct Damage(pub String);
+
+impl std::fmt::Display for Damage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Damage {}
+
+/// As against a full disk, a lack of rights or a newer version, which pass or can be put right.
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    let code = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
+    };
+    error.chain().any(|cause| {
+        cause.is::<Damage>()
+            || matches!(code(cause), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    })
+}
+
+/// Renames it, with its write-ahead log, and returns its new path.
+pub fn set_aside(path: &Path) -> Result<PathBuf> {
+    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let aside = path.with_extension(format!("damaged-{time}.db"));
+    for extension in ["db-wal", "db-shm", "db"] {
+        if path.with_extension(extension).try_exists()? {
+            std::fs::rename(path.with_extension(extension), aside.with_extension(extension))?;
+        }
+    }
+    Ok(aside)
 }
 
 fn migrate(mut connection: Connection, schema: &[&'static str]) -> Result<Connection> {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::database::Damage;
 
 pub struct Documents<'a>(pub &'a Connection);
 
@@ -22,8 +24,8 @@ impl Documents<'_> {
         let parsed = rows.map(|row| {
             let (id, json) = row?;
             let value = serde_json::from_str(&json)
-                .with_context(|| format!("the {kind} {id} is damaged"))?;
-            Ok((K::try_from(id).map_err(|error| anyhow!("{error}"))?, value))
+                .map_err(|error| Damage(format!("the {kind} {id} is damaged: {error}")))?;
+            Ok((K::try_from(id).map_err(|error| Damage(error.to_string()))?, value))
         });
         parsed.collect()
     }
@@ -34,28 +36,56 @@ impl Documents<'_> {
     }
 
     pub fn put(&self, kind: &str, id: &str, value: &impl Serialize) -> Result<()> {
-        let mut insert =
-            self.0.prepare_cached("INSERT OR REPLACE INTO document VALUES (?, ?, ?)")?;
+        let mut insert = self.0.prepare_cached(
+            "INSERT INTO document VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET json = ?3",
+        )?;
         insert.execute([kind, id, &serde_json::to_string(value)?])?;
         Ok(())
     }
 
-    /// Turns the rows for `before` into those for `after`.
-    pub fn sync<K, V>(
+    /// Makes the rows with these ids as they are in `values`.
+    pub fn sync<K: Display + Ord>(
         &self,
         kind: &str,
-        before: &BTreeMap<K, V>,
-        after: &BTreeMap<K, V>,
-    ) -> Result<()>
-    where
-        K: Display + Ord,
-        V: Serialize + PartialEq,
-    {
+        ids: &[K],
+        values: &BTreeMap<K, impl Serialize>,
+    ) -> Result<()> {
         let mut delete = self.0.prepare_cached("DELETE FROM document WHERE kind = ? AND id = ?")?;
-        for id in before.keys().filter(|id| !after.contains_key(id)) {
-            delete.execute([kind, &id.to_string()])?;
+        for id in ids {
+            match values.get(id) {
+                Some(value) => self.put(kind, &id.to_string(), value)?,
+                None => drop(delete.execute([kind, &id.to_string()])?),
+            }
         }
-        let mut changed = after.iter().filter(|(id, value)| before.get(id) != Some(value));
-        changed.try_for_each(|(id, value)| self.put(kind, &id.to_string(), value))
+        Ok(())
+    }
+}
+
+/// The ids under which two maps differ.
+pub fn changed<K: Ord + Clone, V: PartialEq>(
+    before: &BTreeMap<K, V>,
+    after: &BTreeMap<K, V>,
+) -> Vec<K> {
+    let (mut before, mut ids) = (before.iter().peekable(), Vec::new());
+    for (id, value) in after {
+        ids.extend(
+            std::iter::from_fn(|| before.next_if(|(old, _)| *old < id))
+                .map(|(gone, _)| gone.clone()),
+        );
+        if before.next_if(|(old, _)| *old == id).is_none_or(|(_, old)| old != value) {
+            ids.push(id.clone());
+        }
+    }
+    ids.extend(before.map(|(gone, _)| gone.clone()));
+    ids
+}
+
+/// Makes the entries with these ids as they are in `values`.
+pub fn copy<K: Ord, V: Clone>(ids: Vec<K>, values: &BTreeMap<K, V>, into: &mut BTreeMap<K, V>) {
+    for id in ids {
+        match values.get(&id) {
+            Some(value) => into.insert(id, value.clone()),
+            None => into.remove(&id),
+        };
     }
 }

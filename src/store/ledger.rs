@@ -49,8 +49,8 @@ impl Ledger {
             std::thread::sleep(std::time::Duration::from_millis(200));
             database::open(path, &SCHEMA)
         };
-        let connection = database::open(path, &SCHEMA).or_else(again);
-        connection
+        database::open(path, &SCHEMA)
+            .or_else(again)
             .map(Ledger)
             .with_context(|| format!("cannot open the meter's database {}", path.display()))
     }
@@ -81,6 +81,20 @@ impl Ledger {
         let transaction = self.0.transaction()?;
         for path in paths {
             transaction.prepare_cached("DELETE FROM file WHERE path = ?")?.execute([path])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Drops the spend from before a time, and the conversations that then have none.
+    pub fn forget_before(&mut self, at: Timestamp) -> Result<()> {
+        let at = at.as_millisecond() - at.as_millisecond().rem_euclid(QUARTER_MS);
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction.execute("DELETE FROM reply WHERE at < ?", [at])?;
+        if transaction.execute("DELETE FROM total WHERE at < ?", [at])? > 0 {
+            transaction.execute(
+                "DELETE FROM conversation WHERE id NOT IN (SELECT conversation FROM total)",
+                [],
+            )?;
         }
         Ok(transaction.commit()?)
     }
@@ -160,7 +174,11 @@ impl Ledger {
         };
         let parts =
             [part("reply", "?2", "?3"), part("total", "?3", "?4"), part("reply", "?4", "?5")];
-        let mut select = self.0.prepare_cached(&parts.join(" UNION ALL "))?;
+        let mut select = self.0.prepare_cached(&format!(
+            "SELECT json, sum(input), sum(output), sum(cache_write_5m), sum(cache_write_1h),
+             sum(cache_read), sum(searches) FROM ({}) GROUP BY json",
+            parts.join(" UNION ALL ")
+        ))?;
         let mut used = Vec::new();
         for &conversation in &conversations {
             let read = |row: &Row| Ok((row.get::<_, String>(0)?, numbers::<6>(row, 1)?));

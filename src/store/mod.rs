@@ -4,11 +4,13 @@ mod database;
 mod documents;
 mod ledger;
 mod log;
+mod spare;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use documents::Documents;
+use anyhow::{Context, Result, ensure};
+pub use database::{is_damage, set_aside};
+use documents::{Documents, changed, copy};
 use jiff::Timestamp;
 pub use ledger::{Batch, Ledger};
 pub use log::{KEPT_FOR as LOG_KEPT_FOR, Query};
@@ -20,12 +22,16 @@ const SCHEMA: [&str; 1] = [include_str!("schema/state-1.sql")];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
 
-pub type Bookmarks = std::collections::BTreeMap<String, String>;
+pub type Bookmarks = std::collections::BTreeMap<String, std::sync::Arc<str>>;
 
 pub struct Store {
+    /// Unset for a copy.
+    path: Option<PathBuf>,
     connection: Connection,
     /// What the database holds, so that a save writes only what differs.
     saved: Saved,
+    /// What the last save was to have written, if that failed.
+    unsaved: Option<Memory>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,41 +39,70 @@ pub struct Saved {
     pub memory: Memory,
     pub bookmarks: Bookmarks,
     pub last_scan: Option<Timestamp>,
+    /// How many saves there have been.
+    serial: u64,
+}
+
+/// A database that was found damaged.
+pub struct Wreck {
+    pub path: PathBuf,
+    /// As it was at the last start, or change of a limit.
+    pub memory: Option<Memory>,
 }
 
 impl Store {
     /// For the holder of the lock alone.
     pub fn open(path: &Path) -> Result<Store> {
-        let opened = database::open(path, &SCHEMA).and_then(Store::load);
-        opened.with_context(|| format!("cannot open the database {}", path.display()))
+        let open = || {
+            let connection = database::open(path, &SCHEMA)?;
+            let verdict: String =
+                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            ensure!(verdict == "ok", database::Damage(verdict));
+            let saved = load(&connection)?;
+            let unsaved = spare::read(path).filter(|(serial, _)| *serial == saved.serial + 1);
+            Ok(Store {
+                path: Some(path.into()),
+                connection,
+                saved,
+                unsaved: unsaved.map(|it| it.1),
+            })
+        };
+        let store =
+            open().with_context(|| format!("cannot open the database {}", path.display()))?;
+        if store.unsaved.is_none() {
+            store.keep_spare(store.saved.serial, &store.saved.memory);
+        }
+        Ok(store)
+    }
+
+    /// The same for a daemon, which has to run: a damaged file is set aside.
+    pub fn open_or_replace(path: &Path) -> Result<(Store, Option<Wreck>)> {
+        match Store::open(path) {
+            Err(error) if is_damage(&error) => {
+                let wreck =
+                    Wreck { memory: spare::read(path).map(|it| it.1), path: set_aside(path)? };
+                Ok((Store::open(path)?, Some(wreck)))
+            }
+            opened => Ok((opened?, None)),
+        }
     }
 
     /// A store in memory that starts as a copy of the database, if there is one.
     pub fn copy_of(path: &Path) -> Result<Store> {
-        let copied = database::copy(path, &SCHEMA).and_then(Store::load);
-        copied.with_context(|| format!("cannot read the database {}", path.display()))
-    }
-
-    fn load(connection: Connection) -> Result<Store> {
-        let documents = Documents(&connection);
-        let memory = Memory {
-            fleet: documents.one("fleet")?.unwrap_or_default(),
-            sessions: documents.all("session")?,
-            needs: documents.all("need")?,
-            threads: documents.all("thread")?,
-            mailbox: documents.all("mail")?,
-            outbox: documents.all("delivery")?,
+        let copy = || {
+            let connection = database::copy(path, &SCHEMA)?;
+            anyhow::Ok(Store { path: None, saved: load(&connection)?, connection, unsaved: None })
         };
-        let saved = Saved {
-            memory,
-            bookmarks: documents.all("bookmark")?,
-            last_scan: documents.one("last_scan")?,
-        };
-        Ok(Store { connection, saved })
+        copy().with_context(|| format!("cannot read the database {}", path.display()))
     }
 
     pub fn saved(&self) -> &Saved {
         &self.saved
+    }
+
+    /// The memory to go on from.
+    pub fn latest(&self) -> &Memory {
+        self.unsaved.as_ref().unwrap_or(&self.saved.memory)
     }
 
     /// Writes it all or nothing. `scanned_at` is set when this is the result of a daemon's scan.
@@ -78,33 +113,103 @@ impl Store {
         log: &[Entry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
-        let saved = &self.saved;
+        let has_new_limits = memory.fleet.limits != self.saved.memory.fleet.limits;
+        let result = self.commit(memory, bookmarks, log, scanned_at);
+        if result.is_ok() && (self.unsaved.take().is_some() || has_new_limits) {
+            self.keep_spare(self.saved.serial, memory);
+        } else if result.is_err() && self.unsaved.as_ref() != Some(memory) {
+            self.keep_spare(self.saved.serial + 1, memory);
+            self.unsaved = Some(memory.clone());
+        }
+        result
+    }
+
+    /// Sets a file aside that has been damaged while it was open. The next save fills a new one.
+    pub fn replace(&mut self) -> Result<PathBuf> {
+        let path = self.path.clone().context("it is a copy")?;
+        let aside = set_aside(&path)?;
+        *self = Store::open(&path)?;
+        Ok(aside)
+    }
+
+    /// Without it nothing is worse than a failed save already is.
+    fn keep_spare(&self, serial: u64, memory: &Memory) {
+        let _ = self.path.as_ref().map(|path| spare::write(path, serial, memory));
+    }
+
+    fn commit(
+        &mut self,
+        memory: &Memory,
+        bookmarks: Bookmarks,
+        log: &[Entry],
+        scanned_at: Option<Timestamp>,
+    ) -> Result<()> {
+        let saved = &mut self.saved;
         let mark_due = scanned_at.is_some_and(|at| {
             saved.last_scan.is_none_or(|last| !(last..last + MARK_EVERY).contains(&at))
         });
-        if !mark_due && log.is_empty() && *memory == saved.memory && bookmarks == saved.bookmarks {
+        let sessions = changed(&saved.memory.sessions, &memory.sessions);
+        let needs = changed(&saved.memory.needs, &memory.needs);
+        let threads = changed(&saved.memory.threads, &memory.threads);
+        let mail = changed(&saved.memory.mailbox, &memory.mailbox);
+        let deliveries = changed(&saved.memory.outbox, &memory.outbox);
+        let marks = changed(&saved.bookmarks, &bookmarks);
+        let fleet = Some(&memory.fleet).filter(|fleet| **fleet != saved.memory.fleet);
+        let counts = [
+            sessions.len(),
+            needs.len(),
+            threads.len(),
+            mail.len(),
+            deliveries.len(),
+            marks.len(),
+            log.len(),
+        ];
+        if !mark_due && fleet.is_none() && counts == [0; 7] {
             return Ok(());
         }
+
         let transaction = self.connection.transaction()?;
         let documents = Documents(&transaction);
-        if memory.fleet != saved.memory.fleet {
-            documents.put("fleet", "", &memory.fleet)?;
-        }
-        documents.sync("session", &saved.memory.sessions, &memory.sessions)?;
-        documents.sync("need", &saved.memory.needs, &memory.needs)?;
-        documents.sync("thread", &saved.memory.threads, &memory.threads)?;
-        documents.sync("mail", &saved.memory.mailbox, &memory.mailbox)?;
-        documents.sync("delivery", &saved.memory.outbox, &memory.outbox)?;
-        documents.sync("bookmark", &saved.bookmarks, &bookmarks)?;
-        if let Some(at) = scanned_at {
-            documents.put("last_scan", "", &at)?;
-        }
+        fleet.map(|fleet| documents.put("fleet", "", fleet)).transpose()?;
+        documents.sync("session", &sessions, &memory.sessions)?;
+        documents.sync("need", &needs, &memory.needs)?;
+        documents.sync("thread", &threads, &memory.threads)?;
+        documents.sync("mail", &mail, &memory.mailbox)?;
+        documents.sync("delivery", &deliveries, &memory.outbox)?;
+        documents.sync("bookmark", &marks, &bookmarks)?;
+        scanned_at.map(|at| documents.put("last_scan", "", &at)).transpose()?;
+        documents.put("serial", "", &(saved.serial + 1))?;
         log::append(&transaction, log)?;
         transaction.commit()?;
-        self.saved =
-            Saved { memory: memory.clone(), bookmarks, last_scan: scanned_at.or(saved.last_scan) };
+
+        fleet.inspect(|fleet| saved.memory.fleet.clone_from(fleet));
+        copy(sessions, &memory.sessions, &mut saved.memory.sessions);
+        copy(needs, &memory.needs, &mut saved.memory.needs);
+        copy(threads, &memory.threads, &mut saved.memory.threads);
+        copy(mail, &memory.mailbox, &mut saved.memory.mailbox);
+        copy(deliveries, &memory.outbox, &mut saved.memory.outbox);
+        (saved.bookmarks, saved.last_scan) = (bookmarks, scanned_at.or(saved.last_scan));
+        saved.serial += 1;
         Ok(())
     }
+}
+
+fn load(connection: &Connection) -> Result<Saved> {
+    let documents = Documents(connection);
+    let memory = Memory {
+        fleet: documents.one("fleet")?.unwrap_or_default(),
+        sessions: documents.all("session")?,
+        needs: documents.all("need")?,
+        threads: documents.all("thread")?,
+        mailbox: documents.all("mail")?,
+        outbox: documents.all("delivery")?,
+    };
+    Ok(Saved {
+        memory,
+        bookmarks: documents.all("bookmark")?,
+        last_scan: documents.one("last_scan")?,
+        serial: documents.one("serial")?.unwrap_or(0),
+    })
 }
 
 /// The log entries that match, oldest first, each with its place in the log.

@@ -38,7 +38,9 @@ fn until_replaced(lab: &Lab, name: &str, old: i64) -> i64 {
 fn answers_one_question_and_escalates_the_next_under_a_real_timer() {
     in_systemd(4242, |lab| {
         let (phone, worker) = (Receiver::start(), lab.claude("api"));
-        lab.policy(&format!("{QUICK}{}", phone.channel()));
+        // With the usual grace for a person's typing, which a new brain must not have to wait out.
+        let grace = "[[rule]]\nname = 'tower'\nhuman_grace = '1h'\n";
+        lab.policy(&format!("{QUICK}{grace}{}", phone.channel()));
         lab.ok(&["service", "install"]);
         let brain = lab.brain("tower", &["--interval", "2s"]);
         assert_eq!(lab.systemctl(&["is-enabled", "fleet-atc-brain-tower.timer"]), "enabled");

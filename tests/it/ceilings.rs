@@ -267,7 +267,7 @@ fn a_job_is_stopped_through_its_engine_and_a_print_run_by_a_signal() {
 #[test]
 fn a_ceiling_holds_with_the_disk_full() {
     in_lab(|lab| {
-        let (hook, agent, state) = (Receiver::start(), worker(lab, "api"), lab.small_state_disk());
+        let (hook, agent, state) = (Receiver::start(), worker(lab, "api"), lab.small_state_disk(3));
         let _daemon = lab.start(&format!(
             "budget.day = '$3'\n{QUICK}[ceiling]\nwarn_at = 100\n{}",
             hook.channel()

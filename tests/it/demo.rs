@@ -8,7 +8,7 @@ use crate::support::{Lab, in_lab, until};
 /// Its pane, and its private home.
 fn start(lab: &Lab, shell: &str) -> (String, String) {
     let line = format!("{shell} {}; echo exit $?; exec sleep 600", demo_bin().display());
-    let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x", "110", "-y", "70", &line]);
+    let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x", "110", "-y", "90", &line]);
     shows(lab, &pane, "The agents are stand-ins");
     lab.tmux(&["send-keys", "-t", &pane, "Enter"]);
     shows(lab, &pane, "A stand-in: no agent runs here");

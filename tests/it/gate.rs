@@ -304,7 +304,7 @@ fn a_crash_after_enter_repeats_nothing_and_still_counts_the_retry() {
 fn types_nothing_while_the_state_cannot_be_recorded_and_still_alerts() {
     in_lab(|lab| {
         let (hook, agent) = (crate::support::Receiver::start(), lab.claude("api"));
-        let state = lab.small_state_disk();
+        let state = lab.small_state_disk(3);
         let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
         lab.until_state("api", "idle");
         assert!(std::fs::write(state.join("filler"), vec![0; 4 << 20]).is_err());

@@ -347,3 +347,39 @@ fn a_spur_guest_is_woken_for_mail_parks_without_stalling_and_is_signed_off() {
         lab.until_state("other", "stalled");
     });
 }
+
+#[test]
+fn new_work_wakes_a_worker_that_has_had_its_wakes_for_the_old() {
+    in_lab(|lab| {
+        let queues = Queues::new(lab, json!({"tasks": {"7": queued("Old")}}));
+        let agent = queues.worker("api", "");
+        let _daemon = lab.start(&format!(
+            "{QUICK}{KRAKEN}max_wakes = 1\n[[rule]]\nname = 'api'\nworker = 'w1'\n"
+        ));
+        lab.until_need("woken as often as the policy allows");
+        assert_eq!(agent.requests().len(), 1);
+        queues.edit(|state| state["tasks"]["8"] = queued("New"));
+        agent.until_request(1);
+    });
+}
+
+#[test]
+fn a_lost_workers_torn_claim_file_is_reported_and_read_again() {
+    in_lab(|lab| {
+        let task = json!({"title": "T", "state": "in-progress", "worker": "w1", "at": crate::support::now()});
+        let (queues, hook) = (Queues::new(lab, json!({"tasks": {"7": task}})), Receiver::start());
+        let worker = lab.stand_in("api");
+        let claim = json!({"repo": "acme/tasks", "issue": "7", "worker": "w1", "session": worker.registry["sessionId"]}).to_string();
+        lab.write(".kraken/claim-w1.json", &claim);
+        let _daemon = lab.start(&format!("{QUICK}{KRAKEN}{}", hook.channel()));
+        lab.until_logged("worker: w1");
+        lab.write(".kraken/claim-w1.json", &claim[..30]);
+        drop(worker);
+        until("the phone", || {
+            hook.posts().iter().any(|it| it.body.contains("claim-w1.json cannot be read"))
+        });
+        assert_eq!(queues.calls(" release "), 0);
+        lab.write(".kraken/claim-w1.json", &claim);
+        until("the release", || queues.task("7")["state"] == "queued");
+    });
+}

@@ -123,7 +123,15 @@ fn shows_the_time_that_the_daemon_was_down_or_the_machine_asleep() {
         let gaps = gaps();
         assert_eq!(Vec::from_iter(gaps.iter().map(|gap| &gap["why"])), ["down", "asleep"]);
         assert!(seconds(&gaps[1]) >= 12);
+        worker.fail("You've hit your session limit");
+        lab.until_state("worker", "limited");
         let text = lab.ok(&["report"]);
+        assert!(text.contains("Not through yet\n  worker is limited, for"), "{text}");
+        assert_eq!(
+            text.matches("was not running").count(),
+            1,
+            "the time before its first start is no gap"
+        );
         assert!(
             text.contains("The machine was asleep from") && text.contains("| Done in the dark."),
             "{text}"

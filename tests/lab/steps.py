@@ -35,6 +35,8 @@ class Request:
     model: str
     stream: bool
     time: float = field(default_factory=time.time)
+    status: int = 200  # of its answer
+    tool: str = ""  # that its answer called
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Conversation:
         if not self.steps:
             return Step(text="OK")
         step = self.steps[0]
+        request.status, request.tool = step.status, step.tool
         step.times -= 1
         if step.times == 0:
             self.steps.pop(0)

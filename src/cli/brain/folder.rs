@@ -12,7 +12,7 @@ const END: &str = "<!-- fleet-atc: end mark; all else in this file is yours -->"
 const INVITATION: &str = "
 ## The person's notes
 
-These outrank the advice above. There are none yet.
+These outrank the advice above.
 ";
 
 pub fn write(dir: &Path, name: &str) -> io::Result<()> {

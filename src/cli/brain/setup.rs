@@ -109,7 +109,7 @@ impl Setup {
             }
             (false, false) => {
                 let policy = view.policy(context)?;
-                act::brain::start(name, &charter, &launch, &policy).await.context("the brain is set up, and its session is not ready")?;
+                act::brain::start(name, &charter, &launch, &policy).await.context("the brain is set up, but its session is not ready (run setup again when this is put right)")?;
                 for _ in 0..50 {
                     if is_running().await? {
                         break;
@@ -119,6 +119,10 @@ impl Setup {
                 // With no daemon, this puts its session on record.
                 state::carry_out(context, appoint(None)).await?;
             }
+        }
+        if self.no_heartbeat {
+            let patience = view.policy(context)?.settings.brain.patience;
+            notes.push(format!("A question waits up to {patience} for you to run `fleet-atc brain heartbeat {name}`, and then goes to the phone."));
         }
         status::show(context, &look().await?, name).await?;
         notes.push(format!(

@@ -60,7 +60,7 @@ fn to_json(view: &View, name: &str, brain: &Brain, trouble: Option<&String>) -> 
 pub async fn show(context: &Context, view: &View, name: &str) -> Result<bool> {
     let unknown = || {
         Exit::Missing
-            .because(format!("there is no brain {name}; `fleet-atc brain setup {name}` makes it"))
+            .because(format!("there is no brain {name}; `fleet-atc brain list` shows them"))
     };
     let brain = view.memory.fleet.brains.get(name).ok_or_else(unknown)?;
     let trouble = trouble(view, &Native::find(&context.dirs).await, name, brain).await;

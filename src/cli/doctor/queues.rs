@@ -45,7 +45,7 @@ pub async fn check(findings: &mut Findings, view: &View, policy: &Arc<Policy>) {
             Some(error) => findings.fail(
                 "queue",
                 format!("{site} is unknown: {error}"),
-                "check its `command` in the policy; until then nobody is woken for it",
+                "run that command by hand, and check `command` in the policy and the PATH; until it works nobody is woken",
             ),
         }
     }

@@ -54,7 +54,7 @@ impl Drop for Stage {
 impl Top {
     pub fn run(self, context: &Context) -> Result<()> {
         if context.out.json || !stdin().is_terminal() || !stdout().is_terminal() {
-            let advice = "top needs a terminal; a script can use `fleet-atc status --json`";
+            let advice = "top draws on a terminal, and has no JSON; a script can use `fleet-atc status --json`";
             return Err(Exit::Usage.because(advice).into());
         }
         let mut context = context.clone();

@@ -109,12 +109,14 @@ fn of_need(view: &View, need: &NeedFields) -> Row {
 fn of_session(view: &View, session: &Session, need: Option<&NeedFields>, home: &Path) -> Row {
     let seen = &session.seen;
     let ceilings = || view.ceilings.iter().filter(|it| it.covers(session.key));
-    let gauge = ceilings().filter_map(|it| it.gauge.as_ref()).max_by_key(|gauge| gauge.percent());
+    let gauges = ceilings().filter_map(|it| Some((it.gauge.as_ref()?, it.sessions.len() > 1)));
+    let (gauge, is_shared) = gauges.max_by_key(|(gauge, _)| gauge.percent()).unzip();
+    let shared = if is_shared == Some(true) { "a shared " } else { "" };
     let deadline = ceilings().filter_map(|it| it.deadline).min().filter(|&at| at > view.now);
     let left = deadline.map(|at| Span::between(view.now, at).rough());
     let title = [
         Some(format!("{} ({})", seen.name, session.key)),
-        gauge.map(|gauge| format!("{} of {}", gauge.used(), gauge.budget)),
+        gauge.map(|gauge| format!("{} of {shared}{}", gauge.used(), gauge.budget)),
         left.as_ref().map(|left| format!("stops in {left}")),
         Some(output::short_path(&seen.cwd, home)),
     ];

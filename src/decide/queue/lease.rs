@@ -85,6 +85,7 @@ pub fn handed(
     let post = session.post.as_mut()?;
     let handing = post.handing.as_mut()?;
     let (site, worker, tries) = (post.site.clone(), post.worker.clone(), handing.tries);
+    let task = post.task.clone();
     handing.busy = false;
     handing.next_try = (result.is_err() && tries < TRIES)
         .then(|| pass.now + RETRY.times(f64::from(tries * tries)));
@@ -101,19 +102,39 @@ pub fn handed(
             .map_or(task.clone(), |title| format!("{task} ({title})"))
     };
     let (action, what) = match &result {
-        Ok(Handed::Nothing) if tries == 1 => return None,
+        Ok(Handed::Nothing) if tries == 1 => {
+            pass.log(
+                Some(session),
+                "not-released",
+                format!("{worker} of {site} no longer holds task {}", task?),
+            );
+            return None;
+        }
         Ok(Handed::Nothing) => (
             "release-failed",
             "Its claim has gone since a release failed, so see whether its task is free".into(),
         ),
-        Ok(Handed::Released(task)) => {
-            ("released", format!("Task {} has gone back to the queue", titled(task)))
-        }
+        Ok(Handed::Released(task)) => (
+            "released",
+            format!(
+                "Task {} has gone back to the queue, so if you resume the session, tell it not to go on with that",
+                titled(task)
+            ),
+        ),
         Ok(Handed::Kept(task)) => {
             ("kept", format!("It still holds task {}, until its lease runs out", titled(task)))
         }
         Ok(Handed::Left) => ("released", "It has been signed off, and its mail waits".into()),
-        Err(error) => ("release-failed", format!("Its lease could not be handed back: {error}")),
+        Err(error) => {
+            let next = if tries < TRIES {
+                "That will be tried again"
+            } else {
+                "It is held until it runs out"
+            };
+            let task = task.as_ref().or_else(|| queue.board.workers.get(&worker)?.task.as_ref());
+            let on = task.map_or(String::new(), |task| format!(" on task {task}"));
+            ("release-failed", format!("Its lease{on} could not be handed back: {error}. {next}"))
+        }
     };
     let text = format!("{} {fate}, as worker {worker} of {site}. {what}.", session.seen.name);
     pass.log(Some(session), action, &text);

@@ -47,7 +47,7 @@ pub fn wants(pass: &Pass, memory: &Memory, wants: &mut Wants) {
             queue.board.at > session.since && memory.mail_for(session.key).next().is_none();
         if is_current && wake::is_spent(entry, post) && !wake::work(queue, entry, post).is_empty() {
             let text = format!(
-                "Work waits for it in {}, and it has been woken as often as the policy allows.",
+                "Work waits for it in {}, and it has been woken as often as the policy allows (max_wakes, max_wakes_per_day).",
                 post.site
             );
             wants.insert(

@@ -4,7 +4,7 @@ use super::state;
 use crate::decide::{Pass, mailbox};
 use crate::model::prose::LastWords;
 use crate::model::{
-    Activity, Memory, Post, Purpose, QueueState, Rest, Route, Session, Span, Stage,
+    Activity, Mail, Memory, Post, Purpose, QueueState, Rest, Route, Session, Span, Stage,
 };
 use crate::policy::Queue;
 
@@ -48,9 +48,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let holds = post.task.is_some()
             || queue.board.workers.get(&post.worker).is_some_and(|it| it.task.is_some());
         post.wakes.retain(|at| pass.now < *at + DAY);
-        if holds
-            || (queue.error.is_none() && !post.offered.0.iter().any(|task| waiting.contains(task)))
-        {
+        let is_same_work =
+            !waiting.is_empty() && waiting.iter().all(|task| post.offered.0.contains(task));
+        if holds || (queue.error.is_none() && !is_same_work) {
             post.offered = Default::default();
         }
         let is_wanted = queue.error.is_none()
@@ -90,9 +90,13 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
                 mailbox::queue(pass, memory, key, entry.wake_text(&post.worker), Purpose::Wake);
             memory.mailbox.entry(id).and_modify(|mail| mail.rest = Some(since));
         } else if !is_wanted {
-            memory.mailbox.retain(|_, it| {
-                (it.session, it.purpose, it.stage) != (key, Purpose::Wake, Stage::Waiting)
-            });
+            let is_unsent = |_: &_, it: &mut Mail| {
+                (it.session, it.purpose, it.stage) == (key, Purpose::Wake, Stage::Waiting)
+            };
+            if memory.mailbox.extract_if(.., is_unsent).count() > 0 {
+                post.wakes.pop();
+                post.offered.1 = post.offered.1.saturating_sub(1);
+            }
         }
         memory.sessions.entry(key).and_modify(|session| session.post = Some(post));
     }

@@ -14,6 +14,10 @@ const PROBES: u8 = 3;
 /// A dying server hangs up its panes first, so their processes can be gone this long before it is.
 const SERVER_LINGERS: Span = Span::secs(2);
 
+/// Beyond this many, a pass examines only one process in `ROTA`, and asks of the others whether
+/// they exist. Whatever sends a key or a signal examines its process itself.
+const EXAMINED: usize = 24;
+const ROTA: usize = 8;
 const NOT_FOUND: &str = "its process was not found";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +35,19 @@ pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp
         .filter_map(|session| session.server)
         .for_each(|server| *tenants.entry(server).or_default() += 1);
     let mut again = false;
-    for session in &mut sessions {
+    // The longest unexamined go first.
+    sessions.sort_by_key(|session| session.live.probed_at);
+    let in_full = EXAMINED.max(sessions.len() / ROTA);
+    for (index, session) in sessions.iter_mut().enumerate() {
+        let live = &mut session.live;
+        if index >= in_full
+            && live.facts.is_some()
+            && live.registered.is_some()
+            && process::exists(session.process.pid)
+        {
+            continue;
+        }
+        live.probed_at = Some(now);
         match process::same(session.process) {
             Ok(Some(facts)) => {
                 note_company(session, &facts, &tenants);

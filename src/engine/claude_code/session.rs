@@ -1,6 +1,7 @@
 //! All that is known of one CLI process, and how it is kept current.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -16,6 +17,7 @@ use super::{discover, screen};
 use crate::engine::{Reading, View, World};
 use crate::host::process::{self, Environment, Facts};
 use crate::host::screen::Screen;
+use crate::host::tail::Cursor;
 use crate::host::tmux;
 use crate::model::{EngineName, Heard, ProcessId, Question, Span, Stamp};
 
@@ -82,6 +84,19 @@ pub struct Live {
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
+    /// When its process was last examined in full.
+    pub probed_at: Option<Timestamp>,
+    bookmark: Option<(Version, Arc<str>)>,
+}
+
+/// Changes whenever anything that is stored of a session does.
+#[derive(PartialEq)]
+struct Version {
+    registered: Option<Stamp>,
+    attached_at: Timestamp,
+    superseded: bool,
+    glanced_at: Option<Timestamp>,
+    cursors: Vec<Option<Cursor>>,
 }
 
 #[derive(Debug)]
@@ -122,6 +137,26 @@ impl Session {
             asked: None,
             live: Live::default(),
         }
+    }
+
+    /// It is written out again only when it has changed.
+    pub fn bookmark(&mut self) -> Option<Arc<str>> {
+        let version = Version {
+            registered: self.live.registered,
+            attached_at: self.attached_at,
+            superseded: self.superseded,
+            glanced_at: self.live.glance.as_ref().map(|glance| glance.at),
+            cursors: self
+                .transcript
+                .iter()
+                .chain(&self.subagents)
+                .map(|it| it.cursor.clone())
+                .collect(),
+        };
+        if self.live.bookmark.as_ref().is_none_or(|(known, _)| *known != version) {
+            self.live.bookmark = Some((version, serde_json::to_string(self).ok()?.into()));
+        }
+        Some(self.live.bookmark.as_ref()?.1.clone())
     }
 
     pub fn id(&self) -> Option<&str> {
@@ -173,12 +208,13 @@ impl Session {
                 Some((process::command(facts.id.pid), process::environment(facts.id.pid)));
         }
         self.find_transcript(world.now);
-        let in_turn = matches!(self.status(), Some("busy" | "waiting"));
+        let (is_busy, budget) = (self.status() == Some("busy"), reading.budget);
+        let in_turn = is_busy || self.status() == Some("waiting");
         let Some(main) = &mut self.transcript else {
-            reading.dirs.insert(transcript::folder(&self.config, &self.cwd));
+            reading.watch([transcript::folder(&self.config, &self.cwd)]);
             return;
         };
-        reading.dirs.extend(main.path.parent().map(PathBuf::from));
+        reading.watch(main.path.parent());
         let zone =
             self.zone.as_deref().and_then(|name| TimeZone::get(name.trim_start_matches(':')).ok());
         let mut context = Context {
@@ -194,6 +230,16 @@ impl Session {
                 reading.behind = true;
                 self.live.doubt = Some("its transcript is still being read".into());
             }
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                (self.transcript, self.live.searched_at) = (None, None);
+                self.find_transcript(world.now);
+                // One that has been moved is read where it is now, by the next pass.
+                if self.transcript.is_some() {
+                    (reading.behind, self.live.doubt) =
+                        (true, Some("its transcript has moved".into()));
+                }
+                return;
+            }
             Err(error) => self.live.doubt = Some(format!("its transcript cannot be read: {error}")),
         }
         let process = self.process;
@@ -204,8 +250,8 @@ impl Session {
         context.sidechain = true;
         let mut before = std::mem::take(&mut self.subagents);
         let paths = if in_turn { main.subagents() } else { Vec::new() };
-        reading.dirs.extend(paths.iter().filter_map(|path| path.parent()).map(PathBuf::from));
-        reading.dirs.extend(in_turn.then(|| main.path.with_extension("").join("subagents")));
+        reading.watch(paths.iter().filter_map(|path| path.parent()));
+        reading.watch(in_turn.then(|| main.path.with_extension("").join("subagents")));
         for path in paths {
             let known = before.iter().position(|subagent| subagent.path == path);
             let mut subagent =
@@ -214,10 +260,14 @@ impl Session {
                 subagent.read(&mut context, &mut reading.budget).is_ok_and(|done| !done);
             self.subagents.push(subagent);
         }
+        if is_busy {
+            let files = self.transcript.iter().chain(&self.subagents);
+            reading.routine.extend(files.map(|file| (process, file.path.clone())));
+            reading.routine_bytes += budget - reading.budget;
+        }
     }
 
     fn find_transcript(&mut self, now: Timestamp) {
-        self.transcript.take_if(|known| known.path.try_exists().is_ok_and(|exists| !exists));
         let Some(id) = self.id() else { return };
         if self.transcript.as_ref().is_some_and(|known| known.path.file_stem() == Some(id.as_ref()))
         {

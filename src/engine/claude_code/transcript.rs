@@ -23,7 +23,7 @@ const SUBAGENTS: usize = 16;
 pub struct Transcript {
     pub path: PathBuf,
     pub digest: Digest,
-    cursor: Option<Cursor>,
+    pub cursor: Option<Cursor>,
     window: u64,
 }
 

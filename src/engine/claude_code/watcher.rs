@@ -51,7 +51,7 @@ impl Sessions {
     fn read_registries(
         &mut self,
         config: &Path,
-        before: &HashMap<ProcessId, Stamp>,
+        before: &HashMap<i32, (ProcessId, Stamp)>,
         world: &World,
         reading: &mut Reading,
     ) {
@@ -65,7 +65,7 @@ impl Sessions {
                     let folder = folder.display();
                     reading.problems.push(format!("{folder} lists a session in a container, which cannot be watched from outside it"));
                 }
-                reading.dirs.insert(folder);
+                reading.watch([folder]);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
@@ -79,7 +79,7 @@ impl Sessions {
         &mut self,
         config: &Path,
         entry: &DirEntry,
-        before: &HashMap<ProcessId, Stamp>,
+        before: &HashMap<i32, (ProcessId, Stamp)>,
         now: Timestamp,
     ) -> Option<bool> {
         let pid = entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()?;
@@ -89,12 +89,11 @@ impl Sessions {
         let is_foreign = || {
             Some(now < written_at + FOREIGN_FOR && Registry::read(&entry.path()).ok()?.is_foreign())
         };
-        let Some(facts) = process::facts(pid).ok()? else { return is_foreign() };
-        let known = self.sessions.get_mut(&facts.id);
-        if let Some(session) = known.filter(|_| before.get(&facts.id) == Some(&stamp)) {
-            session.live.registered = Some(stamp);
+        if let Some((id, _)) = before.get(&pid).filter(|(_, known)| *known == stamp) {
+            self.sessions.get_mut(id)?.live.registered = Some(stamp);
             return None;
         }
+        let Some(facts) = process::facts(pid).ok()? else { return is_foreign() };
         match Registry::read(&entry.path()) {
             Ok(registry) if registry.spare == Some(true) => {}
             Ok(registry) if registry.describes(&facts, written_at) => {
@@ -161,7 +160,7 @@ impl Watcher for Sessions {
     fn read(&mut self, world: &World, reading: &mut Reading) {
         let mut before = HashMap::new();
         for (&id, session) in &mut self.sessions {
-            before.extend(session.live.registered.take().map(|stamp| (id, stamp)));
+            before.extend(session.live.registered.take().map(|stamp| (id.pid, (id, stamp))));
             session.live.doubt = None;
         }
         self.learned.retain(|dir| dir.is_dir());
@@ -179,7 +178,11 @@ impl Watcher for Sessions {
 
         for session in self.sessions.values_mut().filter(|session| !session.superseded) {
             session.read_transcripts(world, reading);
-            reading.sockets.extend(session.socket.clone());
+            if let Some(socket) =
+                session.socket.as_ref().filter(|it| !reading.sockets.contains(*it))
+            {
+                reading.sockets.insert(socket.clone());
+            }
             let pane = session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader));
             reading.expectant |= pane.is_some() && session.awaits_dialog(world.now);
             if let Some(pane) = pane.filter(|_| session.wants_screen(world.now)) {
@@ -232,15 +235,13 @@ impl Watcher for Sessions {
         &discover::config_dirs(&self.dirs, policy) | &self.learned
     }
 
-    fn bookmark(&self, bookmarks: &mut Bookmarks) {
-        let mut put = |name: String, json: serde_json::Result<String>| {
-            bookmarks.extend(json.map(|json| (name, json)))
-        };
-        put(DIRS_BOOKMARK.into(), serde_json::to_string(&self.learned));
-        for (id, session) in &self.sessions {
-            put(
-                format!("{SESSION_BOOKMARK}{} {}", id.pid, id.start),
-                serde_json::to_string(session),
+    fn bookmark(&mut self, bookmarks: &mut Bookmarks) {
+        bookmarks.extend(
+            serde_json::to_string(&self.learned).map(|json| (DIRS_BOOKMARK.into(), json.into())),
+        );
+        for (ProcessId { pid, start, .. }, session) in &mut self.sessions {
+            bookmarks.extend(
+                session.bookmark().map(|json| (format!("{SESSION_BOOKMARK}{pid} {start}"), json)),
             );
         }
     }

@@ -22,7 +22,7 @@ const TOOLS: &str = "app-server apply archive cloud completion debug delete doct
 /// A CLI has its thread and its title within this time.
 const STARTING: Span = Span::secs(15);
 const UNTIED: (&str, &str) = (
-    "which pane shows it is not known, so a plan cannot be approved from elsewhere, and a stop leaves its pane open",
+    "its pane is not known, so a plan cannot be approved from elsewhere, and a stop leaves its pane open",
     r#"add to ~/.codex/config.toml, under [tui], and restart Codex: terminal_title = ["activity", "run-state", "thread-id"]"#,
 );
 
@@ -240,7 +240,7 @@ impl Finder for Threads {
         let mut loaded = Vec::new();
         self.helpers.clear();
         for home in roster.configs.clone() {
-            reading.dirs.insert(home.join(locks::FOLDER));
+            reading.watch([home.join(locks::FOLDER)]);
             let all = match self.locks.held(&home, is_stirred, world.now) {
                 Ok(all) => all,
                 Err(error) => {

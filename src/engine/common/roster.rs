@@ -126,16 +126,17 @@ impl<F: Finder> Watcher for Watch<F> {
         sightings
     }
 
-    fn bookmark(&self, bookmarks: &mut Bookmarks) {
+    fn bookmark(&mut self, bookmarks: &mut Bookmarks) {
         let Roster { cli, configs, sessions, .. } = &self.roster;
         if !configs.is_empty() {
             bookmarks.extend(
-                serde_json::to_string(configs).map(|json| (format!("{} dirs", cli.name), json)),
+                serde_json::to_string(configs)
+                    .map(|json| (format!("{} dirs", cli.name), json.into())),
             );
         }
         for (ProcessId { pid, start, part }, session) in sessions {
             let name = format!("{} session {pid} {start} {}", cli.name, part.unwrap_or(0));
-            bookmarks.extend(serde_json::to_string(session).map(|json| (name, json)));
+            bookmarks.extend(serde_json::to_string(session).map(|json| (name, json.into())));
         }
     }
 

@@ -187,7 +187,7 @@ impl Session {
 
     pub fn read_log(&mut self, cli: &Cli, world: &World, reading: &mut Reading) {
         let Some(log) = &mut self.log else { return };
-        reading.dirs.extend(log.path.parent().map(PathBuf::from));
+        reading.watch(log.path.parent());
         let zone =
             self.zone.as_deref().and_then(|it| TimeZone::get(it.trim_start_matches(':')).ok());
         let mut context = Context {

@@ -70,7 +70,7 @@ impl Finder for Locks {
 
     fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
         for config in roster.configs.clone() {
-            reading.dirs.insert(config.join(SESSIONS));
+            reading.watch([config.join(SESSIONS)]);
             let mut held: BTreeMap<ProcessId, (Facts, Vec<_>)> = BTreeMap::new();
             for lock in self.list(&config, world.now) {
                 let facts = holder(lock).and_then(|pid| process::facts(pid).ok()?);
@@ -91,7 +91,18 @@ impl Finder for Locks {
                 session.token = Some(lock.clone());
                 session.live.route = (locks.len() > 1).then(|| Route::None(SEVERAL.into()));
                 session.log = session.log.take().or_else(|| log.exists().then(|| Log::new(&log)));
-                reading.dirs.extend(lock.parent().map(PathBuf::from));
+                reading.watch(lock.parent());
+            }
+        }
+        // One that has been resumed takes its lock only with its next prompt.
+        for session in roster.sessions.values_mut().filter(|it| it.id.is_none()) {
+            let command = process::command(session.process.pid).join("=");
+            let id = command.split_once("=--resume=").and_then(|(_, rest)| rest.split('=').next());
+            let Some(id) = id.filter(|id| !id.contains('/')) else { continue };
+            let log = session.config.join(SESSIONS).join(id).join(LOG);
+            if log.is_file() {
+                session.attach(id, world.now);
+                session.log = Some(Log::new(&log));
             }
         }
     }

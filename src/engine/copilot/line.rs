@@ -110,7 +110,14 @@ pub fn charge(line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
     if let Some(cwd) = line["data"]["context"]["cwd"].as_str() {
         particulars.cwd.get_or_insert(cwd.into());
     }
-    let usage = Some(&line["data"]["usage"]).filter(|_| line["type"] == "session.usage_record")?;
+    let usage = match word(&line["type"]) {
+        "session.usage_record" => {
+            particulars.billing = Some(billing(&line["data"]["usage"]));
+            &line["data"]["usage"]
+        }
+        "session.compaction_complete" => line["data"].get("compactionTokensUsed")?,
+        _ => return None,
+    };
     let count = |key| story::count(&usage[key]);
     let (cache_read, cache_write_5m) = (count("cacheReadTokens"), count("cacheWriteTokens"));
     Some(Charge {
@@ -118,7 +125,7 @@ pub fn charge(line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
         at: word(&line["timestamp"]).parse().ok()?,
         tariff: Tariff {
             model: word(&usage["model"]).into(),
-            billing: Some(billing(usage)),
+            billing: particulars.billing,
             ..Tariff::default()
         },
         usage: Usage {

@@ -136,7 +136,7 @@ impl Finder for Chats {
             }
             session.live.lack =
                 (session.log.is_none() && moved_at > Some(started_at)).then_some(UNTIED);
-            reading.dirs.extend(folder);
+            reading.watch(folder);
         }
     }
 

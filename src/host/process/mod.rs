@@ -34,6 +34,11 @@ pub fn same(id: ProcessId) -> io::Result<Option<Facts>> {
     Ok(facts(id.pid)?.filter(|facts| facts.id == id.whole()))
 }
 
+/// Far cheaper than `facts`, and true for a dead process that has not been reaped.
+pub fn exists(pid: i32) -> bool {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None).is_ok()
+}
+
 /// The process, its parent, and so on, as far as they can be seen.
 pub fn ancestry(pid: i32) -> impl Iterator<Item = ProcessId> {
     let look = |pid| facts(pid).ok().flatten();

@@ -54,7 +54,8 @@ impl Listed {
     }
 }
 
-pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> {
+/// Listing a thousand panes is by far the dearest part, so it can be left out.
+pub async fn survey(socket: &Path, with_panes: bool, screens: &[PaneId]) -> Result<Survey, Error> {
     // A dead server leaves its socket behind, and asking the socket is cheaper than starting tmux.
     if let Err(error) = UnixStream::connect(socket).await
         && matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
@@ -66,9 +67,14 @@ pub async fn survey(socket: &Path, screens: &[PaneId]) -> Result<Survey, Error> 
     // On lines of their own, commands carry on past a pane that has vanished.
     let mut script = format!(
         "display-message -p '{marker}server #{{pid}}'\n\
-         list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}} #S:#I.#P #W'\n\
          list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}'\n"
     );
+    if with_panes {
+        let _ = writeln!(
+            script,
+            "list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}} #S:#I.#P #W'"
+        );
+    }
     for pane in screens {
         let _ = writeln!(
             script,

@@ -2,7 +2,7 @@
 
 mod trace;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use trace::Trace;
 
 use crate::host::dirs::Dirs;
 use crate::host::process;
+use crate::host::watch::Paths;
 use crate::model::{Roll, Span, Stamp};
 use crate::openfleet::{Home, Seats, Shared};
 
@@ -62,7 +63,7 @@ impl Members {
     pub fn pass(
         &mut self,
         scene: &Scene,
-        dirs: &mut BTreeSet<PathBuf>,
+        dirs: &mut Paths,
         problems: &mut Vec<String>,
     ) -> Vec<Roll> {
         let ids = self.home.fleet_ids().unwrap_or_else(|error| {
@@ -74,7 +75,7 @@ impl Members {
         if ids.is_empty() {
             return Vec::new();
         }
-        dirs.insert(self.home.fleets_dir());
+        dirs.insert(self.home.fleets_dir().into());
         let reseated = self.seats.refresh(&self.home);
         let (current, mut rolls) = (self.home.current(), Vec::new());
         for id in ids {
@@ -89,7 +90,7 @@ impl Members {
         let mut traces = std::mem::take(&mut self.traces);
         let herd = std::cell::LazyCell::new(|| crate::openfleet::herd::read(&self.user_home));
         for roll in &mut rolls {
-            dirs.insert(self.home.fleets_dir().join(&roll.fleet));
+            dirs.insert(self.home.fleets_dir().join(&roll.fleet).into());
             let Some(fleet) = self.fleet(&roll.fleet) else { continue };
             problems.extend(fleet.get().lost_ceiling());
             for member in &mut roll.members {

@@ -36,6 +36,8 @@ pub struct Meter {
     queue: Vec<Unread>,
     /// The conversations that have had a reply entered since `stints` was last called.
     touched: HashSet<SessionId>,
+    /// All that it has read, with any repeats.
+    entered: Spend,
 }
 
 struct Unread {
@@ -64,7 +66,7 @@ pub struct Item<'a> {
 
 impl Meter {
     pub fn new(ledger: Ledger) -> Meter {
-        Meter { ledger, queue: Vec::new(), touched: HashSet::new() }
+        Meter { ledger, queue: Vec::new(), touched: HashSet::new(), entered: Spend::default() }
     }
 
     /// Queues every file of these accounts that has changed, the newest to be read first.
@@ -87,7 +89,8 @@ impl Meter {
             if let Some((_, unread)) =
                 unread(self.ledger.place(&file.path.to_string_lossy())?, file)
             {
-                self.queue.retain(|queued| queued.file.path != unread.file.path);
+                self.queue
+                    .retain(|queued| queued.file.path.as_os_str() != unread.file.path.as_os_str());
                 self.queue.push(unread);
             }
         }
@@ -121,6 +124,11 @@ impl Meter {
         });
         let (batches, unfinished): (Vec<_>, Vec<_>) = results.into_iter().unzip();
         self.ledger.enter(&batches)?;
+        let mut rates = HashMap::new();
+        for Charge { tariff, usage, .. } in batches.iter().flat_map(|batch| &batch.charges) {
+            self.entered +=
+                rates.entry(tariff).or_insert_with(|| policy.prices.rates(tariff)).apply(*usage);
+        }
         self.touched.extend(batches.into_iter().map(|batch| batch.conversation.id));
         self.queue.extend(unfinished.into_iter().flatten());
         Ok(())
@@ -190,12 +198,13 @@ impl Meter {
         let tally = |&since: &Timestamp| {
             let mut tallies: HashMap<Conversation, Tally> = HashMap::new();
             self.itemise(since, policy, |item| {
+                if let Some(tally) = tallies.get_mut(item.conversation) {
+                    return tally.spend += item.spend;
+                }
                 let (conversation, cwd) =
                     (item.conversation.clone(), item.particulars.cwd.clone().unwrap_or_default());
                 tallies
-                    .entry(conversation.clone())
-                    .or_insert(Tally { conversation, cwd, spend: Spend::default() })
-                    .spend += item.spend;
+                    .insert(conversation.clone(), Tally { conversation, cwd, spend: item.spend });
             })?;
             Ok((since, tallies.into_values().collect()))
         };

@@ -1,26 +1,37 @@
 //! Runs the meter on a thread beside the loop, so that gigabytes of old transcripts delay nothing.
 //! The files of sessions that are at work always go first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Notify, watch};
 
 use super::{Accounts, Meter};
-use crate::engine;
-use crate::model::{EngineName, Stint, Stints, Tallies};
+use crate::engine::{self, Metered};
+use crate::model::{EngineName, Span, Spend, Stint, Stints, Tallies};
 use crate::policy::Policy;
-use crate::store::Ledger;
+use crate::store::{self, Ledger};
 
 /// How often every file is looked at, for spend by sessions that no pass has seen.
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// After a failure, how long a copy in memory is used before the file is tried again.
 const ON_COPY_FOR: Duration = Duration::from_secs(300);
+
+/// Between two readings that file events bring on.
+const AT_MOST: Duration = Duration::from_millis(150);
+/// A year, and a month to compare with.
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
+
+enum Word {
+    Brief(Brief),
+    Grew(PathBuf),
+}
 
 /// What the loop wants counted.
 pub struct Brief {
@@ -29,6 +40,8 @@ pub struct Brief {
     /// The times from which some budget counts.
     pub starts: BTreeSet<Timestamp>,
     pub stints: Vec<Stint>,
+    /// The loop is woken when `Count::entered` gets to this, in dollars or in tokens.
+    pub alarm: Option<Spend>,
     /// Transcripts that may have grown, or whose subagents' may have, each after its account.
     pub active: Vec<(EngineName, PathBuf, PathBuf)>,
 }
@@ -37,13 +50,15 @@ pub struct Brief {
 pub struct Count {
     pub tallies: Arc<Tallies>,
     pub stints: Arc<Stints>,
+    /// It grows by at least as much as any tally does.
+    pub entered: Spend,
     /// There is more to read.
     pub partial: bool,
     pub problem: Option<String>,
 }
 
 pub struct Worker {
-    briefs: mpsc::Sender<Brief>,
+    briefs: mpsc::Sender<Word>,
     count: watch::Receiver<Count>,
 }
 
@@ -56,21 +71,38 @@ struct Desk {
     swept: Option<(Accounts, Instant)>,
     /// What the last tallies were made from.
     counted: Option<(BTreeSet<Timestamp>, [u8; 32], i64)>,
+    /// The files of the sessions that were last said to be active.
+    followed: HashMap<OsString, Metered>,
+    pruned_at: Option<Timestamp>,
 }
 
 impl Worker {
     pub fn start(path: PathBuf, dry_run: bool, wake: Arc<Notify>) -> Worker {
         let ((briefs, inbox), (publish, count)) =
             (mpsc::channel(), watch::channel(Count::default()));
-        let mut desk =
-            Desk { path, dry_run, meter: None, failure: None, swept: None, counted: None };
+        let mut desk = Desk {
+            path,
+            dry_run,
+            meter: None,
+            failure: None,
+            swept: None,
+            counted: None,
+            followed: HashMap::new(),
+            pruned_at: None,
+        };
         std::thread::spawn(move || desk.run(&inbox, &publish, &wake));
         Worker { briefs, count }
     }
 
     pub fn brief(&self, brief: Brief) {
         // If the thread has gone, `count` says so.
-        let _ = self.briefs.send(brief);
+        let _ = self.briefs.send(Word::Brief(brief));
+    }
+
+    /// Takes the news that a file has grown, from any thread.
+    pub fn ear(&self) -> impl Fn(PathBuf) + use<> {
+        let briefs = self.briefs.clone();
+        move |path| drop(briefs.send(Word::Grew(path)))
     }
 
     pub fn count(&self) -> Count {
@@ -86,39 +118,64 @@ impl Worker {
 impl Desk {
     fn run(
         &mut self,
-        inbox: &mpsc::Receiver<Brief>,
+        inbox: &mpsc::Receiver<Word>,
         publish: &watch::Sender<Count>,
         wake: &Notify,
     ) -> Option<()> {
-        let mut brief = inbox.recv().ok()?;
+        let mut brief = inbox.iter().find_map(|word| match word {
+            Word::Brief(brief) => Some(brief),
+            Word::Grew(_) => None,
+        })?;
+        let (mut is_briefed, mut grown) = (true, HashSet::new());
         loop {
             let mut count = publish.borrow().clone();
-            if let Err(error) = self.work(&mut brief, &mut count) {
-                self.fall_back(&error);
-            }
+            let standing = (count.partial, count.problem.clone());
+            let is_news = self
+                .work(&mut brief, is_briefed, grown.drain(), &mut count)
+                .unwrap_or_else(|error| {
+                    self.fall_back(&error);
+                    true
+                });
             count.problem = self
                 .failure
                 .as_ref()
                 .map(|(why, _)| format!("spend is counted in memory only: {why}"));
-            let has_backlog = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
-            count.partial = has_backlog;
-            if *publish.borrow() != count {
-                publish.send_replace(count);
+            count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
+            let is_news = is_news || standing != (count.partial, count.problem.clone());
+            let patience = if count.partial { Duration::ZERO } else { SWEEP_EVERY };
+            publish.send_replace(count);
+            if is_news {
                 wake.notify_one();
+            } else if !is_briefed {
+                std::thread::sleep(AT_MOST.min(patience));
             }
-            let first =
-                match inbox.recv_timeout(if has_backlog { Duration::ZERO } else { SWEEP_EVERY }) {
-                    Err(RecvTimeoutError::Disconnected) => return None,
-                    first => first.ok(),
-                };
-            for mut later in first.into_iter().chain(inbox.try_iter()) {
-                later.active.append(&mut brief.active);
-                brief = later;
+
+            let first = match inbox.recv_timeout(patience) {
+                Err(RecvTimeoutError::Disconnected) => return None,
+                first => first.ok(),
+            };
+            is_briefed = false;
+            for word in first.into_iter().chain(inbox.try_iter()) {
+                match word {
+                    Word::Brief(mut later) => {
+                        later.active.append(&mut brief.active);
+                        (brief, is_briefed) = (later, true);
+                    }
+                    // With no budget to keep, the next brief is soon enough.
+                    Word::Grew(path) => grown.extend(brief.alarm.map(|_| path.into_os_string())),
+                }
             }
         }
     }
 
-    fn work(&mut self, brief: &mut Brief, count: &mut Count) -> Result<()> {
+    /// Returns whether the loop should see the count at once.
+    fn work(
+        &mut self,
+        brief: &mut Brief,
+        is_briefed: bool,
+        grown: impl Iterator<Item = OsString>,
+        count: &mut Count,
+    ) -> Result<bool> {
         if self.failure.take_if(|(_, since)| since.elapsed() > ON_COPY_FOR).is_some() {
             (self.meter, self.swept, self.counted) = (None, None, None);
         }
@@ -134,29 +191,60 @@ impl Desk {
             meter.sweep(&brief.accounts)?;
             self.swept = Some((brief.accounts.clone(), Instant::now()));
         }
-        for (engine, account, transcript) in brief.active.drain(..) {
-            meter.hurry(engine::named(engine).metered(&account, Some(&transcript)))?;
+        let now = Timestamp::now();
+        if *self.pruned_at.get_or_insert(now - Span::hours(23)) + Span::hours(24) < now {
+            meter.ledger.forget_before(now - KEPT_FOR)?;
+            self.pruned_at = Some(now);
         }
-        let advanced = meter.backlog() > 0;
-        if advanced {
+        if is_briefed {
+            let files = |(engine, account, transcript): (_, PathBuf, PathBuf)| {
+                engine::named(engine).metered(&account, Some(&transcript))
+            };
+            let files = brief.active.drain(..).flat_map(files);
+            self.followed = files.map(|file| (file.path.clone().into(), file)).collect();
+            meter.hurry(self.followed.values().cloned().collect())?;
+        } else {
+            meter.hurry(grown.filter_map(|path| self.followed.get(&path).cloned()).collect())?;
+        }
+        if meter.backlog() > 0 {
             meter.advance(1, &brief.policy)?;
         }
+
+        let is_due = |alarm: &mut Spend| {
+            meter.entered.usd >= alarm.usd || meter.entered.tokens >= alarm.tokens
+        };
+        let rings = brief.alarm.take_if(is_due).is_some();
         let basis = Some((brief.starts.clone(), brief.policy.digest(), meter.ledger.version()?));
         let is_rebased = std::mem::replace(&mut self.counted, basis) != self.counted;
-        if is_rebased || advanced {
+        // The end of a backlog is news, and has to come with the whole count.
+        if !(is_briefed || rings || is_rebased || (count.partial && meter.backlog() == 0)) {
+            return Ok(false);
+        }
+        if is_rebased || count.entered != meter.entered {
             count.tallies = Arc::new(meter.tallies(&brief.starts, &brief.policy)?);
         }
+        let is_new = brief.stints.iter().any(|stint| !count.stints.contains_key(stint));
         let known = if is_rebased { Arc::default() } else { count.stints.clone() };
         count.stints = Arc::new(meter.stints(&brief.stints, &known, &brief.policy)?);
-        Ok(())
+        count.entered = meter.entered;
+        Ok(rings || is_rebased || is_new)
     }
 
     /// A full disk or a damaged file must not lift the ceilings. What the copy learns is read
     /// again from the transcripts once the file works.
     fn fall_back(&mut self, error: &anyhow::Error) {
+        (self.swept, self.counted) = (None, None);
+        if !self.dry_run && self.failure.is_none() && store::is_damage(error) {
+            self.meter = None;
+            if let Ok(aside) = store::set_aside(&self.path) {
+                return tracing::warn!(
+                    "the meter's database was damaged, and is now {}; spend is being read again from the transcripts",
+                    aside.display()
+                );
+            }
+        }
         let copy = Ledger::copy_of(&self.path).ok().filter(|_| self.failure.is_none());
         self.meter = copy.or_else(|| Ledger::copy_of("".as_ref()).ok()).map(Meter::new);
         self.failure.get_or_insert_with(|| (format!("{error:#}"), Instant::now()));
-        (self.swept, self.counted) = (None, None);
     }
 }

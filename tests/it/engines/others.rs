@@ -80,3 +80,41 @@ fn geminis_in_one_folder_are_told_apart_by_the_hook_that_doctor_offers() {
         assert!(fine.until_result(2).contains(r#""0":"No","1":"Yes""#));
     });
 }
+
+#[test]
+fn a_resumed_copilot_is_the_same_session_before_its_first_prompt() {
+    in_lab(|lab| {
+        let agent = Engine::Copilot.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([]);
+        lab.until_logged("finished");
+        let before = lab.until_state("api", "idle");
+        let pid = nix::unistd::Pid::from_raw(before["pid"].as_i64().unwrap() as i32);
+        nix::sys::signal::kill(pid, nix::sys::signal::Signal::SIGKILL).unwrap();
+        lab.until_state("api", "lost");
+        agent.shell(&format!("clear; copilot --resume={}", before["id"].as_str().unwrap()));
+        assert_eq!(lab.until_state("api", "idle")["key"], before["key"]);
+        lab.ok(&["send", "api", "hello"]);
+        agent.until_request(1);
+    });
+}
+
+#[test]
+fn copilots_compaction_is_counted() {
+    let lab = crate::support::Lab::new();
+    let used = json!({"model": "gpt-4.1", "inputTokens": 22000, "outputTokens": 7, "cacheReadTokens": 4400});
+    let line = json!({"type": "session.compaction_complete", "data": {"compactionTokensUsed": used}, "id": "c", "timestamp": jiff::Timestamp::now()});
+    lab.write(".copilot/session-state/one/events.jsonl", format!("{line}\n"));
+    assert_eq!(lab.json(&["cost"])["total"]["tokens"], 22007);
+}
+
+#[test]
+fn geminis_loop_dialog_is_a_question() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([json!({"tool": "glob", "input": {"pattern": "*"}, "hang": 0.5, "times": -1})]);
+        agent.until_shown("A potential loop was detected");
+        until("a question", || lab.needs().iter().any(|need| need["kind"] == "ask"));
+    });
+}

@@ -13,7 +13,7 @@ const INSIDE: &str = "FLEET_ATC_TEST_INSIDE";
 /// The test is the function that calls this.
 pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
     let test = test_name::<F>();
-    isolated(&["--exact", test, "--nocapture"], test, || body(&Lab::new()));
+    isolated(&["--exact", test, "--nocapture", "--include-ignored"], test, || body(&Lab::new()));
 }
 
 /// That of the test in which this closure is written.
@@ -54,7 +54,7 @@ pub fn again(name: &str, program: impl FnOnce(&mut Command, &Path)) {
     let (out, err) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && out.contains(INSIDE), "{out}\n{err}");
-    print!("{}", out.replace(INSIDE, ""));
+    print!("{}", out.replace(&format!("{INSIDE}\n"), ""));
 }
 
 /// The checkout, and the binary under test. Another user finds them in other places.

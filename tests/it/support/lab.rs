@@ -69,11 +69,13 @@ impl Lab {
         path
     }
 
-    /// Mounts two megabytes where the state goes. Only for a test in namespaces of its own.
-    pub fn small_state_disk(&self) -> PathBuf {
+    /// Mounts this many megabytes where the state goes. Only for a test in namespaces of its own.
+    pub fn small_state_disk(&self, megabytes: u32) -> PathBuf {
         let state = self.write(".local/state/.keep", "").with_file_name("");
         let mounted = Ran::of(
-            self.command("mount").args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"]).arg(&state),
+            self.command("mount")
+                .args(["-t", "tmpfs", "-o", &format!("size={megabytes}m"), "tmpfs"])
+                .arg(&state),
         );
         assert_eq!(mounted.code, 0, "{mounted:?}");
         state

@@ -1,0 +1,226 @@
+//! What befalls one session in one round, and what its person does about it afterwards.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::ceilings::runaway;
+use crate::support::{Agent, Lab, bash, fails, limit, now, overloaded, question, streamed};
+
+pub const DRAFT: &str = "half a thought";
+const DOLLARS: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// One or two transient errors.
+    Error,
+    /// More of them than there are retries.
+    Stubborn,
+    Fatal,
+    Limit,
+    /// A message waits for the session meanwhile, as it does at a permission prompt.
+    Question,
+    Permission,
+    /// An error, with a draft in the box.
+    Draft,
+    /// An error, and SIGKILL at about the time of the retry.
+    Crash,
+    Runaway,
+    Outage,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 9] = [
+        Kind::Limit,
+        Kind::Error,
+        Kind::Stubborn,
+        Kind::Fatal,
+        Kind::Question,
+        Kind::Permission,
+        Kind::Draft,
+        Kind::Crash,
+        Kind::Runaway,
+    ];
+
+    /// Only a subscription has usage limits, and every other session has one.
+    pub fn suits(self, index: usize) -> bool {
+        self != Kind::Limit || index.is_multiple_of(2)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Episode {
+    name: String,
+    pub kind: Kind,
+    /// Its tmux server was killed.
+    pub is_cut: bool,
+    dollars: u32,
+    began: f64,
+    /// When its person came, and what the pane showed then.
+    attended: f64,
+    screen: String,
+    #[serde(skip)]
+    doom: Option<(f64, Pid)>,
+}
+
+impl Episode {
+    /// The model keeps the session waiting until `at`.
+    pub fn begin(
+        lab: &Lab,
+        agent: &Agent,
+        kind: Kind,
+        at: f64,
+        random: &mut fastrand::Rng,
+    ) -> Episode {
+        let (name, began) = (agent.name.clone(), now());
+        let transient = [overloaded(1), fails(500, "api_error", "Internal server error")];
+        let mut step = match kind {
+            Kind::Error | Kind::Draft | Kind::Crash => random.choice(transient).unwrap(),
+            Kind::Stubborn | Kind::Outage => overloaded(-1),
+            Kind::Fatal => fails(400, "invalid_request_error", "Extra inputs are not permitted"),
+            Kind::Limit => limit("five_hour", at + 4.0),
+            Kind::Question => streamed(question()),
+            Kind::Permission => streamed(bash("touch approved")),
+            Kind::Runaway => runaway(),
+        };
+        let again =
+            (step["times"] == -1 || (kind == Kind::Error && random.bool())).then(|| step.clone());
+        (step["hang"], step["times"]) = (json!((at - now()).max(2.0)), json!(1));
+        let pid = |it: &Value| Pid::from_raw(it["pid"].as_i64().unwrap() as i32);
+        let delay = 0.5 * random.f64();
+        let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
+        if kind == Kind::Runaway {
+            lab.ok(&["limit", &name, "--budget", &format!("${DOLLARS}")]);
+        }
+        let (first, hang) = (agent.requests().len(), step["hang"].as_f64().unwrap());
+        agent.go([step].into_iter().chain(again));
+        match kind {
+            Kind::Draft => agent.draft(DRAFT),
+            Kind::Question | Kind::Permission => drop(lab.ok(&["send", &name, "a note"])),
+            _ => {}
+        }
+        let doom = victim.map(|pid| (agent.until_request(first) + hang + delay, pid));
+        Episode {
+            name,
+            kind,
+            is_cut: false,
+            dollars: DOLLARS,
+            began,
+            attended: 0.0,
+            screen: String::new(),
+            doom,
+        }
+    }
+
+    pub fn tick(&mut self) {
+        if let Some((_, pid)) = self.doom.take_if(|(at, _)| now() >= *at) {
+            kill(pid, Signal::SIGKILL).unwrap();
+        }
+    }
+
+    pub fn relent(&mut self, agent: &Agent) {
+        if let Some((_, pid)) = self.doom.take() {
+            kill(pid, Signal::SIGKILL).unwrap();
+        }
+        if self.kind == Kind::Outage {
+            agent.script([]);
+        }
+    }
+
+    /// Whether a need with these words, about this session or several, has arrived and is open.
+    fn is_told(&self, posts: &[Value], words: &str) -> bool {
+        let new = || {
+            posts
+                .iter()
+                .filter(|it| it["accepted"] == true && it["at"].as_f64() > Some(self.began))
+                .map(|it| &it["body"])
+        };
+        new().filter(|it| it["type"] == "need.opened").map(|it| &it["data"]).any(|need| {
+            let is_its = need["name"] == self.name || (self.is_cut && need["key"].is_null());
+            let is_closed =
+                new().any(|it| it["type"] == "need.closed" && it["data"]["id"] == need["id"]);
+            is_its && need.to_string().contains(words) && !is_closed
+        })
+    }
+
+    fn has_got_through(&self, agent: &Agent, posts: &[Value]) -> bool {
+        agent.requests().last().unwrap()["status"] == 200
+            || self.is_told(posts, "did not arrive")
+            || self.is_told(posts, "still failing")
+    }
+
+    /// Whether the daemon has done all that it can by itself.
+    pub fn is_settled(&self, agent: &Agent, posts: &[Value]) -> bool {
+        match self.kind {
+            _ if self.is_cut => self.is_told(posts, "tmux server has died"),
+            Kind::Error | Kind::Limit | Kind::Outage | Kind::Stubborn => {
+                self.has_got_through(agent, posts)
+            }
+            Kind::Crash => self.is_told(posts, r#""kind":"lost""#),
+            Kind::Fatal | Kind::Question | Kind::Permission | Kind::Draft | Kind::Runaway => {
+                self.is_told(posts, "")
+            }
+        }
+    }
+
+    pub fn step_in(&mut self, lab: &Lab, agent: &Agent) {
+        self.attended = now();
+        if self.is_cut {
+            return;
+        }
+        self.screen = agent.screen();
+        match self.kind {
+            Kind::Question | Kind::Permission => agent.press("Escape"),
+            Kind::Draft => agent.press("C-u"),
+            Kind::Crash => drop(lab.tmux(&["kill-pane", "-t", &agent.pane])),
+            _ => {}
+        }
+    }
+
+    /// Whether what waited for the person has followed.
+    pub fn is_over(&self, agent: &Agent, posts: &[Value]) -> bool {
+        match self.kind {
+            _ if self.is_cut => true,
+            Kind::Question | Kind::Permission => agent.prompts().last().unwrap().contains("a note"),
+            Kind::Draft => self.has_got_through(agent, posts),
+            _ => true,
+        }
+    }
+
+    /// Leaves the session at rest after a turn that has worked, and returns the record.
+    pub fn end(self, lab: &Lab, agent: &Agent) -> Value {
+        let mut record = json!(self);
+        record["ended"] = json!(now());
+        agent.script([]);
+        if self.kind == Kind::Runaway {
+            let key = lab.json(&["limit"])["limits"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["on"] == self.name)
+                .map(|it| it["covers"][0].clone());
+            key.as_ref().and_then(Value::as_str).map(|key| lab.ok(&["limit", key, "--clear"]));
+        }
+        let is_there = lab.sessions().iter().any(|it| {
+            it["name"] == self.name
+                && it["pane"] == agent.pane
+                && it["state"] != "lost"
+                && it["state"] != "ended"
+        });
+        if !self.is_cut
+            && self.kind != Kind::Crash
+            && is_there
+            && agent.requests().last().unwrap()["status"] != 200
+        {
+            agent.press("C-u");
+            agent.go([]);
+        }
+        record["is_gone"] = json!(self.is_cut || self.kind == Kind::Crash || !is_there);
+        if !self.is_cut && self.kind != Kind::Crash && !is_there {
+            lab.tmux(&["kill-pane", "-t", &agent.pane]);
+        }
+        record
+    }
+}

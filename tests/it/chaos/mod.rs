@@ -1,0 +1,194 @@
+//! The chaos night: real sessions meet seeded faults while the daemon, tmux, the webhook and the disk
+//! fail around them. Nothing here judges; `tests/lab/check_night.py` does, from the records.
+
+mod episode;
+mod saboteur;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::isolate::repo;
+use crate::support::{Agent, Lab, Ran, in_lab, now};
+use episode::{Episode, Kind};
+use saboteur::Saboteur;
+
+const MAX_RETRIES: u32 = 3;
+const PROBE_EVERY: u32 = 2;
+
+struct Night<'a> {
+    lab: &'a Lab,
+    random: fastrand::Rng,
+    agents: Vec<Agent<'a>>,
+    saboteur: Saboteur<'a>,
+    episodes: Vec<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    Mixed,
+    Outage,
+    /// The tmux server is killed at its end.
+    Collapse,
+    /// Every session gets this, and nothing else fails.
+    Only(Kind),
+}
+
+fn launch(lab: &Lab, index: usize) -> Agent<'_> {
+    let auth = if Kind::Limit.suits(index) { "subscription" } else { "key" };
+    lab.claude_with(
+        &format!("a{index}"),
+        &["--allowedTools", "Bash(sleep:*)"],
+        &[("LAB_AUTH", auth)],
+    )
+}
+
+impl<'a> Night<'a> {
+    fn new(lab: &'a Lab, sessions: usize, seed: u64) -> Night<'a> {
+        let saboteur = Saboteur::new(lab, seed);
+        lab.policy(&format!(
+            "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false }}\nsleep.inhibit = false\nceiling.warn_at = 100
+             recover = {{ backoff = ['0s', '1s'], human_grace = '0s', max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
+             outage = {{ sessions = {sessions}, probe_every = '{PROBE_EVERY}s' }}
+             usage_limit = {{ grace = '0s', stagger = '300ms' }}
+             [[channel]]\nkind = 'webhook'\nurl = '{}'",
+            saboteur.url
+        ));
+        lab.ok(&["hooks", "install"]);
+        lab.open_fleet(&[]);
+        let agents = (0..sessions).map(|index| launch(lab, index)).collect();
+        Night {
+            lab,
+            random: fastrand::Rng::with_seed(seed),
+            agents,
+            saboteur,
+            episodes: Vec::new(),
+        }
+    }
+
+    fn play(&mut self, round: Round) {
+        let (lab, random) = (self.lab, &mut self.random);
+        self.saboteur.calm();
+        self.agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "idle")));
+        let storm = now() + 1.0 + 0.6 * self.agents.len() as f64;
+        let shift = random.usize(..Kind::ALL.len());
+        let begin = |(index, agent): (usize, &Agent)| {
+            let kind = match round {
+                Round::Only(kind) => kind,
+                Round::Outage => Kind::Outage,
+                _ => Some(Kind::ALL[(index + shift) % Kind::ALL.len()])
+                    .filter(|it| it.suits(index))
+                    .unwrap_or(Kind::Error),
+            };
+            Episode::begin(lab, agent, kind, storm + 6.0 * random.f64(), random)
+        };
+        let mut episodes: Vec<Episode> = self.agents.iter().enumerate().map(begin).collect();
+
+        let end = storm.max(now()) + if round == Round::Outage { 16.0 } else { 10.0 };
+        while now() < end {
+            episodes.iter_mut().for_each(Episode::tick);
+            self.saboteur.tick(now() > storm && !matches!(round, Round::Only(_)));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.saboteur.outlast(random.u8(..3) == 0);
+        if round == Round::Collapse {
+            self.saboteur.kill_tmux();
+        }
+
+        // What has not happened by then is for the checker to find.
+        let wait = |episodes: &[Episode], is_done: &dyn Fn(&Episode, &Agent) -> bool| {
+            let patience = now() + if matches!(round, Round::Only(_)) { 15.0 } else { 90.0 };
+            while now() < patience
+                && !episodes.iter().zip(&self.agents).all(|(it, agent)| is_done(it, agent))
+            {
+                std::thread::sleep(Duration::from_millis(300));
+            }
+        };
+        for (episode, agent) in episodes.iter_mut().zip(&self.agents) {
+            episode.is_cut = round == Round::Collapse;
+            episode.relent(agent);
+        }
+        wait(&episodes, &|it, agent| it.is_settled(agent, &self.saboteur.posts()));
+        episodes.iter_mut().zip(&self.agents).for_each(|(it, agent)| it.step_in(lab, agent));
+        wait(&episodes, &|it, agent| it.is_over(agent, &self.saboteur.posts()));
+        for (index, episode) in episodes.into_iter().enumerate() {
+            let record = episode.end(lab, &self.agents[index]);
+            if record["is_gone"] == true {
+                self.agents[index] = launch(lab, index);
+            }
+            self.episodes.push(record);
+        }
+    }
+
+    fn faults(&self) -> usize {
+        self.episodes.len() + self.saboteur.faults.len()
+    }
+
+    fn judge(mut self) -> Ran {
+        self.saboteur.dismiss();
+        let requests =
+            self.agents.iter().map(|agent| (agent.name.clone(), agent.requests().into()));
+        let record = json!({
+            "max_retries": MAX_RETRIES, "probe_every": PROBE_EVERY, "episodes": self.episodes,
+            "faults": self.saboteur.faults, "posts": self.saboteur.posts(),
+            "requests": serde_json::Map::from_iter(requests),
+        });
+        let path = self.lab.write("night.json", record.to_string());
+        if let Some(keep) = std::env::var_os("FLEET_ATC_TEST_KEEP") {
+            let files = [path.clone(), self.lab.root().join("daemon.log")];
+            assert_eq!(Ran::of(self.lab.command("cp").args(files).arg(keep)).code, 0);
+        }
+        let ran = Ran::of(
+            self.lab.command("python3").arg(repo().join("tests/lab/check_night.py")).arg(path),
+        );
+        println!("{}{}", ran.out, ran.err);
+        ran
+    }
+}
+
+#[test]
+fn a_short_night() {
+    in_lab(|lab| {
+        let mut night = Night::new(lab, Kind::ALL.len(), 1);
+        [Round::Mixed, Round::Outage, Round::Collapse]
+            .into_iter()
+            .for_each(|round| night.play(round));
+        assert_eq!(night.judge().code, 0);
+    });
+}
+
+#[test]
+#[ignore = "it takes half an hour"]
+fn a_long_night() {
+    in_lab(|lab| {
+        let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+        let mut night = Night::new(lab, 20, number("FLEET_ATC_TEST_SEED", 1) as u64);
+        for round in 1.. {
+            night.play(match round % 10 {
+                4 => Round::Outage,
+                8 => Round::Collapse,
+                _ => Round::Mixed,
+            });
+            if night.faults() >= number("FLEET_ATC_TEST_FAULTS", 1000) {
+                break;
+            }
+        }
+        assert_eq!(night.judge().code, 0);
+    });
+}
+
+/// The product has no switch for its gate, so tmux is made to hide drafts and pass every guard.
+#[test]
+fn the_checker_fails_with_the_gate_disabled() {
+    in_lab(|lab| {
+        lab.wrap_tmux(&format!(
+            r#"args=(); for arg; do [[ $arg == '#{{&&:'* ]] && arg=1; args+=("$arg"); done
+               real "${{args[@]}}" | sed 's/{}//'"#,
+            episode::DRAFT
+        ));
+        let mut night = Night::new(lab, 2, 1);
+        night.play(Round::Only(Kind::Draft));
+        let ran = night.judge();
+        assert!(ran.code == 1 && ran.out.contains("FAILED no keystroke went into"), "{ran:?}");
+    });
+}
