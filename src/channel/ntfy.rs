@@ -207,6 +207,21 @@ pub async fn listen(
     let mut url =
         http::below(&server.url, &[server.reply_topic.as_deref().unwrap_or_default(), "json"]);
     url.query_pairs_mut().append_pair("since", &(since - OVERLAP).as_second().to_string());
+    let mut poll = url.clone();
+    poll.query_pairs_mut().append_pair("poll", "1");
+    let live = async {
+        stream(&server, url, ear).await?;
+        Err::<Infallible, _>("the server closed the stream".to_owned())
+    };
+    // A message that is published just as a stream opens can be in neither its past nor its future.
+    let missed = async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        stream(&server, poll, ear).await
+    };
+    Ok(tokio::try_join!(live, missed)?.0)
+}
+
+async fn stream(server: &Server, url: url::Url, ear: &impl Ear) -> Result<(), String> {
     let request = server.signed(http::patient_client(SILENCE)?.get(url));
     let mut response = request.send().await.map_err(http::describe)?;
     if !response.status().is_success() {
@@ -230,7 +245,7 @@ pub async fn listen(
             return Err("the server sends something that is not ntfy's stream".into());
         }
     }
-    Err("the server closed the stream".into())
+    Ok(())
 }
 
 fn incoming(event: &Value) -> Option<Incoming> {

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use jiff::Timestamp;
 
 use super::Context;
 use super::state::{self, View};
 use crate::engine;
-use crate::model::{Session, SessionKey, Spend};
+use crate::model::{Session, SessionKey, Span, Spend, State};
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
 use crate::store::{Ledger, Store};
@@ -27,11 +26,21 @@ pub fn of_everything(context: &Context, policy: &Policy, store: &Store) -> Resul
 }
 
 /// With all that these sessions' transcripts hold by now. It makes no state where there is none.
-pub fn of_sessions(context: &Context, policy: &Policy, sessions: &[&Session]) -> Result<Meter> {
+pub fn of_sessions(
+    context: &Context,
+    view: &View,
+    policy: &Policy,
+    sessions: &[&Session],
+) -> Result<Meter> {
     let path = context.dirs.ledger();
     let mut meter =
         Meter::new(if path.exists() { Ledger::open(&path) } else { Ledger::copy_of(&path) }?);
-    for seen in sessions.iter().map(|session| &session.seen) {
+    // The daemon's meter has read all that was written some time ago, unless it says otherwise.
+    let is_metered = view.health.as_ref().is_some_and(|health| health.is_metered);
+    let may_be_unread = |it: &&&Session| {
+        !is_metered || it.state != State::Idle || view.now < it.since + Span::secs(30)
+    };
+    for seen in sessions.iter().filter(may_be_unread).map(|session| &session.seen) {
         if let Some(transcript) = &seen.transcript {
             meter.hurry(engine::named(seen.engine).metered(&seen.account.dir, Some(transcript)))?;
         }
@@ -45,11 +54,12 @@ pub fn totals(
     policy: &Policy,
     sessions: &[&Session],
 ) -> Result<HashMap<SessionKey, Spend>> {
-    let total = |session: &&Session| {
-        let ever = Timestamp::UNIX_EPOCH..Timestamp::MAX;
-        Ok((session.key, meter.spent(&session.conversations, ever, policy)?))
+    let by_id =
+        meter.totals(&Vec::from_iter(sessions.iter().flat_map(|it| &it.conversations)), policy)?;
+    let total = |session: &Session| {
+        session.conversations.iter().filter_map(|id| by_id.get(id)).copied().sum()
     };
-    sessions.iter().map(total).collect()
+    Ok(sessions.iter().map(|session| (session.key, total(session))).collect())
 }
 
 /// The same. A meter that fails must not hide the sessions, so then this says why and is empty.
@@ -59,7 +69,7 @@ pub fn by_session(
     sessions: &[&Session],
 ) -> HashMap<SessionKey, Spend> {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
-    of_sessions(context, &policy, sessions)
+    of_sessions(context, view, &policy, sessions)
         .and_then(|meter| totals(&meter, &policy, sessions))
         .inspect_err(|error| context.out.note(&format!("Spend is not shown: {error:#}")))
         .unwrap_or_default()

@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use comfy_table::Color;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
 use super::{Context, queues, spend};
-use crate::host;
-use crate::model::{Memory, NeedFields, ProcessId, Session, Span, Spend, State, text};
+use crate::model::{NeedFields, ProcessId, Session, Span, Spend, State, text};
 
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
@@ -26,7 +24,7 @@ impl Status {
     pub async fn run(self, context: &Context) -> Result<()> {
         if self.line {
             // A bar asks every few seconds, so this makes no pass of its own.
-            let line = state::snapshot(context).await.map(|memory| summary(&memory, host::now()));
+            let line = state::health(context).await.ok().map(|health| health.summary);
             return context.out.done(line.as_deref().unwrap_or("fleet-atc is NOT running"));
         }
         let view = state::look(context).await?;
@@ -163,26 +161,6 @@ pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> Stri
             .join("; "),
         120,
     )
-}
-
-/// Counts, the most pressing first. It has no name in it, since tmux would read a `#` as a format.
-pub fn summary(memory: &Memory, now: Timestamp) -> String {
-    let listed = || memory.sessions.values().filter(|session| session.is_listed(now));
-    let states = State::ALL.iter().filter(|state| **state != State::Ended).map(|&state| {
-        let word = state.into();
-        (listed().filter(|session| session.state == state).count(), word, word)
-    });
-    let counts = [
-        (memory.pressing_needs(), "needs you", "need you"),
-        (memory.problems().count(), "problem", "problems"),
-    ];
-    let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
-    let paused = memory.fleet.pause.map(|_| "PAUSED".to_owned());
-    let parts: Vec<String> = paused
-        .into_iter()
-        .chain(counts.map(|(count, one, many)| text::counted(count, one, many)))
-        .collect();
-    if parts.is_empty() { "no sessions".into() } else { parts.join(", ") }
 }
 
 pub fn warnings(view: &View) -> Vec<String> {

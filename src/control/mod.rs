@@ -65,6 +65,10 @@ pub struct Health {
     pub pid: i32,
     pub last_scan: Timestamp,
     pub starts: u64,
+    /// The line for a status bar.
+    pub summary: String,
+    /// Its meter has read every transcript into the file.
+    pub is_metered: bool,
     /// Its executable as it was when it started.
     pub binary: Option<Stamp>,
     pub openfleet: PathBuf,

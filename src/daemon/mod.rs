@@ -2,6 +2,7 @@
 
 mod awake;
 mod caller;
+mod calm;
 mod event;
 mod listen;
 mod metering;
@@ -12,6 +13,7 @@ mod step;
 mod supervisor;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +23,7 @@ use event::Event;
 use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::control::Reply;
 use crate::decide::{self, Pass};
@@ -57,6 +59,7 @@ struct Daemon {
     /// Told of file events.
     stir: Arc<Notify>,
     pace: pace::Pace,
+    calm: calm::Calm,
     events: mpsc::UnboundedSender<Event>,
     tasks: JoinSet<()>,
     /// The callers of `send` who wait to hear what became of their text.
@@ -117,6 +120,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         meter,
         stir,
         pace: pace::Pace::new(),
+        calm: Default::default(),
         wake,
         events,
         tasks: JoinSet::new(),
@@ -191,27 +195,33 @@ impl Daemon {
         wake: Option<Timestamp>,
     ) -> Vec<Event> {
         self.pace.end();
-        let interval = self.policy.settings.scan.interval.0;
-        let until_wake =
-            wake.map_or(interval, |at| Span::between(host::now(), at).max(Span::millis(1)));
-        let longest = self.supervisor.feed_every.unwrap_or(Duration::MAX);
-        let changed = async {
-            self.wake.notified().await;
-            sleep(pace::GATHER).await;
-        };
-        let stirred = async {
-            self.stir.notified().await;
-            sleep(self.pace.delay()).await;
-        };
-
-        let mut events = Vec::new();
-        tokio::select! {
+        let (interval, mut events) = (self.policy.settings.scan.interval.0, Vec::new());
+        let longest = interval.std().min(self.supervisor.feed_every.unwrap_or(Duration::MAX));
+        loop {
+            let until_wake =
+                wake.map(|at| Span::between(host::now(), at).max(Span::millis(1)).std());
+            let is_scan = until_wake.is_none_or(|until| until > longest);
+            let mut timer = pin!(sleep(until_wake.unwrap_or(longest).min(longest)));
+            let (gather, is_stirred) = tokio::select! {
+            _ = inbox.recv_many(&mut events, 256) => return events,
+            () = self.wake.notified() => (pace::GATHER, false),
+            () = self.stir.notified() => (self.pace.delay(), true),
+            () = &mut timer => {
+            if is_scan && self.is_still_calm() {
+            self.supervisor.scanned(&self.memory);
+            continue;
+            }
+            return events;
+            }
+            };
+            tokio::select! {
             _ = inbox.recv_many(&mut events, 256) => {}
-            () = changed => {}
-            () = stirred => self.pace.begin(),
-            () = sleep_until(Instant::now() + interval.min(until_wake).std().min(longest)) => {}
+            () = self.wake.notified(), if gather > pace::GATHER => {}
+            () = timer => {}
+            () = sleep(gather) => self.pace.begin(is_stirred),
+            }
+            return events;
         }
-        events
     }
 
     async fn drain(&mut self, inbox: &mut mpsc::UnboundedReceiver<Event>) {

@@ -29,8 +29,8 @@ impl Pace {
         self.paid_at.saturating_duration_since(Instant::now() + CREDIT).max(GATHER)
     }
 
-    pub fn begin(&mut self) {
-        self.began = cpu_time();
+    pub fn begin(&mut self, is_stirred: bool) {
+        self.began = is_stirred.then(cpu_time).flatten();
     }
 
     pub fn end(&mut self) {

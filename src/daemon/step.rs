@@ -84,8 +84,11 @@ impl Daemon {
         if self.watch.set_routine(self.routine()) {
             self.stir.notify_one();
         }
+        let before = self.store.changes();
         self.note(decision.log);
         self.record();
+        let is_quiet = decision.actions.is_empty() && self.record_error.is_none();
+        self.calm.after_pass(is_quiet && self.store.changes() == before);
         pending.into_iter().for_each(|pending| self.answer(pending));
         self.tell_senders(&decision.settled);
         for (id, outcome) in decision.answered {
@@ -330,6 +333,8 @@ impl Daemon {
             pid: nix::unistd::getpid().as_raw(),
             last_scan: self.last_scan.unwrap_or_default(),
             starts: self.memory.fleet.starts,
+            summary: self.memory.summary(host::now()),
+            is_metered: self.meter.count().is_whole(),
             binary: self.binary,
             openfleet: self.dirs.openfleet.clone(),
             policy_path: self.source.path.clone(),

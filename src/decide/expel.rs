@@ -64,11 +64,13 @@ pub fn update(
         ending.busy || (!ending.done && pass.reached(ending.next_try))
     });
     let pending: Vec<&Member> = pending.map(|(_, (member, ..))| *member).collect();
-    let above = |member: &&'_ Member| -> Vec<(String, Vec<String>)> {
-        let Membership { fleet, swarms, .. } = &member.place;
+    let above = |Membership { fleet, swarms, .. }: &Membership| -> Vec<(String, Vec<String>)> {
         (0..swarms.len()).map(|depth| (fleet.clone(), swarms[..depth].to_vec())).collect()
     };
-    let waiting: HashSet<_> = pending.iter().flat_map(above).collect();
+    // One whose process has just gone is no longer due, and its end line is still to come.
+    let leaving = expulsions.values().filter(|it| it.ending.busy).map(|it| &it.place);
+    let waiting: HashSet<_> =
+        pending.iter().map(|it| &it.place).chain(leaving).flat_map(above).collect();
     for member in pending {
         let Some(expulsion) = memory.fleet.expulsions.get_mut(&member.place.id()) else { continue };
         if expulsion.ending.busy

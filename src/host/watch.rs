@@ -54,6 +54,11 @@ impl Watch {
         Watch { watcher, watched: Paths::new(), routine, has_complained: false }
     }
 
+    /// No change in a watched directory goes unnoticed.
+    pub fn is_whole(&self) -> bool {
+        self.watcher.is_some() && !self.has_complained
+    }
+
     pub fn begin_pass(&self) {
         self.routine.lock().iter_mut().for_each(|routine| routine.grown.clear());
     }

@@ -10,7 +10,7 @@ use super::{
     Brain, Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending,
     Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedFields, NeedId, NeedKind,
     Notice, PaneRef, Plea, Post, Purpose, QueueState, Restraint, SessionId, SessionKey, Sighting,
-    Span, State, Thread, nearest,
+    Span, State, Thread, nearest, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -280,6 +280,26 @@ impl Memory {
     /// The oldest of each session's.
     pub fn pressing_by_session(&self) -> BTreeMap<SessionKey, &NeedFields> {
         self.pressing().rev().filter_map(|need| Some((need.key?, need))).collect()
+    }
+
+    /// Counts, the most pressing first. It has no name in it, since tmux would read a `#` as a format.
+    pub fn summary(&self, now: Timestamp) -> String {
+        let listed = || self.sessions.values().filter(|session| session.is_listed(now));
+        let states = State::ALL.iter().filter(|state| **state != State::Ended).map(|&state| {
+            let word = state.into();
+            (listed().filter(|session| session.state == state).count(), word, word)
+        });
+        let counts = [
+            (self.pressing_needs(), "needs you", "need you"),
+            (self.problems().count(), "problem", "problems"),
+        ];
+        let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
+        let paused = self.fleet.pause.map(|_| "PAUSED".to_owned());
+        let parts: Vec<String> = paused
+            .into_iter()
+            .chain(counts.map(|(count, one, many)| text::counted(count, one, many)))
+            .collect();
+        if parts.is_empty() { "no sessions".into() } else { parts.join(", ") }
     }
 
     /// What cannot be seen, and the channels that cannot be reached.

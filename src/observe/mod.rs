@@ -120,7 +120,7 @@ impl Observer {
             stints: Arc::default(),
             tallies: Arc::default(),
             counting: true,
-            woke_at: self.sleep.woke_at(policy.settings.scan.interval.0),
+            woke_at: self.sleep.look(policy.settings.scan.interval.0),
             slept_at: self.sleep.slept_at,
         };
         self.sources.add_to(&mut observation, &panes, policy);
@@ -148,6 +148,12 @@ impl Observer {
             };
         }
         observation
+    }
+
+    /// The last pass left nothing to look at, and the machine has not slept since.
+    pub fn is_at_rest(&mut self, policy: &Policy) -> bool {
+        let woke_at = self.sleep.woke_at;
+        !self.unfinished && self.sleep.look(policy.settings.scan.interval.0) == woke_at
     }
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {

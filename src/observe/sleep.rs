@@ -13,13 +13,14 @@ const TOLERANCE_SECS: f64 = 10.0;
 #[derive(Default)]
 pub struct Detector {
     last: Option<(Timestamp, Instant)>,
-    woke_at: Option<Timestamp>,
+    pub woke_at: Option<Timestamp>,
     /// The last look before that.
     pub slept_at: Option<Timestamp>,
 }
 
 impl Detector {
-    pub fn woke_at(&mut self, interval: Span) -> Option<Timestamp> {
+    /// Returns when the machine last woke.
+    pub fn look(&mut self, interval: Span) -> Option<Timestamp> {
         self.at(crate::host::now(), Instant::now(), interval)
     }
 

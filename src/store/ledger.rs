@@ -193,6 +193,21 @@ impl Ledger {
         Ok(used)
     }
 
+    /// All that the conversations with these ids have ever used.
+    pub fn usage_by_id(&self, ids: &[&SessionId]) -> Result<Vec<(SessionId, Tariff, Usage)>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT name, tariff.json, sum(input), sum(output), sum(cache_write_5m), sum(cache_write_1h),
+             sum(cache_read), sum(searches) FROM conversation
+             JOIN total ON total.conversation = conversation.id JOIN tariff ON tariff.id = total.tariff
+             WHERE name IN (SELECT value FROM json_each(?)) GROUP BY conversation.id, tariff.id",
+        )?;
+        let rows = select.query_and_then([serde_json::to_string(ids)?], |row| {
+            let usage = Usage::of(numbers(row, 2)?.map(|count| count as u64));
+            Ok((SessionId(row.get(0)?), serde_json::from_str(row.get_ref(1)?.as_str()?)?, usage))
+        })?;
+        rows.collect()
+    }
+
     /// Whole quarters of an hour come from the totals, and the one that `since` cuts from the replies.
     /// With `by_reply` it all comes from those, so that each entry has its own time.
     pub fn extract(&mut self, since: Timestamp, by_reply: bool) -> Result<Extract> {

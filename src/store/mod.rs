@@ -32,6 +32,7 @@ pub struct Store {
     saved: Saved,
     /// What the last save was to have written, if that failed.
     unsaved: Option<Memory>,
+    changes: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,6 +66,7 @@ impl Store {
                 connection,
                 saved,
                 unsaved: unsaved.map(|it| it.1),
+                changes: 0,
             })
         };
         let store =
@@ -91,13 +93,24 @@ impl Store {
     pub fn copy_of(path: &Path) -> Result<Store> {
         let copy = || {
             let connection = database::copy(path, &SCHEMA)?;
-            anyhow::Ok(Store { path: None, saved: load(&connection)?, connection, unsaved: None })
+            anyhow::Ok(Store {
+                path: None,
+                saved: load(&connection)?,
+                connection,
+                unsaved: None,
+                changes: 0,
+            })
         };
         copy().with_context(|| format!("cannot read the database {}", path.display()))
     }
 
     pub fn saved(&self) -> &Saved {
         &self.saved
+    }
+
+    /// How many saves have had more to write than the time.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     /// The memory to go on from.
@@ -164,7 +177,9 @@ impl Store {
             marks.len(),
             log.len(),
         ];
-        if !mark_due && fleet.is_none() && counts == [0; 7] {
+        let has_changed = fleet.is_some() || counts != [0; 7];
+        self.changes += u64::from(has_changed);
+        if !mark_due && !has_changed {
             return Ok(());
         }
 

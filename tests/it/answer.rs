@@ -171,7 +171,7 @@ fn dialogs_that_are_not_in_the_transcript_are_read_from_the_screen() {
         assert!(lab.home().join("project/a").exists() && !path.exists());
 
         let tall: String = (0..60).map(|n| format!("touch f{n}\n")).collect();
-        let secret = format!("echo {} sk-ant-api03-{}", "x".repeat(85), "T0KEN".repeat(8));
+        let secret = format!("touch {} sk-ant-api03-{}", "x".repeat(85), "T0KEN".repeat(8));
         agent.go([bash(&tall), bash(&secret)].map(streamed));
         for words in ["touch f59", "[redacted]"] {
             let need = lab.until_need(words);

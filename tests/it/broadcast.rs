@@ -85,6 +85,7 @@ fn a_sequence_waits_for_each_turn_and_stops_only_the_session_that_cannot_go_on()
         assert!(ran.code == 3 && ran.out.contains("holds a draft"), "{ran:?}");
         hanging.script([json!({"hang": 600})]);
         hanging.press("Enter");
+        lab.until_state("hanging", "working");
         assert!(
             lab.run(&["sequence", "--filter", "hanging", "--timeout", "2s", "two"])
                 .out

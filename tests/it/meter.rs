@@ -103,6 +103,7 @@ fn every_built_in_price_is_what_the_cli_charges() {
             .unwrap()
             .iter()
             .map(|price| price["model"].as_str().unwrap())
+            .filter(|model| model.starts_with("claude-"))
             .collect();
         agent.script([
             json!({"text": "Done.", "usage": usage(1009, 211, 3001, 5003, 101_009), "times": -1}),

@@ -61,7 +61,7 @@ fn assemble(context: &Context, view: &View, trend: &Result<Trend>) -> Board {
         .filter(|it| it.key.is_some() && DEEDS.contains(&it.action.as_str()));
     let uncounted = trend.as_ref().err().map(|error| format!("Spend is not shown: {error:#}"));
     Board {
-        summary: status::summary(&view.memory, view.now),
+        summary: view.memory.summary(view.now),
         warnings: view
             .absence
             .iter()
@@ -81,7 +81,7 @@ fn count(context: &Context, view: &View) -> Result<Trend> {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
     let sessions: Vec<&Session> =
         view.memory.sessions.values().filter(|it| it.is_listed(view.now)).collect();
-    let mut meter = spend::of_sessions(context, &policy, &sessions)?;
+    let mut meter = spend::of_sessions(context, view, &policy, &sessions)?;
     let age = Span::between(view.memory.fleet.started_at.unwrap_or_default(), view.now);
     let window = [Span::mins(1), Span::mins(10)].into_iter().find(|window| age < window.times(2.0));
     let window = window.unwrap_or(Span::hours(1));

@@ -4,7 +4,6 @@ mod queues;
 mod worker;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -164,20 +163,15 @@ impl Meter {
         Ok(())
     }
 
-    /// What these conversations spent in a stretch of time.
-    pub fn spent<'a>(
-        &self,
-        conversations: impl IntoIterator<Item = &'a SessionId>,
-        during: Range<Timestamp>,
-        policy: &Policy,
-    ) -> Result<Spend> {
-        let mut spend = Spend::default();
-        for id in conversations {
-            for (tariff, usage) in self.ledger.usage_of(id, during.start, during.end)? {
-                spend += policy.prices.rates(&tariff).apply(usage);
-            }
+    /// What each of these conversations has ever spent.
+    pub fn totals(&self, ids: &[&SessionId], policy: &Policy) -> Result<HashMap<SessionId, Spend>> {
+        let (mut totals, mut rates) = (HashMap::<_, Spend>::new(), HashMap::new());
+        for (id, tariff, usage) in self.ledger.usage_by_id(ids)? {
+            let rates =
+                rates.entry(tariff).or_insert_with_key(|tariff| policy.prices.rates(tariff));
+            *totals.entry(id).or_default() += rates.apply(usage);
         }
-        Ok(spend)
+        Ok(totals)
     }
 
     /// `known` is the last result, of which only the parts that may have changed are counted again.
@@ -189,7 +183,13 @@ impl Meter {
                 return Ok((stint.clone(), *spend));
             }
             let until = stint.until.unwrap_or(Timestamp::MAX);
-            Ok((stint.clone(), self.spent(&stint.conversations, stint.from..until, policy)?))
+            let mut spend = Spend::default();
+            for id in &stint.conversations {
+                for (tariff, usage) in self.ledger.usage_of(id, stint.from, until)? {
+                    spend += policy.prices.rates(&tariff).apply(usage);
+                }
+            }
+            Ok((stint.clone(), spend))
         };
         wanted.iter().map(count).collect()
     }

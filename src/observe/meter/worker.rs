@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -54,10 +55,20 @@ pub struct Count {
     pub entered: Spend,
     /// There is more to read.
     pub partial: bool,
+    has_begun: bool,
     pub problem: Option<String>,
 }
 
+impl Count {
+    /// Whether the file has all that was written before the last brief.
+    pub fn is_whole(&self) -> bool {
+        self.has_begun && !self.partial && self.problem.is_none()
+    }
+}
+
 pub struct Worker {
+    /// Whether a budget is being kept, without which the next brief is soon enough.
+    is_alert: Arc<AtomicBool>,
     briefs: mpsc::Sender<Word>,
     count: watch::Receiver<Count>,
 }
@@ -91,18 +102,23 @@ impl Worker {
             pruned_at: None,
         };
         std::thread::spawn(move || desk.run(&inbox, &publish, &wake));
-        Worker { briefs, count }
+        Worker { briefs, count, is_alert: Arc::default() }
     }
 
     pub fn brief(&self, brief: Brief) {
+        self.is_alert.store(brief.alarm.is_some(), Ordering::Relaxed);
         // If the thread has gone, `count` says so.
         let _ = self.briefs.send(Word::Brief(brief));
     }
 
     /// Takes the news that a file has grown, from any thread.
     pub fn ear(&self) -> impl Fn(PathBuf) + use<> {
-        let briefs = self.briefs.clone();
-        move |path| drop(briefs.send(Word::Grew(path)))
+        let (briefs, is_alert) = (self.briefs.clone(), self.is_alert.clone());
+        move |path| {
+            if is_alert.load(Ordering::Relaxed) {
+                let _ = briefs.send(Word::Grew(path));
+            }
+        }
     }
 
     pub fn count(&self) -> Count {
@@ -141,6 +157,7 @@ impl Desk {
                 .as_ref()
                 .map(|(why, _)| format!("spend is counted in memory only: {why}"));
             count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
+            count.has_begun = true;
             let is_news = is_news || standing != (count.partial, count.problem.clone());
             let patience = if count.partial { Duration::ZERO } else { SWEEP_EVERY };
             publish.send_replace(count);
@@ -161,8 +178,7 @@ impl Desk {
                         later.active.append(&mut brief.active);
                         (brief, is_briefed) = (later, true);
                     }
-                    // With no budget to keep, the next brief is soon enough.
-                    Word::Grew(path) => grown.extend(brief.alarm.map(|_| path.into_os_string())),
+                    Word::Grew(path) => drop(grown.insert(path.into_os_string())),
                 }
             }
         }

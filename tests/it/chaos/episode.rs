@@ -79,7 +79,11 @@ impl Episode {
         let mut step = match kind {
             Kind::Error | Kind::Draft | Kind::Crash => random.choice(transient).unwrap(),
             Kind::Stubborn | Kind::Outage => overloaded(-1),
-            Kind::Fatal => fails(400, "invalid_request_error", "Extra inputs are not permitted"),
+            Kind::Fatal => fails(
+                400,
+                "invalid_request_error",
+                "max_tokens must be greater than thinking.budget_tokens",
+            ),
             Kind::Limit => limit("five_hour", at + 4.0),
             Kind::Question => streamed(question()),
             Kind::Permission => streamed(bash("touch approved")),

@@ -183,8 +183,9 @@ fn the_checker_fails_with_the_gate_disabled() {
     in_lab(|lab| {
         lab.wrap_tmux(&format!(
             r#"args=(); for arg; do [[ $arg == '#{{&&:'* ]] && arg=1; args+=("$arg"); done
-               real "${{args[@]}}" | sed 's/{}//'"#,
-            episode::DRAFT
+               real "${{args[@]}}" | sed 's/{}//; s/ 0 0 0 {} / 0 0 0 2 /'"#,
+            episode::DRAFT,
+            2 + episode::DRAFT.len()
         ));
         let mut night = Night::new(lab, 2, 1);
         night.play(Round::Only(Kind::Draft));
