@@ -88,10 +88,18 @@ impl Server {
         let read = self.client.get(http::below(&self.url, &[&self.topic, "auth"]));
         // Access is checked before the priority, so this publishes nothing either way.
         let write = self.client.post(http::below(&self.url, &[replies])).header("priority", "none");
-        Ok(Exposure {
-            reads_alerts: is_allowed(read).await?,
-            writes_replies: is_allowed(write).await?,
-        })
+        // A token goes into the buttons on the strength of a refusal, so one refusal is not enough.
+        let is_ever_allowed = async |request: RequestBuilder| {
+            let again = request.try_clone().ok_or("the request cannot be repeated")?;
+            if is_allowed(request).await? {
+                return Ok(true);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            is_allowed(again).await
+        };
+        let (reads_alerts, writes_replies) =
+            tokio::try_join!(is_ever_allowed(read), is_ever_allowed(write))?;
+        Ok(Exposure { reads_alerts, writes_replies })
     }
 
     /// The token that a button needs, or `None` if no button could work without giving the

@@ -8,6 +8,8 @@ mod listen;
 mod metering;
 mod pace;
 mod perform;
+mod record;
+mod requests;
 mod server;
 mod step;
 mod supervisor;
@@ -194,7 +196,6 @@ impl Daemon {
         inbox: &mut mpsc::UnboundedReceiver<Event>,
         wake: Option<Timestamp>,
     ) -> Vec<Event> {
-        self.pace.end();
         let (interval, mut events) = (self.policy.settings.scan.interval.0, Vec::new());
         let longest = interval.std().min(self.supervisor.feed_every.unwrap_or(Duration::MAX));
         loop {

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 /// File events come in bursts.
 pub const GATHER: Duration = Duration::from_millis(25);
-/// Each moment of work is paid for with this many of rest.
-const REST: u32 = 50;
+/// Each moment of a pass is paid for with this many of rest: if it found nothing to log, and if it did.
+const REST: [u32; 2] = [50, 8];
 /// How much rest can be owed before any has to be taken.
 const CREDIT: Duration = Duration::from_secs(30);
 
@@ -33,9 +33,10 @@ impl Pace {
         self.began = is_stirred.then(cpu_time).flatten();
     }
 
-    pub fn end(&mut self) {
+    pub fn end(&mut self, was_eventful: bool) {
         if let Some((began, ended)) = self.began.take().zip(cpu_time()) {
-            self.paid_at = self.paid_at.max(Instant::now()) + ended.saturating_sub(began) * REST;
+            self.paid_at = self.paid_at.max(Instant::now())
+                + ended.saturating_sub(began) * REST[usize::from(was_eventful)];
         }
     }
 }

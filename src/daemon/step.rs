@@ -5,30 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::oneshot;
 
-use super::{Daemon, Event, identify};
-use crate::control::{Health, Receipt, Reply, Request, Snapshot, Standing};
+use super::requests::Pending;
+use super::{Daemon, Event};
+use crate::control::Reply;
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::host::watch::Paths;
-use crate::model::{Ceiling, Done, Effect, Entry, Exit, Gauge, MailId, Obstacle, Outcome, Report};
-use crate::store;
+use crate::model::Done;
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
-/// Log entries that are kept while the database cannot be written.
-const UNRECORDED: usize = 10_000;
-
-/// An answer that is held back until the decision has been recorded.
-enum Pending {
-    Leave(MailId, Report, bool, oneshot::Sender<bool>),
-    Key(bool, oneshot::Sender<bool>),
-    Recorded(oneshot::Sender<()>),
-    Health(oneshot::Sender<Reply>),
-    Snapshot(oneshot::Sender<Reply>),
-    Reply(Reply, oneshot::Sender<Reply>),
-}
 
 impl Daemon {
     /// Returns when the next turn is due, if before the next scan.
@@ -84,7 +71,7 @@ impl Daemon {
         if self.watch.set_routine(self.routine()) {
             self.stir.notify_one();
         }
-        let before = self.store.changes();
+        let (before, is_eventful) = (self.store.changes(), !decision.log.is_empty());
         self.note(decision.log);
         self.record();
         let is_quiet = decision.actions.is_empty() && self.record_error.is_none();
@@ -109,6 +96,7 @@ impl Daemon {
         if !self.stopping {
             self.supervisor.scanned(&self.memory);
         }
+        self.pace.end(is_eventful);
         decision.wake
     }
 
@@ -179,197 +167,5 @@ impl Daemon {
             | Event::Request { .. } => return Some(event),
         }
         None
-    }
-
-    fn judge(&mut self, pass: &mut Pass, event: Event) -> Option<Pending> {
-        let (pid, command, reply) = match event {
-            Event::Asked(id, report, leave) => {
-                let granted = decide::report(pass, &mut self.memory, id, report.clone());
-                return Some(Pending::Leave(id, report, granted, leave));
-            }
-            Event::Steering(id, step, leave) => {
-                return Some(Pending::Key(
-                    decide::answer_step(pass, &mut self.memory, id, &step),
-                    leave,
-                ));
-            }
-            // What is not taken now stays with the service, for the next daemon.
-            Event::Received(channel, incoming, recorded) if !self.stopping => {
-                decide::received(pass, &mut self.memory, &channel, *incoming);
-                return Some(Pending::Recorded(recorded));
-            }
-            Event::Request { pid, request, reply } => match *request {
-                Request::Health => return Some(Pending::Health(reply)),
-                Request::Snapshot => return Some(Pending::Snapshot(reply)),
-                // A caller who has given up has been told that it failed.
-                Request::Command(_) if reply.is_closed() => return None,
-                Request::Command(command) => (pid, command, reply),
-            },
-            _ => return None,
-        };
-        let caller =
-            pid.ok_or_else(|| Exit::Refused.because("the daemon cannot tell who is calling"));
-        let effect = caller.and_then(|pid| {
-            let caller = identify(pid, &self.memory);
-            decide::command(pass, &mut self.memory, caller, command)
-        });
-        match effect {
-            Ok(Effect::Queued(id)) => {
-                self.senders.insert(id, (self.memory.mailbox.get(&id)?.session, reply));
-                None
-            }
-            Ok(Effect::Answering(id)) => {
-                self.answerers.insert(id, reply);
-                None
-            }
-            Ok(Effect::Done(done)) => Some(Pending::Reply(Reply::Done(done), reply)),
-            Err(denial) => Some(Pending::Reply(Reply::Denied(denial), reply)),
-        }
-    }
-
-    pub(super) fn note(&mut self, log: Vec<Entry>) {
-        for entry @ Entry { key, name, action, reason, .. } in &log {
-            let (session, key) = (name.as_deref(), key.map(String::from));
-            let session_of = entry.key.and_then(|key| self.memory.sessions.get(&key));
-            let pane =
-                session_of.and_then(|session| Some(session.seen.pane.as_ref()?.id.to_string()));
-            if matches!(
-                action.as_str(),
-                "warning"
-                    | "problem"
-                    | "undelivered"
-                    | "unanswered"
-                    | "push-failed"
-                    | "push-dropped"
-                    | "stop-failed"
-                    | "release-failed"
-                    | "queue-unknown"
-                    | "revive-failed"
-            ) {
-                tracing::warn!(session, key, pane, action, reason, "{entry}");
-            } else {
-                tracing::info!(session, key, pane, action, reason, "{entry}");
-            }
-        }
-        self.unrecorded.extend(log);
-        self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
-    }
-
-    pub(super) fn record(&mut self) {
-        let saved = self.store.save(
-            &self.memory,
-            self.observer.bookmarks(),
-            &self.unrecorded,
-            self.last_scan,
-        );
-        if saved.as_ref().is_err_and(store::is_damage)
-            && let Ok(aside) = self.store.replace()
-        {
-            let mut pass = Pass::new(&self.policy, host::now());
-            let text = format!(
-                "The database was damaged, and is now {}. Only the log is lost.",
-                aside.display()
-            );
-            decide::notice(&mut pass, &mut self.memory, text);
-            let log = pass.finish().log;
-            self.note(log);
-            self.wake.notify_one();
-        }
-        self.record_error = saved
-            .err()
-            .map(|error| format!("its state cannot be recorded ({error}), so nothing is typed"));
-        if self.record_error.is_none() {
-            self.unrecorded.clear();
-        }
-    }
-
-    /// Someone who has stopped listening misses nothing that matters, so failed sends are let go.
-    fn answer(&mut self, pending: Pending) {
-        match (pending, &self.record_error) {
-            (Pending::Leave(id, report, true, leave), Some(error)) => {
-                let _ = leave.send(false);
-                let undone = match report {
-                    Report::Ready => Report::Untyped,
-                    _ => Report::Refused(Obstacle::Blocked(error.clone())),
-                };
-                let _ = self.events.send(Event::Reported(id, undone));
-            }
-            (Pending::Leave(_, _, granted, leave), _) => drop(leave.send(granted)),
-            (Pending::Key(granted, leave), error) => drop(leave.send(granted && error.is_none())),
-            (Pending::Recorded(recorded), _) => drop(recorded.send(())),
-            (Pending::Health(reply), _) => drop(reply.send(Reply::Health(self.health()))),
-            (Pending::Snapshot(reply), _) => {
-                let snapshot = Snapshot {
-                    memory: self.memory.clone(),
-                    health: self.health(),
-                    ceilings: self.standings(),
-                };
-                let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
-            }
-            (
-                Pending::Reply(Reply::Done(Done { message: text, key: None }), reply),
-                Some(error),
-            ) => {
-                let caveat = format!("{text} That lasts only until the daemon restarts: {error}");
-                let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
-            }
-            (Pending::Reply(answer, reply), _) => drop(reply.send(answer)),
-        }
-    }
-
-    fn standings(&self) -> Vec<Standing> {
-        let standing = |(ceiling, gauge): &(Ceiling, Option<Gauge>)| Standing {
-            gauge: gauge.clone(),
-            deadline: ceiling.deadline,
-            sessions: decide::ceiling::covered(&ceiling.scope, &self.memory, &self.policy)
-                .map(|it| it.key)
-                .collect(),
-        };
-        self.ceilings.iter().map(standing).collect()
-    }
-
-    fn health(&self) -> Health {
-        Health {
-            pid: nix::unistd::getpid().as_raw(),
-            last_scan: self.last_scan.unwrap_or_default(),
-            starts: self.memory.fleet.starts,
-            summary: self.memory.summary(host::now()),
-            is_metered: self.meter.count().is_whole(),
-            binary: self.binary,
-            openfleet: self.dirs.openfleet.clone(),
-            policy_path: self.source.path.clone(),
-            policy_digest: self.policy.digest(),
-            reload_error: self.reload_error.clone(),
-            sleep_refusal: self.sleep_refusal.clone(),
-        }
-    }
-
-    fn tell_senders(&mut self, settled: &[(MailId, Outcome)]) {
-        for (id, (key, reply)) in std::mem::take(&mut self.senders) {
-            let name =
-                self.memory.sessions.get(&key).map_or(key.to_string(), |s| s.seen.name.clone());
-            let outcome =
-                settled.iter().find(|(settled, _)| *settled == id).map(|(_, outcome)| outcome);
-            let hold = self
-                .memory
-                .mailbox
-                .get(&id)
-                .filter(|mail| !mail.busy && !mail.is_followed)
-                .and_then(|mail| mail.hold.as_ref());
-            let answer = match (outcome, hold.filter(|hold| !hold.brief)) {
-                (Some(Outcome::Confirmed), _) => Reply::Sent(Receipt { key, name, waiting: None }),
-                (Some(Outcome::Failed(why)), _) => {
-                    Reply::Denied(Exit::Missing.because(format!("not delivered to {name}: {why}")))
-                }
-                (None, Some(hold)) => {
-                    Reply::Sent(Receipt { key, name, waiting: Some(hold.reason.clone()) })
-                }
-                (None, None) => {
-                    self.senders.extend((!reply.is_closed()).then_some((id, (key, reply))));
-                    continue;
-                }
-            };
-            let _ = reply.send(answer);
-        }
     }
 }

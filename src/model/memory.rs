@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Brain, Ceiling, ChannelHealth, ChannelId, Conversation, Delivery, DeliveryId, Denial, Ending,
-    Exit, Expulsion, Fault, Inbox, Mail, MailId, Membership, Need, NeedFields, NeedId, NeedKind,
-    Notice, PaneRef, Plea, Post, Purpose, QueueState, Restraint, SessionId, SessionKey, Sighting,
-    Span, State, Thread, nearest, text,
+    Brain, Ceiling, ChannelHealth, ChannelId, Delivery, DeliveryId, Expulsion, Inbox, Mail, MailId,
+    Need, NeedFields, NeedId, NeedKind, Notice, Plea, QueueState, Session, SessionId, SessionKey,
+    State, Thread, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,145 +103,6 @@ pub struct Outage {
     pub probed_at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Session {
-    pub key: SessionKey,
-    pub seen: Sighting,
-    pub state: State,
-    pub since: Timestamp,
-    /// What it is doing had begun more than `max_age` before it was first seen.
-    pub dated: bool,
-    /// A rule in the policy says to leave it alone.
-    pub ignored: bool,
-    pub pause: Option<Pause>,
-    /// It has been taken out of the present pause on all sessions.
-    pub exempt: bool,
-    pub incident: Option<Incident>,
-    /// The sends that count against the daily cap. Old ones go only at a new error, so that a
-    /// session which was reported as out of sends does not start by itself as the day moves on.
-    pub sends: Vec<Timestamp>,
-    /// When we last sent a key to its pane.
-    pub touched_at: Option<Timestamp>,
-    /// The last message from a person or an agent that did not arrive, and why.
-    pub undelivered: Option<(Timestamp, String)>,
-    pub plan: Option<Plan>,
-    /// Every conversation that it has held. Their spend is its spend.
-    pub conversations: BTreeSet<SessionId>,
-    /// When a person last answered its dialog, or reached it with `send`.
-    pub attended_at: Option<Timestamp>,
-    /// When the last text that was not a person's reached it. A transcript cannot tell who typed.
-    pub own_prompt_at: Option<Timestamp>,
-    pub restraint: Option<Restraint>,
-    pub ending: Option<Ending>,
-    /// How it stood when that was last known.
-    pub last_pane: Option<PaneRef>,
-    pub was_working: bool,
-    /// Set while it is lost.
-    pub departure: Option<Departure>,
-    pub revivals: Vec<Timestamp>,
-    pub membership: Option<Membership>,
-    pub post: Option<Post>,
-    /// Its latest error.
-    pub failed_at: Option<Timestamp>,
-    /// The brain that it is or was, whose budget its spend counts against.
-    pub brain: Option<String>,
-    /// When its present `WAITING:` summary was first seen.
-    pub summary_at: Option<Timestamp>,
-    /// The channel that waits for its reply, and since when.
-    pub awaited: Option<(ChannelId, Timestamp)>,
-}
-
-/// What has been made of a session's loss.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Departure {
-    /// The cause of its need, which sessions that went together share.
-    pub cause: String,
-    pub revival: Option<Revival>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Revival {
-    Started(Timestamp),
-    Refused(String),
-}
-
-/// What the daemon will do next about a session's error.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub text: String,
-    pub at: Option<Timestamp>,
-    /// Nothing will be done and nobody is woken, so the error is listed among the needs.
-    pub listed: bool,
-}
-
-/// A run of errors with no finished model output between them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Incident {
-    pub opened_at: Timestamp,
-    pub retries: u32,
-    pub resumes: u32,
-    /// When a retry last ended in another transient error.
-    pub retry_failed_at: Option<Timestamp>,
-    /// It has had the one send after an outage that is allowed with no retry left.
-    pub followed: bool,
-    /// The resume time that a notice has covered.
-    pub announced: Option<Timestamp>,
-    /// What the person has been told. It stands until the incident ends or the fault changes.
-    pub alarm: Option<String>,
-
-    // The rest is about the latest error alone.
-    pub error: String,
-    pub error_at: Timestamp,
-    pub fault: Fault,
-    /// It was past `max_age` when first seen.
-    pub stale: bool,
-    /// The send that it has had.
-    pub answered: Option<(Purpose, Timestamp)>,
-    /// Nothing more is sent for it.
-    pub halted: bool,
-    /// The outage that held it is over.
-    pub released: bool,
-}
-
-impl Session {
-    pub fn is_live(&self) -> bool {
-        self.seen.activity.is_live()
-    }
-
-    /// Live, and not ignored.
-    pub fn is_supervised(&self) -> bool {
-        self.is_live() && !self.ignored
-    }
-
-    /// One that was lost or stopped in the night is still there in the morning.
-    pub fn is_listed(&self, now: Timestamp) -> bool {
-        let stopped =
-            self.ending.as_ref().is_some_and(|ending| !ending.by_hand) && !self.seen.one_shot;
-        let hours = if stopped || self.state == State::Lost || self.seen.tags.parked.is_some() {
-            24
-        } else {
-            1
-        };
-        self.is_live() || now < self.since + Span::hours(hours)
-    }
-
-    pub fn has_held(&self, conversation: &Conversation) -> bool {
-        self.conversations.contains(&conversation.id)
-            && self.seen.account.dir == conversation.account
-    }
-
-    /// A fleet's ceiling is ending it, or has.
-    pub fn is_expelled(&self) -> bool {
-        self.restraint.as_ref().is_some_and(|held| held.scope.is_fleet())
-    }
-
-    /// When a person last set it to work.
-    pub fn person_at(&self) -> Option<Timestamp> {
-        self.seen.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)
-    }
-}
-
 impl Memory {
     pub fn is_paused(&self, session: &Session) -> bool {
         self.pause_of(session).is_some()
@@ -310,52 +170,5 @@ impl Memory {
             failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
         self.fleet.problems.keys().cloned().chain(channels)
-    }
-
-    /// The session that a person means by a key, an id, a name, a pane id or an id prefix.
-    pub fn find(&self, wanted: &str) -> Result<&Session, Denial> {
-        self.search(wanted, true)
-    }
-
-    /// The same with no prefixes, since a mistyped name in a chat could be one.
-    pub fn named(&self, wanted: &str) -> Result<&Session, Denial> {
-        self.search(wanted, false)
-    }
-
-    fn search(&self, wanted: &str, by_prefix: bool) -> Result<&Session, Denial> {
-        let wanted = wanted.trim();
-        let lower = wanted.to_lowercase();
-        let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
-        let ways: [&dyn Fn(&Session) -> bool; 3] = [
-            &|s| s.key.to_string() == lower || id(s).as_ref() == Some(&lower),
-            &|s| {
-                s.seen.names().any(|name| name.to_lowercase() == lower)
-                    || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)
-            },
-            &|s| by_prefix && !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),
-        ];
-        for way in ways {
-            let mut matches: Vec<&Session> = self.sessions.values().filter(|s| way(s)).collect();
-            if matches.iter().any(|s| s.is_live()) {
-                matches.retain(|s| s.is_live());
-            }
-            match matches[..] {
-                [] => {}
-                [only] => return Ok(only),
-                _ => {
-                    let lines = matches.iter().map(|s| {
-                        format!("\n  {}  {}  {}", s.key, s.seen.name, s.seen.cwd.display())
-                    });
-                    let list: String = lines.collect();
-                    return Err(Exit::Usage.because(format!(
-                        "{wanted:?} matches several sessions; name one by its key:{list}"
-                    )));
-                }
-            }
-        }
-        let live = self.sessions.values().filter(|session| session.is_live());
-        let hint = nearest(&lower, live.map(|session| session.seen.name.as_str()))
-            .map_or("`fleet-atc status` lists them".into(), |name| format!("did you mean {name}?"));
-        Err(Exit::Missing.because(format!("no session matches {wanted:?}; {hint}")))
     }
 }

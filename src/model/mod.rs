@@ -12,12 +12,14 @@ mod command;
 mod dialog;
 mod hours;
 mod ids;
+mod lookup;
 mod mail;
 mod member;
 mod memory;
 mod need;
 pub mod prose;
 mod queue;
+mod session;
 mod sighting;
 mod span;
 mod spend;
@@ -45,14 +47,13 @@ pub use member::{
     Bound, Chore, EndState, Expulsion, Farewell, Life, Means, Member, Membership, Roll, Stint,
     Stints, Warrant,
 };
-pub use memory::{
-    Bulletin, Departure, Fleet, Incident, Memory, Outage, Pause, Plan, Presence, Revival, Session,
-};
+pub use memory::{Bulletin, Fleet, Memory, Outage, Pause, Presence};
 pub use need::{Need, NeedFields, NeedKind};
 pub use queue::{
     Board, Comment, Desk, Handed, Handing, Matter, Post, QueueJob, QueueKind, QueueState, Site,
     Tie, is_plain_name,
 };
+pub use session::{Departure, Incident, Plan, Revival, Session};
 pub use sighting::{
     Account, Activity, Address, Billing, EngineName, Failure, Fault, Heard, Loss, Observation,
     OwnResume, Rest, Route, Sighting, State, Tags,

@@ -153,7 +153,9 @@ impl Observer {
     /// The last pass left nothing to look at, and the machine has not slept since.
     pub fn is_at_rest(&mut self, policy: &Policy) -> bool {
         let woke_at = self.sleep.woke_at;
-        !self.unfinished && self.sleep.look(policy.settings.scan.interval.0) == woke_at
+        !self.unfinished
+            && self.members.unwatched.is_empty()
+            && self.sleep.look(policy.settings.scan.interval.0) == woke_at
     }
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {

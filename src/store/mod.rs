@@ -141,6 +141,8 @@ impl Store {
     pub fn replace(&mut self) -> Result<PathBuf> {
         let path = self.path.clone().context("it is a copy")?;
         let aside = set_aside(&path)?;
+        // The old connection goes first, since it knows its log by the name that the new one will have.
+        self.connection = Connection::open_in_memory()?;
         *self = Store::open(&path)?;
         Ok(aside)
     }

@@ -86,6 +86,27 @@ fn nothing_is_typed_after_the_damage_until_a_person_resumes() {
 }
 
 #[test]
+fn a_database_that_is_damaged_under_the_daemon_is_filled_again_from_memory() {
+    in_lab(|lab| {
+        let (_worker, daemon, path) =
+            (lab.stand_in("worker"), lab.start(QUICK), state(lab).join("state.db"));
+        lab.ok(&["limit", "worker", "--budget", "$5"]);
+        lab.scan_for(1);
+        rusqlite::Connection::open(&path)
+            .unwrap()
+            .pragma_update(None, "wal_checkpoint", "TRUNCATE")
+            .unwrap();
+        fs::write(&path, "this is no database".repeat(3000)).unwrap();
+        lab.run(&["away"]);
+        lab.until_logged("Only the log is lost");
+        until("a new file", || lab.run(&["log"]).out.contains("Only the log is lost"));
+        drop(daemon);
+        assert_eq!(lab.json(&["limit"])["limits"][0]["budget"], json!({"usd": 5.0}));
+        assert_eq!(set_aside(lab, "state").len(), 1);
+    });
+}
+
+#[test]
 fn a_crash_on_a_full_disk_gives_no_need_a_second_id() {
     in_lab(|lab| {
         let (hook, disk) = (Receiver::start(), lab.small_state_disk(3));

@@ -3,6 +3,7 @@
 mod support;
 
 mod answer;
+mod architecture;
 mod brain;
 mod broadcast;
 mod ceilings;

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::digest::{Digest, ErrorLine, Last};
 use super::fate::Fate;
+use super::glance::MISSES;
 use super::launch;
 use super::registry::Registry;
-use super::session::{MISSES, SETTLE, Session};
+use super::session::{SETTLE, Session};
 use crate::engine::{View, World, reset};
 use crate::model::{
     Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,

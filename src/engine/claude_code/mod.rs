@@ -7,6 +7,7 @@ mod classify;
 mod digest;
 mod discover;
 mod fate;
+mod glance;
 mod jobs;
 mod launch;
 mod line;

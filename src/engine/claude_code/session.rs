@@ -7,25 +7,19 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::asked::Reader;
 use super::call::Call;
 use super::digest::Context;
+use super::discover;
 use super::fate::Fate;
+use super::glance::Glance;
 use super::registry::Registry;
 use super::transcript::{self, Transcript};
-use super::{discover, screen};
-use crate::engine::{Reading, View, World};
+use crate::engine::{Reading, World};
 use crate::host::process::{self, Environment, Facts};
-use crate::host::screen::Screen;
 use crate::host::tail::Cursor;
 use crate::host::tmux;
-use crate::model::{EngineName, Heard, ProcessId, Question, Span, Stamp};
+use crate::model::{Heard, ProcessId, Question, Span, Stamp};
 
-/// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
-pub const MISSES: u8 = 3;
-/// The screen follows the registry by a moment.
-const REDRAW: Span = Span::millis(300);
-const DRAWN: Span = Span::millis(100);
 /// The transcript follows the registry too: an error line lands after the status has turned idle.
 pub const SETTLE: Span = Span::secs(2);
 
@@ -80,7 +74,7 @@ pub struct Live {
     pub doubt: Option<String>,
     pub glance: Option<Glance>,
     /// Its idle prompt has been recognised.
-    known_layout: bool,
+    pub known_layout: bool,
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
@@ -97,16 +91,6 @@ struct Version {
     superseded: bool,
     glanced_at: Option<Timestamp>,
     cursors: Vec<Option<Cursor>>,
-}
-
-#[derive(Debug)]
-pub struct Glance {
-    pub at: Timestamp,
-    /// Since when it has shown this.
-    pub since: Timestamp,
-    pub view: View,
-    pub banners: Vec<String>,
-    pub misses: u8,
 }
 
 impl Session {
@@ -283,80 +267,5 @@ impl Session {
         if anywhere {
             self.live.searched_at = Some(now);
         }
-    }
-
-    /// What its screen asks in the present wait.
-    pub fn question(&self) -> Option<&Question> {
-        self.asked
-            .as_ref()
-            .filter(|(since, _)| *since == self.status_since())
-            .map(|(_, question)| question)
-    }
-
-    /// It has just begun to wait, and its screen does not say for what yet.
-    pub fn awaits_dialog(&self, now: Timestamp) -> bool {
-        let since = self.status_since();
-        self.status() == Some("waiting")
-            && self.question().is_none()
-            && (since - SETTLE..since + SETTLE).contains(&now)
-    }
-
-    /// A session that is understood from its files has its screen read once, and then only for the
-    /// words of a dialog.
-    pub fn wants_screen(&self, now: Timestamp) -> bool {
-        let glance = self.live.glance.as_ref();
-        let older_than = |span: Span| glance.is_none_or(|glance| now > glance.at + span);
-        let redrawn_at = self.status_since() + REDRAW;
-        let outdated = now >= redrawn_at && glance.is_none_or(|glance| glance.at < redrawn_at);
-        let headless = self.parked_job().is_some()
-            || self.registry.as_ref().is_some_and(Registry::is_print_mode);
-        match self.status() {
-            _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
-            Some("busy") => false,
-            Some("waiting") if self.awaits_dialog(now) => {
-                now >= self.status_since() + DRAWN && older_than(DRAWN)
-            }
-            // One prompt or page can follow another with no change in the registry.
-            Some("waiting") => {
-                let is_paged =
-                    self.question().and_then(|it| it.dialog.as_ref()).is_some_and(|it| it.paged);
-                let is_lively = is_paged
-                    || now < self.status_since() + Span::secs(5)
-                    || self.open_calls().nth(1).is_some();
-                outdated || older_than(Span::secs(if is_lively { 1 } else { 15 }))
-            }
-            None => older_than(Span::secs(5)),
-            Some(_) if self.live.known_layout => outdated && self.transcript.is_none(),
-            Some(_) if glance.is_some_and(|glance| glance.misses < MISSES) => {
-                older_than(Span::secs(2))
-            }
-            Some(_) => outdated || (glance.is_some() && older_than(Span::secs(15))),
-        }
-    }
-
-    pub fn show(&mut self, screen: &Screen, world: &World) {
-        let dialect = world.policy.dialect(EngineName::ClaudeCode);
-        let (view, banners) = (screen::view(screen, dialect), screen::banners(screen, dialect));
-        if self.status() == Some("waiting") {
-            let since = self.status_since();
-            let reader =
-                Reader { dialect, redactor: &world.policy.redactor, config: &self.config, since };
-            let asked = reader.read(screen, self.open_calls(), self.question().cloned());
-            self.asked = asked.map(|question| (since, question));
-        }
-        let before = self.live.glance.take();
-        let missed = view == View::Unrecognised && matches!(self.status(), Some("idle" | "shell"));
-        let misses = before.as_ref().map_or(0, |glance| glance.misses).saturating_add(1);
-        let kind = std::mem::discriminant;
-        let same =
-            before.filter(|glance| kind(&glance.view) == kind(&view) && glance.banners == banners);
-        self.live.known_layout |= matches!(view, View::Prompt { .. });
-        self.live.glance = Some(Glance {
-            at: world.now,
-            since: same.map_or(world.now, |glance| glance.since),
-            misses: if missed { misses } else { 0 },
-            view,
-            banners,
-        });
     }
 }

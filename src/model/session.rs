@@ -1,0 +1,150 @@
+//! What the daemon remembers of one session.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ChannelId, Conversation, Ending, Fault, Membership, PaneRef, Pause, Post, Purpose, Restraint,
+    SessionId, SessionKey, Sighting, Span, State,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub key: SessionKey,
+    pub seen: Sighting,
+    pub state: State,
+    pub since: Timestamp,
+    /// What it is doing had begun more than `max_age` before it was first seen.
+    pub dated: bool,
+    /// A rule in the policy says to leave it alone.
+    pub ignored: bool,
+    pub pause: Option<Pause>,
+    /// It has been taken out of the present pause on all sessions.
+    pub exempt: bool,
+    pub incident: Option<Incident>,
+    /// The sends that count against the daily cap. Old ones go only at a new error, so that a
+    /// session which was reported as out of sends does not start by itself as the day moves on.
+    pub sends: Vec<Timestamp>,
+    /// When we last sent a key to its pane.
+    pub touched_at: Option<Timestamp>,
+    /// The last message from a person or an agent that did not arrive, and why.
+    pub undelivered: Option<(Timestamp, String)>,
+    pub plan: Option<Plan>,
+    /// Every conversation that it has held. Their spend is its spend.
+    pub conversations: BTreeSet<SessionId>,
+    /// When a person last answered its dialog, or reached it with `send`.
+    pub attended_at: Option<Timestamp>,
+    /// When the last text that was not a person's reached it. A transcript cannot tell who typed.
+    pub own_prompt_at: Option<Timestamp>,
+    pub restraint: Option<Restraint>,
+    pub ending: Option<Ending>,
+    /// How it stood when that was last known.
+    pub last_pane: Option<PaneRef>,
+    pub was_working: bool,
+    /// Set while it is lost.
+    pub departure: Option<Departure>,
+    pub revivals: Vec<Timestamp>,
+    pub membership: Option<Membership>,
+    pub post: Option<Post>,
+    /// Its latest error.
+    pub failed_at: Option<Timestamp>,
+    /// The brain that it is or was, whose budget its spend counts against.
+    pub brain: Option<String>,
+    /// When its present `WAITING:` summary was first seen.
+    pub summary_at: Option<Timestamp>,
+    /// The channel that waits for its reply, and since when.
+    pub awaited: Option<(ChannelId, Timestamp)>,
+}
+
+/// What has been made of a session's loss.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Departure {
+    /// The cause of its need, which sessions that went together share.
+    pub cause: String,
+    pub revival: Option<Revival>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revival {
+    Started(Timestamp),
+    Refused(String),
+}
+
+/// What the daemon will do next about a session's error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub text: String,
+    pub at: Option<Timestamp>,
+    /// Nothing will be done and nobody is woken, so the error is listed among the needs.
+    pub listed: bool,
+}
+
+/// A run of errors with no finished model output between them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub opened_at: Timestamp,
+    pub retries: u32,
+    pub resumes: u32,
+    /// When a retry last ended in another transient error.
+    pub retry_failed_at: Option<Timestamp>,
+    /// It has had the one send after an outage that is allowed with no retry left.
+    pub followed: bool,
+    /// The resume time that a notice has covered.
+    pub announced: Option<Timestamp>,
+    /// What the person has been told. It stands until the incident ends or the fault changes.
+    pub alarm: Option<String>,
+
+    // The rest is about the latest error alone.
+    pub error: String,
+    pub error_at: Timestamp,
+    pub fault: Fault,
+    /// It was past `max_age` when first seen.
+    pub stale: bool,
+    /// The send that it has had.
+    pub answered: Option<(Purpose, Timestamp)>,
+    /// Nothing more is sent for it.
+    pub halted: bool,
+    /// The outage that held it is over.
+    pub released: bool,
+}
+
+impl Session {
+    pub fn is_live(&self) -> bool {
+        self.seen.activity.is_live()
+    }
+
+    /// Live, and not ignored.
+    pub fn is_supervised(&self) -> bool {
+        self.is_live() && !self.ignored
+    }
+
+    /// One that was lost or stopped in the night is still there in the morning.
+    pub fn is_listed(&self, now: Timestamp) -> bool {
+        let stopped =
+            self.ending.as_ref().is_some_and(|ending| !ending.by_hand) && !self.seen.one_shot;
+        let hours = if stopped || self.state == State::Lost || self.seen.tags.parked.is_some() {
+            24
+        } else {
+            1
+        };
+        self.is_live() || now < self.since + Span::hours(hours)
+    }
+
+    pub fn has_held(&self, conversation: &Conversation) -> bool {
+        self.conversations.contains(&conversation.id)
+            && self.seen.account.dir == conversation.account
+    }
+
+    /// A fleet's ceiling is ending it, or has.
+    pub fn is_expelled(&self) -> bool {
+        self.restraint.as_ref().is_some_and(|held| held.scope.is_fleet())
+    }
+
+    /// When a person last set it to work.
+    pub fn person_at(&self) -> Option<Timestamp> {
+        self.seen.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)
+    }
+}
