@@ -146,6 +146,8 @@ pub struct World<'a> {
     pub now: Timestamp,
     /// By the pid of each pane's first process.
     pub panes: &'a HashMap<i32, PaneRef>,
+    /// Some tmux server has not answered, so a session may have a pane that is not among those.
+    pub is_blind: bool,
 }
 
 /// What the engines have found in one pass, and what they want.

@@ -66,7 +66,7 @@ impl FromStr for Amount {
             let (value, unit) = (Decimal::from_str(number).ok()?, unit.trim());
             // A currency code has no letter case; an asset id does.
             let unit = if unit.len() == 3 { unit.to_uppercase() } else { unit.to_owned() };
-            value.is_sign_positive().then_some(Amount { value, unit })
+            number.starts_with(|c: char| c.is_ascii_digit()).then_some(Amount { value, unit })
         };
         text.parse::<Budget>().map(Amount::from).or_else(|complaint| other().ok_or(complaint))
     }

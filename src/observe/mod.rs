@@ -11,11 +11,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
-use crate::engine::{self, Bookmarks, Reading, Watcher, World};
+use crate::engine::{self, Bookmarks, Reading, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::watch::Paths;
 use crate::model::{Observation, ProcessId};
@@ -73,7 +72,7 @@ impl Observer {
         self.servers.refresh(policy, &reading.sockets, screens, stirred);
         // The files are read again after any wait, since the gate acts on what this pass says.
         if self.servers.settle(patience).await {
-            let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+            let world = self.servers.world(policy);
             (reading.problems, reading.expectant) = Default::default();
             for (process, screen) in self.servers.screens() {
                 self.watchers.iter_mut().for_each(|watcher| watcher.show(*process, screen, &world));
@@ -81,7 +80,7 @@ impl Observer {
             self.read(policy, &mut reading);
         }
 
-        let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+        let world = self.servers.world(policy);
         let sightings: Vec<_> =
             self.watchers.iter_mut().flat_map(|watcher| watcher.sightings(&world)).collect();
         let (watchers, panes) = (&self.watchers, Vec::from_iter(self.servers.listed()));
@@ -160,7 +159,7 @@ impl Observer {
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {
         (reading.programs, reading.routine) = Default::default();
-        let world = World { policy, now: Timestamp::now(), panes: self.servers.panes() };
+        let world = self.servers.world(policy);
         self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
     }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::{Notify, oneshot};
 
+use crate::engine::World;
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::host::tmux::{self, Error, Listed, Survey};
@@ -177,9 +178,9 @@ impl Servers {
             && self.servers.values().all(|server| server.call.is_none() && server.error.is_none())
     }
 
-    /// By the pid of each pane's first process.
-    pub fn panes(&self) -> &HashMap<i32, PaneRef> {
-        &self.panes
+    pub fn world<'a>(&'a self, policy: &'a Policy) -> World<'a> {
+        let is_blind = self.installed && !self.is_current();
+        World { policy, now: Timestamp::now(), panes: &self.panes, is_blind }
     }
 
     /// Those that came with the last `settle`.

@@ -126,6 +126,13 @@ fn folded(lines: &[Value]) -> String {
     fleet.member_ids().into_iter().map(member).collect()
 }
 
+#[test]
+fn a_sign_does_not_turn_dollars_into_a_unit_that_nothing_counts() {
+    for text in ["-000 $", "+5 $", "+5 dollars"] {
+        assert!(text.parse::<Amount>().is_err(), "{text}");
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Config::default() })]
 

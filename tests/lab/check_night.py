@@ -147,10 +147,10 @@ def needs() -> Complaints:
 def ceilings() -> Complaints:
     for episode in (it for it in EPISODES if it["kind"] == "runaway"):
         times = [it["time"] for it in requests(episode)]
-        # Each reply costs a dollar, so the request after the last one paid for marks the crossing.
-        if len(times) <= episode["dollars"]:
+        # The request after the last reply that its budget pays for marks the crossing.
+        if len(times) <= episode["replies"]:
             continue
-        crossed, stopped = times[episode["dollars"]], times[-1]
+        crossed, stopped = times[episode["replies"]], times[-1]
         down = [it for it in NIGHT["faults"] if it["harm"] in ("daemon_killed", "tmux_frozen")]
         steps = (crossed + step / 10 for step in range(int(10 * (stopped - crossed))))
         late = sum(not any(it["from"] <= at < it["to"] for it in down) for at in steps) / 10

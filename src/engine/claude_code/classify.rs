@@ -13,8 +13,11 @@ use super::session::{SETTLE, Session};
 use crate::engine::{View, World, reset};
 use crate::model::{
     Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,
-    Rest, Route, SessionId, Sighting, Tags, text,
+    Rest, Route, SessionId, Sighting, Span, Tags, text,
 };
+
+/// How long a dialog is left unreported while tmux does not show it.
+const SCREEN_WITHIN: Span = Span::secs(30);
 
 /// An activity, when it began, and why we think so.
 type Verdict = (Activity, Timestamp, String);
@@ -284,6 +287,20 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         Some(question) => (question, "a tool call waits for an answer"),
         None if (since..=since + SETTLE).contains(&world.now) => {
             return working(session, "what it waits for is not known yet");
+        }
+        // A need in vague words would be replaced by another as soon as the screen has been read.
+        None if glance.is_none()
+            && (has_pane || world.is_blind)
+            && session
+                .live
+                .found_at
+                .is_some_and(|at| world.now < at.max(since) + SCREEN_WITHIN) =>
+        {
+            return (
+                Activity::Unknown,
+                since,
+                "it waits for something, and its screen has not been read yet".into(),
+            );
         }
         None => {
             let text = dialog.unwrap_or_else(|| format!("it is waiting: {waiting_for}"));

@@ -67,7 +67,12 @@ impl Recording {
         let config = tempfile::tempdir().unwrap();
         let (policy, panes) = (policy(), HashMap::new());
         let captured: Timestamp = self.meta["captured_at"].as_str().unwrap().parse().unwrap();
-        let world = World { policy: &policy, now: captured + Span::secs(5), panes: &panes };
+        let world = World {
+            policy: &policy,
+            now: captured + Span::secs(5),
+            panes: &panes,
+            is_blind: false,
+        };
         let own = process::facts(std::process::id() as i32).unwrap().unwrap();
         let facts = Facts { started_at: captured - Span::hours(1), ..own };
         let mut session = Session::new(&facts, config.path().into());

@@ -80,6 +80,8 @@ pub struct Live {
     searched_at: Option<Timestamp>,
     /// When its process was last examined in full.
     pub probed_at: Option<Timestamp>,
+    /// When this daemon first read it.
+    pub found_at: Option<Timestamp>,
     bookmark: Option<(Version, Arc<str>)>,
 }
 
@@ -186,6 +188,7 @@ impl Session {
 
     pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
         self.live.confirmed_at = Some(world.now);
+        self.live.found_at.get_or_insert(world.now);
         self.attached_at = self.attached_at.min(world.now);
         if let (None, Some(facts)) = (&self.live.origin, &self.live.facts) {
             self.live.origin =

@@ -68,7 +68,12 @@ impl Recording {
     fn sighting(&self) -> Sighting {
         let (policy, panes) = (policy(), HashMap::new());
         let captured: Timestamp = word(&self.meta["captured_at"]).parse().unwrap();
-        let world = World { policy: &policy, now: captured + Span::secs(5), panes: &panes };
+        let world = World {
+            policy: &policy,
+            now: captured + Span::secs(5),
+            panes: &panes,
+            is_blind: false,
+        };
         let own = process::facts(std::process::id() as i32).unwrap().unwrap();
         let mut session = Session::new(
             self.cli,

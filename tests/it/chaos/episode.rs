@@ -9,7 +9,8 @@ use crate::ceilings::runaway;
 use crate::support::{Agent, Lab, bash, fails, limit, now, overloaded, question, streamed};
 
 pub const DRAFT: &str = "half a thought";
-const DOLLARS: u32 = 3;
+/// A runaway's budget, in its replies of 50,000 tokens.
+const REPLIES: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,7 +57,7 @@ pub struct Episode {
     pub kind: Kind,
     /// Its tmux server was killed.
     pub is_cut: bool,
-    dollars: u32,
+    replies: u32,
     began: f64,
     /// When its person came, and what the pane showed then.
     attended: f64,
@@ -79,11 +80,9 @@ impl Episode {
         let mut step = match kind {
             Kind::Error | Kind::Draft | Kind::Crash => random.choice(transient).unwrap(),
             Kind::Stubborn | Kind::Outage => overloaded(-1),
-            Kind::Fatal => fails(
-                400,
-                "invalid_request_error",
-                "max_tokens must be greater than thinking.budget_tokens",
-            ),
+            Kind::Fatal => {
+                json!({"status": 418, "error": "teapot_error", "text": "short and stout", "times": -1})
+            }
             Kind::Limit => limit("five_hour", at + 4.0),
             Kind::Question => streamed(question()),
             Kind::Permission => streamed(bash("touch approved")),
@@ -96,7 +95,7 @@ impl Episode {
         let delay = 0.5 * random.f64();
         let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
         if kind == Kind::Runaway {
-            lab.ok(&["limit", &name, "--budget", &format!("${DOLLARS}")]);
+            lab.ok(&["limit", &name, "--budget", &format!("{} tokens", REPLIES * 50_000)]);
         }
         let (first, hang) = (agent.requests().len(), step["hang"].as_f64().unwrap());
         agent.go([step].into_iter().chain(again));
@@ -110,7 +109,7 @@ impl Episode {
             name,
             kind,
             is_cut: false,
-            dollars: DOLLARS,
+            replies: REPLIES,
             began,
             attended: 0.0,
             screen: String::new(),
@@ -187,7 +186,13 @@ impl Episode {
     pub fn is_over(&self, agent: &Agent, posts: &[Value]) -> bool {
         match self.kind {
             _ if self.is_cut => true,
-            Kind::Question | Kind::Permission => agent.prompts().last().unwrap().contains("a note"),
+            Kind::Question | Kind::Permission => {
+                // Escape can put the prompt back into the box.
+                if agent.screen().contains("❯\u{a0}go") {
+                    agent.press("C-u");
+                }
+                agent.prompts().last().unwrap().contains("a note")
+            }
             Kind::Draft => self.has_got_through(agent, posts),
             _ => true,
         }
@@ -199,13 +204,7 @@ impl Episode {
         record["ended"] = json!(now());
         agent.script([]);
         if self.kind == Kind::Runaway {
-            let key = lab.json(&["limit"])["limits"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|it| it["on"] == self.name)
-                .map(|it| it["covers"][0].clone());
-            key.as_ref().and_then(Value::as_str).map(|key| lab.ok(&["limit", key, "--clear"]));
+            lab.run(&["limit", &self.name, "--clear"]);
         }
         let is_there = lab.sessions().iter().any(|it| {
             it["name"] == self.name

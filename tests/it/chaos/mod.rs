@@ -103,6 +103,11 @@ impl<'a> Night<'a> {
             {
                 std::thread::sleep(Duration::from_millis(300));
             }
+            for (episode, _) in
+                episodes.iter().zip(&self.agents).filter(|(it, agent)| !is_done(it, agent))
+            {
+                println!("gave up waiting for {}", json!(episode));
+            }
         };
         for (episode, agent) in episodes.iter_mut().zip(&self.agents) {
             episode.is_cut = round == Round::Collapse;
