@@ -17,6 +17,13 @@ pub fn open(path: &Path, schema: &[&'static str]) -> Result<Connection> {
     migrate(connection, schema)
 }
 
+/// For reading on a full disk, where there is no room for the index that readers share.
+pub fn open_alone(path: &Path) -> Result<Connection> {
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.pragma_update(None, "locking_mode", "exclusive")?;
+    Ok(connection)
+}
+
 /// In memory; empty if there is no file.
 pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
     let mut connection = Connection::open_in_memory()?;
@@ -49,13 +56,19 @@ impl std::error::Error for Damage {}
 
 /// As against a full disk, a lack of rights or a newer version, which pass or can be put right.
 pub fn is_damage(error: &anyhow::Error) -> bool {
-    let code = |cause: &(dyn std::error::Error + 'static)| {
-        cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
-    };
-    error.chain().any(|cause| {
-        cause.is::<Damage>()
-            || matches!(code(cause), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-    })
+    error.chain().any(|cause| cause.is::<Damage>())
+        || has_code(error, [ErrorCode::DatabaseCorrupt, ErrorCode::NotADatabase])
+}
+
+pub fn is_lack_of_room(error: &anyhow::Error) -> bool {
+    has_code(error, [ErrorCode::DiskFull, ErrorCode::SystemIoFailure])
+}
+
+fn has_code(error: &anyhow::Error, codes: [ErrorCode; 2]) -> bool {
+    let mut found = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
+    found.any(|code| codes.contains(&code))
 }
 
 /// Renames it, with its write-ahead log, and returns its new path.

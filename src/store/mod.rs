@@ -27,7 +27,8 @@ pub type Bookmarks = std::collections::BTreeMap<String, std::sync::Arc<str>>;
 pub struct Store {
     /// Unset for a copy.
     path: Option<PathBuf>,
-    connection: Connection,
+    /// Unset until there is room to open the file for writing.
+    connection: Option<Connection>,
     /// What the database holds, so that a save writes only what differs.
     saved: Saved,
     /// What the last save was to have written, if that failed.
@@ -55,11 +56,19 @@ impl Store {
     /// For the holder of the lock alone.
     pub fn open(path: &Path) -> Result<Store> {
         let open = || {
-            let connection = database::open(path, &SCHEMA)?;
-            let verdict: String =
-                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-            ensure!(verdict == "ok", database::Damage(verdict));
-            let saved = load(&connection)?;
+            let (connection, saved) = match database::open(path, &SCHEMA) {
+                Ok(connection) => {
+                    let verdict: String =
+                        connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+                    ensure!(verdict == "ok", database::Damage(verdict));
+                    let saved = load(&connection)?;
+                    (Some(connection), saved)
+                }
+                Err(error) if database::is_lack_of_room(&error) => {
+                    (None, load(&database::open_alone(path)?).map_err(|_| error)?)
+                }
+                Err(error) => return Err(error),
+            };
             let unsaved = spare::read(path).filter(|(serial, _)| *serial == saved.serial + 1);
             Ok(Store {
                 path: Some(path.into()),
@@ -96,7 +105,7 @@ impl Store {
             anyhow::Ok(Store {
                 path: None,
                 saved: load(&connection)?,
-                connection,
+                connection: Some(connection),
                 unsaved: None,
                 changes: 0,
             })
@@ -141,9 +150,7 @@ impl Store {
     pub fn replace(&mut self) -> Result<PathBuf> {
         let path = self.path.clone().context("it is a copy")?;
         let aside = set_aside(&path)?;
-        // The old connection goes first, since it knows its log by the name that the new one will have.
-        self.connection = Connection::open_in_memory()?;
-        *self = Store::open(&path)?;
+        (self.connection, self.saved) = Default::default();
         Ok(aside)
     }
 
@@ -185,7 +192,13 @@ impl Store {
             return Ok(());
         }
 
-        let transaction = self.connection.transaction()?;
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            None => self
+                .connection
+                .insert(database::open(self.path.as_ref().context("it has no file")?, &SCHEMA)?),
+        };
+        let transaction = connection.transaction()?;
         let documents = Documents(&transaction);
         fleet.map(|fleet| documents.put("fleet", "", fleet)).transpose()?;
         documents.sync("session", &sessions, &memory.sessions)?;

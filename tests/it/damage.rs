@@ -121,8 +121,10 @@ fn a_crash_on_a_full_disk_gives_no_need_a_second_id() {
         lab.until_logged("cannot be recorded");
         drop(daemon);
 
-        // It comes up with the disk still full.
+        // It comes up with the disk still full, and with no room even for SQLite's index.
         first.fail("Prompt is too long");
+        fs::remove_file(state(lab).join("state.db-shm")).unwrap();
+        assert!(fs::write(disk.join("more"), vec![0; 4 << 20]).is_err());
         let _daemon = lab.start(&policy);
         assert_eq!(hook.until_post(1)["name"], "first");
         assert!(lab.needs().iter().any(|it| it["name"] == "second" && it["id"] == need["id"]));

@@ -286,7 +286,12 @@ fn waiting(session: &Session, world: &World) -> Verdict {
     let (question, reason) = match recorded {
         Some(question) => (question, "a tool call waits for an answer"),
         None if (since..=since + SETTLE).contains(&world.now) => {
-            return working(session, "what it waits for is not known yet");
+            let reason = "what it waits for is not known yet";
+            // The daemon before this one may have known, and its need has to stay open.
+            return match session.live.found_at > Some(since) {
+                true => (Activity::Unknown, since, reason.into()),
+                false => working(session, reason),
+            };
         }
         // A need in vague words would be replaced by another as soon as the screen has been read.
         None if glance.is_none()

@@ -90,7 +90,7 @@ impl Episode {
         };
         let again =
             (step["times"] == -1 || (kind == Kind::Error && random.bool())).then(|| step.clone());
-        (step["hang"], step["times"]) = (json!((at - now()).max(2.0)), json!(1));
+        (step["hang"], step["times"]) = (json!((at - now()).max(4.0)), json!(1));
         let pid = |it: &Value| Pid::from_raw(it["pid"].as_i64().unwrap() as i32);
         let delay = 0.5 * random.f64();
         let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
