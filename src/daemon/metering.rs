@@ -13,13 +13,13 @@ use crate::observe::meter::Brief;
 pub type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
 
 impl Daemon {
-    /// `entered` is that of the count on which this turn decided.
+    /// `entered` is that of the count on which this turn decided. Returns whether a budget is being kept.
     pub(super) fn brief_meter(
         &mut self,
         observation: &Observation,
         entered: Spend,
         now: Timestamp,
-    ) {
+    ) -> bool {
         let sessions = || self.memory.sessions.values();
         let marks: Marks = sessions()
             .map(|session| (session.key, (session.seen.since, session.seen.progress_at)))
@@ -42,15 +42,16 @@ impl Daemon {
             let (engine, dir) = accounts.iter().find(|(_, dir)| real.starts_with(dir))?;
             Some((*engine, dir.clone(), real))
         });
+        let headroom = ceiling::headroom(&self.ceilings, &self.memory, &self.policy, now);
         self.meter.brief(Brief {
             policy: self.policy.clone(),
-            alarm: ceiling::headroom(&self.ceilings, &self.memory, &self.policy, now)
-                .map(|room| entered + room),
+            alarm: headroom.map(|room| entered + room),
             starts: ceiling::starts(&ceiling::in_force(&self.memory, &self.policy, now)),
             stints: members::all(observation).map(|member| member.stint.clone()).collect(),
             active: active.chain(unwatched).collect(),
             accounts,
         });
         self.marks = marks;
+        headroom.is_some()
     }
 }

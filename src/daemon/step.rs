@@ -35,11 +35,6 @@ impl Daemon {
                 .into_iter()
                 .flatten(),
         );
-        // What was written before a directory came under watch has made no event.
-        if self.watch.set(&self.observer.dirs) {
-            self.stir.notify_one();
-        }
-
         let now = host::now();
         let mut seed = [0; 32];
         let mut pass =
@@ -67,10 +62,8 @@ impl Daemon {
 
         let decision = pass.finish();
         (self.last_scan, self.ceilings) = (Some(now), decision.ceilings);
-        self.brief_meter(&observation, count.entered, now);
-        if self.watch.set_routine(self.routine()) {
-            self.stir.notify_one();
-        }
+        let keeps_budget = self.brief_meter(&observation, count.entered, now);
+        self.rewatch(keeps_budget);
         let (before, is_eventful) = (self.store.changes(), !decision.log.is_empty());
         self.note(decision.log);
         self.record();
@@ -100,11 +93,19 @@ impl Daemon {
         decision.wake
     }
 
-    /// The files whose growth no decision waits for.
-    fn routine(&self) -> Paths {
+    /// A routine file is watched only if a rule waits for its next line, or a budget for its spend.
+    fn rewatch(&mut self, keeps_budget: bool) {
         let awaited: HashSet<_> = decide::awaited(&self.memory).map(|it| it.seen.process).collect();
-        let files = self.observer.routine.iter().filter(|(process, _)| !awaited.contains(process));
-        files.map(|(_, path)| path.into()).collect()
+        let (mut dirs, mut routine) = (std::mem::take(&mut self.observer.dirs), Paths::new());
+        for (process, path) in &self.observer.routine {
+            let is_awaited = awaited.contains(process);
+            dirs.extend(path.parent().filter(|_| is_awaited || keeps_budget).map(Into::into));
+            routine.extend((!is_awaited).then(|| path.into()));
+        }
+        // What was written before a directory came under watch has made no event.
+        if self.watch.set(&dirs) | self.watch.set_routine(routine) {
+            self.stir.notify_one();
+        }
     }
 
     fn reload(&mut self) -> Result<(), String> {

@@ -166,6 +166,7 @@ pub struct Reading {
     /// Directories in which a change is worth a pass.
     pub dirs: Paths,
     /// Files that will grow, and whose growth changes no verdict: the end of their turn shows elsewhere.
+    /// Their directories need not be among `dirs`.
     pub routine: Vec<(ProcessId, PathBuf)>,
     /// Bytes that were read from those.
     pub routine_bytes: u64,

@@ -201,7 +201,7 @@ impl Session {
             reading.watch([transcript::folder(&self.config, &self.cwd)]);
             return;
         };
-        reading.watch(main.path.parent());
+        reading.watch(main.path.parent().filter(|_| !is_busy));
         let zone =
             self.zone.as_deref().and_then(|name| TimeZone::get(name.trim_start_matches(':')).ok());
         let mut context = Context {
