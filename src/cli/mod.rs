@@ -163,7 +163,12 @@ pub fn main() -> ExitCode {
     if let Some(&output::Reported(exit)) = error.downcast_ref() {
         return ExitCode::from(exit as u8);
     }
-    out.error(&format!("{error:#}"));
+    let advice = if crate::store::is_damage(&error) {
+        "; the next daemon to start sets a damaged database aside, and says what is lost"
+    } else {
+        ""
+    };
+    out.error(&format!("{error:#}{advice}"));
     ExitCode::from(error.downcast_ref::<Denial>().map_or(Exit::Failed, |denial| denial.exit) as u8)
 }
 

@@ -31,9 +31,10 @@ pub fn after_damage(pass: &mut Pass, memory: &mut Memory, wreck: &Path, before: 
         format!("Limits that are lost: {}. Limits that still hold: {}.", list(lost), list(kept))
     });
     let text = format!(
-        "The database was damaged, and is now {}. All sessions are paused until `fleet-atc resume`. {limits} \
+        "The database was damaged or missing; anything that was left of it is now {}. All sessions are paused until `fleet-atc resume`. {limits} \
          Retry counts, pauses, waiting messages and brains are lost too; the policy's budgets and OpenFleet's ceilings hold.",
         wreck.display()
     );
+    memory.fleet.damage = Some(text.clone());
     notice(pass, memory, text);
 }

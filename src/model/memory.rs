@@ -63,6 +63,8 @@ pub struct Fleet {
     /// By name.
     pub brains: BTreeMap<String, Brain>,
     pub pleas: Vec<Plea>,
+    /// What was lost with a damaged database. It stands until a person resumes all sessions.
+    pub damage: Option<String>,
     pub bulletin: Option<Bulletin>,
     pub queues: Vec<QueueState>,
     /// How each further source of sessions stands, by its name.
@@ -169,6 +171,6 @@ impl Memory {
             let deaf = health.deaf.iter().map(move |why| format!("{id} gets no replies: {why}"));
             failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
-        self.fleet.problems.keys().cloned().chain(channels)
+        self.fleet.damage.iter().chain(self.fleet.problems.keys()).cloned().chain(channels)
     }
 }

@@ -18,7 +18,7 @@ pub struct Story {
     pub stopped: Vec<Stop>,
     pub gaps: Vec<Gap>,
     pub timelines: Vec<Timeline>,
-    /// How many texts the daemon sent to a session, its own and those that it passed on.
+    /// How many texts from the daemon reached a session, its own and those that it passed on.
     pub sends: usize,
 }
 
@@ -111,7 +111,7 @@ impl Story {
             let mut stretches = stretches(&entries, sources.now);
             let news = &entries[entries.partition_point(|entry| entry.at < since)..];
 
-            story.sends += news.iter().filter(|entry| entry.action == "sent").count();
+            story.sends += news.iter().filter(|entry| entry.action == "confirmed").count();
             story.recovered.extend(recoveries(&who, news, &stretches));
             story.stopped.extend(stop(&who, news, session));
             // A turn that ends in a question is among the needs, and a brain's turns are no work.
@@ -190,7 +190,7 @@ fn recoveries(who: &Who, entries: &[&Entry], stretches: &[Stretch]) -> Vec<Recov
             from: last.map_or(State::Error, |it| it.state),
             at,
             stuck_seconds: Span::between(opened, at).steps(Span::secs(1)),
-            sends: entries.iter().filter(|it| it.action == "sent" && it.at >= opened).count(),
+            sends: entries.iter().filter(|it| it.action == "confirmed" && it.at >= opened).count(),
         })
     };
     incidents.filter_map(recovery).collect()

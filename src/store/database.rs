@@ -71,11 +71,11 @@ fn has_code(error: &anyhow::Error, codes: [ErrorCode; 2]) -> bool {
     found.any(|code| codes.contains(&code))
 }
 
-/// Renames it, with its write-ahead log, and returns its new path.
+/// Renames it, with the files that go with it, and returns its new path.
 pub fn set_aside(path: &Path) -> Result<PathBuf> {
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     let aside = path.with_extension(format!("damaged-{time}.db"));
-    for extension in ["db-wal", "db-shm", "db"] {
+    for extension in ["db-wal", "db-shm", "db", "spare"] {
         if path.with_extension(extension).try_exists()? {
             std::fs::rename(path.with_extension(extension), aside.with_extension(extension))?;
         }

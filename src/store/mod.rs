@@ -56,6 +56,12 @@ impl Store {
     /// For the holder of the lock alone.
     pub fn open(path: &Path) -> Result<Store> {
         let open = || {
+            let is_blank = path.metadata().map_or(true, |file| file.len() == 0);
+            let had_saves = || spare::read(path).is_some_and(|(serial, _)| serial > 0);
+            ensure!(
+                !(is_blank && had_saves()),
+                database::Damage("it is empty or missing, and was not before".into())
+            );
             let (connection, saved) = match database::open(path, &SCHEMA) {
                 Ok(connection) => {
                     let verdict: String =

@@ -29,7 +29,8 @@ fn a_damaged_database_is_set_aside_and_the_daemon_starts_paused() {
         let policy = format!("{QUICK}{}", hook.channel());
         let mut daemon = lab.start(&policy);
         let worker = lab.stand_in("worker");
-        let harms: [fn(&mut Vec<u8>); 4] = [
+        let harms: [fn(&mut Vec<u8>); 5] = [
+            Vec::clear,
             |bytes| *bytes = b"this is no database".repeat(300),
             |bytes| bytes.truncate(bytes.len() / 2),
             |bytes| bytes[4096..8192].fill(0xff),
@@ -61,6 +62,7 @@ fn a_damaged_database_is_set_aside_and_the_daemon_starts_paused() {
             );
             assert!(set_aside(lab, "state").contains(&bytes));
             assert_eq!(lab.json(&["status"])["paused"], true);
+            assert_eq!(lab.json(&["report"])["problems"], json!([text]));
             assert_eq!(lab.json(&["limit"])["limits"][0]["budget"], json!({"usd": 40.0}));
         }
         drop(worker);

@@ -103,7 +103,7 @@ impl Doctor {
             Err(error) => findings.fail(
                 "state",
                 format!("{error:#}"),
-                "move that file aside, and start the daemon again",
+                "start the daemon again; it sets a damaged file aside, and says what is lost",
             ),
         }
         if let Ok(view) = &view {
