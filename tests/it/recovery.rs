@@ -18,6 +18,7 @@ fn continues_one_gives_up_on_one_and_leaves_a_prompt_alone() {
         assert_eq!(ask["text"], "Allow Bash?\ntouch marker");
 
         once.go([overloaded(1)]);
+        once.until_request(1);
         lab.until_state("once", "idle");
         assert_eq!(once.prompts(), ["go", "continue"]);
 

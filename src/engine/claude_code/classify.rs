@@ -192,12 +192,14 @@ fn last_message_at(session: &Session) -> Option<Timestamp> {
 
 fn is_settled(session: &Session, world: &World) -> bool {
     let since = session.status_since();
-    let changed_at = last_message_at(session).map_or(since, |at| at.max(since));
+    let latest = last_message_at(session).max(session.prompted_at());
+    let changed_at = latest.map_or(since, |at| at.max(since));
     !(changed_at - SETTLE..=changed_at + SETTLE).contains(&world.now)
 }
 
 fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
-    // A short turn can be over before any of it is written, and the turn before says nothing of it.
+    // The status turns busy only after the time of the prompt is written, and a short turn can be
+    // over before any of it is in the transcript. The turn before says nothing of either.
     if session.prompted_at() > last_message_at(session) && !is_settled(session, world) {
         return working(session, "its latest turn is not yet in its transcript");
     }

@@ -59,11 +59,12 @@ impl Recording {
     }
 
     fn sighting(&self) -> Sighting {
-        self.sighting_from(true)
+        self.sighting_from(true, None)
     }
 
-    /// Lays the files out as the CLI had them, and reads them as the daemon would.
-    fn sighting_from(&self, with_transcript: bool) -> Sighting {
+    /// Lays the files out as the CLI had them, and reads them as the daemon would. `prompted` is
+    /// how long ago a prompt came of which only the registry's `promptedAt` tells.
+    fn sighting_from(&self, with_transcript: bool, prompted: Option<Span>) -> Sighting {
         let config = tempfile::tempdir().unwrap();
         let (policy, panes) = (policy(), HashMap::new());
         let captured: Timestamp = self.meta["captured_at"].as_str().unwrap().parse().unwrap();
@@ -78,7 +79,11 @@ impl Recording {
         let mut session = Session::new(&facts, config.path().into());
         let registry = self.dir.join("registry.json");
         if let Ok(file) = registry.metadata() {
-            session.register(Registry::read(&registry).unwrap());
+            let mut entry = serde_json::to_value(Registry::read(&registry).unwrap()).unwrap();
+            if let Some(ago) = prompted {
+                entry["promptedAt"] = (world.now - ago).as_millisecond().into();
+            }
+            session.register(serde_json::from_value(entry).unwrap());
             session.live.registered = Some(Stamp::of(&file));
         }
         if let Some(id) = session.id().filter(|_| with_transcript) {
@@ -209,6 +214,18 @@ fn rest_is_told_apart_by_its_cause() {
     ));
 }
 
+/// The CLI writes `promptedAt` first, and may have called the API before its status says `busy`.
+#[test]
+fn a_session_is_working_from_its_prompt_however_long_it_had_rested() {
+    for name in ["fresh-prompt", "interrupted", "question-in-prose", "error-after-tool-call"] {
+        let recording = Recording::named(name);
+        let activity = |ago| recording.sighting_from(true, Some(Span::secs(ago))).activity;
+        assert_eq!(activity(0).state(), State::Working, "{name}");
+        // A prompt that started no turn changes nothing for long.
+        assert_eq!(activity(3), recording.sighting().activity, "{name}");
+    }
+}
+
 #[test]
 fn only_a_finished_reply_or_a_tool_call_is_output() {
     let output_at = |name| Recording::named(name).sighting().output_at;
@@ -241,7 +258,7 @@ fn with_no_transcript_the_screen_reports_an_error_and_gives_no_route() {
         ("quoted-error-in-tool-output", None),
         ("subagent-error", None),
     ] {
-        let seen = Recording::named(name).sighting_from(false);
+        let seen = Recording::named(name).sighting_from(false, None);
         assert_eq!(seen.activity.failure().map(|failure| failure.fault), fault, "{name}");
         assert!(
             fault.is_none()
