@@ -102,8 +102,7 @@ fn body(need: &NeedFields, next: usize, reach: Reach) -> String {
 fn advice(need: &NeedFields, part: usize, reach: Reach) -> String {
     let is_multi = need.questions.get(part).is_some_and(|part| part.multi);
     let tap = if is_multi { "Press each that you want and then Done" } else { "Press a button" };
-    let (id, is_question) =
-        (need.id, matches!(need.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle));
+    let (id, is_question) = (need.id, need.kind.takes_reply());
     let typing = reach.typing.map(|words| words(need));
     match (need.form, need.key) {
         _ if need.kind == NeedKind::Daemon => String::new(),

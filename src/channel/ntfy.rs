@@ -11,7 +11,7 @@ use url::Url;
 
 use super::card::{Card, Reach};
 use super::{Carrier, Ear, Message, http, reveal};
-use crate::model::{Alert, Body, Incoming, Label, NeedFields, NeedKind, Posted, Span, text};
+use crate::model::{Alert, Body, Incoming, Label, NeedFields, Posted, Span, text};
 use crate::policy::{Ntfy, Policy, Secret, check_token, check_topic};
 
 const BUTTONS: usize = 3;
@@ -153,9 +153,8 @@ impl Carrier for Ntfy {
     async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
         let (server, dress) = (Server::of(self, policy).await?, message.dress);
         let need = message.alert.need();
-        let is_question = need
-            .is_some_and(|it| matches!(it.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle));
-        let takes_answers = is_question && server.reply_topic.is_some();
+        let takes_answers =
+            need.is_some_and(|it| it.kind.takes_reply()) && server.reply_topic.is_some();
         let is_open = matches!(message.alert, Alert::Opened(_));
         let exposure = if takes_answers && is_open { Some(server.exposure().await?) } else { None };
         let token = exposure.and_then(|exposure| server.button_token(exposure));

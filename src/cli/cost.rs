@@ -89,17 +89,11 @@ impl Cost {
         };
         let holders = store.saved().memory.holders();
 
-        // What tells rows apart, and what they are called: two sessions can share a name.
+        // What tells rows apart, and what they are called.
         let classify = |item: &Item| {
-            let (id, same) = (&item.conversation.id, |key: String| (key.clone(), key));
+            let same = |key: String| (key.clone(), key);
             match self.by {
-                By::Session => match holders.get(id) {
-                    Some(session) => (session.key.to_string(), session.seen.name.clone()),
-                    None => (
-                        id.0.clone(),
-                        item.particulars.title.clone().unwrap_or_else(|| id.0.clone()),
-                    ),
-                },
+                By::Session => item.owner(holders.get(&item.conversation.id).copied()),
                 By::Model => same(item.model.to_owned()),
                 By::Day => same(policy.zone.to_datetime(item.at).date().to_string()),
                 By::Project => same(

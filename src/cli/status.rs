@@ -9,6 +9,9 @@ use super::state::{self, View};
 use super::{Context, queues, spend};
 use crate::model::{NeedFields, ProcessId, Session, Span, Spend, State, text};
 
+pub const NO_SESSIONS: &str =
+    "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
+
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
 #[command(
@@ -45,9 +48,7 @@ impl Status {
             }));
         }
         if sessions.is_empty() {
-            context.out.text(
-                "No sessions. Start an agent, such as `claude` in tmux, and it will be found.",
-            )?;
+            context.out.text(NO_SESSIONS)?;
         } else {
             let needs = view.memory.pressing_by_session();
             let in_fleets = sessions.iter().any(|session| session.membership.is_some());

@@ -46,7 +46,7 @@ impl Daemon {
         self.meter.brief(Brief {
             policy: self.policy.clone(),
             alarm: headroom.map(|room| entered + room),
-            starts: ceiling::starts(&ceiling::in_force(&self.memory, &self.policy, now)),
+            starts: ceiling::starts(self.ceilings.iter().map(|(ceiling, _)| ceiling)),
             stints: members::all(observation).map(|member| member.stint.clone()).collect(),
             active: active.chain(unwatched).collect(),
             accounts,

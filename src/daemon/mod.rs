@@ -109,7 +109,6 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     tokio::spawn(awake::hold(wanted, events.clone()));
     let mut daemon = Daemon {
         dirs: dirs.clone(),
-
         marks: Default::default(),
         queues: Queues::default(),
         source,
@@ -204,22 +203,22 @@ impl Daemon {
             let is_scan = until_wake.is_none_or(|until| until > longest);
             let mut timer = pin!(sleep(until_wake.unwrap_or(longest).min(longest)));
             let (gather, is_stirred) = tokio::select! {
-            _ = inbox.recv_many(&mut events, 256) => return events,
-            () = self.wake.notified() => (pace::GATHER, false),
-            () = self.stir.notified() => (self.pace.delay(), true),
-            () = &mut timer => {
-            if is_scan && self.is_still_calm() {
-            self.supervisor.scanned(&self.memory);
-            continue;
-            }
-            return events;
-            }
+                _ = inbox.recv_many(&mut events, 256) => return events,
+                () = self.wake.notified() => (pace::GATHER, false),
+                () = self.stir.notified() => (self.pace.delay(), true),
+                () = &mut timer => {
+                    if is_scan && self.is_still_calm() {
+                        self.supervisor.scanned(&self.memory);
+                        continue;
+                    }
+                    return events;
+                }
             };
             tokio::select! {
-            _ = inbox.recv_many(&mut events, 256) => {}
-            () = self.wake.notified(), if gather > pace::GATHER => {}
-            () = timer => {}
-            () = sleep(gather) => self.pace.begin(is_stirred),
+                _ = inbox.recv_many(&mut events, 256) => {}
+                () = self.wake.notified(), if gather > pace::GATHER => {}
+                () = timer => {}
+                () = sleep(gather) => self.pace.begin(is_stirred),
             }
             return events;
         }

@@ -5,7 +5,7 @@ use super::thread::{self, ALREADY_ANSWERED, NO_LONGER_ASKED};
 use super::{Pass, command, outbox, plea, push, queue};
 use crate::model::{
     Action, Attempt, Caller, Choice, Denial, Effect, Errand, Exit, Form, Job, MailId, Memory,
-    NeedFields, NeedId, NeedKind, Report, Session, Span, Stage, State, Thread, choose, text,
+    NeedFields, NeedId, Report, Session, Span, Stage, State, Thread, choose, text,
 };
 
 /// By then a dialog has surely been on the screen for a while.
@@ -113,9 +113,7 @@ pub fn by_message(
     let about = format!("(on {:?}) ", text::clip(&need.text, 80));
     let about = if is_plea && !written.trim().is_empty() { &about } else { "" };
     let id = command::post(pass, memory, caller, key, &format!("{about}{written}"), false)?;
-    if let (Some(mail), NeedKind::Ask | NeedKind::Wait | NeedKind::Idle) =
-        (memory.mailbox.get_mut(&id), need.kind)
-    {
+    if let Some(mail) = memory.mailbox.get_mut(&id).filter(|_| need.kind.takes_reply()) {
         (mail.answers, mail.rest) = (Some(need.id), Some(since).filter(|_| !is_plea));
     }
     Ok(id)

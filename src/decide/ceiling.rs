@@ -62,9 +62,9 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
 }
 
 /// The times from which the meter has to count.
-pub fn starts(ceilings: &[Ceiling]) -> BTreeSet<Timestamp> {
+pub fn starts<'a>(ceilings: impl IntoIterator<Item = &'a Ceiling>) -> BTreeSet<Timestamp> {
     ceilings
-        .iter()
+        .into_iter()
         .filter(|ceiling| ceiling.budget.is_some())
         .map(|ceiling| ceiling.since)
         .collect()

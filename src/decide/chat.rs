@@ -188,7 +188,7 @@ fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
     let Some(viewer) = pass.policy.channel(channel) else { return String::new() };
     let pressing = memory.needs.values().filter(|need| need.fields.kind != NeedKind::Idle);
     let needs: Vec<_> = pressing.map(|need| viewer.view(&need.fields)).collect();
-    let asks = needs.iter().filter(|need| matches!(need.kind, NeedKind::Ask | NeedKind::Wait));
+    let asks = needs.iter().filter(|need| need.kind.is_question());
     asks.take(REPEATED).for_each(|need| push::again(pass, memory, need.id, channel, None));
     let lines = needs.iter().map(|need| {
         let words = text::clip(&text::one_line(&need.text), 100);

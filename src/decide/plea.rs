@@ -19,9 +19,7 @@ pub fn escalate(
     let asked_by = || {
         let key = Some(memory.named(first).ok()?.key);
         let mut needs = memory.needs.values().map(|need| &need.fields);
-        needs
-            .find(|need| need.key == key && matches!(need.kind, NeedKind::Ask | NeedKind::Wait))
-            .map(|need| need.id)
+        needs.find(|need| need.key == key && need.kind.is_question()).map(|need| need.id)
     };
     if let Some(id) = NeedId::try_from(first.to_lowercase()).ok().or_else(asked_by) {
         let need = &thread::open(memory, id)?.fields;

@@ -77,7 +77,7 @@ fn defer(pass: &mut Pass, memory: &mut Memory) -> BTreeSet<NeedId> {
 
 fn has_been_held(pass: &mut Pass, need: &Need) -> bool {
     need.fields.note.is_some()
-        || !matches!(need.fields.kind, NeedKind::Ask | NeedKind::Wait | NeedKind::Idle)
+        || !need.fields.kind.takes_reply()
         || pass.reached(need.fields.since + pass.policy.settings.notify.hold)
 }
 

@@ -1,7 +1,7 @@
 //! Remembers what became of a need, for whoever answers it late.
 
 use super::Pass;
-use crate::model::{Denial, Exit, Form, Memory, Need, NeedId, NeedKind, Span, State, Thread};
+use crate::model::{Denial, Exit, Form, Memory, Need, NeedId, Span, State, Thread};
 
 /// Longer than any service keeps a reply.
 const KEPT_FOR: Span = Span::hours(48);
@@ -63,7 +63,7 @@ pub fn close(pass: &Pass, memory: &mut Memory, need: &Need) {
 
 pub fn update(pass: &Pass, memory: &mut Memory) {
     let asks = memory.needs.values().map(|need| &need.fields);
-    let asks = asks.filter(|need| matches!(need.kind, NeedKind::Ask | NeedKind::Wait));
+    let asks = asks.filter(|need| need.kind.is_question());
     for id in asks.map(|need| need.id).collect::<Vec<_>>() {
         of(memory, id);
     }

@@ -7,10 +7,9 @@ mod copilot;
 mod gemini;
 pub mod reset;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -22,8 +21,8 @@ use crate::host::screen::Screen;
 use crate::host::tmux::Key;
 use crate::host::watch::Paths;
 use crate::model::{
-    Charge, Choice, Conversation, Dialog, EngineName, Heard, PaneRef, Particulars, ProcessId,
-    Route, Sighting,
+    Bookmarks, Charge, Choice, Conversation, Dialog, EngineName, Heard, PaneRef, Particulars,
+    ProcessId, Route, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
@@ -137,9 +136,6 @@ pub struct Metered {
     /// Where it was started, if its lines do not say.
     pub cwd: Option<PathBuf>,
 }
-
-/// How far each file has been read, and what it said, in a form that only its engine knows.
-pub type Bookmarks = BTreeMap<String, Arc<str>>;
 
 pub struct World<'a> {
     pub policy: &'a Policy,

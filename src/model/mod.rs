@@ -55,8 +55,8 @@ pub use queue::{
 };
 pub use session::{Departure, Incident, Plan, Revival, Session};
 pub use sighting::{
-    Account, Activity, Address, Billing, EngineName, Failure, Fault, Heard, Loss, Observation,
-    OwnResume, Rest, Route, Sighting, State, Tags,
+    Account, Activity, Address, Billing, Bookmarks, EngineName, Failure, Fault, Heard, Loss,
+    Observation, OwnResume, Rest, Route, Sighting, State, Tags,
 };
 pub use span::Span;
 pub use spend::{

@@ -66,6 +66,11 @@ impl NeedKind {
         matches!(self, NeedKind::Ask | NeedKind::Wait)
     }
 
+    /// A person can reply to it: a question, or a finished turn.
+    pub fn takes_reply(self) -> bool {
+        self.is_question() || self == NeedKind::Idle
+    }
+
     /// What follows a session's name in a title.
     pub fn headline(self) -> &'static str {
         match self {

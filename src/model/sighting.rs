@@ -13,6 +13,9 @@ use super::{
     Tallies, Tie, words,
 };
 
+/// How far each file has been read, and what it said, in a form that only its engine knows.
+pub type Bookmarks = BTreeMap<String, Arc<str>>;
+
 words! {
     /// An agent CLI.
     EngineName {

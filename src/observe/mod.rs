@@ -14,10 +14,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
-use crate::engine::{self, Bookmarks, Reading, Watcher};
+use crate::engine::{self, Reading, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::watch::Paths;
-use crate::model::{Observation, ProcessId};
+use crate::model::{Bookmarks, Observation, ProcessId};
 use crate::policy::Policy;
 
 /// Transcript bytes in one pass. A backlog is read over several, with decisions in between.

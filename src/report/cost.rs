@@ -44,15 +44,10 @@ impl Cost {
         let (mut rows, mut by_billing) = (HashMap::<String, Row>::new(), BTreeMap::new());
         let mut curve = vec![Spend::default(); STEPS];
         let mut enter = |item: Item| {
-            let (id, title) = (&item.conversation.id, item.particulars.title.as_ref());
-            let holder = holders.get(id);
-            let row = rows.entry(holder.map_or(id.0.clone(), |it| it.key.to_string()));
-            let row = row.or_insert_with(|| Row {
-                key: holder.map(|it| it.key),
-                name: holder.map(|it| &it.seen.name).or(title).unwrap_or(&id.0).clone(),
-                spend: Spend::default(),
-            });
-            row.spend += item.spend;
+            let holder = holders.get(&item.conversation.id).copied();
+            let ((owner, name), key) = (item.owner(holder), holder.map(|it| it.key));
+            rows.entry(owner).or_insert(Row { key, name, spend: Spend::default() }).spend +=
+                item.spend;
             *by_billing.entry(item.billing).or_default() += item.spend;
             curve[Span::between(since, item.at).steps(step).min(STEPS - 1)] += item.spend;
         };

@@ -16,13 +16,11 @@ pub use ledger::{Batch, Ledger};
 pub use log::{KEPT_FOR as LOG_KEPT_FOR, Query};
 use rusqlite::Connection;
 
-use crate::model::{Entry, Memory, Span, State};
+use crate::model::{Bookmarks, Entry, Memory, Span, State};
 
 const SCHEMA: [&str; 1] = [include_str!("schema/state-1.sql")];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
-
-pub type Bookmarks = std::collections::BTreeMap<String, std::sync::Arc<str>>;
 
 pub struct Store {
     /// Unset for a copy.

@@ -12,7 +12,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::app::{App, Mode, Scroll};
 use super::keys::HINTS;
 use super::rows::{Board, Row, SPARKS};
-use crate::cli::{answer, needs};
+use crate::cli::{answer, needs, status};
 use crate::host;
 use crate::model::{State, text};
 
@@ -94,8 +94,7 @@ fn list(frame: &mut Frame, area: Rect, app: &mut App) {
     let index = app.index();
     let Some(board) = &app.board else { return };
     let Some(chosen) = board.rows.get(index) else {
-        let advice = "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
-        return frame.render_widget(Text::from(wrap(advice, area.width)), area);
+        return frame.render_widget(Text::from(wrap(status::NO_SESSIONS, area.width)), area);
     };
     let rows = (board.rows.len() + 1).min(usize::from(area.height) * 11 / 20) as u16;
     let deeds = board.deeds.len().min(usize::from(area.height) / 7);

@@ -24,11 +24,11 @@ mod watcher;
 
 use std::path::Path;
 
-use super::{Bookmarks, Course, Engine, Metered, Move, View, Watcher};
+use super::{Course, Engine, Metered, Move, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{Charge, EndState, Particulars, Sighting};
+use crate::model::{Bookmarks, Charge, EndState, Particulars, Sighting};
 use crate::policy::Dialect;
 
 pub struct ClaudeCode;

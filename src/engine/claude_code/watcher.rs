@@ -11,11 +11,11 @@ use super::jobs::Jobs;
 use super::registry::Registry;
 use super::session::Session;
 use super::{classify, discover, fate};
-use crate::engine::{Bookmarks, Reading, Watcher, World};
+use crate::engine::{Reading, Watcher, World};
 use crate::host::dirs::Dirs;
 use crate::host::process;
 use crate::host::screen::Screen;
-use crate::model::{ProcessId, Route, Sighting, Span, Stamp};
+use crate::model::{Bookmarks, ProcessId, Route, Sighting, Span, Stamp};
 use crate::policy::Policy;
 
 const DIRS_BOOKMARK: &str = "claude-code dirs";

@@ -15,11 +15,11 @@ use std::path::Path;
 pub use finder::Threads;
 
 use super::common::roster;
-use super::{Bookmarks, Engine, Metered, Request, Watcher};
+use super::{Engine, Metered, Request, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{Charge, Particulars, ProcessId, Route, Sighting};
+use crate::model::{Bookmarks, Charge, Particulars, ProcessId, Route, Sighting};
 
 const HOME: &str = "CODEX_HOME";
 

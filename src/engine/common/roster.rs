@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::session::{Cli, Session};
 use super::{storable, verdict};
-use crate::engine::{Bookmarks, Reading, Watcher, World};
+use crate::engine::{Reading, Watcher, World};
 use crate::host::dirs::{self, Dirs};
 use crate::host::process::{self, Facts};
 use crate::host::screen::Screen;
-use crate::model::{ProcessId, Sighting};
+use crate::model::{Bookmarks, ProcessId, Sighting};
 use crate::policy::Policy;
 
 pub trait Finder: Default {

@@ -10,10 +10,10 @@ use std::path::Path;
 pub use finder::Locks;
 
 use super::common::{files, roster};
-use super::{Bookmarks, Engine, Metered, Watcher};
+use super::{Engine, Metered, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
-use crate::model::{Charge, EngineName, Particulars, Sighting};
+use crate::model::{Bookmarks, Charge, EngineName, Particulars, Sighting};
 
 const HOME: &str = "COPILOT_HOME";
 const SESSIONS: &str = "session-state";

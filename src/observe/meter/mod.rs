@@ -15,8 +15,8 @@ pub use worker::{Brief, Count, Worker};
 use crate::engine::{self, Metered};
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
-    Billing, Charge, Conversation, EngineName, Particulars, SessionId, Span, Spend, Stamp, Stint,
-    Stints, Tallies, Tally,
+    Billing, Charge, Conversation, EngineName, Particulars, Session, SessionId, Span, Spend, Stamp,
+    Stint, Stints, Tallies, Tally,
 };
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
@@ -61,6 +61,17 @@ pub struct Item<'a> {
     pub model: &'a str,
     pub billing: Billing,
     pub spend: Spend,
+}
+
+impl Item<'_> {
+    /// What tells its session from any other, and what that is called: two can share a name.
+    pub fn owner(&self, holder: Option<&Session>) -> (String, String) {
+        let (id, title) = (&self.conversation.id.0, &self.particulars.title);
+        match holder {
+            Some(session) => (session.key.to_string(), session.seen.name.clone()),
+            None => (id.clone(), title.as_ref().unwrap_or(id).clone()),
+        }
+    }
 }
 
 impl Meter {
