@@ -13,7 +13,7 @@ use super::{Context, spend};
 use crate::host;
 use crate::model::{Billing, Spend, float};
 use crate::observe::meter::Item;
-use crate::store::Store;
+use crate::store;
 
 /// Show what has been spent, at API list prices
 ///
@@ -78,8 +78,8 @@ impl Row {
 
 impl Cost {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (policy, store) = (context.source.load()?, Store::copy_of(&context.dirs.database())?);
-        let mut meter = spend::of_everything(context, &policy, &store)?;
+        let (policy, saved) = (context.source.load()?, store::read(&context.dirs.database())?);
+        let mut meter = spend::of_everything(context, &policy, &saved)?;
         let today = policy.zone.to_datetime(host::now()).date();
         let since = match self.period {
             Period::Today => policy.zone.to_timestamp(today.into())?,
@@ -87,7 +87,7 @@ impl Cost {
             Period::Month => policy.zone.to_timestamp(today.saturating_sub(29.days()).into())?,
             Period::All => Timestamp::UNIX_EPOCH,
         };
-        let holders = store.saved().memory.holders();
+        let holders = saved.memory.holders();
 
         // What tells rows apart, and what they are called.
         let classify = |item: &Item| {

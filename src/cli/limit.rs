@@ -16,7 +16,7 @@ use crate::model::{
     Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Target, float,
 };
 use crate::policy::Policy;
-use crate::store::Store;
+use crate::store;
 
 /// Set a budget or a deadline from now, or list those in force
 ///
@@ -88,7 +88,7 @@ impl Limit {
         let tallies = if self.budget.is_some() || starts.is_empty() {
             ceilings.iter().map(|each| (each.since, Vec::new())).collect()
         } else {
-            spend::of_everything(context, &policy, &Store::copy_of(&context.dirs.database())?)?
+            spend::of_everything(context, &policy, &store::read(&context.dirs.database())?)?
                 .tallies(&starts, &policy)?
         };
         let spending = ceiling::Spending::new(&view.memory, &tallies, &policy);
@@ -125,8 +125,8 @@ impl Limit {
 
 /// An account is a config directory, named by its path or by its last part, with or without a dot.
 fn find_account(context: &Context, wanted: &Path) -> Result<PathBuf> {
-    let (policy, store) = (context.source.load()?, Store::copy_of(&context.dirs.database())?);
-    let observer = state::observer(context, &store);
+    let (policy, saved) = (context.source.load()?, store::read(&context.dirs.database())?);
+    let observer = state::observer(context, &saved.bookmarks);
     let known: Vec<PathBuf> = observer.accounts(&policy).into_iter().map(|(_, dir)| dir).collect();
     let name =
         |path: &Path| Some(path.file_name()?.to_str()?.trim_start_matches('.').to_lowercase());

@@ -12,7 +12,7 @@ use crate::control::{self, Request};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{Entry, SessionKey};
-use crate::store::{self, Query, Store};
+use crate::store::{self, Query};
 
 /// Show every verdict and action, with its reason
 #[derive(clap::Args)]
@@ -62,8 +62,8 @@ impl Log {
 
 /// The log outlasts the memory of a session, so a key that was once given out is taken as it is.
 fn key(context: &Context, wanted: &str) -> Result<SessionKey> {
-    let store = Store::copy_of(&context.dirs.database())?;
-    let memory = &store.saved().memory;
+    let saved = store::read(&context.dirs.database())?;
+    let memory = &saved.memory;
     let given = SessionKey::try_from(wanted.to_owned())
         .ok()
         .filter(|key| key.0 <= memory.fleet.last_session);

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Context, log, output, spend, state};
 use crate::model::Exit;
 use crate::report::{self, Sources};
-use crate::store::Store;
+use crate::store;
 
 /// Tell what happened overnight: what needs you, what finished, what was stopped, and the cost
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ impl Report {
                 .because("--since is in the future; name an earlier time")
                 .into());
         }
-        let mut meter = spend::of_everything(context, &policy, &Store::copy_of(&database)?)?;
+        let mut meter = spend::of_everything(context, &policy, &store::read(&database)?)?;
         let down_since = view.health.is_none().then(|| view.last_scan.unwrap_or(since));
         let sources = Sources { memory: &view.memory, policy: &policy, now: view.now, down_since };
         let report = report::Report::of(since, &database, &mut meter, sources)?;

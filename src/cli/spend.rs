@@ -12,16 +12,16 @@ use crate::engine;
 use crate::model::{Session, SessionKey, Span, Spend, State};
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
-use crate::store::{Ledger, Store};
+use crate::store::{Ledger, Saved};
 
 /// A read that is over by then needs no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
 
 /// With all that every transcript holds by now.
-pub fn of_everything(context: &Context, policy: &Policy, store: &Store) -> Result<Meter> {
+pub fn of_everything(context: &Context, policy: &Policy, saved: &Saved) -> Result<Meter> {
     context.dirs.create_state()?;
     let mut meter = Meter::new(Ledger::open(&context.dirs.ledger())?);
-    meter.sweep(&state::observer(context, store).accounts(policy))?;
+    meter.sweep(&state::observer(context, &saved.bookmarks).accounts(policy))?;
     catch_up(context, meter, policy)
 }
 

@@ -11,12 +11,10 @@ use super::{Context, output};
 use crate::control::{self, Health, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host::lock::Lock;
-use crate::model::{
-    Action, Caller, Command, Denial, Done, Effect, Exit, Memory, Observation, Span,
-};
+use crate::model::{Action, Bookmarks, Caller, Command, Denial, Done, Effect, Exit, Memory, Span};
 use crate::observe::Observer;
 use crate::policy::{Policy, Source};
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::{act, daemon, host};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -50,7 +48,7 @@ impl View {
     }
 }
 
-/// With no daemon, this makes one pass over a copy of the state, and says so.
+/// With no daemon, this makes one pass that it does not store, and says so.
 pub async fn look(context: &Context) -> Result<View> {
     let view = look_with(context, || Ok(context.source.load()?)).await?;
     view.absence.iter().for_each(|absence| context.out.note(absence));
@@ -79,9 +77,9 @@ pub async fn look_with<P: Borrow<Policy>>(
         Err(error) => format!("No daemon is at work ({error:#})"),
     };
     let policy = policy()?;
-    let store = Store::copy_of(&context.dirs.database())?;
-    let (mut memory, last_scan) = (store.saved().memory.clone(), store.saved().last_scan);
-    let observation = observe(context, &store, policy.borrow()).await;
+    let saved = store::read(&context.dirs.database())?;
+    let (mut memory, last_scan) = (saved.memory, saved.last_scan);
+    let observation = observer(context, &saved.bookmarks).once(policy.borrow()).await;
     let now = host::now();
     let mut pass = Pass::new(policy.borrow(), now);
     last_scan.inspect(|&at| decide::after_downtime(&mut pass, &mut memory, at));
@@ -146,12 +144,8 @@ pub async fn order(context: &Context, command: Command) -> Result<()> {
 }
 
 /// For a verb, which looks once and so has no loop to wake.
-pub fn observer(context: &Context, store: &Store) -> Observer {
-    Observer::new(&context.dirs, &store.saved().bookmarks, Default::default())
-}
-
-async fn observe(context: &Context, store: &Store, policy: &Policy) -> Observation {
-    observer(context, store).once(policy).await
+pub fn observer(context: &Context, bookmarks: &Bookmarks) -> Observer {
+    Observer::new(&context.dirs, bookmarks, Default::default())
 }
 
 /// Carries out a command that needs no typing, and prints its outcome.
@@ -194,7 +188,7 @@ async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let policy = context.source.load()?;
     let mut store = Store::open(&context.dirs.database())?;
     let (mut memory, bookmarks) = (store.latest().clone(), store.saved().bookmarks.clone());
-    let observation = observe(context, &store, &policy).await;
+    let observation = observer(context, &bookmarks).once(&policy).await;
     let mut pass = Pass::new(&policy, host::now());
     decide::track(&mut pass, &mut memory, &observation);
     let caller = daemon::identify(nix::unistd::getpid().as_raw(), &memory);

@@ -37,6 +37,14 @@ pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
     migrate(connection, schema)
 }
 
+/// The file itself, for reading, unless it has to be made or migrated first.
+pub fn current(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+    match read_only(path)? {
+        Some(connection) if version(&connection)? == schema.len() => Ok(connection),
+        _ => copy(path, schema),
+    }
+}
+
 pub fn read_only(path: &Path) -> Result<Option<Connection>> {
     let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
     Ok(path.try_exists()?.then(open).transpose()?)
@@ -83,9 +91,12 @@ pub fn set_aside(path: &Path) -> Result<PathBuf> {
     Ok(aside)
 }
 
+fn version(connection: &Connection) -> Result<usize> {
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
+}
+
 fn migrate(mut connection: Connection, schema: &[&'static str]) -> Result<Connection> {
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    ensure!(version as usize <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
+    ensure!(version(&connection)? <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
     Migrations::from_iter(schema.iter().copied().map(M::up)).to_latest(&mut connection)?;
     Ok(connection)
 }

@@ -246,6 +246,12 @@ fn load(connection: &Connection) -> Result<Saved> {
     })
 }
 
+/// All but the log, as one save left it. It is empty if there is no database.
+pub fn read(path: &Path) -> Result<Saved> {
+    let read = || load(&*database::current(path, &SCHEMA)?.transaction()?);
+    read().with_context(|| format!("cannot read the database {}", path.display()))
+}
+
 /// The log entries that match, oldest first, each with its place in the log.
 pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, Entry)>> {
     from_log(path, |connection| log::read(connection, query))

@@ -11,7 +11,7 @@ use crate::model::{Caller, Exit, Member, Memory, Observation, Stint};
 use crate::observe::Observer;
 use crate::openfleet::SYSOP;
 use crate::policy::Policy;
-use crate::store::Store;
+use crate::store::{self, Saved};
 use crate::{daemon, host};
 
 pub struct Census {
@@ -24,7 +24,7 @@ pub struct Census {
     pub is_watched: bool,
     /// The member that is asking; unset for a person.
     pub agent: Option<String>,
-    store: Store,
+    saved: Saved,
 }
 
 impl Census {
@@ -34,18 +34,18 @@ impl Census {
             context.out.note(&format!("The default policy is used: {mistake}"));
             context.source.defaults()
         });
-        let store =
-            Store::copy_of(&context.dirs.database()).or_else(|_| Store::copy_of("".as_ref()))?;
+        let saved = store::read(&context.dirs.database()).unwrap_or_default();
         let (memory, is_watched) =
             match control::ask(&context.dirs.state, &Request::Snapshot, state::PATIENCE).await {
                 Ok(Some(Reply::Snapshot(seen))) => {
                     (seen.memory, seen.health.openfleet == context.dirs.openfleet)
                 }
-                _ => (store.saved().memory.clone(), false),
+                _ => (saved.memory.clone(), false),
             };
-        let (observer, observation) = (state::observer(context, &store), Observation::default());
+        let (observer, observation) =
+            (state::observer(context, &saved.bookmarks), Observation::default());
         let mut census =
-            Census { policy, observer, observation, memory, is_watched, agent: None, store };
+            Census { policy, observer, observation, memory, is_watched, agent: None, saved };
         census.refresh().await;
         let named = std::env::var("OPENFLEET_MEMBER").ok().filter(|id| !id.trim().is_empty());
         census.agent = named.or_else(|| census.session_asking());
@@ -80,7 +80,7 @@ impl Census {
         if stints.is_empty() {
             return;
         }
-        let meter = spend::of_everything(context, &self.policy, &self.store);
+        let meter = spend::of_everything(context, &self.policy, &self.saved);
         match meter.and_then(|mut meter| meter.stints(&stints, &HashMap::new(), &self.policy)) {
             Ok(counted) => self.observation.stints = counted.into(),
             Err(error) => context.out.note(&format!("Spend is not up to date: {error:#}")),
