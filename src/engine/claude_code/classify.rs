@@ -200,8 +200,11 @@ fn is_settled(session: &Session, world: &World) -> bool {
 fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
     // The status turns busy only after the time of the prompt is written, and a short turn can be
     // over before any of it is in the transcript. The turn before says nothing of either.
-    if session.prompted_at() > last_message_at(session) && !is_settled(session, world) {
-        return working(session, "its latest turn is not yet in its transcript");
+    let unrecorded = session.prompted_at().filter(|&at| Some(at) > last_message_at(session));
+    if let Some(prompted_at) = unrecorded.filter(|_| !is_settled(session, world)) {
+        let (activity, since, reason) =
+            working(session, "its latest turn is not yet in its transcript");
+        return (activity, since.max(prompted_at), reason);
     }
     if let Some(verdict) = failed(session, world).map(as_verdict) {
         return verdict;

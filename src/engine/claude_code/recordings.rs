@@ -219,10 +219,11 @@ fn rest_is_told_apart_by_its_cause() {
 fn a_session_is_working_from_its_prompt_however_long_it_had_rested() {
     for name in ["fresh-prompt", "interrupted", "question-in-prose", "error-after-tool-call"] {
         let recording = Recording::named(name);
-        let activity = |ago| recording.sighting_from(true, Some(Span::secs(ago))).activity;
-        assert_eq!(activity(0).state(), State::Working, "{name}");
+        let seen = |ago| recording.sighting_from(true, Some(Span::secs(ago)));
+        assert_eq!(seen(0).activity.state(), State::Working, "{name}");
+        assert_eq!(seen(0).since, seen(1).since + Span::secs(1), "{name}");
         // A prompt that started no turn changes nothing for long.
-        assert_eq!(activity(3), recording.sighting().activity, "{name}");
+        assert_eq!(seen(3).activity, recording.sighting().activity, "{name}");
     }
 }
 
