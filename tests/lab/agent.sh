@@ -29,6 +29,8 @@ codex)
     grep -qs mock "$config" || cat - <(cat "$config" 2>/dev/null) >"$config.new" <<TOML
 model_provider = "mock"
 check_for_update_on_startup = false
+# The sandbox makes a .git wherever it may write. One in /tmp would put every other lab in a repository.
+sandbox_workspace_write.exclude_slash_tmp = true
 [model_providers.mock]
 name = "Mock"
 base_url = "$api/v1"
