@@ -269,6 +269,25 @@ fn a_lost_brain_is_restarted_under_a_cap_and_a_dead_one_keeps_nothing_from_the_p
 }
 
 #[test]
+fn in_a_home_that_is_a_repository_only_its_own_folder_is_trusted() {
+    in_lab(|lab| {
+        let _first = lab.claude("first");
+        assert!(
+            lab.command("git").args(["init", "-q"]).arg(lab.home()).status().unwrap().success()
+        );
+        lab.brain("tower", &[]);
+        let dir = lab.home().join(".local/state/fleet-atc/brains/tower");
+        let is_trusted = |dir: &std::path::Path| {
+            let config = fs::read(lab.home().join(".claude.json")).unwrap();
+            let config: serde_json::Value = serde_json::from_slice(&config).unwrap_or_default();
+            config["projects"][dir.to_str().unwrap()]["hasTrustDialogAccepted"] == true
+        };
+        until("its folder to be trusted", || is_trusted(&dir));
+        assert!(!is_trusted(&lab.home()));
+    });
+}
+
+#[test]
 fn set_up_again_it_keeps_its_session_its_memory_and_the_users_notes() {
     in_lab(|lab| {
         let own = lab.claude("mine");

@@ -21,6 +21,12 @@ pub fn write(dir: &Path, name: &str) -> io::Result<()> {
             file::replace_durably(&dir.join(note), first.as_bytes())?;
         }
     }
+    // The CLI asks to trust the whole of a repository, such as a home that holds dotfiles. It stops
+    // at an empty `.git`, which git itself passes over.
+    let is_root = |dir: &Path| dir.join(".git").exists();
+    if !is_root(dir) && dir.canonicalize()?.ancestors().any(is_root) {
+        file::private_dir(&dir.join(".git"))?;
+    }
     let path = dir.join("CLAUDE.md");
     let old = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => INVITATION.into(),
