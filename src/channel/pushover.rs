@@ -1,25 +1,38 @@
 //! Pushover, which can neither change a message nor take a reply.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::json;
 
 use super::card::{Card, Reach};
 use super::{Carrier, Message, http, reveal};
-use crate::model::{Alert, Posted, Span};
+use crate::model::{Alert, Posted, Span, text};
 use crate::policy::{Policy, Pushover};
 
-/// A message holds 1,024 characters, of which the note and the advice take some.
+/// In characters.
+const TITLE: usize = 250;
+const MESSAGE: usize = 1024;
+/// The note and the advice take the rest of a message.
 const ROOM: usize = 700;
 const RETRY_AFTER: Span = Span::secs(5);
+
+/// Its apps make a link of an address, even in plain text.
+fn unlinked(text: &str) -> String {
+    static WWW: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)(www)\.").expect("it is valid"));
+    WWW.replace_all(text, "$1[.]").replace("://", "[:]//")
+}
 
 impl Carrier for Pushover {
     async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
         if matches!(message.alert, Alert::Closed(_)) {
             return Ok(Posted::Skipped);
         }
-        // Its apps make a link of an address, even in plain text.
         let mut card = Card::of(message, Reach::default());
-        card.body = card.body.replace("://", "[:]//").replace("www.", "www[.]");
+        (card.title, card.body) = (unlinked(&card.title), unlinked(&card.body));
         let (title, text) = card.plain(ROOM, |_| 1);
+        let (title, text) = (text::fit(title, TITLE, |_| 1), text::fit(&text, MESSAGE, |_| 1));
         let body = json!({
             "token": reveal(&self.token, policy).await?, "user": reveal(&self.user, policy).await?,
             "title": title, "message": text, "timestamp": message.at.as_second(),

@@ -19,7 +19,7 @@ fn length(text: &serde_json::Value) -> usize {
 fn an_agents_text_stays_text_and_within_each_limit() {
     let (lab, [slack, discord, pushover]) = (Lab::new(), [(); 3].map(|()| Receiver::start()));
     discord.answer(["200 OK\r\n\r\n{\"id\": \"42\"}"]);
-    let mut session = lab.stand_in("<!here> ```");
+    let mut session = lab.stand_in("<!here> ``` https://a WWW.a.example");
     let channels = [("slack", &slack), ("discord", &discord), ("pushover", &pushover)];
     let _daemon =
         lab.start(&(QUICK.to_owned() + &channels.map(|(kind, it)| channel(kind, it)).concat()));
@@ -49,6 +49,7 @@ fn an_agents_text_stays_text_and_within_each_limit() {
     assert!(to_pushover.path.ends_with("/1/messages.json") && to_pushover.json["user"] == "me");
     assert!(to_pushover.json["message"].as_str().unwrap().chars().count() <= 1024);
     assert!(length(&to_pushover.json["title"]) <= 250 && !to_pushover.body.contains("://"));
+    assert!(to_pushover.json["title"].as_str().unwrap().contains("https[:]//a WWW[.]a.example"));
 
     session.status("busy");
     discord.until_post(1);
