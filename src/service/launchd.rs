@@ -157,7 +157,7 @@ impl Manager for Launchd {
         if restart {
             self.unload(WATCHDOG).await?;
             self.unload(DAEMON).await?;
-        } else if self.is_loaded(DAEMON).await {
+        } else if self.status().await?.pid.is_some() {
             self.run(&["kill", "SIGHUP", &self.target(DAEMON)]).await?;
         }
         for (label, path) in [DAEMON, WATCHDOG].into_iter().zip(self.paths()) {

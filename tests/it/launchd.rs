@@ -13,10 +13,12 @@ use crate::support::{Lab, Ran};
 const LAUNCHCTL: &str = r#"cd "$(dirname "$0")"; job=loaded-${2##*/}
 case $1 in
 print) [[ $2 != gui/*/* || -e $job ]]; exit;;
-list) [[ -e loaded-local.fleet-atc ]] && printf '%s\t0\t%s\n' - local.fleet-atc.watchdog 77 local.fleet-atc; exit 0;;
+list) [[ -e crashed ]] && pid=- || pid=77
+    [[ -e loaded-local.fleet-atc ]] && printf '%s\t0\t%s\n' - local.fleet-atc.watchdog $pid local.fleet-atc; exit 0;;
 bootstrap) job=loaded-$(basename "$3" .plist); [[ -e $3 && ! -e $job ]] || exit 5; touch "$job";;
 bootout) rm "$job" || exit 3;;
-kill|kickstart) [[ -e loaded-local.fleet-atc ]] || exit 3;;
+kill) [[ -e loaded-local.fleet-atc && ! -e crashed ]] || exit 3;;
+kickstart) [[ -e loaded-local.fleet-atc ]] || exit 3; rm -f crashed;;
 esac
 echo "$1" >>calls"#;
 
@@ -76,6 +78,10 @@ async fn starting_restarting_and_stopping_can_each_be_repeated() {
     assert_eq!(calls(), "enable bootstrap enable bootstrap kickstart");
     launchd.start(false).await.unwrap();
     assert_eq!(calls(), "kill kickstart");
+    // As after a mistake in the policy, which has now been put right.
+    lab.write("shims/crashed", "");
+    launchd.start(false).await.unwrap();
+    assert_eq!(calls(), "kickstart");
     launchd.start(true).await.unwrap();
     assert_eq!(calls(), "bootout bootout enable bootstrap enable bootstrap kickstart");
 
