@@ -1,5 +1,7 @@
 //! `[[queue]]` entries, and what each kind of worker is told.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
@@ -54,6 +56,21 @@ impl<'de> Deserialize<'de> for Queue {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Queue, D::Error> {
         Queue::deserialize(deserializer)?.checked().map_err(serde::de::Error::custom)
     }
+}
+
+/// A second entry for one queue would have no say, whatever it set.
+pub fn distinct<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Queue>, D::Error> {
+    let queues = Vec::<Queue>::deserialize(deserializer)?;
+    let mut seen = HashMap::new();
+    for (queue, number) in queues.iter().zip(1..) {
+        let site = (queue.name().to_lowercase(), queue.dir.as_ref().map(|dir| &dir.0));
+        if let Some(first) = seen.insert(site, number) {
+            return Err(serde::de::Error::custom(format!(
+                "[[queue]] entries {first} and {number} are the same queue; merge them into one"
+            )));
+        }
+    }
+    Ok(queues)
 }
 
 impl Queue {

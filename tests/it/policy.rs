@@ -71,6 +71,11 @@ fn a_mistake_is_refused_with_its_file_its_line_and_the_fix() {
         ("[[channel]]\nkind = 'webhook'\nurl = 'http://a'\nsecret = { evn = 'X' }", 4, "`env`"),
         ("[[rule]]\ncwd = 'clients'\nignore = true", 2, "start it with / or ~/"),
         ("[[rule]]\ncwd = '~/clients/*'\nignore = true", 2, "name the directory itself"),
+        (
+            "[[queue]]\nkind = 'barkpark'\n[[queue]]\nkind = 'Barkpark'\nrelease = true",
+            1,
+            "entries 1 and 2 are the same queue",
+        ),
         ("[notify]\nredact = ['(']", 2, "unclosed group"),
         ("[[wording]]\nfault = 'transient'\ntext = ['*']", 3, "would match every error"),
     ] {
