@@ -161,7 +161,7 @@ fn forget(
         memory.fleet.expulsions.values().filter_map(|each| each.key).collect();
     for session in sessions.values_mut().filter(|s| s.is_live() && !expelled.contains(&s.key)) {
         if session.restraint.take_if(|held| held.scope.is_fleet()).is_some() {
-            pass.log(Some(session), "released", "its fleet's ceiling no longer binds it");
+            pass.log(Some(session), "lifted", "its fleet's ceiling no longer binds it");
         }
     }
 }

@@ -92,7 +92,7 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&String>) {
             let why = lifted
                 .lasts_from
                 .map_or("its budget no longer binds it", |_| "a person has taken it up again");
-            pass.log(Some(session), "released", why);
+            pass.log(Some(session), "lifted", why);
         }
     }
 }

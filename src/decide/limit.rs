@@ -91,7 +91,7 @@ pub fn lift(
             .take_if(|held| held.lasts_from.is_some() && is_meant(session.key, held))
             .is_some()
         {
-            pass.log(Some(session), "released", "a person lifted the hold of a past deadline");
+            pass.log(Some(session), "lifted", "a person lifted the hold of a past deadline");
             count += 1;
         }
     }

@@ -202,7 +202,7 @@ fn stop(who: &Who, entries: &[&Entry], session: Option<&Session>) -> Option<Stop
     for entry in entries {
         match entry.action.as_str() {
             "budget" | "deadline" => ceiling = Some(&entry.reason),
-            "released" => ceiling = None,
+            "lifted" => ceiling = None,
             "stop" => order = Some(&entry.reason),
             action => {
                 let Ok(how) = How::try_from(action.to_owned()) else { continue };
