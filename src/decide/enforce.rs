@@ -173,7 +173,7 @@ pub fn ended(pass: &mut Pass, memory: &mut Memory, key: SessionKey, result: Enfo
             pass.log(Some(session), "stop-failed", reason);
         }
         Enforced::Interrupted => {
-            session.ending = None;
+            (session.ending, session.halted_at) = (None, Some(pass.now));
             if let Some(held) = &mut session.restraint {
                 (held.tries, held.tried_at, held.rested) = (0, Some(pass.now), false);
             }

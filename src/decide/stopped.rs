@@ -86,9 +86,7 @@ pub fn fate(session: &Session) -> String {
             format!("was ended, since {}{draft}{resume}", ending.reason)
         }
         _ if !session.is_live() => "has exited".into(),
-        None if session.restraint.is_none() && session.seen.process.part.is_some() => {
-            enforce::HALTED.into()
-        }
+        None if session.is_halted() => enforce::HALTED.into(),
         _ if enforce::is_spending(session) => {
             "is still working, and will be stopped once nobody is typing in it".into()
         }

@@ -78,9 +78,9 @@ fn park(pass: &mut Pass, memory: &mut Memory, parked: &[Sighting]) {
     }
 }
 
-/// A process that we set out to end has ended, however abruptly.
+/// A session that we set out to end has ended, however abruptly or late.
 fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
-    if session.ending.is_some() || session.is_expelled() {
+    if session.ending.is_some() || session.is_expelled() || session.is_halted() {
         last.activity = Activity::Ended(None);
     }
     session.departure = matches!(last.activity, Activity::Lost(_))
@@ -166,6 +166,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         own_prompt_at: None,
         restraint: None,
         ending: None,
+        halted_at: None,
         departure: None,
         revivals: Vec::new(),
         membership: None,

@@ -40,6 +40,8 @@ pub struct Session {
     pub own_prompt_at: Option<Timestamp>,
     pub restraint: Option<Restraint>,
     pub ending: Option<Ending>,
+    /// When a stop ended its work and had to leave it open, in a process that it shares.
+    pub halted_at: Option<Timestamp>,
     /// How it stood when that was last known.
     pub last_pane: Option<PaneRef>,
     pub was_working: bool,
@@ -141,6 +143,11 @@ impl Session {
     /// A fleet's ceiling is ending it, or has.
     pub fn is_expelled(&self) -> bool {
         self.restraint.as_ref().is_some_and(|held| held.scope.is_fleet())
+    }
+
+    /// A stop had to leave it open, and it has had no prompt since.
+    pub fn is_halted(&self) -> bool {
+        self.halted_at > self.seen.prompted_at
     }
 
     /// When a person last set it to work.

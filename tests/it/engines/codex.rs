@@ -52,7 +52,15 @@ fn of_two_on_one_server_only_the_one_over_budget_is_stopped() {
 
         assert!(lab.ok(&["stop", "under"]).contains("it stays open"));
         until("the other command to end", || !runs(lab, "sleep 701"));
+        under.script([]);
         lab.ok(&["send", "under", "again"]);
+
+        // With their panes gone the server lets both go. A stop is over once the work is taken up again.
+        lab.tmux(&["kill-pane", "-t", &under.pane]);
+        assert!(lab.ok(&["stop", "over"]).contains("it stays open"));
+        lab.until_state("under", "lost");
+        until("the other to go", || lab.sessions().iter().all(|it| it["state"] != "idle"));
+        assert_eq!(lab.json(&["explain", "over"])["state"], "ended");
     });
 }
 
