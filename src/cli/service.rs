@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::{Context, output, state, watchdog};
+use super::{Context, brain, output, state, watchdog};
 use crate::channel;
 use crate::control::Health;
 use crate::engine;
@@ -213,9 +213,10 @@ async fn uninstall(context: &Context, manager: &Native, dry_run: bool) -> Result
         manager.stop(|| present.iter().try_for_each(|path| service::remove(path))).await?;
         watchdog::forget(&context.dirs)?;
     }
-    let kept = format!("The policy and {} are kept.", context.dirs.state.display());
+    let brains = brain::without_timers(context, manager, dry_run).await?;
+    let kept = format!("The policy and {} are kept.{brains}", context.dirs.state.display());
     context.out.done(&match (present.is_empty(), dry_run) {
-        (true, _) => "The service is not installed.".into(),
+        (true, _) => format!("The service is not installed.{brains}"),
         (false, true) => format!("This would stop the service and remove:{list}\n{kept}"),
         (false, false) => format!("Stopped the service and removed:{list}\n{kept}"),
     })

@@ -36,6 +36,9 @@ pub fn appoint(
         }
     }
     let key = session.map(|session| session.key);
+    if memory.fleet.brains.get(&name).is_none_or(|old| old.charter != charter || key.is_some()) {
+        pass.log(None, "brain-setup", format!("{name}, with heartbeats from: {}", charter.pacer));
+    }
     let brain = memory.fleet.brains.entry(name.clone()).or_insert_with(|| Brain {
         charter: charter.clone(),
         session: None,
@@ -47,9 +50,7 @@ pub fn appoint(
         heard_until: pass.now,
         restarts: Vec::new(),
     });
-    let summary = format!("{name}, with heartbeats from: {}", charter.pacer);
     (brain.session, brain.charter) = (key.or(brain.session), charter);
-    pass.log(None, "brain-setup", summary);
     bind(pass, memory);
     Ok(name)
 }

@@ -235,6 +235,6 @@ fn describe(need: &Need) -> String {
         parts => parts.iter().take(4).map(question).collect::<Vec<_>>().join("; then "),
     };
     let key = need.key.map(|key| format!(" {key}")).unwrap_or_default();
-    let aside = if need.is_for_brain() { "" } else { " (the person has been told)" };
+    let aside = if need.is_for_brain() { "" } else { " (this one is for the person)" };
     format!("{} {}{key} {}{aside}: {what}", need.id, need.kind, text::fenced(&need.name, 40))
 }

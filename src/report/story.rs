@@ -212,6 +212,8 @@ fn stop(who: &Who, entries: &[&Entry], session: Option<&Session>) -> Option<Stop
         }
     }
     let (how, at, reason) = last?;
-    let resume = session.filter(|it| !it.is_live()).and_then(|it| it.seen.resume_line.clone());
+    let is_purged = |it: &Session| it.brain.is_some() && !it.seen.cwd.exists();
+    let gone = session.filter(|it| !it.is_live() && !is_purged(it));
+    let resume = gone.and_then(|it| it.seen.resume_line.clone());
     Some(Stop { who: who.clone(), how, at, reason, resume, state: session.map(|it| it.state) })
 }

@@ -80,13 +80,24 @@ fn answers_one_question_and_escalates_the_next_under_a_real_timer() {
         lab.systemctl(&["restart", "fleet-atc"]);
         assert_eq!(lab.until_state("tower", "idle")["pid"], new);
 
+        let has_units = || {
+            lab.systemctl(&["list-units", "--all"]).contains("brain")
+                || lab.systemctl(&["list-unit-files"]).contains("brain")
+        };
+        assert!(lab.ok(&["service", "uninstall", "--dry-run"]).contains("tower") && has_units());
+        assert!(lab.ok(&["service", "uninstall"]).contains("brain teardown tower") && !has_units());
+        lab.ok(&["service", "install"]);
+        for _ in 0..2 {
+            let last = beat();
+            until("a heartbeat from the daemon", || beat() != last);
+        }
+        lab.brain("tower", &[]);
+        assert!(has_units());
+
         for _ in 0..2 {
             lab.ok(&["brain", "teardown", "tower"]);
         }
-        assert!(
-            !lab.systemctl(&["list-units", "--all"]).contains("brain")
-                && !lab.systemctl(&["list-unit-files"]).contains("brain")
-        );
+        assert!(!has_units());
         lab.until_state("tower", "ended");
     });
 }
@@ -330,6 +341,8 @@ fn set_up_again_it_keeps_its_session_its_memory_and_the_users_notes() {
         lab.until_state("mine", "idle");
         lab.until_state("tower", "ended");
         assert!(!dir.exists() && dir.with_file_name("annex").exists());
+        let stop = &lab.json(&["report"])["stopped"][0];
+        assert!(stop["name"] == "tower" && stop["resume"].is_null(), "{stop}");
     });
 }
 

@@ -8,8 +8,9 @@ use anyhow::{Context as _, Result};
 pub use status::trouble;
 
 use super::{Context, output, state, stop};
-use crate::model::Command;
+use crate::model::{Charter, Command, Pacer};
 use crate::service::{Manager, Native};
+use crate::store;
 
 /// Have a supervising agent answer the questions that need no person
 #[derive(clap::Subcommand)]
@@ -64,6 +65,30 @@ impl Brain {
             Brain::Heartbeat { name } => state::order(context, Command::Beat { name }).await,
         }
     }
+}
+
+/// A timer would fail at every beat once the service has gone, so any later daemon keeps time
+/// instead. Returns a line for each brain.
+pub async fn without_timers(context: &Context, manager: &Native, dry_run: bool) -> Result<String> {
+    let mut lines = String::new();
+    for (name, brain) in
+        store::read(&context.dirs.database()).unwrap_or_default().memory.fleet.brains
+    {
+        lines += &format!(
+            "\nThe brain {name} stays, with no timer; `fleet-atc brain teardown {name}` ends it."
+        );
+        if brain.charter.pacer == Pacer::Timer && !dry_run {
+            manager.unschedule(&name).await?;
+            let charter = Charter { pacer: Pacer::Daemon, ..brain.charter };
+            let appoint = Command::Appoint { name, charter, session: None };
+            if let Err(error) = state::carry_out(context, appoint).await {
+                lines += &format!(
+                    " To use it again, run `brain setup` once this is put right: {error:#}"
+                );
+            }
+        }
+    }
+    Ok(lines)
 }
 
 async fn teardown(context: &Context, name: String, purge: bool) -> Result<()> {
