@@ -89,6 +89,13 @@ impl Source {
                 format!("cannot read the policy {path}: {error}")
             }
             _ => match Policy::parse(&text, &self.home, TimeZone::system()) {
+                Ok(policy) if let Some(pair) = policy.repeated_queue() => {
+                    let [first, line] =
+                        pair.map(|index| parse::line_of_entry(&text, "queue", index));
+                    format!(
+                        "{path}:{line}: this is the same queue as on line {first}; merge the two"
+                    )
+                }
                 Ok(mut policy) => {
                     policy.resolve_rule_dirs();
                     return Ok(policy);

@@ -11,10 +11,7 @@ const DEFAULTS: &str = include_str!("../../policy/default.toml");
 
 pub fn settings(text: &str) -> Result<Settings, String> {
     // The line itself is never quoted: it may hold a secret, and this message goes to the channels.
-    let at = |offset: usize, message: &str| {
-        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-        format!("{line}: {message}")
-    };
+    let at = |offset: usize, message: &str| format!("{}: {message}", line_at(text, offset));
     let explain = |error: toml::de::Error| {
         at(error.span().map_or(0, |span| span.start), &advise(error.message()))
     };
@@ -23,6 +20,20 @@ pub fn settings(text: &str) -> Result<Settings, String> {
         .map_err(|offset| at(offset, "this key is given twice; remove one"))?;
     fill_in(table.get_mut(), defaults());
     Settings::deserialize(Deserializer::from(table)).map_err(explain)
+}
+
+/// Where an entry of a section that repeats begins, in a text that is valid.
+pub fn line_of_entry(text: &str, section: &str, index: usize) -> usize {
+    let offset = || {
+        let mut table = DeTable::parse(text).ok()?.into_inner();
+        fold_keys(&mut table).ok()?;
+        Some(table.get(section)?.get_ref().get(index)?.span().start)
+    };
+    line_at(text, offset().unwrap_or(0))
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
 fn defaults() -> DeTable<'static> {

@@ -58,21 +58,6 @@ impl<'de> Deserialize<'de> for Queue {
     }
 }
 
-/// A second entry for one queue would have no say, whatever it set.
-pub fn distinct<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Queue>, D::Error> {
-    let queues = Vec::<Queue>::deserialize(deserializer)?;
-    let mut seen = HashMap::new();
-    for (queue, number) in queues.iter().zip(1..) {
-        let site = (queue.name().to_lowercase(), queue.dir.as_ref().map(|dir| &dir.0));
-        if let Some(first) = seen.insert(site, number) {
-            return Err(serde::de::Error::custom(format!(
-                "[[queue]] entries {first} and {number} are the same queue; merge them into one"
-            )));
-        }
-    }
-    Ok(queues)
-}
-
 impl Queue {
     fn checked(mut self) -> Result<Queue, String> {
         for name in [&mut self.repo, &mut self.project].into_iter().flatten() {
@@ -174,6 +159,16 @@ impl Policy {
         Site { name: queue.name(), dir: queue.dir.as_ref().map(|dir| self.path(&dir.0)) }
     }
 
+    /// The first entry for a queue that an earlier one has, after that one. It would have no say.
+    pub(super) fn repeated_queue(&self) -> Option<[usize; 2]> {
+        let mut seen = HashMap::new();
+        self.settings.queues.iter().enumerate().find_map(|(index, queue)| {
+            let Site { name, dir } = self.site(queue);
+            let dir = dir.map(|dir| dir.canonicalize().unwrap_or(dir));
+            Some([seen.insert((name.to_lowercase(), dir), index)?, index])
+        })
+    }
+
     pub fn queue(&self, site: &Site) -> Option<&Queue> {
         self.settings.queues.iter().find(|queue| {
             let own = self.site(queue);
@@ -182,14 +177,21 @@ impl Policy {
         })
     }
 
-    /// The queue that a rule's `worker` belongs to.
+    /// The queue that a rule's `worker` belongs to, if only one fits.
     pub fn queue_of_rule(&self, named: Option<&str>) -> Option<&Queue> {
         let is_named = |queue: &&Queue| {
-            let names = [Some(queue.kind.to_string()), queue.project.clone()];
+            let names = [
+                Some(queue.kind.to_string()),
+                queue.project.clone(),
+                queue.repo.clone(),
+                Some(queue.name()),
+            ];
             named.is_none_or(|named| {
                 names.into_iter().flatten().any(|it| it.eq_ignore_ascii_case(named.trim()))
             })
         };
-        self.settings.queues.iter().filter(|it| it.kind != QueueKind::Spur).find(is_named)
+        let queues = self.settings.queues.iter().filter(|it| it.kind != QueueKind::Spur);
+        let mut fitting = queues.filter(is_named);
+        fitting.next().filter(|_| fitting.next().is_none())
     }
 }

@@ -71,11 +71,15 @@ impl Policy {
     /// The rules that name a worker or a queue, and so far make nobody a worker.
     pub(super) fn idle_worker_rules(&self) -> impl Iterator<Item = String> {
         let has_worker = self.settings.rules.iter().any(|rule| rule.worker.is_some());
+        // Another rule may choose the queue for a worker.
+        let has_queue =
+            self.settings.rules.iter().any(|it| it.queue.is_some() && it.worker.is_none());
         self.settings.rules.iter().enumerate().filter_map(move |(index, rule)| {
             let fault = match (&rule.worker, &rule.queue) {
                 (None, None) => return None,
+                (Some(_), None) if has_queue => return None,
                 (_, queue) if self.queue_of_rule(queue.as_deref()).is_none() => {
-                    "no kraken or Barkpark [[queue]] matches it"
+                    "no kraken or Barkpark [[queue]] matches it, or several do and `queue` has to choose"
                 }
                 _ if !has_worker => "no rule gives a worker",
                 _ => return None,

@@ -28,7 +28,6 @@ pub struct Settings {
     #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<Channel>,
     #[serde(default, rename = "queue", skip_serializing_if = "Vec::is_empty")]
-    #[serde(deserialize_with = "super::queue::distinct")]
     pub queues: Vec<super::Queue>,
     #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,

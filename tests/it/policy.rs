@@ -73,8 +73,13 @@ fn a_mistake_is_refused_with_its_file_its_line_and_the_fix() {
         ("[[rule]]\ncwd = '~/clients/*'\nignore = true", 2, "name the directory itself"),
         (
             "[[queue]]\nkind = 'barkpark'\n[[queue]]\nkind = 'Barkpark'\nrelease = true",
-            1,
-            "entries 1 and 2 are the same queue",
+            3,
+            "the same queue as on line 1",
+        ),
+        (
+            "\n[[Queue]]\nkind = 'spur'\ndir = '~/project'\n[[Queue]]\nkind = 'spur'\ndir = '~/project/../project'",
+            5,
+            "the same queue as on line 2",
         ),
         ("[notify]\nredact = ['(']", 2, "unclosed group"),
         ("[[wording]]\nfault = 'transient'\ntext = ['*']", 3, "would match every error"),
@@ -89,6 +94,23 @@ fn a_mistake_is_refused_with_its_file_its_line_and_the_fix() {
             );
             assert!(!ran.err.contains("T0KEN"));
         }
+    }
+}
+
+#[test]
+fn a_worker_rule_that_fits_two_queues_is_given_to_neither() {
+    let lab = Lab::new();
+    let queue = |repo| {
+        format!("[[queue]]\nkind = 'kraken'\ncommand = ['k']\nrepo = '{repo}'\nproject = 'api'\n")
+    };
+    for (choice, is_clear) in [("", false), ("queue = 'api'", false), ("queue = 'B/tasks'", true)] {
+        lab.policy(&format!(
+            "{}{}[[rule]]\nworker = 'w1'\n{choice}",
+            queue("a/tasks"),
+            queue("b/tasks")
+        ));
+        let ran = lab.run(&["policy", "check"]);
+        assert_eq!((ran.out + &ran.err).contains("several do"), !is_clear, "{choice}");
     }
 }
 
