@@ -9,7 +9,7 @@ use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
 use super::output::{self, cell};
-use super::{Context, spend};
+use super::{Context, spend, state};
 use crate::host;
 use crate::model::{Billing, Spend, float};
 use crate::observe::meter::Item;
@@ -80,6 +80,7 @@ impl Cost {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (policy, saved) = (context.source.load()?, store::read(&context.dirs.database())?);
         let mut meter = spend::of_everything(context, &policy, &saved)?;
+        state::note_absence(context, "no budget is enforced").await;
         let today = policy.zone.to_datetime(host::now()).date();
         let since = match self.period {
             Period::Today => policy.zone.to_timestamp(today.into())?,

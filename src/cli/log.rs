@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::{Context, output};
-use crate::control::{self, Request};
+use super::{Context, output, state};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{Entry, SessionKey};
@@ -34,11 +33,7 @@ impl Log {
         let (out, database) = (context.out, context.dirs.database());
         let session = self.session.map(|wanted| key(context, &wanted)).transpose()?;
         let mut query = Query { since: Some(self.since), session, ..Query::default() };
-        if let Ok(None) =
-            control::ask(&context.dirs.state, &Request::Health, Duration::from_secs(1)).await
-        {
-            out.note("No daemon is running, so nothing is being added to the log.");
-        }
+        state::note_absence(context, "nothing is being added to the log").await;
         loop {
             let rows = store::read_log(&database, &query)?;
             if out.json && !self.follow {

@@ -108,6 +108,15 @@ pub async fn health(context: &Context) -> Result<Health> {
     }
 }
 
+/// For a verb that needs nothing of the daemon, and only says what its absence means.
+pub async fn note_absence(context: &Context, meaning: &str) {
+    if let Ok(None) =
+        control::ask(&context.dirs.state, &Request::Health, Duration::from_secs(1)).await
+    {
+        context.out.note(&format!("No daemon is running, so {meaning}."));
+    }
+}
+
 /// For a verb that changes something without going through the daemon. A state that cannot be
 /// read names no agent, and must not stand in the way of a repair.
 pub async fn refuse_agents(context: &Context) -> Result<()> {

@@ -137,15 +137,20 @@ pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> Stri
     if let Some(held) = &session.restraint {
         return format!("{}: {}", if session.is_live() { "held" } else { "stopped" }, held.reason);
     }
-    let held = view
-        .memory
-        .mail_for(session.key)
-        .find_map(|mail| Some(format!("held: {}", mail.hold.as_ref()?.reason)));
+    let hold = view.memory.mail_for(session.key).find_map(|mail| mail.hold.as_ref());
+    let waiting = hold.map(|hold| match hold.retry_at.filter(|_| hold.blocked_since.is_none()) {
+        Some(at) => format!(
+            "a text waits {}: {}",
+            Span::between(view.now, at.max(view.now)).rough(),
+            hold.reason
+        ),
+        None => format!("a text waits: {}", hold.reason),
+    });
     let plan = session.plan.as_ref().map(|plan| match plan.at {
         Some(at) => format!("{}: {}", output::countdown(at, view.now), plan.text),
         None => plan.text.clone(),
     });
-    let remark = held.or(plan).or(need.map(|need| need.text.clone())).or(session
+    let remark = waiting.or(plan).or(need.map(|need| need.text.clone())).or(session
         .seen
         .missing
         .first()

@@ -125,6 +125,16 @@ fn gives_a_person_their_grace_and_does_not_mistake_its_own_keys_for_theirs() {
 }
 
 #[test]
+fn status_says_how_long_a_persons_grace_will_last() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start(&QUICK.replace("human_grace = '0s'", "human_grace = '210m'"));
+        agent.go([overloaded(1)]);
+        until("the note", || lab.ok(&["status"]).contains("a text waits 3h"));
+    });
+}
+
+#[test]
 fn holds_a_message_while_a_permission_prompt_is_open() {
     in_lab(|lab| {
         let agent = lab.claude("api");

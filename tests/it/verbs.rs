@@ -34,6 +34,7 @@ fn reading_verbs_work_with_no_daemon_say_so_and_write_nothing() {
     assert!(lab.ok(&["explain", "api"]).contains("auth by the wording \"invalid api key\""));
     assert_eq!(lab.run(&["send", "api", "hello"]).code, 3);
     assert!(!lab.home().join(".local").exists());
+    assert!(lab.run(&["cost"]).err.contains("No daemon is running"));
 }
 
 #[test]

@@ -122,7 +122,8 @@ impl Doctor {
             .await;
         }
 
-        let failures = findings.0.iter().filter(|finding| finding.status == Level::Fail).count();
+        let [failures, warnings] = [Level::Fail, Level::Warn]
+            .map(|level| findings.0.iter().filter(|finding| finding.status == level).count());
         if context.out.json {
             context.out.value(&json!({"ok": failures == 0, "checks": findings.0}))?;
         } else {
@@ -134,7 +135,9 @@ impl Doctor {
                     .out
                     .text(&format!("{status:<6}{check:<11}{}{fix}", text::one_line(detail)))?;
             }
-            context.out.text(&format!("\n{}.", text::counted(failures, "problem", "problems")))?;
+            let problems = text::counted(failures, "problem", "problems");
+            let warnings = text::counted(warnings, "warning", "warnings");
+            context.out.text(&format!("\n{problems}, {warnings}."))?;
         }
         if failures == 0 { Ok(()) } else { Err(output::Reported(Exit::Failed).into()) }
     }
