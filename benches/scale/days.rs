@@ -8,11 +8,12 @@ use crate::support::{Daemon, Lab, Receiver, until};
 use crate::{crowd, row};
 
 const DAY: u64 = 86_400;
-/// The log is kept for 30 days, so the second 30 show whether anything grows.
-const DAYS: u64 = 60;
+/// The log is kept for 30 days, so the later ones show whether anything grows.
+const DAYS: u64 = 120;
 
 struct Sizes {
-    mib: f64,
+    /// The rest of its RSS is its binary, of which the kernel keeps more or less.
+    anonymous_mib: f64,
     descriptors: usize,
     state_kib: i64,
     meter_kib: i64,
@@ -29,7 +30,7 @@ fn sizes(lab: &Lab, daemon: &Daemon) -> Sizes {
     };
     std::thread::sleep(std::time::Duration::from_secs(2));
     Sizes {
-        mib: daemon.memory_kb("VmRSS") as f64 / 1024.0,
+        anonymous_mib: daemon.memory_kb("RssAnon") as f64 / 1024.0,
         descriptors: fs::read_dir(format!("/proc/{}/fd", daemon.0.id())).unwrap().count(),
         state_kib: in_use("state.db"),
         meter_kib: in_use("meter.db"),
@@ -102,24 +103,21 @@ pub fn run(lab: &Lab) {
         marks.extend((day % 30 == 0).then(|| sizes(lab, &daemon)));
     }
     set_clock((DAYS + 401) * DAY);
-    let (month, later, year) = (&marks[0], &marks[1], sizes(lab, &daemon));
+    let (first, last, year) = (&marks[0], &marks[marks.len() - 1], sizes(lab, &daemon));
+    let each = |figure: fn(&Sizes) -> String| Vec::from_iter(marks.iter().map(figure)).join(", ");
     row(
-        "30 simulated days of 20 sessions, and 30 more",
+        "30, 60, 90 and 120 simulated days of 20 sessions",
         "memory and file descriptors flat; the database bounded by retention",
-        later.mib <= month.mib * 1.1
-            && later.descriptors <= month.descriptors
-            && later.state_kib * 10 <= month.state_kib * 11
-            && year.meter_kib < month.meter_kib,
+        last.anonymous_mib <= first.anonymous_mib * 1.1
+            && last.descriptors <= first.descriptors
+            && marks[1].state_kib * 10 <= first.state_kib * 11
+            && year.meter_kib < first.meter_kib,
         format!(
-            "{:.1} and {:.1} MiB; {} and {} descriptors; `state.db` {} and {} KiB; `meter.db` {} and {} KiB, and {} KiB once its 400 days have passed",
-            month.mib,
-            later.mib,
-            month.descriptors,
-            later.descriptors,
-            month.state_kib,
-            later.state_kib,
-            month.meter_kib,
-            later.meter_kib,
+            "anonymous memory {} MiB; descriptors {}; `state.db` {} KiB; `meter.db` {} KiB, and {} KiB once its 400 days have passed",
+            each(|it| format!("{:.1}", it.anonymous_mib)),
+            each(|it| it.descriptors.to_string()),
+            each(|it| it.state_kib.to_string()),
+            each(|it| it.meter_kib.to_string()),
             year.meter_kib
         ),
     );

@@ -17,6 +17,14 @@ pub fn open(path: &Path, schema: &[&'static str]) -> Result<Connection> {
     migrate(connection, schema)
 }
 
+/// For a connection that stays open for months. SQLite's cache would grow with the file, to 2 MB,
+/// and the kernel has those pages anyway.
+pub fn frugal(connection: Connection) -> Result<Connection> {
+    const KIB: i32 = 256;
+    connection.pragma_update(None, "cache_size", -KIB)?;
+    Ok(connection)
+}
+
 /// For reading on a full disk, where there is no room for the index that readers share.
 pub fn open_alone(path: &Path) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

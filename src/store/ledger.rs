@@ -55,6 +55,11 @@ impl Ledger {
             .with_context(|| format!("cannot open the meter's database {}", path.display()))
     }
 
+    /// With a small cache, for the daemon.
+    pub fn open_frugally(path: &Path) -> Result<Ledger> {
+        database::frugal(Ledger::open(path)?.0).map(Ledger)
+    }
+
     pub fn copy_of(path: &Path) -> Result<Ledger> {
         database::copy(path, &SCHEMA)
             .map(Ledger)

@@ -60,7 +60,7 @@ impl Store {
                 !(is_blank && had_saves()),
                 database::Damage("it is empty or missing, and was not before".into())
             );
-            let (connection, saved) = match database::open(path, &SCHEMA) {
+            let (connection, saved) = match connect(path) {
                 Ok(connection) => {
                     let verdict: String =
                         connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
@@ -198,9 +198,7 @@ impl Store {
 
         let connection = match &mut self.connection {
             Some(connection) => connection,
-            None => self
-                .connection
-                .insert(database::open(self.path.as_ref().context("it has no file")?, &SCHEMA)?),
+            None => self.connection.insert(connect(self.path.as_ref().context("it has no file")?)?),
         };
         let transaction = connection.transaction()?;
         let documents = Documents(&transaction);
@@ -226,6 +224,10 @@ impl Store {
         saved.serial += 1;
         Ok(())
     }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    database::open(path, &SCHEMA).and_then(database::frugal)
 }
 
 fn load(connection: &Connection) -> Result<Saved> {

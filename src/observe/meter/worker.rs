@@ -198,7 +198,7 @@ impl Desk {
         let meter = match &mut self.meter {
             Some(meter) => meter,
             None if self.dry_run => self.meter.insert(Meter::new(Ledger::copy_of(&self.path)?)),
-            None => self.meter.insert(Meter::new(Ledger::open(&self.path)?)),
+            None => self.meter.insert(Meter::new(Ledger::open_frugally(&self.path)?)),
         };
         let is_fresh = |(accounts, at): &(Accounts, Instant)| {
             *accounts == brief.accounts && at.elapsed() < SWEEP_EVERY
