@@ -243,7 +243,6 @@ impl Daemon {
         let mut pass = Pass::new(&self.policy, host::now());
         pass.log(None, "stopped", "a signal asked for it");
         let log = pass.finish().log;
-        self.note(log);
-        self.record();
+        self.record(log);
     }
 }

@@ -1,4 +1,4 @@
-//! Writes a turn to the journal and the database.
+//! Writes a turn to the database and the journal.
 
 use super::Daemon;
 use crate::decide::{self, Pass};
@@ -9,8 +9,14 @@ use crate::{host, store};
 const UNRECORDED: usize = 10_000;
 
 impl Daemon {
+    /// For entries from outside a turn, which go into the database with the next one.
     pub(super) fn note(&mut self, log: Vec<Entry>) {
-        for entry @ Entry { key, name, action, reason, .. } in &log {
+        self.journal(&log);
+        self.unrecorded.extend(log);
+    }
+
+    fn journal(&self, log: &[Entry]) {
+        for entry @ Entry { key, name, action, reason, .. } in log {
             let (session, key) = (name.as_deref(), key.map(String::from));
             let session_of = entry.key.and_then(|key| self.memory.sessions.get(&key));
             let pane =
@@ -33,17 +39,19 @@ impl Daemon {
                 tracing::info!(session, key, pane, action, reason, "{entry}");
             }
         }
-        self.unrecorded.extend(log);
-        self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
     }
 
-    pub(super) fn record(&mut self) {
+    /// The journal comes second, so that a crash cannot undo a turn that it tells of.
+    pub(super) fn record(&mut self, log: Vec<Entry>) {
+        self.unrecorded.extend_from_slice(&log);
+        self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
         let saved = self.store.save(
             &self.memory,
             self.observer.bookmarks(),
             &self.unrecorded,
             self.last_scan,
         );
+        self.journal(&log);
         if saved.as_ref().is_err_and(store::is_damage)
             && let Ok(aside) = self.store.replace()
         {

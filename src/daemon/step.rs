@@ -65,8 +65,7 @@ impl Daemon {
         let keeps_budget = self.brief_meter(&observation, count.entered, now);
         self.rewatch(keeps_budget);
         let (before, is_eventful) = (self.store.changes(), !decision.log.is_empty());
-        self.note(decision.log);
-        self.record();
+        self.record(decision.log);
         let is_quiet = decision.actions.is_empty() && self.record_error.is_none();
         self.calm.after_pass(is_quiet && self.store.changes() == before);
         pending.into_iter().for_each(|pending| self.answer(pending));
