@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::isolate::repo;
+use crate::support::isolate::{alone_in_lab, repo};
 use crate::support::{Agent, Lab, Ran, in_lab, now};
 use episode::{Episode, Kind};
 use saboteur::Saboteur;
@@ -153,7 +153,7 @@ impl<'a> Night<'a> {
 
 #[test]
 fn a_short_night() {
-    in_lab(|lab| {
+    alone_in_lab(|lab| {
         let mut night = Night::new(lab, Kind::ALL.len(), 1);
         [Round::Mixed, Round::Outage, Round::Collapse]
             .into_iter()
@@ -165,7 +165,7 @@ fn a_short_night() {
 #[test]
 #[ignore = "it takes half an hour"]
 fn a_long_night() {
-    in_lab(|lab| {
+    alone_in_lab(|lab| {
         let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
         let mut night = Night::new(lab, 20, number("FLEET_ATC_TEST_SEED", 1) as u64);
         for round in 1.. {

@@ -1,14 +1,27 @@
 //! Runs a test again in namespaces of its own. There it has no network but loopback, sees no
 //! process of the machine's, and leaves none behind.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::RwLock;
 
 use super::Lab;
 use super::agent::claude_bin;
 
 const INSIDE: &str = "FLEET_ATC_TEST_INSIDE";
+
+/// Shared by the tests that run agents, but for one that needs the cores to itself.
+static MACHINE: RwLock<()> = RwLock::new(());
+
+thread_local!(static IS_ALONE: Cell<bool> = const { Cell::new(false) });
+
+/// For a test whose claim is in seconds, which would otherwise be about the load of the others.
+pub fn alone_in_lab<F: FnOnce(&Lab)>(body: F) {
+    IS_ALONE.set(true);
+    in_lab(body);
+}
 
 /// The test is the function that calls this.
 pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
@@ -46,6 +59,8 @@ pub fn again(name: &str, program: impl FnOnce(&mut Command, &Path)) {
     if let Some(lack) = lack() {
         return skip(name, &lack);
     }
+    let is_alone = IS_ALONE.take();
+    let _turn = (is_alone.then(|| MACHINE.write()), (!is_alone).then(|| MACHINE.read()));
     // It is removed from out here, once no agent is left to write into it.
     let scratch = tempfile::tempdir_in("/tmp").unwrap();
     let mut command = unshare();
