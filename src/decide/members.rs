@@ -127,7 +127,7 @@ pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
             continue;
         }
         let by_hand =
-            session.and_then(|session| session.ending.as_ref()).map(|_| EndState::Stopped);
+            session.filter(|it| it.ending.is_some() || it.is_halted()).map(|_| EndState::Stopped);
         // We may have stopped it, and then died or failed to write that.
         let (state, tell) = match (expulsion, member.life) {
             _ if !member.is_open() => (None, false),

@@ -80,7 +80,7 @@ fn park(pass: &mut Pass, memory: &mut Memory, parked: &[Sighting]) {
 
 /// A session that we set out to end has ended, however abruptly or late.
 fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
-    if session.ending.is_some() || session.is_expelled() || session.is_halted() {
+    if session.was_stopped() {
         last.activity = Activity::Ended(None);
     }
     session.departure = matches!(last.activity, Activity::Lost(_))

@@ -150,6 +150,11 @@ impl Session {
         self.halted_at > self.seen.prompted_at
     }
 
+    /// We have set out to stop it, in any of the ways.
+    pub fn was_stopped(&self) -> bool {
+        self.ending.is_some() || self.is_expelled() || self.is_halted()
+    }
+
     /// When a person last set it to work.
     pub fn person_at(&self) -> Option<Timestamp> {
         self.seen.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)

@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::isolate::repo;
-use crate::support::{Agent, Lab, QUICK, Receiver, bash, in_lab, overloaded, until};
+use crate::support::{Agent, Engine, Lab, QUICK, Receiver, bash, in_lab, overloaded, until};
 
 const KRAKEN: &str = "[[queue]]\nkind = 'kraken'\ncommand = ['~/shims/kraken.py']\nrepo = 'acme/tasks'\nproject = 'api'\nevery = '1s'\n";
 const BARKPARK: &str = "[[queue]]\nkind = 'Barkpark'\nevery = '1s'\n";
@@ -92,6 +92,28 @@ fn until_task(lab: &Lab, name: &str, task: &str) -> Value {
 
 fn sigkill(session: &Value) {
     kill(Pid::from_raw(session["pid"].as_i64().unwrap() as i32), Signal::SIGKILL).unwrap();
+}
+
+/// Its stop leaves it open in the shared server, so it ends only later.
+#[test]
+fn a_stopped_codex_workers_claim_goes_back_once_it_has_ended() {
+    in_lab(|lab| {
+        let queues = Queues::new(lab, json!({"tasks": {"7": queued("Docs")}}));
+        let agent = Engine::Codex.start(lab, "w1");
+        let _daemon = lab.start(&format!("{QUICK}{KRAKEN}"));
+        agent.go([json!({"hang": 600})]);
+        let session = lab.until_state("w1", "working");
+        let mut claim = lab.command(lab.home().join("shims/kraken.py"));
+        claim.env("AS_WORKER", "1").env("CLAUDE_CODE_SESSION_ID", session["id"].as_str().unwrap());
+        assert!(claim.args(["claim", "acme/tasks", "7", "w1"]).status().unwrap().success());
+        until_task(lab, "w1", "7");
+
+        assert!(lab.ok(&["stop", "w1"]).contains("it stays open"));
+        lab.tmux(&["kill-pane", "-t", &agent.pane]);
+        sigkill(&session);
+        lab.until_state("w1", "ended");
+        until("the release", || queues.task("7")["state"] == "queued");
+    });
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn fate(session: &Session) -> Option<&'static str> {
     match session.state {
         _ if session.ignored => None,
         State::Lost => Some("was lost"),
-        State::Ended if session.ending.is_some() || session.is_expelled() => Some("was stopped"),
+        State::Ended if session.was_stopped() => Some("was stopped"),
         State::Idle if is_halted => Some("was stopped at a ceiling"),
         _ => None,
     }
