@@ -49,6 +49,10 @@ pub trait Engine {
     /// The variables that say where its files are, which a service has to be given.
     fn variables(&self) -> &'static [&'static str];
 
+    /// Whether this is the process that a session runs in or shows in, and no wrapper. It holds from
+    /// the instant that the program starts, before it has written any file.
+    fn is_session(&self, pid: i32, command: &[String]) -> bool;
+
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
         common::screen::view(screen, dialect)
     }

@@ -178,6 +178,8 @@ pub struct Tags {
     pub queues: bool,
     /// Its running tool only waits for a queue to have work.
     pub is_parked: bool,
+    /// The conversation whose teammate it is.
+    pub lead: Option<SessionId>,
     /// Its model, if that has no price.
     pub unpriced: Option<String>,
     /// A setting of its engine that would supply what is missing.

@@ -50,6 +50,10 @@ impl Engine for ClaudeCode {
         &[discover::CONFIG_DIR]
     }
 
+    fn is_session(&self, _: i32, command: &[String]) -> bool {
+        discover::is_session(command)
+    }
+
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
         screen::view(screen, dialect)
     }

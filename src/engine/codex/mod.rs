@@ -43,6 +43,10 @@ impl Engine for Codex {
         &[HOME]
     }
 
+    fn is_session(&self, pid: i32, command: &[String]) -> bool {
+        <finder::Threads as roster::Finder>::is_session(pid, command)
+    }
+
     fn request(&self, process: ProcessId, route: &Route, request: Request) -> Result<(), String> {
         let done = match route {
             Route::Server(address) => requests::of_server(process, address, request),

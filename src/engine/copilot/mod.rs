@@ -30,6 +30,10 @@ impl Engine for Copilot {
         &[HOME]
     }
 
+    fn is_session(&self, pid: i32, command: &[String]) -> bool {
+        <finder::Locks as roster::Finder>::is_session(pid, command)
+    }
+
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
         let folders: Vec<_> = match transcript.and_then(Path::parent) {
             Some(folder) => vec![folder.to_owned()],

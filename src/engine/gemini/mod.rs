@@ -50,6 +50,10 @@ impl Engine for Gemini {
         &[HOME]
     }
 
+    fn is_session(&self, pid: i32, command: &[String]) -> bool {
+        <finder::Chats as roster::Finder>::is_session(pid, command)
+    }
+
     /// A subagent's log is in a folder with the id of its conversation.
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
         let all = || {
