@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::gate::Recorder;
-use super::{direct, inspect};
+use super::{direct, inspect, keyboard};
 use crate::engine::{Course, Done, Request, Stroke};
 use crate::host::tmux;
 use crate::model::{Errand, Form, Obstacle, Report, Route};
@@ -35,10 +35,7 @@ pub async fn run(errand: &Errand, policy: &Policy, recorder: &impl Recorder) -> 
     };
     let job = viewer.as_ref().unwrap_or(job);
     let Route::Pane(pane) = &job.route else { return Err("it is in no tmux pane".into()) };
-    let worded = |obstacle| match obstacle {
-        Obstacle::Blocked(reason) => reason,
-        Obstacle::Typing { .. } => "a person has just typed in its pane".to_owned(),
-    };
+    let worded = Obstacle::into_words;
     let (mut done, mut before, mut keys) = (Done::default(), None, 0);
     let mut deadline = Instant::now() + REDRAW;
     let mut is_new = errand.is_new;
@@ -48,7 +45,7 @@ pub async fn run(errand: &Errand, policy: &Policy, recorder: &impl Recorder) -> 
             return Err("its pane shows another session".into());
         }
         if keys == 0 {
-            inspect::hands_off(job, sight.input_at()).map_err(worded)?;
+            keyboard::hands_off(job, pane, &sight, policy).await.map_err(worded)?;
         }
         let trouble = match sight.steer(job, Course { dialog, choices, done }, policy) {
             Err(trouble) => trouble,

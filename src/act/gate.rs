@@ -6,7 +6,7 @@
 
 use std::future::Future;
 
-use super::{broker, direct, inspect, socket, typing};
+use super::{broker, direct, inspect, keyboard, socket, typing};
 use crate::engine::{Input, View};
 use crate::model::{Job, Obstacle, Report, Route};
 use crate::policy::Policy;
@@ -44,7 +44,7 @@ pub async fn rehearse(job: &Job, policy: &Policy) -> Result<(), Obstacle> {
         _ => return inspect::process(job).map(drop),
     };
     let sight = inspect::pane(job, pane, policy).await?;
-    inspect::hands_off(job, sight.input_at())?;
+    keyboard::hands_off(job, pane, &sight, policy).await?;
     match sight.view {
         View::Prompt { input: Input::Empty, .. } => Ok(()),
         View::LimitMenu { .. } if job.may_dismiss => Ok(()),

@@ -5,13 +5,8 @@ use jiff::Timestamp;
 use crate::engine::{self, Course, Move, View};
 use crate::host::process::{self, Facts};
 use crate::host::tmux::{self, Guard, Look};
-use crate::model::{Job, Obstacle, PaneRef, Span};
+use crate::model::{Job, Obstacle, PaneRef};
 use crate::policy::Policy;
-
-/// The kernel moves a terminal's access time only when the clock has entered a new step.
-const ATIME_STEP: i64 = 8;
-/// The time that the CLI may take to read a key of ours.
-const OWN_KEY: Span = Span::secs(1);
 
 /// A pane that has passed every check but those on its screen. Only `pane` makes one, and only
 /// this makes a guard, without which no key can be sent.
@@ -100,20 +95,6 @@ pub async fn pane(job: &Job, pane: &PaneRef, policy: &Policy) -> Result<Sight, O
     }
     let view = engine::named(job.engine).view(&look.screen, policy.dialect(job.engine));
     Ok(Sight { look, view })
-}
-
-/// Refuses while a person may have typed within their grace.
-pub fn hands_off(job: &Job, input_at: Option<Timestamp>) -> Result<(), Obstacle> {
-    if job.human_grace == Span::ZERO {
-        return Ok(());
-    }
-    let Some(input_at) = input_at else {
-        return blocked("its terminal does not tell when a person last typed");
-    };
-    let ours = job.touched_at.is_some_and(|at| input_at <= at + OWN_KEY);
-    let step_ends = input_at + Span::secs(ATIME_STEP - input_at.as_second() % ATIME_STEP);
-    let until = step_ends + job.human_grace;
-    if !ours && Timestamp::now() < until { Err(Obstacle::Typing { until }) } else { Ok(()) }
 }
 
 /// Why this view takes no text.

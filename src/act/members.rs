@@ -8,12 +8,14 @@ use serde_json::Value;
 
 use super::stop;
 use crate::host::{process, tmux};
-use crate::model::{Chore, Enforced, Launch, Means, Warrant};
+use crate::model::{Chore, End, Launch, Means, StopResult, Warrant};
 use crate::openfleet::{Shared, Turn};
 use crate::policy::Policy;
 
 /// How long another writer may keep a member's end to itself. Every stop takes less.
 const PATIENCE: Duration = Duration::from_secs(40);
+
+const EXITED: StopResult = StopResult::Ended(End::Exited { draft: None });
 
 /// Returns whether it wrote anything. What another writer is at is left for a later pass.
 pub fn enter(fleet: &Shared, chore: &Chore, by: &str) -> Result<bool> {
@@ -38,21 +40,14 @@ pub async fn expel(
     by: &str,
     policy: &Policy,
     drafts: &Path,
-) -> (Enforced, Result<()>) {
+) -> (StopResult, Result<()>) {
     let farewell = &warrant.farewell;
-    if let Some(deferred) = warrant
-        .order
-        .as_ref()
-        .filter(|order| !order.by_hand)
-        .and_then(|order| stop::deferral(&order.job))
-    {
-        return (deferred, Ok(()));
-    }
+
     let deadline = Instant::now() + PATIENCE;
     let mark = loop {
         let turn = fleet.get().end_turn(&farewell.place.member, farewell.state);
         match turn {
-            Ok(Turn::Written) => return (Enforced::Ended { draft: None }, Ok(())),
+            Ok(Turn::Written) => return (EXITED, Ok(())),
             Ok(Turn::Ours(mark)) => break Ok(mark),
             Ok(_) if Instant::now() < deadline => {
                 tokio::time::sleep(Duration::from_millis(50)).await
@@ -63,7 +58,7 @@ pub async fn expel(
     };
     let result = through_engine(warrant, policy, drafts).await;
     let written = match result {
-        Enforced::Ended { .. } => {
+        StopResult::Ended(End::Exited { .. } | End::LeftOpen) => {
             mark.and_then(|mark| fleet.get().end_member(mark, farewell, by, Value::Null))
         }
         _ => Ok(()),
@@ -71,16 +66,16 @@ pub async fn expel(
     (result, written)
 }
 
-async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> Enforced {
+async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> StopResult {
     let kill_after = policy.settings.ceiling.kill_after;
     let result = match (&warrant.means, &warrant.order) {
         (Means::Pane(pane, first), order) => {
             // The session goes first, so that its draft is saved and its tools go with it.
             let session = match order {
-                Some(order) => stop::end(order, policy, drafts).await,
-                None => Enforced::Ended { draft: None },
+                Some(order) => stop::carry_out(order, policy, drafts).await,
+                None => EXITED,
             };
-            if !matches!(session, Enforced::Ended { .. }) {
+            if !matches!(session, StopResult::Ended(End::Exited { .. } | End::LeftOpen)) {
                 return session;
             }
             // tmux may be hung, and a program can ignore the hang-up, so the process is what counts.
@@ -88,7 +83,7 @@ async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> En
                 let _ = tmux::kill_pane(pane, first.pid).await;
             }
             let killed = stop::terminate(*first, kill_after).await;
-            return killed.map_or_else(Enforced::Failed, |()| session);
+            return killed.map_or_else(StopResult::Failed, |()| session);
         }
         (Means::Command(words), order)
             if order.as_ref().is_none_or(|order| order.stop_command.is_none()) =>
@@ -103,7 +98,7 @@ async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> En
     };
     match &warrant.order {
         // Whatever its engine's command has done, a session that we can see must be gone.
-        Some(order) => stop::end(order, policy, drafts).await,
-        None => result.map_or_else(Enforced::Failed, |()| Enforced::Ended { draft: None }),
+        Some(order) => stop::carry_out(order, policy, drafts).await,
+        None => result.map_or_else(StopResult::Failed, |()| EXITED),
     }
 }

@@ -6,6 +6,7 @@ mod broker;
 mod direct;
 pub mod gate;
 mod inspect;
+mod keyboard;
 pub mod members;
 pub mod queue;
 mod socket;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::gate::Recorder;
 use super::inspect::{self, Sight};
+use super::keyboard;
 use crate::engine::{Input, View};
 use crate::host::tmux::{self, Key};
 use crate::model::{Job, Obstacle, PaneRef, Report, text};
@@ -58,7 +59,9 @@ pub async fn finish(
 
 async fn clear_sight(job: &Job, pane: &PaneRef, policy: &Policy) -> Result<Sight, Obstacle> {
     let sight = inspect::pane(job, pane, policy).await?;
-    inspect::hands_off(job, sight.input_at())?;
+    if !holds(&sight.view, &job.text, false) {
+        keyboard::hands_off(job, pane, &sight, policy).await?;
+    }
     Ok(sight)
 }
 

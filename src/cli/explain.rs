@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::state::{self, View};
 use super::{Context, log, needs, output, spend, status};
+use crate::decide::ceiling::alerts;
 use crate::model::{Mail, Route, Session, Span, text};
 use crate::store::{self, Query};
 
@@ -92,6 +93,7 @@ fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
             output::local(incident.opened_at)
         )
     });
+    let fate = session.stop.as_ref().map(|_| format!("It {}.", alerts::fate(session)));
     let version = seen.version.as_deref().unwrap_or("(version unknown)");
     vec![
         ("Because", seen.evidence.clone()),
@@ -115,13 +117,15 @@ fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
         ),
         ("Hands off", pause.chain(ignored).collect()),
         (
-            "Held",
+            "Ceiling",
             session
-                .restraint
+                .hold()
                 .iter()
-                .flat_map(|held| [held.reason.clone(), held.remedy.clone()])
+                .flat_map(|hold| [hold.reason.clone(), hold.remedy.clone()])
+                .chain(fate)
                 .collect(),
         ),
+        ("Lineage", Vec::from_iter(status::lineage(view, session))),
         ("Incident", incident.collect()),
         ("Missing", seen.missing.clone()),
         (

@@ -13,7 +13,8 @@ use crate::decide::ceiling;
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{
-    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Scope, Session, Spend, Target, float,
+    Amount, Billing, Budget, Ceiling, Command, Exit, Gauge, Metering, Scope, Session, Spend,
+    StopStage, Target, float,
 };
 use crate::policy::Policy;
 use crate::store;
@@ -75,7 +76,7 @@ impl Limit {
             _ if setting => each.key.is_none() && each.scope == named,
             Scope::All => true,
             Scope::Session(key) => {
-                ceiling::covers(&each.scope, &view.memory.sessions[key], &policy)
+                ceiling::covers(&each.scope, &view.memory.sessions[key], &view.memory, &policy)
             }
             other => each.scope == *other,
         };
@@ -94,17 +95,19 @@ impl Limit {
         let spending = ceiling::Spending::new(&view.memory, &tallies, &policy);
         let standings: Vec<Standing> =
             ceilings.iter().map(|each| Standing::of(each, &view, &spending, &policy)).collect();
+        let drift = view.policy_drift(context);
         if context.out.json {
-            return context.out.value(&json!({"daemon": view.daemon_json(), "limits": standings.iter().map(Standing::json).collect::<Vec<_>>()}));
+            return context.out.value(&json!({"daemon": view.daemon_json(), "policy_differs": drift.is_some(), "limits": standings.iter().map(Standing::json).collect::<Vec<_>>()}));
         }
         if view.health.is_none() && !standings.is_empty() {
             context.out.note("No ceiling is enforced until a daemon runs.");
         }
         let mut blocks: Vec<String> =
             standings.iter().map(|standing| standing.text(view.now, &policy)).collect();
-        let past = view.memory.sessions.values().filter(|s| {
-            s.is_live() && s.restraint.as_ref().is_some_and(|held| held.lasts_from.is_some())
-        });
+        let past =
+            view.memory.sessions.values().filter(|s| {
+                s.may_go_on() && s.hold().is_some_and(|hold| hold.lasts_from.is_some())
+            });
         blocks.extend(names(past).map(|names| {
             format!(
                 "Held by a past deadline until you prompt them or run `fleet-atc resume`: {names}"
@@ -115,11 +118,11 @@ impl Limit {
         if let Some(names) = names(members).filter(|_| !setting) {
             context.out.note(&format!("These are also under OpenFleet's ceilings, which `fleet-atc fleet tree` shows: {names}"));
         }
-        context.out.text(&if blocks.is_empty() {
-            "No budget or deadline is in force.".into()
-        } else {
-            blocks.join("\n\n")
-        })
+        if blocks.is_empty() {
+            blocks.push("No budget or deadline is in force.".into());
+        }
+        blocks.extend(drift);
+        context.out.text(&blocks.join("\n\n"))
     }
 }
 
@@ -162,10 +165,17 @@ struct Standing<'a> {
 fn gap(session: &Session, ceiling: &Ceiling) -> Option<&'static str> {
     if session.ignored {
         Some("a rule ignores it, so its spend counts and it is never stopped")
-    } else if session.seen.id.is_none() {
+    } else if session.seen.id.is_none() && !session.is_loop() {
         Some("its conversation is not known, so neither is its spend")
     } else if session.seen.unrecorded && ceiling.budget.is_some() {
         Some("it keeps no transcript, so its spend is not counted")
+    } else if session.metering == Metering::Blind && ceiling.budget.is_some() {
+        Some("it works, and its log shows no spend that can be counted")
+    } else if matches!(
+        session.stop.as_ref().map(|stop| &stop.stage),
+        Some(StopStage::Failed { .. })
+    ) {
+        Some("it could not be stopped")
     } else {
         None
     }
@@ -184,11 +194,9 @@ impl<'a> Standing<'a> {
         spending: &ceiling::Spending,
         policy: &Policy,
     ) -> Standing<'a> {
+        let covered = ceiling::covered(&ceiling.scope, &view.memory, policy);
         let members = || {
-            view.memory
-                .sessions
-                .values()
-                .filter(|s| s.is_live() && ceiling::covers(&ceiling.scope, s, policy))
+            covered.iter().copied().filter(|it| it.is_live() || (it.is_loop() && it.may_go_on()))
         };
         Standing {
             ceiling,

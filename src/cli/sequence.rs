@@ -165,7 +165,7 @@ async fn wait<T>(
 /// When its present rest began, if it is at rest.
 fn ready(session: &Session) -> Result<Option<Timestamp>> {
     match &session.seen.activity {
-        _ if session.restraint.is_some() => bail!("a ceiling holds it"),
+        _ if session.is_held() => bail!("a ceiling holds it"),
         Activity::Idle(_) => Ok(Some(session.since)),
         Activity::Working { .. } | Activity::Unknown => Ok(None),
         Activity::Asking(question) => {

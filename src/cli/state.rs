@@ -11,7 +11,9 @@ use super::{Context, output};
 use crate::control::{self, Health, Reply, Request, Snapshot};
 use crate::decide::{self, Pass};
 use crate::host::lock::Lock;
-use crate::model::{Action, Bookmarks, Caller, Command, Denial, Done, Effect, Exit, Memory, Span};
+use crate::model::{
+    Action, Bookmarks, Caller, Command, Denial, Done, Effect, Exit, Memory, Span, Stopped,
+};
 use crate::observe::Observer;
 use crate::policy::{Policy, Source};
 use crate::store::{self, Store};
@@ -25,6 +27,8 @@ pub struct View {
     pub health: Option<Health>,
     /// What is wrong, if none did.
     pub absence: Option<String>,
+    /// The text of the policy that the daemon has in force.
+    policy: String,
     /// Those that the daemon enforces.
     pub ceilings: Vec<control::Standing>,
     pub last_scan: Option<Timestamp>,
@@ -32,15 +36,29 @@ pub struct View {
 }
 
 impl View {
-    /// The file that the daemon reads, which need not be the one that this shell would.
+    /// The one that the daemon has in force, or else the one that a daemon would load.
     pub fn policy(&self, context: &Context) -> Result<Policy> {
-        let theirs = self.health.as_ref().map(|health| health.policy_path.clone());
-        Ok(Source {
-            path: theirs.unwrap_or(context.source.path.clone()),
-            named: false,
-            ..context.source.clone()
+        match self.source(context) {
+            Some(source) => Ok(source.with_text(&self.policy)?),
+            None => Ok(Source { named: false, ..context.source.clone() }.load()?),
         }
-        .load()?)
+    }
+
+    /// The file that the daemon reads, which need not be the one that this shell would.
+    fn source(&self, context: &Context) -> Option<Source> {
+        let path = self.health.as_ref()?.policy_path.clone();
+        Some(Source { path, named: false, ..context.source.clone() })
+    }
+
+    /// Set if the policy file is not what the daemon has in force.
+    pub fn policy_drift(&self, context: &Context) -> Option<String> {
+        let (source, pid) = (self.source(context)?, self.health.as_ref()?.pid);
+        (source.read().ok().as_ref() != Some(&self.policy)).then(|| {
+            format!(
+                "{} differs from the policy that is in force; the change takes effect after `kill -HUP {pid}` or `fleet-atc service install`.",
+                source.path.display()
+            )
+        })
     }
 
     pub fn daemon_json(&self) -> Value {
@@ -62,8 +80,9 @@ pub async fn look_with<P: Borrow<Policy>>(
 ) -> Result<View> {
     let trouble = match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await {
         Ok(Some(Reply::Snapshot(snapshot))) => {
-            let Snapshot { memory, health, ceilings } = *snapshot;
+            let Snapshot { memory, health, ceilings, policy } = *snapshot;
             return Ok(View {
+                policy,
                 memory,
                 last_scan: Some(health.last_scan),
                 health: Some(health),
@@ -79,7 +98,7 @@ pub async fn look_with<P: Borrow<Policy>>(
     let policy = policy()?;
     let saved = store::read(&context.dirs.database())?;
     let (mut memory, last_scan) = (saved.memory, saved.last_scan);
-    let observation = observer(context, &saved.bookmarks).once(policy.borrow()).await;
+    let observation = observer(context, &saved.bookmarks).once(policy.borrow(), &memory).await;
     let now = host::now();
     let mut pass = Pass::new(policy.borrow(), now);
     last_scan.inspect(|&at| decide::after_downtime(&mut pass, &mut memory, at));
@@ -88,7 +107,15 @@ pub async fn look_with<P: Borrow<Policy>>(
         format!(" Its last scan was {} ago.", Span::between(at, now).rough())
     });
     let absence = Some(format!("{trouble}, so nothing is continued or pushed.{last}"));
-    Ok(View { memory, health: None, absence, ceilings: Vec::new(), last_scan, now })
+    Ok(View {
+        memory,
+        policy: String::new(),
+        health: None,
+        absence,
+        ceilings: Vec::new(),
+        last_scan,
+        now,
+    })
 }
 
 /// The daemon's memory after a fresh scan, if one answers.
@@ -197,7 +224,7 @@ async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let policy = context.source.load()?;
     let mut store = Store::open(&context.dirs.database())?;
     let (mut memory, bookmarks) = (store.latest().clone(), store.saved().bookmarks.clone());
-    let observation = observer(context, &bookmarks).once(&policy).await;
+    let observation = observer(context, &bookmarks).once(&policy, &memory).await;
     let mut pass = Pass::new(&policy, host::now());
     decide::track(&mut pass, &mut memory, &observation);
     let caller = daemon::identify(nix::unistd::getpid().as_raw(), &memory);
@@ -207,10 +234,22 @@ async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let decision = pass.finish();
     store.save(&memory, bookmarks.clone(), &decision.log, None)?;
     for action in decision.actions {
-        let Action::End(order) = action else { continue };
-        let result = act::stop::end(&order, &policy, &context.dirs.drafts()).await;
+        let order = match action {
+            Action::Stop(order) => order,
+            Action::Release(run) => {
+                act::stop::release(run);
+                continue;
+            }
+            _ => continue,
+        };
+        let result = act::stop::carry_out(&order, &policy, &context.dirs.drafts()).await;
         let mut pass = Pass::new(&policy, host::now());
-        decide::ended(&mut pass, &mut memory, order.key, result);
+        decide::ceiling::stop::carried_out(
+            &mut pass,
+            &mut memory,
+            &Stopped::Session(order.key),
+            result,
+        );
         store.save(&memory, bookmarks.clone(), &pass.finish().log, None)?;
     }
     Ok(done)

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::output::{self, cell, coloured};
 use super::state::{self, View};
 use super::{Context, queues, spend};
-use crate::model::{NeedFields, ProcessId, Session, Span, Spend, State, text};
+use crate::decide::ceiling::alerts;
+use crate::model::{Metering, NeedFields, ProcessId, Session, Span, Spend, State, text};
 
 pub const NO_SESSIONS: &str =
     "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
@@ -38,7 +39,8 @@ impl Status {
             let fleet = &view.memory.fleet;
             return context.out.value(&json!({
                 "daemon": view.daemon_json(),
-                "paused": fleet.pause.is_some(),
+                "policy_differs": view.policy_drift(context).is_some(),
+"paused": fleet.pause.is_some(),
                 "present": fleet.present,
                 "quiet_until": fleet.quiet_until.map(output::stamp),
                 "problems": view.memory.problems().collect::<Vec<_>>(),
@@ -79,7 +81,11 @@ impl Status {
                 text::counted(count, "thing needs", "things need")
             )
         });
-        warnings(&view).into_iter().chain(needs).try_for_each(|line| context.out.text(&line))
+        warnings(&view)
+            .into_iter()
+            .chain(view.policy_drift(context))
+            .chain(needs)
+            .try_for_each(|line| context.out.text(&line))
     }
 }
 
@@ -100,7 +106,10 @@ pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Va
         "since": output::stamp(session.since),
         "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
         "spend": spent,
-        "held": session.restraint.as_ref().map(|held| &held.reason),
+        "held": session.hold().filter(|_| !session.is_unstopped()).map(|hold| &hold.reason),
+        "stop": session.stop.as_ref().map(|stop| json!({"stage": stop.stage.word(), "text": alerts::fate(session)})),
+        "parent": session.owner,
+        "runs": session.runs.as_ref().map(|runs| runs.count),
         "fleet": place.map(|place| &place.fleet),
         "swarm": place.and_then(|place| place.swarms.last()),
         "member": place.map(|place| &place.member),
@@ -134,8 +143,13 @@ pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> Stri
     if session.ignored {
         return "ignored by a rule".into();
     }
-    if let Some(held) = &session.restraint {
-        return format!("{}: {}", if session.is_live() { "held" } else { "stopped" }, held.reason);
+    if let Some(hold) = session.hold() {
+        let word = match session.is_live() && !session.seen.tags.is_suspended {
+            true if session.is_unstopped() => "over its ceiling",
+            true => "held",
+            false => "stopped",
+        };
+        return format!("{word}: {}", hold.reason);
     }
     let hold = view.memory.mail_for(session.key).find_map(|mail| mail.hold.as_ref());
     let waiting = hold.map(|hold| match hold.retry_at.filter(|_| hold.blocked_since.is_none()) {
@@ -160,13 +174,23 @@ pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> Stri
     text::clip(
         &role
             .into_iter()
+            .chain(lineage(view, session))
             .chain(queues::worker(view, session))
             .chain(paused)
+            .chain((session.metering == Metering::Blind).then(|| "its spend is not counted".into()))
             .chain(remark)
             .collect::<Vec<_>>()
             .join("; "),
         120,
     )
+}
+
+pub fn lineage(view: &View, session: &Session) -> Option<String> {
+    let runs = session.runs.as_ref().filter(|runs| runs.is_loop());
+    match (view.memory.owners(session).next(), runs) {
+        (Some(owner), _) => Some(format!("started by {}", owner.seen.name)),
+        (None, runs) => runs.map(|runs| format!("a loop of {} runs", runs.count)),
+    }
 }
 
 pub fn warnings(view: &View) -> Vec<String> {

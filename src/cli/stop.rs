@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Context, state};
-use crate::decide;
-use crate::model::{Command, Done, Exit};
+use crate::decide::ceiling::alerts;
+use crate::model::{Command, Done, Exit, StopStage};
 
 /// End a session's process, after saving any draft; its conversation can be resumed
 #[derive(clap::Args)]
@@ -30,14 +30,14 @@ pub async fn outcome(context: &Context, done: Done) -> Result<String> {
     loop {
         let view = state::look_with(context, || Ok(context.source.load()?)).await?;
         let session = view.memory.find(&key.to_string())?;
-        match &session.ending {
-            Some(ending) if let Some(why) = &ending.failure => {
+        match session.stop.as_ref().map(|stop| &stop.stage) {
+            Some(StopStage::Failed { error: why, .. }) => {
                 return Err(Exit::Missing
                     .because(format!("{} could not be stopped: {why}", session.seen.name))
                     .into());
             }
-            Some(ending) if !ending.done && view.health.is_some() => {}
-            _ => return Ok(format!("{} {}.", session.seen.name, decide::fate(session))),
+            Some(StopStage::Ending { .. }) if view.health.is_some() => {}
+            _ => return Ok(format!("{} {}.", session.seen.name, alerts::fate(session))),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

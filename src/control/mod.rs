@@ -42,6 +42,8 @@ pub struct Snapshot {
     pub memory: Memory,
     pub health: Health,
     pub ceilings: Vec<Standing>,
+    /// The text of the policy that is in force, which the file may no longer hold.
+    pub policy: String,
 }
 
 /// A ceiling that the daemon enforces.

@@ -7,8 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::control::{Reply, Request};
 use crate::model::{
-    ChannelId, Chore, DeliveryId, Enforced, Handed, Incoming, MailId, Membership, NeedId, Posted,
-    QueueJob, Report, SessionKey, Site,
+    ChannelId, Chore, DeliveryId, Handed, Incoming, MailId, NeedId, Posted, QueueJob, Report,
+    SessionKey, Site, StopResult, Stopped,
 };
 
 pub enum Event {
@@ -26,9 +26,7 @@ pub enum Event {
     /// Why a channel's replies cannot be fetched; unset once they can.
     Listening(ChannelId, Option<String>),
     Posted(DeliveryId, Posted),
-    Interrupted(SessionKey, Enforced),
-    Ended(SessionKey, Enforced),
-    Expelled(Membership, Enforced),
+    Stopped(Stopped, StopResult),
     /// This line is now in its ledger.
     Entered(Box<Chore>),
     RevivalFailed(SessionKey, String),

@@ -26,16 +26,16 @@ impl Daemon {
             .collect();
         let active = sessions()
             .filter(|s| {
-                matches!(s.state, State::Working | State::Stalled | State::Asking)
+                matches!(s.state, State::Working | State::Stalled | State::Asking | State::Unknown)
+                    || (s.is_held() && s.is_live())
                     || self.marks.get(&s.key) != marks.get(&s.key)
             })
-            .filter_map(|session| {
-                Some((
-                    session.seen.engine,
-                    session.seen.account.dir.clone(),
-                    session.seen.transcript.clone()?,
-                ))
-            });
+            .map(|session| &session.seen);
+        // A run of a loop can end, and the next take its place, in one pass.
+        let exited = observation.sightings.iter().filter(|seen| !seen.activity.is_live());
+        let active = active.chain(exited).filter_map(|seen| {
+            Some((seen.engine, seen.account.dir.clone(), seen.transcript.clone()?))
+        });
         let accounts = self.observer.accounts(&self.policy);
         let unwatched = self.observer.members.unwatched.iter().filter_map(|transcript| {
             let real = transcript.canonicalize().ok()?;
@@ -48,6 +48,7 @@ impl Daemon {
             alarm: headroom.map(|room| entered + room),
             starts: ceiling::starts(self.ceilings.iter().map(|(ceiling, _)| ceiling)),
             stints: members::all(observation).map(|member| member.stint.clone()).collect(),
+            window: (!self.memory.fleet.breaches.is_empty()).then_some(ceiling::WINDOW),
             active: active.chain(unwatched).collect(),
             accounts,
         });

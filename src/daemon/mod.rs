@@ -24,7 +24,7 @@ pub use caller::identify;
 use event::Event;
 use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::control::Reply;
@@ -34,7 +34,7 @@ use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
 use crate::model::{
-    Ceiling, Entry, Exit, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, text,
+    Ceiling, Entry, Exit, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, StopStep, text,
 };
 use crate::observe::queues::Queues;
 use crate::observe::{Observer, meter};
@@ -64,6 +64,8 @@ struct Daemon {
     calm: calm::Calm,
     events: mpsc::UnboundedSender<Event>,
     tasks: JoinSet<()>,
+    /// Those of the tasks that are steps of stops.
+    stops: Vec<(SessionKey, StopStep, AbortHandle)>,
     /// The callers of `send` who wait to hear what became of their text.
     senders: BTreeMap<MailId, (SessionKey, oneshot::Sender<Reply>)>,
     /// The same for the callers of `answer`.
@@ -125,6 +127,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
         wake,
         events,
         tasks: JoinSet::new(),
+        stops: Vec::new(),
         senders: BTreeMap::new(),
         answerers: BTreeMap::new(),
         listeners: Default::default(),
@@ -226,6 +229,7 @@ impl Daemon {
 
     async fn drain(&mut self, inbox: &mut mpsc::UnboundedReceiver<Event>) {
         self.supervisor.stopping();
+        self.call_off_stops();
         let deadline = Instant::now() + DRAIN;
         while !(self.tasks.is_empty() && inbox.is_empty()) {
             let mut events = Vec::new();

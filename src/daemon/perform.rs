@@ -9,9 +9,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Daemon, Event};
 use crate::act::{self, gate, members, stop};
+
 use crate::decide;
 use crate::host::tmux;
-use crate::model::{Action, Chore, DeliveryId, Job, Obstacle, QueueJob, Report, SessionKey};
+use crate::model::{
+    Action, Chore, DeliveryId, Job, Obstacle, QueueJob, Report, SessionKey, StopResult, StopStep,
+    Stopped,
+};
 use crate::openfleet::SYSOP;
 
 /// The gate's line to the loop.
@@ -59,13 +63,19 @@ impl Daemon {
                 let run = act::queue::run(site.clone(), job.clone(), self.policy.clone());
                 self.beside(async move { Some(Event::Queue(site, job.into(), run.await)) });
             }
-            Action::Interrupt(order) if self.dry_run => self.would("interrupt", order.key),
-            Action::End(order) if self.dry_run => self.would("end", order.key),
+            Action::Stop(order) if self.dry_run => match order.step {
+                StopStep::Interrupt => self.would("interrupt", order.key),
+                StopStep::End(_) => self.would("end", order.key),
+                StopStep::HoldLoop { .. } => self.would("hold-its-loop", order.key),
+            },
+            Action::Release(_) | Action::RestoreTerminal(_) if self.dry_run => {}
+            Action::RestoreTerminal(process) => drop(host::process::make_raw(process)),
+            Action::Release(run) => stop::release(run),
             Action::Revive { key, .. } | Action::Restart { key, .. } if self.dry_run => {
                 self.would("revive", key)
             }
             Action::Expel(warrant) if self.dry_run => {
-                tracing::info!("would-end: {}", decide::members::title(&warrant.farewell.place));
+                tracing::info!("would-end: {}", warrant.farewell.place);
             }
             Action::Enter(_) if self.dry_run => {}
             Action::Enter(chore) => self.enter(chore),
@@ -78,20 +88,18 @@ impl Daemon {
                     // A line that could not be written is asked for again by the next pass.
                     let (result, _) =
                         members::expel(&fleet, &warrant, SYSOP, &policy, &drafts).await;
-                    Some(Event::Expelled(warrant.farewell.place, result))
+                    Some(Event::Stopped(Stopped::Member(warrant.farewell.place), result))
                 });
             }
-            Action::Interrupt(order) => {
-                let policy = self.policy.clone();
-                self.beside(async move {
-                    Some(Event::Interrupted(order.key, stop::interrupt(&order, &policy).await))
+            Action::Stop(order) => {
+                let (policy, drafts, events) =
+                    (self.policy.clone(), self.dirs.drafts(), self.events.clone());
+                let (key, step) = (order.key, order.step.clone());
+                let task = self.tasks.spawn(async move {
+                    let result = stop::carry_out(&order, &policy, &drafts).await;
+                    let _ = events.send(Event::Stopped(Stopped::Session(key), result));
                 });
-            }
-            Action::End(order) => {
-                let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
-                self.beside(async move {
-                    Some(Event::Ended(order.key, stop::end(&order, &policy, &drafts).await))
-                });
+                self.stops.push((key, step, task));
             }
             Action::Restart { key, name, charter, launch } => {
                 let policy = self.policy.clone();
@@ -106,6 +114,20 @@ impl Daemon {
                 Some(Event::RevivalFailed(key, error.to_string()))
             }),
         }
+    }
+
+    /// An order can wait a long time, for a pause in a person's typing or for a loop's next run.
+    pub(super) fn call_off_stops(&mut self) {
+        self.stops.retain(|(key, step, task)| {
+            let session = self.memory.sessions.get(key);
+            let is_moot = self.stopping && matches!(step, StopStep::HoldLoop { .. })
+                || !session.is_some_and(|session| decide::ceiling::stop::is_wanted(session, step));
+            if is_moot && !task.is_finished() {
+                task.abort();
+                let _ = self.events.send(Event::Stopped(Stopped::Session(*key), StopResult::NoRun));
+            }
+            !is_moot && !task.is_finished()
+        });
     }
 
     /// One short append, which has to be in the ledger before the actions that follow it.

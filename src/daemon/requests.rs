@@ -85,6 +85,7 @@ impl Daemon {
                     memory: self.memory.clone(),
                     health: self.health(),
                     ceilings: self.standings(),
+                    policy: self.policy.text.clone(),
                 };
                 let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
             }
@@ -104,6 +105,7 @@ impl Daemon {
             gauge: gauge.clone(),
             deadline: ceiling.deadline,
             sessions: decide::ceiling::covered(&ceiling.scope, &self.memory, &self.policy)
+                .iter()
                 .map(|it| it.key)
                 .collect(),
         };

@@ -12,7 +12,7 @@ use crate::control::Reply;
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::host::watch::Paths;
-use crate::model::Done;
+use crate::model::{Done, Member};
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -25,11 +25,15 @@ impl Daemon {
         let policy = self.policy.clone();
         let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
         self.watch.begin_pass();
-        let mut observation = self.observer.pass(&policy, patience).await;
+        let mut observation = self.observer.pass(&policy, &self.memory, patience).await;
+        decide::members::widen(&self.memory, &mut observation);
         self.queues.add_to(&mut observation, &self.memory, &policy, &self.wake);
         let count = self.meter.count();
         (observation.tallies, observation.counting) = (count.tallies, count.partial);
-        observation.stints = count.stints;
+        (observation.stints, observation.replies) = (count.stints, count.replies);
+        let is_uncounted = |it: &Member| !observation.stints.contains_key(&it.stint);
+        let is_behind = decide::members::all(&observation).any(is_uncounted);
+        observation.counting |= is_behind;
         observation.problems.extend(
             [self.record_error.clone(), self.ledger_error.take(), count.problem]
                 .into_iter()
@@ -80,6 +84,7 @@ impl Daemon {
             self.listeners.follow(&policy, &self.memory, &self.events);
         }
         while self.tasks.try_join_next().is_some() {}
+        self.call_off_stops();
         decision.actions.into_iter().for_each(|action| self.perform(action));
         self.stay_awake.send_if_modified(|held| {
             let wanted = decision.stay_awake && !self.dry_run;
@@ -121,12 +126,8 @@ impl Daemon {
         match event {
             Event::Reported(id, report) => drop(decide::report(pass, &mut self.memory, id, report)),
             Event::Posted(id, result) => decide::posted(pass, &mut self.memory, id, result),
-            Event::Interrupted(key, result) => {
-                decide::interrupted(pass, &mut self.memory, key, result)
-            }
-            Event::Ended(key, result) => decide::ended(pass, &mut self.memory, key, result),
-            Event::Expelled(place, result) => {
-                decide::expelled(pass, &mut self.memory, &place, result)
+            Event::Stopped(whom, result) => {
+                decide::ceiling::stop::carried_out(pass, &mut self.memory, &whom, result)
             }
             Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
             Event::RevivalFailed(key, why) => {

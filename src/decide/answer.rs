@@ -183,12 +183,12 @@ fn comparable(words: &str) -> String {
 }
 
 fn objection(memory: &Memory, session: &Session, by_agent: bool) -> Option<&'static str> {
-    if session.ending.is_some() || session.is_expelled() {
+    if session.is_closing() {
         Some("the session is being stopped")
     } else if by_agent && memory.is_paused(session) {
         Some("the session is paused")
     } else {
-        (by_agent && session.restraint.is_some()).then_some("a ceiling holds the session")
+        (by_agent && session.is_held()).then_some("a ceiling holds the session")
     }
 }
 

@@ -4,14 +4,11 @@
 use std::sync::Arc;
 
 use super::liveness::{self, GATHER};
-use super::{Pass, enforce, notice};
+use super::{Pass, ceiling, notice};
 use crate::model::{
-    Action, Activity, Brain, Charter, Denial, Done, Effect, Ending, Exit, Memory, NeedFields,
+    Action, Activity, Brain, Charter, Denial, Done, Effect, EndReason, Exit, Memory, NeedFields,
     Revival, Route, Session, Span, State, Tidings, text,
 };
-
-/// A new terminal reads as just typed in, and so does one whose trust dialog we have answered.
-const OWN_START: Span = Span::secs(10);
 
 /// A brain that has been set up keeps what it has been told.
 pub fn appoint(
@@ -68,10 +65,9 @@ pub fn dismiss(pass: &mut Pass, memory: &mut Memory, name: &str) -> Effect {
     let own = brain.session.filter(|_| !brain.charter.adopted);
     match own.and_then(|key| memory.sessions.get_mut(&key)) {
         Some(session) if session.is_live() => {
-            session.ending = Some(Ending::new("its brain was torn down".into(), true, pass.now));
-            enforce::end(pass, session);
-            let message = format!("{message} Its session was ended.");
-            Effect::Done(Done { message, key: Some(session.key) })
+            let (key, message) = (session.key, format!("{message} Its session was ended."));
+            ceiling::stop::by_hand(pass, memory, key, EndReason::BrainRemoved);
+            Effect::Done(Done { message, key: Some(key) })
         }
         Some(session) => {
             retire(session);
@@ -101,9 +97,7 @@ pub fn bind(pass: &mut Pass, memory: &mut Memory) {
             brain.charter.adopted = false;
         }
         let Some(session) = brain.session.and_then(|key| sessions.get_mut(&key)) else { continue };
-        if !brain.charter.adopted {
-            session.touched_at = session.touched_at.max(Some(session.seen.attached_at + OWN_START));
-        }
+
         if session.brain.as_ref() != Some(name) {
             session.brain = Some(name.clone());
             pass.log(Some(session), "brain", format!("it is the brain {name}"));
@@ -118,9 +112,7 @@ pub fn fit<'a>(memory: &'a Memory, brain: &Brain) -> Result<&'a Session, String>
     let has_alarm = session.incident.as_ref().is_some_and(|incident| incident.alarm.is_some());
     match (&session.seen.route, session.state) {
         _ if session.ignored => Err("a rule ignores it".into()),
-        _ if session.restraint.is_some() || session.ending.is_some() => {
-            Err("a ceiling holds it".into())
-        }
+        _ if session.is_held() || session.is_closing() => Err("a ceiling holds it".into()),
         _ if memory.is_paused(session) => Err("it is paused".into()),
         (_, state @ (State::Asking | State::Limited | State::Stalled)) => {
             Err(format!("it is {state}"))
@@ -143,7 +135,7 @@ pub fn is_asked(memory: &Memory, need: &NeedFields) -> bool {
     let is_workers = session.is_some_and(|it| {
         memory.brain_name(it.key).is_none()
             && it.awaited.is_none()
-            && it.restraint.is_none()
+            && !it.is_held()
             && !memory.is_paused(it)
     });
     need.is_for_brain() && is_workers && !memory.fleet.present
@@ -153,9 +145,9 @@ pub fn restart(pass: &mut Pass, memory: &mut Memory) {
     let names: Vec<String> = memory.fleet.brains.keys().cloned().collect();
     for name in names {
         let lost = memory.fleet.brains[&name].session.and_then(|key| memory.sessions.get(&key));
-        if lost.is_some_and(|it| {
-            it.state == State::Ended && it.ending.is_none() && it.since == pass.now
-        }) && memory.fleet.noticed.insert(format!("exit {name}"), pass.now) != Some(pass.now)
+        if lost
+            .is_some_and(|it| it.state == State::Ended && !it.is_ending() && it.since == pass.now)
+            && memory.fleet.noticed.insert(format!("exit {name}"), pass.now) != Some(pass.now)
         {
             let text = format!(
                 "The brain {name} has exited, so questions go to you. `fleet-atc brain setup {name}` starts it again."
@@ -179,7 +171,7 @@ pub fn restart(pass: &mut Pass, memory: &mut Memory) {
         let launch = session.seen.relaunch.clone().and_then(Result::ok).map(Arc::unwrap_or_clone);
         let times = text::counted(brain.restarts.len(), "time", "times");
         let objections = [
-            (session.restraint.is_some(), "a ceiling holds it".to_owned()),
+            (session.is_held(), "a ceiling holds it".to_owned()),
             (is_paused, "it is paused".into()),
             (brain.charter.adopted && launch.is_none(), "how it was started is not known".into()),
             (

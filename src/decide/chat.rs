@@ -160,7 +160,11 @@ fn status(pass: &Pass, memory: &Memory) -> String {
     sessions.sort_by_key(|session| is_calm(session));
     let line = |session: &&Session| {
         let paused = if memory.is_paused(session) { ", paused" } else { "" };
-        let held = if session.restraint.is_some() { ", held by a ceiling" } else { "" };
+        let held = match session.is_held() {
+            true if session.is_unstopped() => ", over its ceiling",
+            true => ", held by a ceiling",
+            false => "",
+        };
         let age = Span::between(session.since, pass.now).rough();
         let needs = memory
             .needs

@@ -1,9 +1,10 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
-use super::{Pass, answer, brain, enforce, heartbeat, limit, mailbox, notice, plea};
+use super::ceiling::{limit, stop};
+use super::{Pass, answer, brain, heartbeat, mailbox, notice, plea};
 use crate::model::{
-    Activity, Caller, Command, Denial, Done, Effect, Ending, Exit, MailId, Memory, Notice, Pause,
-    Presence, Purpose, Route, Session, SessionKey, Span, State, text,
+    Activity, Caller, Command, Denial, Done, Effect, EndReason, Exit, MailId, Memory, Notice,
+    Pause, Presence, Purpose, Route, Session, SessionKey, Span, State, text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -160,14 +161,20 @@ fn resume(
     let is_meant = |each: SessionKey| key.is_none_or(|key| key == each);
     // A word in a chat lifts no ceiling.
     let freed = limit::lift(pass, memory, |each, _| caller == Caller::Person && is_meant(each));
+    let meant =
+        memory.sessions.values_mut().filter(|it| caller == Caller::Person && is_meant(it.key));
+    let loops = meant.filter_map(|session| stop::take_back(pass, session).then_some(())).count();
     let held = memory
         .sessions
         .values()
-        .filter(|s| is_meant(s.key) && s.is_live() && s.restraint.is_some())
+        .filter(|s| is_meant(s.key) && s.may_go_on() && s.is_held())
         .count();
     let sessions = |count: usize| text::counted(count, "session", "sessions");
     let ceilings = [
         (freed > 0).then(|| format!(" Freed {} from a past deadline.", sessions(freed))),
+        (loops > 0).then(|| {
+            format!(" Let {} go on.", text::counted(loops, "stopped loop", "stopped loops"))
+        }),
         (held > 0)
             .then(|| format!(" A ceiling still holds {}; see `fleet-atc limit`.", sessions(held))),
     ];
@@ -198,13 +205,10 @@ fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, De
             (State::Ended, Activity::Ended(None), None);
         return Ok(format!("{name} was lost, and will no longer be reported.").into());
     }
-    if !session.is_live() {
+    if !(session.is_live() || (session.is_loop() && session.may_go_on())) {
         return Ok(format!("{name} has already exited.").into());
     }
-    let busy = session.ending.as_ref().is_some_and(|ending| ending.busy);
-    session.ending =
-        Some(Ending { busy, ..Ending::new("a person asked for it".into(), true, pass.now) });
-    enforce::end(pass, session);
+    stop::by_hand(pass, memory, key, EndReason::ByHand);
     Ok(Effect::Done(Done { message: format!("Stopping {name}."), key: Some(key) }))
 }
 

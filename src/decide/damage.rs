@@ -16,7 +16,7 @@ pub fn after_damage(pass: &mut Pass, memory: &mut Memory, wreck: &Path, before: 
             let words = format!(
                 "{} ({})",
                 subject(&limit.scope, &before, pass.policy),
-                super::limit::terms(pass, limit)
+                super::ceiling::limit::terms(pass, limit)
             );
             // Sessions get new keys.
             if matches!(limit.scope, Scope::Session(_)) {

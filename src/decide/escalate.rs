@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, expel, liveness, outage, plea, push, queue, stopped, thread};
+use super::{Pass, ceiling, lineage, liveness, outage, plea, push, queue, thread};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
@@ -27,9 +27,11 @@ pub type Wants = BTreeMap<String, Wanted>;
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let open: BTreeSet<&str> = memory.needs.values().map(|need| need.cause.as_str()).collect();
     let mut wants = Wants::new();
-    for session in memory.sessions.values().filter(|s| !s.ignored && s.is_listed(pass.now)) {
+    let now = pass.now;
+    for session in memory.sessions.values().filter(|s| !s.ignored && s.is_listed(now)) {
         from_activity(pass, session, memory.fleet.present, &open, &mut wants);
         from_tags(session, &mut wants);
+        lineage::wants(pass, session, &mut wants);
         from_recovery(memory, session, &mut wants);
     }
     from_accounts(memory, &mut wants);
@@ -39,8 +41,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
 
     plea::wants(memory, &mut wants);
     queue::matter::wants(pass, memory, &mut wants);
-    stopped::wants(pass, memory, &open, &mut wants);
-    expel::wants(pass, memory, &open, &mut wants);
+    ceiling::alerts::wants(pass, memory, &open, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
 
     let mut closed = Vec::new();
@@ -160,13 +161,7 @@ fn from_activity(
             wants.insert(call.unwrap_or(cause(NeedKind::Ask)), Wanted { is_open: true, ..need });
             return;
         }
-        // A script that runs one prompt after another makes one need, not one for each run.
-        Activity::Ended(Some(failure)) => {
-            let cause = format!("exit {} {}", session.seen.cwd.display(), failure.fault);
-            let text = format!("it exited on an error, and cannot be continued: {}", failure.text);
-            wants.insert(cause, Wanted::about(session, NeedKind::Err, text, failure.inherited));
-            return;
-        }
+
         Activity::Working { tool_running } if session.state == State::Stalled => {
             let doing = if *tool_running { "a tool is running" } else { "it seems to be working" };
             let text = format!("{doing}, with no progress since {}", pass.clock(session.since));
@@ -177,7 +172,7 @@ fn from_activity(
             return;
         }
         Activity::Idle(_) if session.seen.one_shot => return,
-        Activity::Idle(Rest::Interrupted) if session.restraint.is_some() => return,
+        Activity::Idle(Rest::Interrupted) if session.is_held() => return,
         Activity::Idle(Rest::Interrupted) => (NeedKind::Idle, "its turn was interrupted"),
         Activity::Idle(Rest::Finished { words, background }) => match words {
             LastWords::Waiting(line) => (NeedKind::Wait, line.as_str()),

@@ -6,6 +6,9 @@ use jiff::Timestamp;
 use super::Pass;
 use crate::model::{Failure, Fault, Incident, Memory, Purpose, Session, Span, text};
 
+/// A one-shot run exits on its error, which is then its exit's to report.
+const EXITS_WITHIN: Span = Span::secs(5);
+
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for session in memory.sessions.values_mut() {
         if !session.is_supervised() {
@@ -26,6 +29,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             );
         }
         let Some(failure) = session.seen.activity.failure() else { continue };
+        if session.seen.one_shot && !pass.reached(failure.at + EXITS_WITHIN) {
+            continue;
+        }
         if session.incident.as_ref().is_none_or(|open| open.error != failure.id) {
             session.sends.retain(|&at| failure.at < at + Span::hours(24));
             session.incident = Some(with_error(pass, session.incident.take(), failure));

@@ -91,7 +91,7 @@ fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action,
     let recent = session.revivals.iter().filter(|&&at| pass.now < at + Span::hours(24)).count();
     let objections = [
         (loss(session) != Some(Loss::Killed), "its tmux server is gone".to_owned()),
-        (session.restraint.is_some(), "a ceiling holds it".into()),
+        (session.is_held(), "a ceiling holds it".into()),
         (memory.is_paused(session), "it is paused".into()),
         (seen.transcript.is_none(), "it has no transcript, and would come back blank".into()),
         (

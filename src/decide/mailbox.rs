@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::recover::Wish;
 use super::{Pass, progress, usage_limit};
 use crate::model::{
-    Action, Hold, Job, Mail, MailId, Memory, Obstacle, Purpose, Route, Session, SessionKey, Span,
+    Action, Delay, Job, Mail, MailId, Memory, Obstacle, Purpose, Route, Session, SessionKey, Span,
     Stage, State,
 };
 
@@ -60,7 +60,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wishes: Vec<Wish>) {
         let session = &sessions[&mail.session];
         if mail.purpose == Purpose::WrapUp && mail.stage == Stage::Waiting {
             // To a session at rest it would be a prompt, and start a turn.
-            return session.state == State::Working && session.restraint.is_none();
+            return session.state == State::Working && !session.is_held();
         }
         if !mail.purpose.is_recovery()
             || mail.stage != Stage::Waiting
@@ -142,9 +142,7 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         Some("the session is paused".into())
     } else if session.ignored {
         Some("a rule ignores the session".into())
-    } else if session.ending.is_some()
-        || (mail.purpose != Purpose::Person && session.restraint.is_some())
-    {
+    } else if session.is_closing() || (mail.purpose != Purpose::Person && session.is_held()) {
         Some("a ceiling holds the session, or it is being stopped".into())
     } else if matches!(mail.purpose, Purpose::Agent | Purpose::Heartbeat | Purpose::Wake)
         && session.seen.activity.failure().is_some()
@@ -182,7 +180,7 @@ fn wait_for(mail: &mut Mail, reason: String) {
         let blocked_since =
             mail.hold.as_ref().and_then(|hold| hold.blocked_since).filter(|_| mail.staggered);
         mail.hold =
-            Some(Hold { reason, blocked_since, retry_at: None, brief: false, escalated: false });
+            Some(Delay { reason, blocked_since, retry_at: None, brief: false, escalated: false });
     }
 }
 
@@ -211,9 +209,7 @@ pub fn hold(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obsta
     let before = mail.hold.take();
     let mut escalated = before.as_ref().is_some_and(|hold| hold.escalated);
     let (reason, blocked_since, retry_at) = match obstacle {
-        Obstacle::Typing { until } => {
-            ("a person has just typed in its pane, or the pane is new".into(), None, until)
-        }
+        Obstacle::Typing { until } => (obstacle.into_words(), None, until),
         Obstacle::Blocked(reason) => {
             let since = before.as_ref().and_then(|hold| hold.blocked_since).unwrap_or(pass.now);
             let stood = Span::between(since, pass.now);
@@ -226,12 +222,12 @@ pub fn hold(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obsta
     }
     pass.reached(retry_at);
     mail.hold =
-        Some(Hold { reason, blocked_since, retry_at: Some(retry_at), brief: false, escalated });
+        Some(Delay { reason, blocked_since, retry_at: Some(retry_at), brief: false, escalated });
 }
 
 /// Nothing more is done for it until its transcript has had time to confirm it.
 pub fn entrust(pass: &Pass, mail: &mut Mail, to: &str) {
-    mail.hold = Some(Hold {
+    mail.hold = Some(Delay {
         reason: format!("{to} has taken it, and its transcript does not show it yet"),
         blocked_since: None,
         retry_at: Some(pass.now + Span::mins(1)),
@@ -248,7 +244,7 @@ pub fn look_again(pass: &mut Pass, mail: &mut Mail, reason: &str, after: Span) {
     let stood = Span::between(since.unwrap_or(pass.now), pass.now);
     let retry_at = pass.now + after.max(stood.min(Span::mins(10)));
     pass.reached(retry_at);
-    mail.hold = Some(Hold {
+    mail.hold = Some(Delay {
         reason: reason.into(),
         blocked_since: since.or(Some(pass.now)),
         retry_at: Some(retry_at),

@@ -1,15 +1,16 @@
 //! Keeps OpenFleet's ledgers true: ties members to sessions, reports their spend, and marks those
 //! that are lost.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
+use super::ceiling::members::{end_state, stop_of};
 use super::{Pass, notice};
 use crate::model::{
-    Action, Activity, Amount, Ceiling, Chore, EndState, Farewell, Gauge, Life, Member, Membership,
-    Memory, Observation, ProcessId, Scope, Session, Span, State, text,
+    Action, Activity, Amount, Ceiling, Chore, End, EndState, Farewell, Gauge, Life, Member, Memory,
+    Observation, ProcessId, Scope, Session, Span, State, text,
 };
 
 /// Between the spend lines of a member that is at work.
@@ -89,6 +90,7 @@ pub fn ceilings(observation: &Observation) -> Vec<(Ceiling, Option<Gauge>)> {
                 deadline: bound.until,
                 ends: Timestamp::MAX,
                 key: None,
+                rebase: None,
             };
             (ceiling, gauge)
         }));
@@ -121,18 +123,19 @@ pub fn farewell(
 pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
     let sessions = sessions(memory);
     for member in all(observation) {
-        let id = member.place.id();
-        let (session, expulsion) = (sessions.get(&id).copied(), memory.fleet.expulsions.get(&id));
-        if expulsion.is_some_and(|expulsion| expulsion.ending.busy) {
+        let session = sessions.get(&member.place.id()).copied();
+        let stop = stop_of(memory, &member.place, session);
+        if stop.is_some_and(|stop| stop.busy) {
             continue;
         }
-        let by_hand =
-            session.filter(|it| it.ending.is_some() || it.is_halted()).map(|_| EndState::Stopped);
+        let by_hand = session.filter(|it| it.is_ending()).map(|_| EndState::Stopped);
         // We may have stopped it, and then died or failed to write that.
-        let (state, tell) = match (expulsion, member.life) {
+        let (state, tell) = match (stop, member.life) {
             _ if !member.is_open() => (None, false),
-            (Some(expulsion), _) if expulsion.ending.done => (Some(expulsion.state()), false),
-            (Some(expulsion), Life::Gone { .. }) => (Some(expulsion.state()), false),
+            (Some(stop), _) if matches!(stop.end(), Some(End::Exited { .. } | End::LeftOpen)) => {
+                (Some(end_state(stop)), false)
+            }
+            (Some(stop), Life::Gone { .. }) => (Some(end_state(stop)), false),
             (None, Life::Gone { at, witnessed }) if pass.reached(at) => {
                 (by_hand.or(Some(EndState::Lost)), witnessed && session.is_none())
             }
@@ -162,15 +165,32 @@ pub fn entered(pass: &mut Pass, memory: &mut Memory, chore: Chore) {
         }
         Chore::End { farewell: Farewell { place, state, .. }, tell } => {
             let session = sessions(memory).get(&place.id()).copied();
-            pass.log(session, "member-ended", format!("{}: {state}", title(&place)));
+            pass.log(session, "member-ended", format!("{place}: {state}"));
             if tell {
-                let text = format!("The {} is gone, and nothing recorded its end.", title(&place));
+                let text = format!("The {place} is gone, and nothing recorded its end.");
                 notice(pass, memory, text);
             }
         }
     }
 }
 
-pub fn title(place: &Membership) -> String {
-    format!("member {} of the fleet {}", place.member, place.fleet)
+/// Adds to each member's spend that of the sessions which it owns, and which are no members themselves.
+pub fn widen(memory: &Memory, observation: &mut Observation) {
+    if observation.rolls.is_empty() {
+        return;
+    }
+    let all = all(observation).flat_map(|member| member.stint.conversations.iter().cloned());
+    let (sessions, taken): (_, HashSet<_>) = (sessions(memory), all.collect());
+    for member in observation.rolls.iter_mut().flat_map(|roll| &mut roll.members) {
+        let Some(owner) = sessions.get(&member.place.id()).filter(|it| !it.owned.is_empty()) else {
+            continue;
+        };
+        let is_its = |it: &&Session| {
+            let mut above = memory.owners(it).filter_map(|it| it.membership.as_ref());
+            it.key != owner.key && above.next() == Some(&member.place)
+        };
+        let owned =
+            memory.family(owner.key).into_iter().filter(is_its).flat_map(|it| &it.conversations);
+        member.stint.conversations.extend(owned.filter(|id| !taken.contains(*id)).cloned());
+    }
 }

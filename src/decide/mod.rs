@@ -10,14 +10,15 @@ pub mod ceiling;
 mod chat;
 mod command;
 mod damage;
-mod enforce;
+
 mod escalate;
-mod expel;
+
 mod heartbeat;
-mod hold;
+
 mod inbox;
 mod incident;
-mod limit;
+
+mod lineage;
 mod liveness;
 mod mailbox;
 pub mod members;
@@ -32,7 +33,7 @@ mod push;
 pub mod queue;
 mod recover;
 mod sleep;
-mod stopped;
+
 mod thread;
 mod track;
 mod usage_limit;
@@ -40,8 +41,7 @@ mod usage_limit;
 pub use answer::{answer_ended, answer_step};
 pub use command::{command, refusal};
 pub use damage::after_damage;
-pub use enforce::{ended, interrupted};
-pub use expel::{expelled, warrant};
+
 pub use inbox::{listening, received};
 pub use incident::after_downtime;
 pub use liveness::revival_failed;
@@ -49,7 +49,7 @@ pub use notice::notice;
 pub use outbox::posted;
 pub use pass::Pass;
 pub use progress::report;
-pub use stopped::fate;
+
 pub use track::track;
 
 use std::collections::BTreeSet;
@@ -65,7 +65,7 @@ pub fn awaited(memory: &Memory) -> impl Iterator<Item = &Session> {
     memory.sessions.values().filter(move |it| {
         addressed.contains(&it.key)
             || it.incident.is_some()
-            || it.restraint.is_some()
+            || it.stop.is_some()
             || it.state != State::Working
     })
 }
@@ -81,10 +81,8 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     progress::settle(pass, memory, &observation.heard);
     incident::update(pass, memory);
     // A ceiling outranks every send.
-    let reached = hold::update(pass, memory, observation);
-    expel::update(pass, memory, observation, reached);
+    ceiling::update(pass, memory, observation);
     members::report(pass, memory, observation);
-    enforce::update(pass, memory);
     brain::restart(pass, memory);
     liveness::revive(pass, memory);
     queue::update(pass, memory, observation);

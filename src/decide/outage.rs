@@ -80,9 +80,7 @@ fn choose_prober(
     let able: Vec<SessionKey> = of_provider(memory, provider)
         .filter_map(Case::of)
         .filter(|&case| {
-            holds(pass, outage, case)
-                && !memory.is_paused(case.session)
-                && case.session.restraint.is_none()
+            holds(pass, outage, case) && !memory.is_paused(case.session) && !case.session.is_held()
         })
         .filter(|case| !matches!(case.session.seen.route, Route::None(_)))
         .map(|case| case.session.key)

@@ -198,7 +198,7 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     pass.log(Some(session), "undelivered", &what);
     if matches!(mail.purpose, Purpose::Person | Purpose::Agent | Purpose::Heartbeat) {
         // A sender who waits for it is told directly.
-        let is_dismissed = session.ending.as_ref().is_some_and(|ending| ending.by_hand);
+        let is_dismissed = session.is_stopped_by_hand();
         if mail.origin.is_none() && !mail.is_followed && !is_dismissed && !is_moot(mail, session) {
             session.undelivered = Some((pass.now, what));
         }

@@ -132,7 +132,7 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
     let max_per_day = pass.policy.terms(&session.seen).max_per_day;
     if purpose != Purpose::Probe && session.sends.len() >= max_per_day as usize {
         Next::Escalate(format!("it has had its {max_per_day} continues for the day (max_per_day)"))
-    } else if session.restraint.is_some() || session.ending.is_some() {
+    } else if session.is_held() || session.is_closing() {
         Next::List("not continued while a ceiling holds it".into())
     } else if memory.is_paused(session) {
         Next::List("not continued while it is paused".into())

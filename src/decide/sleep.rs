@@ -28,8 +28,20 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
         [&mut outage.since, &mut outage.probed_at].into_iter().for_each(pull_back);
     }
     memory.needs.values_mut().map(|need| &mut need.fields.since).for_each(pull_back);
-    for incident in memory.sessions.values_mut().filter_map(|session| session.incident.as_mut()) {
-        pull_back(&mut incident.error_at);
+    memory.fleet.breaches.values_mut().for_each(|breach| {
+        pull_back(&mut breach.at);
+        breach.counted.values_mut().for_each(pull_back);
+    });
+    for session in memory.sessions.values_mut() {
+        session.incident.iter_mut().for_each(|incident| pull_back(&mut incident.error_at));
+        let times = [
+            &mut session.prompted_at,
+            &mut session.own_prompt_at,
+            &mut session.attended_at,
+            &mut session.replied_at,
+        ];
+        times.into_iter().flatten().for_each(pull_back);
+        session.stop.iter_mut().for_each(|stop| stop.times().for_each(pull_back));
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Pass, liveness};
+use super::{Pass, lineage, liveness};
 use crate::model::{
     Activity, Departure, Memory, Observation, ProcessId, Rest, Scope, Session, SessionKey,
-    Sighting, Span, State, text,
+    Sighting, Span, State, Stop, text,
 };
 
 /// How long the caps and the pause of an ended session wait for it to be resumed.
@@ -38,22 +38,38 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     }
     liveness::group(pass, memory);
     for seen in observation.sightings.iter().filter(|seen| seen.activity.is_live()) {
-        let key = key_for(memory, known.get(&seen.process).copied(), seen);
-        match memory.sessions.get_mut(&key) {
-            Some(session) => update(pass, session, seen.clone(), observation.woke_at),
-            None => {
-                let mut session = adopt(pass, key, seen);
-                update(pass, &mut session, seen.clone(), observation.woke_at);
-                memory.sessions.insert(key, session);
-            }
+        let (own, origin) =
+            (known.get(&seen.process).copied(), observation.origins.get(&seen.process));
+        let previous = origin
+            .filter(|_| own.is_none())
+            .and_then(|it| lineage::predecessor(pass, memory, seen, it));
+        let key = previous.unwrap_or_else(|| key_for(memory, own, seen));
+        let session = memory.sessions.entry(key).or_insert_with(|| adopt(pass, key, seen));
+        if seen.process != session.seen.process {
+            lineage::hand_over(pass, session, seen, origin);
+            (session.departure, session.membership) = (None, None);
         }
+        update(pass, session, seen.clone(), observation.woke_at);
     }
+    lineage::update(pass, memory, observation);
     park(pass, memory, &observation.parked);
     memory.fleet.sources.clone_from(&observation.sources);
-    let now = pass.now;
-    memory.sessions.retain(|_, session| {
-        session.is_listed(now) || (!session.seen.one_shot && now < session.since + REMEMBERED_FOR)
-    });
+    forget(pass, memory);
+}
+
+/// What a session owns is kept for as long as it is, since that spend is its own.
+fn forget(pass: &Pass, memory: &mut Memory) {
+    let is_due = |it: &Session| {
+        let kept_for = if it.seen.one_shot && !it.is_loop() { Span::ZERO } else { REMEMBERED_FOR };
+        !it.is_listed(pass.now) && pass.now >= it.since + kept_for
+    };
+    let roots =
+        memory.sessions.values().filter(|it| is_due(it) && memory.owners(it).next().is_none());
+    let families =
+        roots.map(|it| memory.family(it.key)).filter(|all| all.iter().all(|it| is_due(it)));
+    for key in Vec::from_iter(families.flatten().map(|it| it.key)) {
+        memory.sessions.remove(&key);
+    }
 }
 
 /// A job that waits with no process is the session that held its conversation, or else a new one.
@@ -62,7 +78,7 @@ fn park(pass: &mut Pass, memory: &mut Memory, parked: &[Sighting]) {
     for seen in parked {
         let is_it = |held: &Sighting| held.id == seen.id && held.account.dir == seen.account.dir;
         match memory.sessions.values_mut().rev().find(|session| is_it(&session.seen)) {
-            Some(session) if session.state != State::Ended || session.ending.is_some() => {}
+            Some(session) if session.state != State::Ended || session.is_ending() => {}
             Some(session) => {
                 session.seen.tags.parked.clone_from(&seen.tags.parked);
                 session.seen.resume_line.clone_from(&seen.resume_line);
@@ -80,7 +96,7 @@ fn park(pass: &mut Pass, memory: &mut Memory, parked: &[Sighting]) {
 
 /// A session that we set out to end has ended, however abruptly or late.
 fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
-    if session.was_stopped() {
+    if session.is_ending() {
         last.activity = Activity::Ended(None);
     }
     session.departure = matches!(last.activity, Activity::Lost(_))
@@ -130,8 +146,16 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
         kept.pause = kept.pause.or(folded.pause);
         kept.sends.extend(folded.sends);
         kept.conversations.extend(folded.conversations);
-        kept.restraint = kept.restraint.take().or(folded.restraint);
+        kept.stop = kept.stop.take().or(folded.stop.and_then(|stop| stop.hold).map(Stop::held));
+        kept.owned.extend(folded.owned);
         kept.incident = kept.incident.take().or(folded.incident);
+    }
+    for session in memory.sessions.values_mut() {
+        session.owned.remove(&fold);
+        session.owned.remove(&session.key);
+        if session.owner == Some(fold) {
+            session.owner = Some(keep).filter(|&keep| keep != session.key);
+        }
     }
     for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
         mail.session = keep;
@@ -164,9 +188,13 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         conversations: Default::default(),
         attended_at: None,
         own_prompt_at: None,
-        restraint: None,
-        ending: None,
-        halted_at: None,
+        prompted_at: None,
+        stop: None,
+        replied_at: None,
+        metering: Default::default(),
+        owner: None,
+        owned: Default::default(),
+        runs: None,
         departure: None,
         revivals: Vec::new(),
         membership: None,
@@ -187,7 +215,7 @@ fn is_dated(pass: &Pass, seen: &Sighting) -> bool {
     Span::between(seen.since, pass.now) > pass.policy.settings.recover.max_age
 }
 
-fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Option<Timestamp>) {
+fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: Option<Timestamp>) {
     let terms = pass.policy.terms(&seen);
     let (mut state, mut since) = (seen.activity.state(), seen.since);
     let mut reason = seen.evidence.last().cloned().unwrap_or_default();
@@ -209,8 +237,13 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     }
     session.failed_at = seen.activity.failure().map(|failure| failure.at).or(session.failed_at);
     session.conversations.extend(seen.id.clone());
-    if seen.process != session.seen.process {
-        (session.ending, session.departure, session.membership) = (None, None, None);
+    // A run's prompt is its launcher's, and a teammate's is its lead's.
+    let is_new = seen.prompted_at != session.seen.prompted_at || session.prompted_at.is_none();
+    if is_new && !seen.one_shot && seen.tags.lead.is_none() {
+        session.prompted_at = seen.prompted_at.map(|at| at.min(pass.now)).or(session.prompted_at);
+    }
+    if session.is_loop() && !seen.tags.is_named {
+        seen.name.clone_from(&session.seen.name);
     }
     if session.state == State::Asking && state == State::Working {
         session.attended_at = Some(since);
@@ -223,9 +256,7 @@ fn update(pass: &mut Pass, session: &mut Session, seen: Sighting, woke_at: Optio
     // A short turn can begin and end between two passes.
     let has_finished = match seen.activity {
         Activity::Idle(Rest::Finished { .. }) => changed || since != session.since,
-        Activity::Ended(None) => {
-            changed && seen.one_shot && session.ending.is_none() && !session.is_expelled()
-        }
+        Activity::Ended(None) => changed && seen.one_shot && !session.is_ending(),
         _ => false,
     };
     (session.state, session.since, session.ignored) = (state, since, terms.ignore);

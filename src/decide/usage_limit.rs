@@ -115,7 +115,7 @@ fn will_resume(memory: &Memory, case: Case) -> bool {
     case.bygone().is_none()
         && case.failure.own_resume != OwnResume::Cancelled
         && !memory.is_paused(case.session)
-        && case.session.restraint.is_none()
+        && !case.session.is_held()
 }
 
 fn news(pass: &Pass, memory: &Memory, case: Case, due: Timestamp) -> String {

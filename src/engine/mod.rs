@@ -67,6 +67,11 @@ pub trait Engine {
         common::steer::next(screen, course, dialect)
     }
 
+    /// The key that interrupts a turn while a person is typing too.
+    fn escape_amid_typing(&self) -> Key {
+        Key::Escape
+    }
+
     /// What to write to a session's socket to give it this text.
     fn frame(&self, text: &str) -> Vec<u8> {
         format!("{text}\n").into_bytes()

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ceiling, Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Gauge, Launch, MailId,
-    NeedId, Order, Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span,
-    State, Warrant, text,
+    NeedId, Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span, State,
+    StopOrder, Warrant, text,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,10 +19,12 @@ pub enum Action {
     Answer(Box<Errand>),
     /// Make one attempt at a delivery in the outbox.
     Post(DeliveryId),
-    /// Press Escape in a session that is over a ceiling.
-    Interrupt(Order),
-    /// End a session's process.
-    End(Order),
+    /// Take one step of a session's stop.
+    Stop(Box<StopOrder>),
+    /// Let the suspended run of a restart loop go on.
+    Release(ProcessId),
+    /// Put right the terminal of a session that a person has brought back from our suspension.
+    RestoreTerminal(ProcessId),
     /// End a member of a fleet, and write its end line.
     Expel(Box<Warrant>),
     /// Add a line to a fleet's ledger.
@@ -48,7 +50,7 @@ pub struct Job {
     /// The process and the pane that show a session which runs in a server.
     pub viewer: Option<(ProcessId, PaneRef)>,
     pub human_grace: Span,
-    /// Input to the pane up to this time was our own.
+    /// Input to the pane up to this time was our own, or a prompt that has been submitted.
     pub touched_at: Option<Timestamp>,
     /// A limit menu in the way may be closed.
     pub may_dismiss: bool,
@@ -64,7 +66,7 @@ impl Job {
             route: session.seen.route.clone(),
             viewer: session.seen.tags.viewer.zip(session.seen.pane.clone()),
             human_grace,
-            touched_at: session.touched_at,
+            touched_at: session.touched_at.max(session.prompted_at),
             may_dismiss: session.state == State::Limited,
         }
     }

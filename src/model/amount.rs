@@ -26,6 +26,11 @@ impl Amount {
         }
     }
 
+    /// Zero, in dollars unless this spend has cost none.
+    pub fn least_of(spend: Spend) -> Amount {
+        if spend.usd.is_zero() { Budget::Tokens(0) } else { Budget::Usd(Decimal::ZERO) }.into()
+    }
+
     /// Whether the meter can count in its unit.
     pub fn is_metered(&self) -> bool {
         [USD, TOKENS].contains(&self.unit.as_str())

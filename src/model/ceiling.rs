@@ -1,12 +1,13 @@
-//! Budgets and deadlines, and what is done to a session that has reached one.
+//! Budgets and deadlines.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use jiff::Timestamp;
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Job, Membership, NeedKind, SessionKey, Span};
+use super::{Amount, Budget, Membership, NeedKind, SessionId, SessionKey};
 
 /// Whose spend is counted together, and who is stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,94 +50,40 @@ pub struct Ceiling {
     pub ends: Timestamp,
     /// The policy key that sets it; unset for one that `limit` gave.
     pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebase: Option<Rebase>,
 }
 
-/// A ceiling's hold on one session: nothing automatic is sent to it, and no turn is let run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Restraint {
-    pub ceiling: String,
-    pub scope: Scope,
-    /// `Budget` or `Deadline`.
-    pub kind: NeedKind,
-    /// Which ceiling was reached, and how to lift it.
-    pub reason: String,
-    pub remedy: String,
+/// A ceiling that has been reached, and what has been spent under it in spite of the stops.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Breach {
     pub at: Timestamp,
-    /// Its ceiling ended at this deadline, so only a person's own work after that lifts it.
-    pub lasts_from: Option<Timestamp>,
-    /// It had a turn running or pending.
-    pub affected: bool,
-    /// Tries at interrupting the present turn, and the time of the last.
-    pub tries: u8,
-    pub tried_at: Option<Timestamp>,
-    /// What kept the last try's key from going in.
-    pub obstacle: Option<String>,
-    /// It has been seen at rest since then.
-    pub rested: bool,
-    /// A person is typing, and has their grace until then.
-    pub deferred_until: Option<Timestamp>,
-    /// An interrupt is under way. Not stored: a restart ends it.
-    #[serde(skip)]
-    pub busy: bool,
+    pub leak: Option<Leak>,
+    /// The latest reply that has been looked at, for each conversation that has had one lately.
+    pub counted: BTreeMap<SessionId, Timestamp>,
 }
 
-/// A decision to end a session's process. It is on record before any signal, so that the exit is
-/// never taken for a loss.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub reason: String,
-    pub by_hand: bool,
-    pub next_try: Timestamp,
-    /// Its process has been seen to go.
-    pub done: bool,
-    /// Why the last try failed.
-    pub failure: Option<String>,
-    /// Where the text in its input box was saved.
-    pub draft: Option<PathBuf>,
-    #[serde(skip)]
-    pub busy: bool,
+pub struct Leak {
+    pub kind: NeedKind,
+    /// Which ceiling it is, in words.
+    pub ceiling: String,
+    pub amount: Amount,
+    pub replies: u32,
+    pub spenders: BTreeSet<String>,
+    /// The amount at the last alert.
+    pub told: Option<Amount>,
 }
 
-impl Ending {
-    pub fn new(reason: String, by_hand: bool, now: Timestamp) -> Ending {
-        Ending {
-            reason,
-            by_hand,
-            next_try: now,
-            done: false,
-            failure: None,
-            draft: None,
-            busy: false,
-        }
-    }
-}
-
-/// All that is needed to interrupt or to end a session.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Order {
-    pub key: SessionKey,
-    /// Whom it is for, and whose typing defers it. It has no text.
-    pub job: Job,
-    /// The engine's own command for ending it, in place of a signal.
-    pub stop_command: Option<Arc<Launch>>,
-    pub kill_after: Span,
-    /// A person asked for it, so nothing defers it.
-    pub by_hand: bool,
-}
-
-/// How an order went.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Enforced {
-    /// The key went in; the session's files will say whether it worked.
-    Interrupted,
-    Ended {
-        draft: Option<PathBuf>,
-    },
-    /// Not while a person types, or while the process is suspended.
-    Deferred {
-        until: Timestamp,
-    },
-    Failed(String),
+/// What a limit has to leave out after the clock was set back: replies from before the limit that
+/// are now dated after its start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rebase {
+    /// Its start by the old clock, until the meter has counted from both.
+    pub from: Option<Timestamp>,
+    pub usd: Decimal,
+    pub tokens: u64,
 }
 
 /// A command with its environment. Either may hold secrets, so it is never stored or shown.

@@ -63,7 +63,7 @@ pub struct Mail {
     pub enters: u8,
     /// It has been counted against its caps.
     pub counted: bool,
-    pub hold: Option<Hold>,
+    pub hold: Option<Delay>,
     /// Why no further key will be sent for it. The transcript may still confirm it.
     pub stuck: Option<String>,
     /// The need that it answers.
@@ -85,7 +85,7 @@ pub struct Mail {
 
 /// Why a mail waits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
+pub struct Delay {
     pub reason: String,
     /// Since when something that only a person can clear has been in the way.
     pub blocked_since: Option<Timestamp>,
@@ -104,6 +104,15 @@ pub enum Obstacle {
         until: Timestamp,
     },
     Blocked(String),
+}
+
+impl Obstacle {
+    pub fn into_words(self) -> String {
+        match self {
+            Obstacle::Typing { .. } => "a person has just typed in its pane".into(),
+            Obstacle::Blocked(reason) => reason,
+        }
+    }
 }
 
 /// The gate's account of one step.

@@ -5,10 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Amount, Ending, Gauge, NeedKind, Order, PaneRef, ProcessId, Restraint, SessionId, SessionKey,
-    Spend, words,
-};
+use super::{Amount, Gauge, PaneRef, ProcessId, SessionId, Spend, StopOrder, words};
 
 words! {
     /// How a member or a swarm ended. A swarm takes the first of these that any member has.
@@ -103,15 +100,6 @@ pub enum Means {
     None(String),
 }
 
-/// A decision to end a member that is over a ceiling. It is on record before any signal.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Expulsion {
-    pub place: Membership,
-    pub key: Option<SessionKey>,
-    pub held: Restraint,
-    pub ending: Ending,
-}
-
 /// What an end line says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Farewell {
@@ -127,7 +115,7 @@ pub struct Warrant {
     pub farewell: Farewell,
     pub means: Means,
     /// Set if it is a watched session.
-    pub order: Option<Order>,
+    pub order: Option<StopOrder>,
 }
 
 /// A line that a ledger lacks.
@@ -164,9 +152,9 @@ impl Membership {
     }
 }
 
-impl Expulsion {
-    pub fn state(&self) -> EndState {
-        if self.held.kind == NeedKind::Budget { EndState::Budget } else { EndState::Timeout }
+impl std::fmt::Display for Membership {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "member {} of the fleet {}", self.member, self.fleet)
     }
 }
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Brain, Ceiling, ChannelHealth, ChannelId, Delivery, DeliveryId, Expulsion, Inbox, Mail, MailId,
-    Need, NeedFields, NeedId, NeedKind, Notice, Plea, QueueState, Session, SessionId, SessionKey,
-    State, Thread, text,
+    Brain, Breach, Ceiling, ChannelHealth, ChannelId, Delivery, DeliveryId, Inbox, Mail, MailId,
+    MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, Plea, QueueState, Session, SessionId,
+    SessionKey, State, Thread, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,8 +52,10 @@ pub struct Fleet {
     pub limits: Vec<Ceiling>,
     /// Who has been told that a ceiling is near, by the ceiling's id.
     pub warned: BTreeMap<String, BTreeSet<String>>,
-    /// By the id of the member.
-    pub expulsions: BTreeMap<String, Expulsion>,
+    /// By the ceiling's id.
+    pub breaches: BTreeMap<String, Breach>,
+    /// By the member's id.
+    pub member_stops: BTreeMap<String, MemberStop>,
     pub notices: Vec<Notice>,
     /// The subjects that have had their one notice, and when.
     pub noticed: BTreeMap<String, Timestamp>,
@@ -122,6 +124,22 @@ impl Memory {
 
     pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {
         self.mailbox.values().filter(move |mail| mail.session == key)
+    }
+
+    /// The session's owner, that one's owner, and so on.
+    pub fn owners(&self, session: &Session) -> impl Iterator<Item = &Session> + use<'_> {
+        let owner = |session: &Session| self.sessions.get(&session.owner?);
+        std::iter::successors(owner(session), move |it| owner(it)).take(self.sessions.len())
+    }
+
+    /// The session, and all that it owns at any depth.
+    pub fn family(&self, key: SessionKey) -> Vec<&Session> {
+        let mut family = Vec::from_iter(self.sessions.get(&key));
+        for next in 0..self.sessions.len() {
+            let Some(&session) = family.get(next) else { break };
+            family.extend(session.owned.iter().filter_map(|key| self.sessions.get(key)));
+        }
+        family
     }
 
     /// The session that each conversation belongs to.

@@ -12,6 +12,7 @@ mod command;
 mod dialog;
 mod hours;
 mod ids;
+mod lineage;
 mod lookup;
 mod mail;
 mod member;
@@ -24,6 +25,7 @@ mod sighting;
 mod span;
 mod spend;
 mod stamp;
+mod stop;
 pub mod text;
 mod thread;
 pub mod when;
@@ -35,17 +37,17 @@ pub use amount::{Amount, Gauge};
 pub use brain::{Brain, Charter, Pacer, Plea, Tidings};
 pub use budget::Budget;
 pub use cadence::Cadence;
-pub use ceiling::{Ceiling, Ending, Enforced, Launch, Order, Restraint, Scope};
+pub use ceiling::{Breach, Ceiling, Launch, Leak, Rebase, Scope};
 pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
 pub use dialog::{Choice, Dialog, Form, Mark, Part, Question, Resolution};
 pub use hours::Hours;
 pub use ids::{
     ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
 };
-pub use mail::{Hold, Mail, Obstacle, Outcome, Purpose, Report, Stage};
+pub use lineage::{Ancestor, AncestorKind, Origin, Runs};
+pub use mail::{Delay, Mail, Obstacle, Outcome, Purpose, Report, Stage};
 pub use member::{
-    Bound, Chore, EndState, Expulsion, Farewell, Life, Means, Member, Membership, Roll, Stint,
-    Stints, Warrant,
+    Bound, Chore, EndState, Farewell, Life, Means, Member, Membership, Roll, Stint, Stints, Warrant,
 };
 pub use memory::{Bulletin, Fleet, Memory, Outage, Pause, Presence};
 pub use need::{Need, NeedFields, NeedKind};
@@ -53,16 +55,19 @@ pub use queue::{
     Board, Comment, Desk, Handed, Handing, Matter, Post, QueueJob, QueueKind, QueueState, Site,
     Tie, is_plain_name,
 };
-pub use session::{Departure, Incident, Plan, Revival, Session};
+pub use session::{Departure, Incident, Metering, Plan, Revival, Session};
 pub use sighting::{
     Account, Activity, Address, Billing, Bookmarks, EngineName, Failure, Fault, Heard, Loss,
     Observation, OwnResume, Rest, Route, Sighting, State, Tags,
 };
 pub use span::Span;
 pub use spend::{
-    Charge, Conversation, Particulars, Spend, Tallies, Tally, Tariff, Usage, dollars, float,
+    Charge, Conversation, Particulars, Reply, Spend, Tallies, Tally, Tariff, Usage, dollars, float,
 };
 pub use stamp::Stamp;
+pub use stop::{
+    End, EndReason, Hold, MemberStop, Stop, StopOrder, StopResult, StopStage, StopStep, Stopped,
+};
 pub use thread::{Attempt, Body, Button, Inbox, Incoming, Thread};
 pub use word::nearest;
 pub(crate) use word::words;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChannelId, Conversation, Ending, Fault, Membership, PaneRef, Pause, Post, Purpose, Restraint,
-    SessionId, SessionKey, Sighting, Span, State,
+    ChannelId, Conversation, End, Fault, Hold, Membership, PaneRef, Pause, Post, Purpose, Runs,
+    SessionId, SessionKey, Sighting, Span, State, Stop,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,10 +38,19 @@ pub struct Session {
     pub attended_at: Option<Timestamp>,
     /// When the last text that was not a person's reached it. A transcript cannot tell who typed.
     pub own_prompt_at: Option<Timestamp>,
-    pub restraint: Option<Restraint>,
-    pub ending: Option<Ending>,
-    /// When a stop ended its work and had to leave it open, in a process that it shares.
-    pub halted_at: Option<Timestamp>,
+    /// When it last had a prompt that may be a person's, by our own clock.
+    pub prompted_at: Option<Timestamp>,
+    pub stop: Option<Stop>,
+    /// The last reply that the meter saw while a ceiling held it.
+    pub replied_at: Option<Timestamp>,
+    #[serde(default)]
+    pub metering: Metering,
+    /// The session whose teammate it is, or whose tool started it.
+    pub owner: Option<SessionKey>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub owned: BTreeSet<SessionKey>,
+    /// Set if it is made of one-shot runs.
+    pub runs: Option<Runs>,
     /// How it stood when that was last known.
     pub last_pane: Option<PaneRef>,
     pub was_working: bool,
@@ -58,6 +67,17 @@ pub struct Session {
     pub summary_at: Option<Timestamp>,
     /// The channel that waits for its reply, and since when.
     pub awaited: Option<(ChannelId, Timestamp)>,
+}
+
+/// Whether a budget can count what a session spends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metering {
+    #[default]
+    Counted,
+    /// It has worked since then, and its meter has not moved.
+    Doubted(Timestamp),
+    Blind,
 }
 
 /// What has been made of a session's loss.
@@ -123,16 +143,24 @@ impl Session {
         self.is_live() && !self.ignored
     }
 
+    /// Live, or between two runs.
+    pub fn may_go_on(&self) -> bool {
+        self.is_live() || self.runs.as_ref().is_some_and(|runs| !runs.is_over)
+    }
+
+    pub fn is_loop(&self) -> bool {
+        self.runs.as_ref().is_some_and(Runs::is_loop)
+    }
+
     /// One that was lost or stopped in the night is still there in the morning.
     pub fn is_listed(&self, now: Timestamp) -> bool {
-        let stopped =
-            self.ending.as_ref().is_some_and(|ending| !ending.by_hand) && !self.seen.one_shot;
+        let stopped = self.is_ending() && !self.is_stopped_by_hand();
         let hours = if stopped || self.state == State::Lost || self.seen.tags.parked.is_some() {
             24
         } else {
             1
         };
-        self.is_live() || now < self.since + Span::hours(hours)
+        self.may_go_on() || now < self.since + Span::hours(hours)
     }
 
     pub fn has_held(&self, conversation: &Conversation) -> bool {
@@ -140,23 +168,37 @@ impl Session {
             && self.seen.account.dir == conversation.account
     }
 
-    /// A fleet's ceiling is ending it, or has.
-    pub fn is_expelled(&self) -> bool {
-        self.restraint.as_ref().is_some_and(|held| held.scope.is_fleet())
+    pub fn hold(&self) -> Option<&Hold> {
+        self.stop.as_ref()?.hold.as_ref()
     }
 
-    /// A stop had to leave it open, and it has had no prompt since.
-    pub fn is_halted(&self) -> bool {
-        self.halted_at > self.seen.prompted_at
+    pub fn is_held(&self) -> bool {
+        self.hold().is_some()
     }
 
-    /// We have set out to stop it, in any of the ways.
-    pub fn was_stopped(&self) -> bool {
-        self.ending.is_some() || self.is_expelled() || self.is_halted()
+    /// We have set out to end it, or have done so.
+    pub fn is_ending(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.end_reason().is_some())
+    }
+
+    /// The same, unless that had to leave it open, so that a person can take it up again.
+    pub fn is_closing(&self) -> bool {
+        self.is_ending() && self.stop.as_ref().and_then(Stop::end) != Some(&End::LeftOpen)
+    }
+
+    /// It is under a stop, and has not been seen to stop spending.
+    pub fn is_unstopped(&self) -> bool {
+        let is_at_work =
+            matches!(self.state, State::Working | State::Stalled) && !self.seen.tags.is_suspended;
+        self.is_live() && self.stop.as_ref().is_some_and(|stop| is_at_work || stop.is_unfinished())
+    }
+
+    pub fn is_stopped_by_hand(&self) -> bool {
+        self.stop.as_ref().is_some_and(Stop::is_by_hand)
     }
 
     /// When a person last set it to work.
     pub fn person_at(&self) -> Option<Timestamp> {
-        self.seen.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)
+        self.prompted_at.filter(|&at| Some(at) > self.own_prompt_at).max(self.attended_at)
     }
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::LastWords;
 use super::{
-    Board, Dialog, Launch, PaneRef, ProcessId, Question, Resolution, Roll, SessionId, Site, Stints,
-    Tallies, Tie, words,
+    Ancestor, Board, Dialog, Launch, Origin, PaneRef, ProcessId, Question, Reply, Resolution, Roll,
+    SessionId, SessionKey, Site, Stints, Tallies, Tie, words,
 };
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
@@ -88,9 +88,15 @@ pub struct Observation {
     pub ties: Vec<Tie>,
     /// Each queue that is watched, with its reading if one has just come in.
     pub boards: Vec<(Site, Option<Result<Board, String>>)>,
+    /// Those of the one-shot runs that are new.
+    pub origins: BTreeMap<ProcessId, Origin>,
+    /// For each session that is between two runs, what could still start the next.
+    pub launchers: BTreeMap<SessionKey, Option<Ancestor>>,
     pub rolls: Vec<Roll>,
     pub stints: Arc<Stints>,
     pub tallies: Arc<Tallies>,
+    /// The latest, oldest first, while any ceiling is reached.
+    pub replies: Arc<Vec<Reply>>,
     /// The meter has more to read, so the tallies may be too low.
     pub counting: bool,
     /// When the machine last woke, or its clock last jumped.
@@ -178,6 +184,8 @@ pub struct Tags {
     pub queues: bool,
     /// Its running tool only waits for a queue to have work.
     pub is_parked: bool,
+    /// Its process is stopped, by Ctrl-Z or a signal.
+    pub is_suspended: bool,
     /// The conversation whose teammate it is.
     pub lead: Option<SessionId>,
     /// Its model, if that has no price.

@@ -138,6 +138,13 @@ pub struct Tally {
     pub spend: Spend,
 }
 
+/// What one recent reply cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    pub at: Timestamp,
+    pub tally: Tally,
+}
+
 /// By the time from which they count. A time that is absent has not been counted yet.
 pub type Tallies = std::collections::BTreeMap<Timestamp, Vec<Tally>>;
 

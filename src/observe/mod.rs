@@ -1,5 +1,6 @@
 //! One pass over every source.
 
+mod lineage;
 mod members;
 pub mod meter;
 pub mod queues;
@@ -17,7 +18,7 @@ use tokio::task::JoinHandle;
 use crate::engine::{self, Reading, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::watch::Paths;
-use crate::model::{Bookmarks, Observation, ProcessId};
+use crate::model::{Bookmarks, Memory, Observation, ProcessId};
 use crate::policy::Policy;
 
 /// Transcript bytes in one pass. A backlog is read over several, with decisions in between.
@@ -61,7 +62,12 @@ impl Observer {
     }
 
     /// Waits no longer than `patience` for tmux. A slower answer goes into a later pass.
-    pub async fn pass(&mut self, policy: &Policy, patience: Duration) -> Observation {
+    pub async fn pass(
+        &mut self,
+        policy: &Policy,
+        memory: &Memory,
+        patience: Duration,
+    ) -> Observation {
         let mut reading = Reading { budget: BUDGET, ..Reading::default() };
         self.read(policy, &mut reading);
         let screens = std::mem::take(&mut reading.screens);
@@ -109,27 +115,27 @@ impl Observer {
         let mut observation = Observation {
             sightings,
             parked: reading.parked,
-            sources: Default::default(),
+
             heard: reading.heard,
             problems: reading.problems,
             client_used_at: self.servers.client_used_at(),
-            ties: Vec::new(),
-            boards: Vec::new(),
+
             rolls,
-            stints: Arc::default(),
-            tallies: Arc::default(),
+
             counting: true,
             woke_at: self.sleep.look(policy.settings.scan.interval.0),
             slept_at: self.sleep.slept_at,
+            ..Observation::default()
         };
+        lineage::add_to(&mut observation, memory);
         self.sources.add_to(&mut observation, &panes, policy);
         observation
     }
 
     /// Passes until nothing is left to read, for a verb that looks only once.
-    pub async fn once(&mut self, policy: &Policy) -> Observation {
+    pub async fn once(&mut self, policy: &Policy, memory: &Memory) -> Observation {
         self.looks_once = true;
-        let mut observation = self.pass(policy, Duration::from_secs(6)).await;
+        let mut observation = self.pass(policy, memory, Duration::from_secs(6)).await;
         for _ in 0..64 {
             if !self.unfinished || self.servers.problems().next().is_some() {
                 break;
@@ -138,7 +144,7 @@ impl Observer {
                 let _ = reminder.await;
             }
             self.servers.hurry();
-            let later = self.pass(policy, Duration::from_secs(6)).await;
+            let later = self.pass(policy, memory, Duration::from_secs(6)).await;
             let exited = observation.sightings.into_iter().filter(|seen| !seen.activity.is_live());
             observation = Observation {
                 sightings: exited.chain(later.sightings).collect(),

@@ -74,11 +74,16 @@ impl Source {
     }
 
     pub fn load(&self) -> Result<Policy, Denial> {
+        self.with_text(&self.read()?)
+    }
+
+    /// Empty if there is no file, and none has to be.
+    pub fn read(&self) -> Result<String, Denial> {
         let path = self.path.display();
         let mut text = String::new();
         let read = std::fs::File::open(&self.path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
-        let complaint = match read {
+        Err(Exit::Usage.because(match read {
             Ok(size) if size as u64 > LARGEST_FILE => {
                 format!("{path} is over 1 MiB, which is more than a policy may be")
             }
@@ -88,22 +93,24 @@ impl Source {
             Err(error) if self.named || error.kind() != ErrorKind::NotFound => {
                 format!("cannot read the policy {path}: {error}")
             }
-            _ => match Policy::parse(&text, &self.home, TimeZone::system()) {
-                Ok(policy) if let Some(pair) = policy.repeated_queue() => {
-                    let [first, line] =
-                        pair.map(|index| parse::line_of_entry(&text, "queue", index));
-                    format!(
-                        "{path}:{line}: this is the same queue as on line {first}; merge the two"
-                    )
-                }
-                Ok(mut policy) => {
-                    policy.resolve_rule_dirs();
-                    return Ok(policy);
-                }
-                Err(mistake) => format!("{path}:{mistake}"),
-            },
-        };
-        Err(Exit::Usage.because(complaint))
+            _ => return Ok(text),
+        }))
+    }
+
+    /// As if the file held this text.
+    pub fn with_text(&self, text: &str) -> Result<Policy, Denial> {
+        let path = self.path.display();
+        Err(Exit::Usage.because(match Policy::parse(text, &self.home, TimeZone::system()) {
+            Ok(policy) if let Some(pair) = policy.repeated_queue() => {
+                let [first, line] = pair.map(|index| parse::line_of_entry(text, "queue", index));
+                format!("{path}:{line}: this is the same queue as on line {first}; merge the two")
+            }
+            Ok(mut policy) => {
+                policy.resolve_rule_dirs();
+                return Ok(policy);
+            }
+            Err(mistake) => format!("{path}:{mistake}"),
+        }))
     }
 }
 

@@ -99,6 +99,16 @@ impl Policy {
         self.settings.rules.get(index).is_some_and(|rule| rule.matches(engine, cwd, name, self))
     }
 
+    pub fn ignores_any(&self) -> bool {
+        self.settings.rules.iter().any(|rule| rule.ignore == Some(true))
+    }
+
+    /// For a conversation that no session has been seen to hold.
+    pub fn ignores_dir(&self, engine: EngineName, cwd: &Path) -> bool {
+        let rules = self.settings.rules.iter().filter(|rule| rule.matches(engine, cwd, None, self));
+        rules.filter_map(|rule| rule.ignore).next_back() == Some(true)
+    }
+
     pub fn rule_label(&self, index: usize) -> String {
         let rule = self.settings.rules.get(index);
         let place = rule.and_then(|rule| rule.cwd.as_ref()).map(|dir| dir.0.display().to_string());

@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rusqlite::backup::Backup;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
-use rusqlite_migration::{M, Migrations};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction};
+use rusqlite_migration::{HookError, M, Migrations};
 
-pub fn open(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+/// One version of a schema: its SQL, and then whatever has to be done to the rows.
+pub type Version = (&'static str, Option<fn(&Connection) -> Result<()>>);
+
+pub fn open(path: &Path, schema: &[Version]) -> Result<Connection> {
     let connection = Connection::open(path)?;
     // A commit is then safe from any crash of ours, though not from a power cut, which ends the
     // sessions too.
@@ -26,16 +29,20 @@ pub fn frugal(connection: Connection) -> Result<Connection> {
 }
 
 /// For reading on a full disk, where there is no room for the index that readers share.
-pub fn open_alone(path: &Path) -> Result<Connection> {
+pub fn open_alone(path: &Path, schema: &[Version]) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "locking_mode", "exclusive")?;
-    Ok(connection)
+    in_memory(Some(connection), schema)
 }
 
 /// In memory; empty if there is no file.
-pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+pub fn copy(path: &Path, schema: &[Version]) -> Result<Connection> {
+    in_memory(read_only(path)?, schema)
+}
+
+fn in_memory(original: Option<Connection>, schema: &[Version]) -> Result<Connection> {
     let mut connection = Connection::open_in_memory()?;
-    if let Some(original) = read_only(path)? {
+    if let Some(original) = original {
         Backup::new(&original, &mut connection)?.run_to_completion(
             i32::MAX,
             Duration::from_millis(10),
@@ -46,7 +53,7 @@ pub fn copy(path: &Path, schema: &[&'static str]) -> Result<Connection> {
 }
 
 /// The file itself, for reading, unless it has to be made or migrated first.
-pub fn current(path: &Path, schema: &[&'static str]) -> Result<Connection> {
+pub fn current(path: &Path, schema: &[Version]) -> Result<Connection> {
     match read_only(path)? {
         Some(connection) if version(&connection)? == schema.len() => Ok(connection),
         _ => copy(path, schema),
@@ -103,8 +110,15 @@ fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
 
-fn migrate(mut connection: Connection, schema: &[&'static str]) -> Result<Connection> {
+fn migrate(mut connection: Connection, schema: &[Version]) -> Result<Connection> {
     ensure!(version(&connection)? <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
-    Migrations::from_iter(schema.iter().copied().map(M::up)).to_latest(&mut connection)?;
+    let step = |&(sql, rewrite): &Version| {
+        M::up_with_hook(sql, move |rows: &Transaction| {
+            rewrite
+                .map_or(Ok(()), |rewrite| rewrite(rows))
+                .map_err(|error| HookError::Hook(format!("{error:#}")))
+        })
+    };
+    Migrations::from_iter(schema.iter().map(step)).to_latest(&mut connection)?;
     Ok(connection)
 }

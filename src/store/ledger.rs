@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::database;
 use crate::model::{Charge, Conversation, Particulars, SessionId, Tariff, Usage};
 
-const SCHEMA: [&str; 1] = [include_str!("schema/meter-1.sql")];
+const SCHEMA: [database::Version; 1] = [(include_str!("schema/meter-1.sql"), None)];
 const QUARTER_MS: i64 = 15 * 60 * 1000;
 
 pub struct Ledger(Connection);

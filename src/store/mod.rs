@@ -5,6 +5,7 @@ mod documents;
 mod ledger;
 mod log;
 mod spare;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,8 @@ use rusqlite::Connection;
 
 use crate::model::{Bookmarks, Entry, Memory, Span, State};
 
-const SCHEMA: [&str; 1] = [include_str!("schema/state-1.sql")];
+const SCHEMA: [database::Version; 2] =
+    [(include_str!("schema/state-1.sql"), None), ("", Some(upgrade::documents))];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
 
@@ -69,7 +71,7 @@ impl Store {
                     (Some(connection), saved)
                 }
                 Err(error) if database::is_lack_of_room(&error) => {
-                    (None, load(&database::open_alone(path)?).map_err(|_| error)?)
+                    (None, load(&database::open_alone(path, &SCHEMA)?).map_err(|_| error)?)
                 }
                 Err(error) => return Err(error),
             };

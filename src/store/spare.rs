@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::model::Memory;
@@ -17,7 +18,7 @@ const DIGEST: usize = 32;
 
 /// `serial` is that of the save which it stands for.
 pub fn write(database: &Path, serial: u64, memory: &Memory) -> Result<()> {
-    let json = serde_json::to_vec(&(serial, memory))?;
+    let json = serde_json::to_vec(&(serial, memory, super::SCHEMA.len()))?;
     let mut bytes = [&Sha256::digest(&json)[..], &json, b"\n"].concat();
     let file = File::options()
         .create(true)
@@ -36,5 +37,11 @@ pub fn read(database: &Path) -> Option<(u64, Memory)> {
     let bytes = std::fs::read(database.with_extension("spare")).ok()?;
     let (digest, rest) = bytes.split_at_checked(DIGEST)?;
     let json = &rest[..memchr::memchr(b'\n', rest)?];
-    (Sha256::digest(json)[..] == *digest).then(|| serde_json::from_slice(json).ok())?
+    (Sha256::digest(json)[..] == *digest).then_some(())?;
+    let mut parts: Value = serde_json::from_slice(json).ok()?;
+    // Version 1 does not name itself.
+    if parts[2].is_null() {
+        super::upgrade::memory(parts.get_mut(1)?);
+    }
+    Some((parts[0].as_u64()?, serde_json::from_value(parts.get_mut(1)?.take()).ok()?))
 }

@@ -107,14 +107,36 @@ fn failed_under_daemon(lab: &Lab) -> Agent<'_> {
     agent
 }
 
+/// A key in the same 8 s as a prompt does not move the terminal's clock.
+const SLOW: f64 = 10.0;
+
+fn slow(mut step: serde_json::Value) -> serde_json::Value {
+    step["hang"] = SLOW.into();
+    step
+}
+
+#[test]
+fn a_prompt_the_mouse_and_focus_do_not_put_off_a_retry() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start("");
+        let typed = now();
+        agent.go([overloaded(1)]);
+        agent.with_mouse(|| assert!(agent.until_request(1) < typed + 60.0));
+        assert_eq!(agent.prompts(), ["go", "continue"]);
+        assert!(!lab.output().contains("a person has just typed"));
+    });
+}
+
 #[test]
 fn gives_a_person_their_grace_and_does_not_mistake_its_own_keys_for_theirs() {
     in_lab(|lab| {
         let agent = lab.claude("api");
         let _daemon = lab.start(&QUICK.replace("human_grace = '0s'", "human_grace = '6s'"));
+        agent.go([slow(overloaded(1)), overloaded(2)]);
         let typed = now();
-        agent.go([overloaded(3)]);
-        assert!(agent.until_request(1) >= typed + 6.0);
+        agent.type_for(SLOW + 3.0);
+        assert!(agent.until_request(1) >= typed + SLOW + 6.0);
         agent.until_request(3);
         let since_first_send = lab.output().split_once("sent:").unwrap().1.to_owned();
         assert!(
@@ -129,7 +151,8 @@ fn status_says_how_long_a_persons_grace_will_last() {
     in_lab(|lab| {
         let agent = lab.claude("api");
         let _daemon = lab.start(&QUICK.replace("human_grace = '0s'", "human_grace = '210m'"));
-        agent.go([overloaded(1)]);
+        agent.go([slow(overloaded(1))]);
+        agent.type_for(SLOW + 3.0);
         until("the note", || lab.ok(&["status"]).contains("a text waits 3h"));
     });
 }

@@ -28,6 +28,7 @@ mod policy;
 mod queues;
 mod recovery;
 mod report;
+mod runaways;
 mod seeing;
 mod service;
 mod sources;

@@ -28,7 +28,7 @@ fn version_1_opens_whole() {
     let memory = &store.saved().memory;
     assert!(memory.find("once").unwrap().pause.is_some());
     assert_eq!(memory.find("always").unwrap().incident.as_ref().unwrap().retries, 3);
-    assert!(memory.find("loop").unwrap().restraint.is_some());
+    assert!(memory.find("loop").unwrap().is_held());
     assert_eq!(memory.fleet.limits[0].budget, "4 USD".parse().ok());
     assert!(
         memory

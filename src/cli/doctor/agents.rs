@@ -94,7 +94,7 @@ async fn typeable(findings: &mut Findings, view: &View, session: &Session, polic
             format!("{who} is in an unknown state, so it would not be continued"),
             format!("see `fleet-atc explain {}`", session.key),
         );
-    } else if let Some(held) = &session.restraint {
+    } else if let Some(held) = session.hold() {
         findings.warn("session", format!("{who} is held. {}", held.reason), &held.remedy);
     } else if view.memory.is_paused(session) {
         findings.warn("session", format!("{who} is paused"), "run `fleet-atc resume`");

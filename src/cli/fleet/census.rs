@@ -64,13 +64,15 @@ impl Census {
 
     pub async fn refresh(&mut self) {
         let stints = self.observation.stints.clone();
-        self.observation = Observation { stints, ..self.observer.once(&self.policy).await };
+        self.observation =
+            Observation { stints, ..self.observer.once(&self.policy, &self.memory).await };
         decide::track(
             &mut Pass::new(&self.policy, host::now()),
             &mut self.memory,
             &self.observation,
         );
         members::enrol(&mut self.memory, &self.observation);
+        members::widen(&self.memory, &mut self.observation);
     }
 
     /// Brings the members' spend up to date.

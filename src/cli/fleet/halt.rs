@@ -12,7 +12,7 @@ use crate::cli::Context;
 use crate::cli::output::Reported;
 use crate::decide::{self, Pass, members};
 use crate::host;
-use crate::model::{Chore, EndState, Enforced, Exit, Life, Means, Member, Warrant, text};
+use crate::model::{Chore, End, EndState, Exit, Life, Means, Member, StopResult, Warrant, text};
 use crate::openfleet::Shared;
 
 #[derive(Default, Serialize)]
@@ -62,14 +62,14 @@ impl MemberRow {
         census: &Census,
         fleet: &Shared,
         warrant: &Warrant,
-    ) -> (MemberRow, Enforced) {
+    ) -> (MemberRow, StopResult) {
         let (result, written) =
             expel(fleet, warrant, census.by(), &census.policy, &context.dirs.drafts()).await;
         let mut row = MemberRow::of(fleet, &warrant.farewell.place.member);
         match (&result, written) {
-            (Enforced::Failed(why), _) => row.error = Some(why.clone()),
-            (Enforced::Deferred { .. }, _) => {
-                row.note = Some("a person is typing in it, or it is suspended")
+            (StopResult::Failed(why), _) => row.error = Some(why.clone()),
+            (StopResult::Ended(End::Suspended), _) => {
+                row.note = Some("suspended, since it may hold a draft")
             }
             (_, Err(error)) => (row.stopped, row.error) = (true, Some(format!("{error:#}"))),
             _ if row.state != Some(warrant.farewell.state) => row.note = Some("ended meanwhile"),
@@ -117,9 +117,16 @@ async fn stop_one(
         return mark_lost(census, fleet, id, member);
     }
     let pass = Pass::new(&census.policy, host::now());
-    let warrant = decide::warrant(&pass, member, EndState::Stopped, session, &census.observation);
+    let warrant = decide::ceiling::members::warrant(
+        &pass,
+        &census.memory,
+        member,
+        EndState::Stopped,
+        session,
+        &census.observation,
+    );
     match MemberRow::expel(context, census, fleet, &warrant).await {
-        (_, Enforced::Failed(_)) if matches!(member.life, Life::Gone { .. }) => {
+        (_, StopResult::Failed(_)) if matches!(member.life, Life::Gone { .. }) => {
             mark_lost(census, fleet, id, member)
         }
         (row, _) => Ok(row),

@@ -13,7 +13,7 @@ use crate::act::members::enter;
 use crate::cli::Context;
 use crate::decide::{self, Pass, members};
 use crate::host::{self, process};
-use crate::model::{Action, Chore, EndState, Life, Session};
+use crate::model::{Action, Chore, EndState, Life, Session, Stopped};
 use crate::openfleet::tree::{self, FleetNode, MemberNode};
 use crate::openfleet::{Approvals, Facts, Fleet, Home, herd};
 
@@ -87,7 +87,8 @@ impl Tree {
         only: Option<&String>,
     ) -> Result<Outcome> {
         census.count(context);
-        census.memory.fleet.expulsions.clear();
+        census.memory.fleet.member_stops.clear();
+        census.memory.sessions.values_mut().for_each(|session| session.stop = None);
         let (mut outcome, mut tried) = (Outcome::default(), BTreeSet::new());
         loop {
             let mut pass = Pass::new(&census.policy, host::now());
@@ -136,10 +137,10 @@ impl Tree {
                 let own = own.filter(|swarm| fleet.get().swarm_state(swarm).is_some());
                 outcome.swarms.extend(own.map(|swarm| SwarmRow::of(fleet, swarm, true)));
                 outcome.members.push(row);
-                decide::expelled(
+                decide::ceiling::stop::carried_out(
                     &mut Pass::new(&census.policy, host::now()),
                     &mut census.memory,
-                    place,
+                    &Stopped::Member(place.clone()),
                     result,
                 );
             }

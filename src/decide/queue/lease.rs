@@ -2,18 +2,26 @@
 
 use super::state;
 use crate::decide::{Pass, liveness, notice};
-use crate::model::{Action, Handed, Handing, Memory, QueueJob, Session, SessionKey, Span, State};
+use crate::model::{
+    Action, Handed, Handing, Memory, QueueJob, Session, SessionKey, Span, State, StopStage,
+};
 
 const TRIES: u32 = 5;
 const RETRY: Span = Span::secs(15);
 
 /// Why it will not finish its task.
 fn fate(session: &Session) -> Option<&'static str> {
-    let is_halted = session.restraint.as_ref().is_some_and(|held| held.tried_at.is_some());
+    let is_halted = session.stop.as_ref().is_some_and(|stop| {
+        stop.hold.is_some()
+            && matches!(
+                stop.stage,
+                StopStage::Held { interrupted_at: Some(_) } | StopStage::Ended { .. }
+            )
+    });
     match session.state {
         _ if session.ignored => None,
         State::Lost => Some("was lost"),
-        State::Ended if session.was_stopped() => Some("was stopped"),
+        State::Ended if session.is_ending() => Some("was stopped"),
         State::Idle if is_halted => Some("was stopped at a ceiling"),
         _ => None,
     }

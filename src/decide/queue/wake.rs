@@ -29,7 +29,7 @@ pub fn is_free(session: &Session) -> bool {
     );
     is_done
         && session.is_supervised()
-        && session.restraint.is_none()
+        && !session.is_held()
         && !matches!(session.seen.route, Route::None(_))
 }
 

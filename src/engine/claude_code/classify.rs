@@ -91,6 +91,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         flagged: digest.map(|digest| digest.flagged.clone()).unwrap_or_default(),
         tags: Tags {
             is_named: registry.is_some_and(|r| r.name_source.as_deref() == Some("user")),
+            is_suspended: session.live.facts.as_ref().is_some_and(|facts| facts.stopped),
             ..Tags::default()
         },
         resume_line: resumable

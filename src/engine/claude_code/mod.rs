@@ -28,6 +28,7 @@ use super::{Course, Engine, Metered, Move, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
+use crate::host::tmux::Key;
 use crate::model::{Bookmarks, Charge, EndState, Particulars, Sighting};
 use crate::policy::Dialect;
 
@@ -65,6 +66,10 @@ impl Engine for ClaudeCode {
         dialect: &Dialect,
     ) -> Result<Move, &'static str> {
         steer::next(screen, course, dialect)
+    }
+
+    fn escape_amid_typing(&self) -> Key {
+        Key::WholeEscape
     }
 
     /// The CLI presents this to the model as a peer's message, which can approve nothing.

@@ -84,6 +84,7 @@ pub fn sighting(cli: &Cli, session: &Session, world: &World) -> Sighting {
                 .clone()
                 .filter(|_| activity.failure().is_some() && !is_queue),
             queues: is_queue,
+            is_suspended: live.facts.as_ref().is_some_and(|facts| facts.stopped),
             unpriced,
             advice: live.lack.map(|(_, advice)| advice.to_owned()),
             ..Tags::default()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
-use procfs::process::{Process, Stat};
+use procfs::process::{Process, Stat, StatFlags};
 use procfs::{FromRead, ProcError};
 
 use super::{Environment, Facts};
@@ -119,11 +119,17 @@ pub fn executable(pid: i32) -> Option<String> {
     std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.into_os_string().into_string().ok()
 }
 
-/// When it last read a key, if its input is a terminal.
-pub fn input_at(pid: i32) -> Option<Timestamp> {
-    let input = format!("/proc/{pid}/fd/0");
-    std::fs::read_link(&input).ok().filter(|device| device.starts_with("/dev/pts"))?;
-    Timestamp::try_from(std::fs::metadata(input).ok()?.accessed().ok()?).ok()
+/// The device that its input comes from, if that is a terminal.
+pub fn terminal(pid: i32) -> Option<PathBuf> {
+    let input = PathBuf::from(format!("/proc/{pid}/fd/0"));
+    let device = input.read_link().ok()?;
+    (device.starts_with("/dev/pts") || device.to_str()?.starts_with("/dev/tty")).then_some(input)
+}
+
+/// It is a copy of its parent that has started no program, as a subshell is.
+pub fn is_fork(pid: i32) -> bool {
+    let flags = stat(pid).ok().flatten().and_then(|stat| stat.flags().ok());
+    flags.is_some_and(|flags| flags.contains(StatFlags::PF_FORKNOEXEC))
 }
 
 pub fn open_files(pid: i32) -> Vec<PathBuf> {

@@ -132,14 +132,16 @@ pub fn executable(pid: i32) -> Option<String> {
     examine(pid, ProcessRefreshKind::nothing().with_exe(UpdateKind::Always), path)?
 }
 
-pub fn input_at(pid: i32) -> Option<Timestamp> {
+pub fn terminal(pid: i32) -> Option<PathBuf> {
     let output =
         Command::new("/bin/ps").args(["-o", "tty=", "-p", &pid.to_string()]).output().ok()?;
     let device = format!("/dev/{}", String::from_utf8_lossy(&output.stdout).trim());
-    Timestamp::try_from(
-        std::fs::metadata(&device).ok().filter(|_| device.contains("tty"))?.accessed().ok()?,
-    )
-    .ok()
+    device.contains("tty").then(|| device.into())
+}
+
+/// A subshell has the command line of its parent.
+pub fn is_fork(pid: i32) -> bool {
+    facts(pid).ok().flatten().is_some_and(|facts| command(facts.parent) == command(pid))
 }
 
 pub fn open_files(pid: i32) -> Vec<PathBuf> {

@@ -1,18 +1,22 @@
 //! Facts about processes, one file for each system.
 
+mod ancestors;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
+mod terminal;
 
 use std::collections::HashMap;
 use std::io;
 
+pub use ancestors::{ancestors, launcher, origin};
 use jiff::Timestamp;
 pub use platform::{
     all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
-    input_at, is_in_foreground, is_start_of, lock_holders, namespace, of_user, open_files,
-    recent_children,
+    is_in_foreground, is_start_of, lock_holders, namespace, of_user, open_files, recent_children,
 };
+
+pub use terminal::{input_at, is_raw, make_raw};
 
 use crate::model::ProcessId;
 

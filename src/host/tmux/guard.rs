@@ -14,6 +14,8 @@ pub struct Guard(String);
 pub enum Key {
     Enter,
     Escape,
+    /// The same key in a form that cannot merge with the next one into Alt and a letter.
+    WholeEscape,
     Tab,
     Up,
     Down,
@@ -83,6 +85,7 @@ pub async fn paste(pane: &PaneRef, text: &str, guard: &Guard) -> Result<bool, Er
 pub async fn press(pane: &PaneRef, key: Key, guard: &Guard) -> Result<bool, Error> {
     let name = match key {
         Key::Digit(digit) => digit.to_string(),
+        Key::WholeEscape => "-H 1b 5b 32 37 75".into(),
         named => format!("{named:?}"),
     };
     guarded(pane, &[], guard, &format!("send-keys -t {} {name}", pane.id), "", "").await

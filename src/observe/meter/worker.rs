@@ -15,12 +15,14 @@ use tokio::sync::{Notify, watch};
 
 use super::{Accounts, Meter};
 use crate::engine::{self, Metered};
-use crate::model::{EngineName, Span, Spend, Stint, Stints, Tallies};
+use crate::model::{EngineName, Reply, Span, Spend, Stint, Stints, Tallies, Tally};
 use crate::policy::Policy;
 use crate::store::{self, Ledger};
 
 /// How often every file is looked at, for spend by sessions that no pass has seen.
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
+/// Under a budget it is as often as this, if each moment of it can be paid for with so many of rest.
+const EAGER_SWEEP: (Duration, u32) = (Duration::from_secs(3), 300);
 /// After a failure, how long a copy in memory is used before the file is tried again.
 const ON_COPY_FOR: Duration = Duration::from_secs(300);
 
@@ -41,6 +43,8 @@ pub struct Brief {
     /// The times from which some budget counts.
     pub starts: BTreeSet<Timestamp>,
     pub stints: Vec<Stint>,
+    /// Set if the replies of this last stretch of time are wanted one by one.
+    pub window: Option<Span>,
     /// The loop is woken when `Count::entered` gets to this, in dollars or in tokens.
     pub alarm: Option<Spend>,
     /// Transcripts that may have grown, or whose subagents' may have, each after its account.
@@ -51,6 +55,7 @@ pub struct Brief {
 pub struct Count {
     pub tallies: Arc<Tallies>,
     pub stints: Arc<Stints>,
+    pub replies: Arc<Vec<Reply>>,
     /// It grows by at least as much as any tally does.
     pub entered: Spend,
     /// There is more to read.
@@ -80,6 +85,8 @@ struct Desk {
     /// Why, and since when, it works on a copy.
     failure: Option<(String, Instant)>,
     swept: Option<(Accounts, Instant)>,
+    /// How long that took.
+    sweep_took: Duration,
     /// What the last tallies were made from.
     counted: Option<(BTreeSet<Timestamp>, [u8; 32], i64)>,
     /// The files of the sessions that were last said to be active.
@@ -97,6 +104,7 @@ impl Worker {
             meter: None,
             failure: None,
             swept: None,
+            sweep_took: Duration::ZERO,
             counted: None,
             followed: HashMap::new(),
             pruned_at: None,
@@ -159,7 +167,7 @@ impl Desk {
             count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
             count.has_begun = true;
             let is_news = is_news || standing != (count.partial, count.problem.clone());
-            let patience = if count.partial { Duration::ZERO } else { SWEEP_EVERY };
+            let patience = if count.partial { Duration::ZERO } else { self.sweep_every(&brief) };
             publish.send_replace(count);
             if is_news {
                 wake.notify_one();
@@ -184,6 +192,14 @@ impl Desk {
         }
     }
 
+    fn sweep_every(&self, brief: &Brief) -> Duration {
+        let (shortest, rest) = EAGER_SWEEP;
+        match brief.starts.is_empty() && brief.window.is_none() {
+            true => SWEEP_EVERY,
+            false => (self.sweep_took * rest).clamp(shortest, SWEEP_EVERY),
+        }
+    }
+
     /// Returns whether the loop should see the count at once.
     fn work(
         &mut self,
@@ -195,17 +211,20 @@ impl Desk {
         if self.failure.take_if(|(_, since)| since.elapsed() > ON_COPY_FOR).is_some() {
             (self.meter, self.swept, self.counted) = (None, None, None);
         }
+        let sweep_every = self.sweep_every(brief);
         let meter = match &mut self.meter {
             Some(meter) => meter,
             None if self.dry_run => self.meter.insert(Meter::new(Ledger::copy_of(&self.path)?)),
             None => self.meter.insert(Meter::new(Ledger::open_frugally(&self.path)?)),
         };
         let is_fresh = |(accounts, at): &(Accounts, Instant)| {
-            *accounts == brief.accounts && at.elapsed() < SWEEP_EVERY
+            *accounts == brief.accounts && at.elapsed() < sweep_every
         };
         if !self.swept.as_ref().is_some_and(is_fresh) {
+            let began = Instant::now();
             meter.sweep(&brief.accounts)?;
-            self.swept = Some((brief.accounts.clone(), Instant::now()));
+            (self.swept, self.sweep_took) =
+                (Some((brief.accounts.clone(), Instant::now())), began.elapsed());
         }
         let now = Timestamp::now();
         if *self.pruned_at.get_or_insert(now - Span::hours(23)) + Span::hours(24) < now {
@@ -239,6 +258,11 @@ impl Desk {
         if is_rebased || count.entered != meter.entered {
             count.tallies = Arc::new(meter.tallies(&brief.starts, &brief.policy)?);
         }
+        count.replies = match brief.window {
+            Some(_) if !is_rebased && count.entered == meter.entered => count.replies.clone(),
+            Some(window) => Arc::new(meter.replies(now - window, &brief.policy)?),
+            None => Arc::default(),
+        };
         let is_new = brief.stints.iter().any(|stint| !count.stints.contains_key(stint));
         let known = if is_rebased { Arc::default() } else { count.stints.clone() };
         count.stints = Arc::new(meter.stints(&brief.stints, &known, &brief.policy)?);
@@ -262,5 +286,20 @@ impl Desk {
         let copy = Ledger::copy_of(&self.path).ok().filter(|_| self.failure.is_none());
         self.meter = copy.or_else(|| Ledger::copy_of("".as_ref()).ok()).map(Meter::new);
         self.failure.get_or_insert_with(|| (format!("{error:#}"), Instant::now()));
+    }
+}
+
+impl Meter {
+    /// Oldest first.
+    fn replies(&mut self, since: Timestamp, policy: &Policy) -> Result<Vec<Reply>> {
+        let mut replies = Vec::new();
+        self.trace(since, Span::ZERO, policy, |item| {
+            let (conversation, cwd) =
+                (item.conversation.clone(), item.particulars.cwd.clone().unwrap_or_default());
+            replies
+                .push(Reply { at: item.at, tally: Tally { conversation, cwd, spend: item.spend } });
+        })?;
+        replies.sort_by_key(|reply| reply.at);
+        Ok(replies)
     }
 }

@@ -58,7 +58,7 @@ proptest! {
         backoff in prop::sample::select(&["'0s'", "'10s', '5m', '45m'"][..]),
         script in prop::collection::vec((happening(), prop_oneof![0..10i64, 0..1500i64]), 20..70),
     ) {
-        let policy = format!("[recover]\nmax_retries = {max_retries}\nmax_per_day = {max_per_day}\nbackoff = [{backoff}]");
+        let policy = format!("[recover]\nhuman_grace = '0s'\nmax_retries = {max_retries}\nmax_per_day = {max_per_day}\nbackoff = [{backoff}]");
         let mut night = Night::new(&policy, AGENTS);
         for (happening, pause) in script {
             night.happen(happening);

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use fleet_atc::decide::ceiling::stop;
 use fleet_atc::decide::{self, Pass};
 use fleet_atc::model::prose::LastWords;
 use fleet_atc::model::*;
@@ -209,8 +210,10 @@ impl Night {
                     Action::Post(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),
-                    Action::Interrupt(order) => self.stop(&order, false),
-                    Action::End(order) => self.stop(&order, true),
+                    Action::Stop(order) => self.stop(&order),
+                    Action::Release(_) | Action::RestoreTerminal(_) => {
+                        panic!("these nights suspend nothing")
+                    }
                     Action::Revive { .. } | Action::Restart { .. } => {
                         panic!("a revival that nobody asked for")
                     }
@@ -327,21 +330,28 @@ impl Night {
         self.ceiling.is_some_and(|(since, budget, _)| self.spent(since) >= budget)
     }
 
-    fn stop(&mut self, order: &Order, end: bool) {
+    fn stop(&mut self, order: &StopOrder) {
+        let (end, whom) = (order.step != StopStep::Interrupt, Stopped::Session(order.key));
         let (over_budget, now) = (self.is_over_budget(), self.now);
         let agent = self.agent(&order.job);
         assert!(over_budget || agent.past_deadline, "a stop with no ceiling behind it");
-        assert!(agent.is_working() && (agent.stubborn || !end), "a needless stop");
+        // One that cannot be seen may be at work.
+        assert!((agent.is_working() || agent.blind) && (agent.stubborn || !end), "a needless stop");
         let (mut pass, memory) = (Pass::new(&self.policy, now), &mut self.memory);
         let agent = &mut self.agents[order.job.process.pid as usize];
         if end {
             agent.undergo(Happening::Exits(0), now);
-            decide::ended(&mut pass, memory, order.key, Enforced::Ended { draft: None });
+            stop::carried_out(
+                &mut pass,
+                memory,
+                &whom,
+                StopResult::Ended(End::Exited { draft: None }),
+            );
         } else {
             if !agent.stubborn {
                 agent.undergo(Happening::Interrupted(0), now);
             }
-            decide::interrupted(&mut pass, memory, order.key, Enforced::Interrupted);
+            stop::carried_out(&mut pass, memory, &whom, StopResult::Interrupted);
         }
     }
 

@@ -128,7 +128,12 @@ impl Lab {
 impl<'a> Agent<'a> {
     /// The script and the requests of its subagents.
     pub fn subagent(&self) -> Agent<'a> {
-        Agent { name: format!("{}/subagent", self.name), pane: self.pane.clone(), ..*self }
+        self.named(&format!("{}/subagent", self.name))
+    }
+
+    /// Those of another conversation with the same API.
+    pub fn named(&self, name: &str) -> Agent<'a> {
+        Agent { name: name.into(), pane: self.pane.clone(), ..*self }
     }
 
     fn api(&self) -> &Api {
@@ -191,6 +196,29 @@ impl<'a> Agent<'a> {
 
     pub fn press(&self, key: &str) {
         self.lab.tmux(&["send-keys", "-t", &self.pane, key]);
+    }
+
+    /// Types a letter and rubs it out, again and again.
+    pub fn type_for(&self, seconds: f64) {
+        let end = super::now() + seconds;
+        while super::now() < end {
+            for key in ["x", "BSpace"] {
+                self.press(key);
+                std::thread::sleep(std::time::Duration::from_millis(300));
+            }
+        }
+    }
+
+    /// Meanwhile its terminal reports a moving mouse, and the focus coming and going.
+    pub fn with_mouse<T>(&self, body: impl FnOnce() -> T) -> T {
+        let events = r"$'\e[<35;10;5M' $'\e[O' $'\e[<35;12;6M' $'\e[I'";
+        let script = format!(
+            "while :; do for e in {events}; do tmux send-keys -t {} -l $e; sleep 0.4; done; done",
+            self.pane
+        );
+        let _mover =
+            super::Daemon(self.lab.command("bash").args(["-fc", &script]).spawn().unwrap());
+        body()
     }
 
     /// Leaves the text in the input box.

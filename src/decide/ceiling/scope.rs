@@ -3,14 +3,15 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::RangeInclusive;
+
 use std::path::PathBuf;
 
 use jiff::{Timestamp, ToSpan};
+use rust_decimal::Decimal;
 
 use crate::model::{
-    Budget, Ceiling, Denial, Gauge, Memory, Scope, Session, SessionId, SessionKey, Span, Spend,
-    State, Tallies, Tally, Target,
+    Budget, Ceiling, Denial, Gauge, Memory, Scope, Session, SessionId, Span, Spend, State, Tallies,
+    Tally, Target,
 };
 use crate::policy::Policy;
 
@@ -29,17 +30,23 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         deadline: None,
         ends,
         key: Some(key.to_owned()),
+        rebase: None,
     };
     let day = policy.settings.budget.day.map(|budget| daily("`budget.day`", Scope::All, budget));
     let groups = policy
         .group_budgets()
         .map(|(index, budget)| daily("its rule's `budget`", Scope::Rule(index), budget));
-    let held_or_live = memory
-        .sessions
-        .values()
-        .filter(|session| session.is_supervised() || session.restraint.is_some());
-    let sessions = held_or_live.filter_map(|session| {
-        let budget = policy.terms(&session.seen).session_budget?;
+    let budget_of = |session: &Session| policy.terms(&session.seen).session_budget;
+    let is_open = |session: &Session| !session.ignored && session.may_go_on();
+    let open = memory.sessions.values().filter(|session| {
+        let has_heirs =
+            || !session.owned.is_empty() && memory.family(session.key).into_iter().any(is_open);
+        is_open(session) || session.is_held() || has_heirs()
+    });
+    let sessions = open.filter_map(|session| {
+        // The same budget on its owner is always reached first.
+        let budget = budget_of(session)
+            .filter(|&own| !memory.owners(session).any(|it| budget_of(it) == Some(own)))?;
         Some(daily(
             "`budget.session` (or its rule's `session_budget`)",
             Scope::Session(session.key),
@@ -66,7 +73,8 @@ pub fn starts<'a>(ceilings: impl IntoIterator<Item = &'a Ceiling>) -> BTreeSet<T
     ceilings
         .into_iter()
         .filter(|ceiling| ceiling.budget.is_some())
-        .map(|ceiling| ceiling.since)
+        .flat_map(|ceiling| [Some(ceiling.since), ceiling.rebase.and_then(|it| it.from)])
+        .flatten()
         .collect()
 }
 
@@ -79,7 +87,12 @@ pub fn scope(memory: &Memory, target: Target) -> Result<Scope, Denial> {
     })
 }
 
-pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {
+/// A session is under every ceiling that its owner is under.
+pub fn covers(scope: &Scope, session: &Session, memory: &Memory, policy: &Policy) -> bool {
+    names(scope, session, policy) || memory.owners(session).any(|it| names(scope, it, policy))
+}
+
+fn names(scope: &Scope, session: &Session, policy: &Policy) -> bool {
     let seen = &session.seen;
     match scope {
         Scope::All => true,
@@ -94,20 +107,25 @@ pub fn covers(scope: &Scope, session: &Session, policy: &Policy) -> bool {
 }
 
 /// In the order of their keys. Each session can have a ceiling of its own, so that takes no search.
-pub fn covered<'a>(
-    scope: &'a Scope,
-    memory: &'a Memory,
-    policy: &'a Policy,
-) -> impl Iterator<Item = &'a Session> {
-    let sessions = memory.sessions.range(keys(scope)).map(|(_, session)| session);
-    sessions.filter(|session| covers(scope, session, policy))
+pub fn covered<'a>(scope: &Scope, memory: &'a Memory, policy: &Policy) -> Vec<&'a Session> {
+    let Scope::Session(key) = scope else {
+        return memory.sessions.values().filter(|it| covers(scope, it, memory, policy)).collect();
+    };
+    let mut family = memory.family(*key);
+    family.sort_by_key(|session| session.key);
+    family
 }
 
-/// The keys among which a scope's sessions are.
-pub fn keys(scope: &Scope) -> RangeInclusive<SessionKey> {
+/// For a conversation that no session is known to have held.
+pub fn covers_stray(scope: &Scope, tally: &Tally, policy: &Policy) -> bool {
     match scope {
-        Scope::Session(key) => *key..=*key,
-        _ => SessionKey(0)..=SessionKey(u64::MAX),
+        Scope::All => true,
+        Scope::Account(dir) => tally.conversation.account == *dir,
+        Scope::Rule(index) => {
+            policy.rule_matches(*index, tally.conversation.engine, &tally.cwd, None)
+        }
+        // A fleet's ledgers have its count, since other hosts add to it.
+        Scope::Session(_) | Scope::Brain(_) | Scope::Fleet { .. } => false,
     }
 }
 
@@ -116,7 +134,7 @@ pub struct Spending<'a> {
     memory: &'a Memory,
     tallies: &'a Tallies,
     policy: &'a Policy,
-    by_id: HashMap<(Timestamp, &'a SessionId), Vec<&'a Tally>>,
+    by_id: HashMap<&'a SessionId, Vec<(Timestamp, &'a Tally)>>,
     holders: OnceCell<BTreeMap<&'a SessionId, &'a Session>>,
 }
 
@@ -126,43 +144,60 @@ impl<'a> Spending<'a> {
         for (&since, tallies) in tallies {
             tallies
                 .iter()
-                .for_each(|it| by_id.entry((since, &it.conversation.id)).or_default().push(it));
+                .for_each(|it| by_id.entry(&it.conversation.id).or_default().push((since, it)));
         }
         Spending { memory, tallies, policy, by_id, holders: OnceCell::new() }
     }
 
     /// `None` until the meter has counted from this ceiling's start.
-    pub fn under(&self, Ceiling { scope, since, .. }: &Ceiling) -> Option<Spend> {
-        let all = self.tallies.get(since)?.iter();
+    pub fn under(&self, ceiling: &Ceiling) -> Option<Spend> {
+        let rebase = ceiling.rebase.unwrap_or_default();
+        let spend = self.since(&ceiling.scope, rebase.from.unwrap_or(ceiling.since))?;
+        Some(Spend {
+            usd: (spend.usd - rebase.usd).max(Decimal::ZERO),
+            tokens: spend.tokens.saturating_sub(rebase.tokens),
+            ..spend
+        })
+    }
+
+    pub fn since(&self, scope: &Scope, since: Timestamp) -> Option<Spend> {
+        let all = self.tallies.get(&since)?.iter();
         let tallies: Vec<&Tally> = match scope {
             Scope::All => all.collect(),
-            // Its ledgers have the count, since other hosts add to it.
             Scope::Fleet { .. } => Vec::new(),
-            Scope::Account(dir) => all.filter(|it| it.conversation.account == *dir).collect(),
             Scope::Session(_) | Scope::Brain(_) => {
-                let sessions = covered(scope, self.memory, self.policy);
+                let sessions = covered(scope, self.memory, self.policy).into_iter();
                 let held: BTreeSet<_> = sessions
                     .flat_map(|it| it.conversations.iter().map(|id| (id, &it.seen.account.dir)))
                     .collect();
-                let its = |(id, dir): (_, &PathBuf)| {
-                    let tallies = self.by_id.get(&(*since, id)).into_iter().flatten().copied();
-                    Vec::from_iter(tallies.filter(|it| it.conversation.account == *dir))
-                };
-                held.into_iter().flat_map(its).collect()
+                held.into_iter().flat_map(|(id, dir)| self.of(id, dir, since)).collect()
             }
-            Scope::Rule(index) => {
+            Scope::Account(_) | Scope::Rule(_) => {
                 let holders = self.holders.get_or_init(|| self.memory.holders());
-                let is_under = |Tally { conversation, cwd, .. }: &&Tally| match holders
-                    .get(&conversation.id)
-                    .filter(|it| it.has_held(conversation))
-                {
-                    Some(session) => covers(scope, session, self.policy),
-                    None => self.policy.rule_matches(*index, conversation.engine, cwd, None),
+                let is_under = |tally: &&Tally| {
+                    let holder = holders.get(&tally.conversation.id);
+                    match holder.filter(|it| it.has_held(&tally.conversation)) {
+                        Some(session) => covers(scope, session, self.memory, self.policy),
+                        None => covers_stray(scope, tally, self.policy),
+                    }
                 };
                 all.filter(is_under).collect()
             }
         };
         Some(tallies.iter().map(|tally| tally.spend).sum())
+    }
+
+    /// Whether the meter has counted from then, and found nothing of this session's.
+    pub fn is_blank(&self, session: &Session, since: Timestamp) -> bool {
+        let has_none = |id| self.of(id, &session.seen.account.dir, since).is_empty();
+        self.tallies.contains_key(&since) && session.conversations.iter().all(has_none)
+    }
+
+    fn of(&self, id: &SessionId, account: &PathBuf, since: Timestamp) -> Vec<&Tally> {
+        let tallies = self.by_id.get(id).into_iter().flatten();
+        let its =
+            tallies.filter(|(from, it)| *from == since && it.conversation.account == *account);
+        its.map(|(_, tally)| *tally).collect()
     }
 }
 
@@ -174,9 +209,15 @@ pub fn headroom(
     policy: &Policy,
     now: Timestamp,
 ) -> Option<Spend> {
+    if !memory.fleet.breaches.is_empty() {
+        // Under a ceiling that has been reached, every reply matters.
+        return Some(Spend { usd: u32::MAX.into(), tokens: 1, unpriced_tokens: 0 });
+    }
     // One that rests just below its own budget would have every reply of the others looked at.
     let may_spend = |it: &Session| it.state != State::Idle || now < it.since + Span::mins(1);
-    let open = ceilings.iter().filter(|(it, _)| covered(&it.scope, memory, policy).any(may_spend));
+    let open = ceilings.iter().filter(|(it, _)| {
+        it.scope == Scope::All || covered(&it.scope, memory, policy).into_iter().any(may_spend)
+    });
     let rooms = open.filter_map(|(_, gauge)| {
         let gauge = gauge.as_ref()?;
         let mut marks = [policy.settings.ceiling.warn_at.min(100), 100].into_iter();

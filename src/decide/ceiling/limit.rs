@@ -1,9 +1,14 @@
 //! Sets and clears the ceilings that a person gives with `limit`.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use super::{Pass, ceiling};
-use crate::model::{Budget, Ceiling, Denial, Exit, Memory, Restraint, SessionKey, Span, Target};
+use super::{Spending, hold};
+use crate::decide::{Pass, ceiling};
+use crate::model::{
+    Budget, Ceiling, Denial, Exit, Hold, Memory, Observation, SessionKey, Span, Target,
+};
 
 /// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
 const LASTS: Span = Span::hours(24);
@@ -36,6 +41,7 @@ pub fn set(
         deadline,
         ends: deadline.unwrap_or(pass.now + LASTS),
         key: None,
+        rebase: kept.and_then(|limit| limit.rebase),
         scope,
     };
     // A deadline that has moved is worth another word to the agents.
@@ -82,18 +88,53 @@ pub fn clear(pass: &mut Pass, memory: &mut Memory, target: Target) -> Result<Str
 pub fn lift(
     pass: &mut Pass,
     memory: &mut Memory,
-    is_meant: impl Fn(SessionKey, &Restraint) -> bool,
+    is_meant: impl Fn(SessionKey, &Hold) -> bool,
 ) -> usize {
-    let mut count = 0;
-    for session in memory.sessions.values_mut() {
-        if session
-            .restraint
-            .take_if(|held| held.lasts_from.is_some() && is_meant(session.key, held))
-            .is_some()
-        {
-            pass.log(Some(session), "lifted", "a person lifted the hold of a past deadline");
-            count += 1;
-        }
+    let is_freed = |key, hold: &Hold| hold.lasts_from.is_some() && is_meant(key, hold);
+    let named =
+        memory.sessions.values().filter(|it| it.hold().is_some_and(|hold| is_freed(it.key, hold)));
+    let family = named.flat_map(|session| memory.family(session.key));
+    let keys: BTreeSet<SessionKey> = family
+        .filter(|it| it.hold().is_some_and(|hold| hold.lasts_from.is_some()))
+        .map(|it| it.key)
+        .collect();
+    for session in memory.sessions.values_mut().filter(|it| keys.contains(&it.key)) {
+        hold::lift(pass, session, "a person lifted the hold of a past deadline");
+        // Or its owner's hold would pass to it again.
+        session.attended_at = session.attended_at.max(session.owner.map(|_| pass.now));
     }
-    count
+    keys.len()
+}
+
+pub fn expire(pass: &mut Pass, memory: &mut Memory) {
+    let ended: Vec<Ceiling> =
+        memory.fleet.limits.extract_if(.., |limit| limit.ends <= pass.now).collect();
+    for limit in ended {
+        let subject = ceiling::subject(&limit.scope, memory, pass.policy);
+        pass.log(None, "limit-ended", format!("the limit on {subject}"));
+    }
+}
+
+/// After the clock is set back, new replies are dated before a limit's start. So the limit starts
+/// again now, and leaves out the older replies that this takes in.
+pub fn rebase(pass: &Pass, memory: &mut Memory, observation: &Observation) {
+    for index in 0..memory.fleet.limits.len() {
+        let limit = &memory.fleet.limits[index];
+        let (since, mut rebase) = (limit.since.min(pass.now), limit.rebase.unwrap_or_default());
+        if since < limit.since {
+            rebase.from.get_or_insert(limit.since);
+        } else if let Some(from) = rebase.from.filter(|_| !observation.counting) {
+            let spending = Spending::new(memory, &observation.tallies, pass.policy);
+            let counts =
+                spending.since(&limit.scope, since).zip(spending.since(&limit.scope, from));
+            let Some((new, old)) = counts else { continue };
+            rebase.usd += new.usd - old.usd;
+            rebase.tokens += new.tokens.saturating_sub(old.tokens);
+            rebase.from = None;
+        } else {
+            continue;
+        }
+        let limit = &mut memory.fleet.limits[index];
+        (limit.since, limit.rebase) = (since, limit.budget.map(|_| rebase));
+    }
 }

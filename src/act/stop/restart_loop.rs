@@ -1,0 +1,91 @@
+//! Holds back the next run of a restart loop. The launcher itself is never signalled: it waits for
+//! a suspended run as it would for a slow one, and goes on when that does.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+
+use super::signal::{signal, signal_job, stays_suspended, terminate};
+use crate::engine;
+use crate::host::process;
+use crate::model::{AncestorKind, End, Origin, ProcessId, Span, StopResult};
+
+/// A CLI takes ten times as long to make its first request.
+const POLL: Duration = Duration::from_millis(10);
+/// Then the loop decides whether to go on watching.
+const WATCH_FOR: Duration = Duration::from_secs(30);
+/// A run is a few steps below its launcher, so a larger tree is not searched further.
+const SEARCHED: usize = 64;
+
+/// Catches a run before it has written any file, and so before a scan could.
+pub async fn watch(
+    origin: &Origin,
+    since: Timestamp,
+    dir: Option<&Path>,
+    kill_after: Span,
+) -> StopResult {
+    let (deadline, mut has_interrupted) = (Instant::now() + WATCH_FOR, false);
+    while let Some(launcher) =
+        process::launcher(origin).filter(|it| it.kind != AncestorKind::Manager)
+    {
+        match new_run(launcher.process.pid, since, dir) {
+            Some(run) if break_off(run) => has_interrupted = true,
+            Some(run) => return suspend(run, kill_after).await,
+            None => {}
+        }
+        if Instant::now() > deadline {
+            return StopResult::NoRun;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    if has_interrupted { StopResult::Ended(End::LoopBroken) } else { StopResult::NoRun }
+}
+
+/// For a run that a scan has found. One that has got so far takes a Ctrl-C as a request to exit,
+/// which breaks no loop, so in a shell it is ended and the next is caught.
+pub async fn hold(run: ProcessId, kill_after: Span) -> StopResult {
+    if is_job(run) { end(run, kill_after).await } else { suspend(run, kill_after).await }
+}
+
+pub fn release(run: ProcessId) {
+    let _ = signal(run, Signal::SIGCONT);
+}
+
+/// An interactive shell is told when its own child is suspended, and starts the next.
+fn is_job(run: ProcessId) -> bool {
+    process::ancestors(run.pid).first().is_some_and(|parent| parent.kind == AncestorKind::Shell)
+}
+
+fn break_off(run: ProcessId) -> bool {
+    is_job(run) && signal_job(run, Signal::SIGINT)
+}
+
+async fn suspend(run: ProcessId, kill_after: Span) -> StopResult {
+    if signal(run, Signal::SIGSTOP).is_ok() && stays_suspended(run).await {
+        return StopResult::Ended(End::LoopHeld(run));
+    }
+    end(run, kill_after).await
+}
+
+async fn end(run: ProcessId, kill_after: Span) -> StopResult {
+    let ended = terminate(run, kill_after).await;
+    ended.map_or_else(StopResult::Failed, |()| StopResult::Ended(End::Exited { draft: None }))
+}
+
+fn new_run(launcher: i32, since: Timestamp, dir: Option<&Path>) -> Option<ProcessId> {
+    let mut below = process::all_children(launcher);
+    for next in 0..SEARCHED {
+        let Some(facts) = process::facts(*below.get(next)?).ok().flatten() else { continue };
+        let (pid, command) = (facts.id.pid, process::command(facts.id.pid));
+        if !engine::ALL.iter().any(|&name| engine::named(name).is_session(pid, &command)) {
+            below.extend(process::all_children(pid));
+        } else if facts.started_at >= since
+            && dir.is_none_or(|dir| process::cwd(pid).as_deref() == Some(dir))
+        {
+            return Some(facts.id);
+        }
+    }
+    None
+}

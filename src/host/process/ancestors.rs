@@ -1,0 +1,94 @@
+//! What kind of program started a process, and whether that could start another.
+
+use super::platform::{is_fork, terminal};
+use super::{Facts, command, facts, input_at, is_in_foreground, is_raw, same};
+use crate::model::{Ancestor, AncestorKind, Origin, text};
+
+const SHELLS: [&str; 11] =
+    ["sh", "bash", "zsh", "dash", "ash", "ksh", "mksh", "fish", "tcsh", "csh", "nu"];
+const MANAGERS: [&str; 14] = [
+    "systemd",
+    "launchd",
+    "init",
+    "cron",
+    "crond",
+    "anacron",
+    "atd",
+    "tmux",
+    "screen",
+    "zellij",
+    "sshd",
+    "sshd-session",
+    "runsv",
+    "s6-supervise",
+];
+const DEEPEST: usize = 32;
+
+/// From its parent up to the first interactive shell or manager.
+pub fn ancestors(pid: i32) -> Vec<Ancestor> {
+    let look = |pid| facts(pid).ok().flatten();
+    let mut found = Vec::new();
+    for facts in std::iter::successors(look(pid), |child| look(child.parent)).skip(1).take(DEEPEST)
+    {
+        let ancestor = describe(&facts);
+        let is_last = matches!(ancestor.kind, AncestorKind::Shell | AncestorKind::Manager);
+        found.push(ancestor);
+        if is_last {
+            break;
+        }
+    }
+    found
+}
+
+fn describe(facts: &Facts) -> Ancestor {
+    let (pid, words) = (facts.id.pid, command(facts.id.pid));
+    let base = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
+    // A login shell is `-bash`, and a server may call itself `tmux: server`.
+    let first = words.first().and_then(|word| word.split([' ', ':']).next()).unwrap_or_default();
+    let program = base(first).trim_start_matches('-').to_lowercase();
+    let is_option = |word: &str| word.starts_with(['-', '+']);
+    let has_flag = |flag: char| {
+        words.iter().skip(1).any(|it| is_option(it) && !it.starts_with("--") && it.contains(flag))
+    };
+    // What follows an option such as `--rcfile` is no script.
+    let takes_value = |word: &str| matches!(word, "--rcfile" | "--init-file" | "-o" | "-O");
+    let script =
+        words.windows(2).find(|it| !is_option(&it[1]) && !takes_value(&it[0])).map(|it| &it[1]);
+    let script = script.filter(|_| !has_flag('c'));
+    let kind = if pid == 1 || MANAGERS.contains(&program.as_str()) {
+        AncestorKind::Manager
+    } else if !SHELLS.contains(&program.as_str()) {
+        AncestorKind::Program
+    } else if script.is_some() || has_flag('c') || is_fork(pid) || terminal(pid).is_none() {
+        AncestorKind::Script
+    } else {
+        AncestorKind::Shell
+    };
+    // Any other argument could be a prompt or a secret.
+    let script =
+        script.filter(|it| it.contains('.') || it.contains('/')).filter(|it| !it.contains(' '));
+    let label = script.map_or(program.clone(), |it| format!("{program} {}", base(it)));
+    Ancestor { process: facts.id, kind, label: text::clip(&text::one_line(&label), 60) }
+}
+
+/// With no owner.
+pub fn origin(pid: i32) -> Origin {
+    let ancestors = ancestors(pid);
+    let shell = ancestors.last().filter(|it| it.kind == AncestorKind::Shell);
+    Origin { owner: None, input_at: shell.and_then(|it| input_at(it.process.pid)), ancestors }
+}
+
+/// The nearest of a run's ancestors that is still there, unless that is a shell which has gone back
+/// to its person.
+pub fn launcher(origin: &Origin) -> Option<&Ancestor> {
+    let nearest = origin.ancestors.iter().find(|it| !matches!(same(it.process), Ok(None)))?;
+    let pid = nearest.process.pid;
+    let is_done = nearest.kind == AncestorKind::Shell
+        && (input_at(pid) != origin.input_at || is_at_prompt(pid));
+    (!is_done).then_some(nearest)
+}
+
+/// A shell edits its command line with the terminal's own line editing turned off.
+fn is_at_prompt(pid: i32) -> bool {
+    is_in_foreground(pid).unwrap_or(false) && is_raw(pid)
+}

@@ -1,0 +1,232 @@
+//! The one machine by which a session, or a member of a fleet, is stopped.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Launch, Membership, NeedKind, Origin, ProcessId, Scope, SessionKey, Span};
+
+/// Each stage is on record before its key or signal, so that an exit is never taken for a loss.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    /// Unset if a person asked for the stop, or its ceiling has been lifted since.
+    pub hold: Option<Hold>,
+    pub stage: StopStage,
+    /// An order is under way. Not stored: a restart ends it.
+    #[serde(skip)]
+    pub busy: bool,
+}
+
+/// A reached ceiling's hold on one session: nothing automatic is sent to it, and no turn is let run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub ceiling: String,
+    pub scope: Scope,
+    /// `Budget` or `Deadline`.
+    pub kind: NeedKind,
+    /// Which ceiling was reached, and how to lift it.
+    pub reason: String,
+    pub remedy: String,
+    /// When the ceiling was reached.
+    pub at: Timestamp,
+    /// Its ceiling ended at this deadline, so only a person lifts it.
+    pub lasts_from: Option<Timestamp>,
+    /// It had a turn running or pending.
+    pub affected: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopStage {
+    /// It spends nothing, or only on a person's own prompt.
+    Held {
+        interrupted_at: Option<Timestamp>,
+    },
+    /// Until it has been quiet for a moment.
+    Interrupting {
+        since: Timestamp,
+        tries: u8,
+        tried_at: Option<Timestamp>,
+        /// What kept the last key from going in.
+        obstacle: Option<String>,
+    },
+    Ending {
+        since: Timestamp,
+        why: EndReason,
+    },
+    Ended {
+        at: Timestamp,
+        why: EndReason,
+        how: End,
+    },
+    /// It is tried again at `retry_at`.
+    Failed {
+        why: EndReason,
+        error: String,
+        retry_at: Timestamp,
+    },
+}
+
+/// Why an interrupt will not do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EndReason {
+    ByHand,
+    BrainRemoved,
+    NoControls,
+    Obstacle(String),
+    WentOn,
+    Restarted,
+    /// It is the next run of a restart loop.
+    NextRun,
+    /// OpenFleet's rule 6.
+    Member(Membership),
+}
+
+/// What an ending came to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// With where the text in its input box was saved.
+    Exited { draft: Option<PathBuf> },
+    /// Its work was ended inside a process that serves other sessions too.
+    LeftOpen,
+    /// An exit might have lost a draft.
+    Suspended,
+    /// The next run of its loop is suspended, and the loop waits for it.
+    LoopHeld(ProcessId),
+    /// Its loop was an interactive shell's, and got a Ctrl-C.
+    LoopBroken,
+}
+
+/// The stop of a member that is no watched session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemberStop {
+    pub place: Membership,
+    pub stop: Stop,
+}
+
+/// Whom an order is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stopped {
+    Session(SessionKey),
+    Member(Membership),
+}
+
+/// All that is needed for one step of a session's stop.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StopOrder {
+    pub key: SessionKey,
+    pub step: StopStep,
+    /// Whom it is for. It has no text.
+    pub job: Job,
+    /// It waits while a person is typing, until then at most.
+    pub yields_until: Option<Timestamp>,
+    /// The engine's own command for ending it, in place of a signal.
+    pub stop_command: Option<Arc<Launch>>,
+    pub kill_after: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StopStep {
+    Interrupt,
+    End(EndReason),
+    /// Hold back the next run that is started as the last one was.
+    HoldLoop {
+        origin: Origin,
+        /// Runs that began earlier are not meant.
+        since: Timestamp,
+        /// Unset if a run in any directory is meant.
+        dir: Option<PathBuf>,
+    },
+}
+
+/// How an order went.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StopResult {
+    /// The key went in; the meter and the session's files will say whether it worked.
+    Interrupted,
+    Ended(End),
+    /// Nothing was done: the loop has started no run, or the order was called off.
+    NoRun,
+    Failed(String),
+}
+
+impl Stop {
+    pub fn held(hold: Hold) -> Stop {
+        Stop { hold: Some(hold), stage: StopStage::Held { interrupted_at: None }, busy: false }
+    }
+
+    /// Set once it has been decided that an interrupt will not do.
+    pub fn end_reason(&self) -> Option<&EndReason> {
+        match &self.stage {
+            StopStage::Held { .. } | StopStage::Interrupting { .. } => None,
+            StopStage::Ending { why, .. }
+            | StopStage::Ended { why, .. }
+            | StopStage::Failed { why, .. } => Some(why),
+        }
+    }
+
+    pub fn end(&self) -> Option<&End> {
+        match &self.stage {
+            StopStage::Ended { how, .. } => Some(how),
+            _ => None,
+        }
+    }
+
+    pub fn is_by_hand(&self) -> bool {
+        self.end_reason().is_some_and(EndReason::is_by_hand)
+    }
+
+    /// Those of its times that are never in the future.
+    pub fn times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        let times = match &mut self.stage {
+            StopStage::Held { interrupted_at } => [interrupted_at.as_mut(), None],
+            StopStage::Interrupting { since, tried_at, .. } => [Some(since), tried_at.as_mut()],
+            StopStage::Ending { since: at, .. } | StopStage::Ended { at, .. } => [Some(at), None],
+            StopStage::Failed { .. } => [None, None],
+        };
+        times.into_iter().flatten().chain(self.hold.as_mut().map(|hold| &mut hold.at))
+    }
+
+    /// Its spending has not been seen to end.
+    pub fn is_unfinished(&self) -> bool {
+        !matches!(self.stage, StopStage::Held { .. } | StopStage::Ended { .. })
+    }
+}
+
+impl StopStage {
+    pub fn word(&self) -> &'static str {
+        match self {
+            StopStage::Held { .. } => "held",
+            StopStage::Interrupting { .. } => "interrupting",
+            StopStage::Ending { .. } => "ending",
+            StopStage::Ended { .. } => "ended",
+            StopStage::Failed { .. } => "failed",
+        }
+    }
+}
+
+impl EndReason {
+    pub fn is_by_hand(&self) -> bool {
+        matches!(self, EndReason::ByHand | EndReason::BrainRemoved)
+    }
+}
+
+impl fmt::Display for EndReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            EndReason::ByHand => f.write_str("a person asked for it"),
+            EndReason::BrainRemoved => f.write_str("its brain was torn down"),
+            EndReason::NoControls => f.write_str("it cannot be interrupted"),
+            EndReason::Obstacle(what) => write!(f, "it could not be interrupted ({what})"),
+            EndReason::WentOn => f.write_str("it went on after being interrupted"),
+            EndReason::Restarted => f.write_str("it started again by itself"),
+            EndReason::NextRun => f.write_str("its loop started another run"),
+            EndReason::Member(place) => write!(f, "it is {place}"),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Finds out who started each new one-shot run, and what could start another.
+
+use std::collections::HashSet;
+
+use crate::engine;
+use crate::host::process;
+use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Sighting};
+
+pub fn add_to(observation: &mut Observation, memory: &Memory) {
+    let runs = || {
+        memory
+            .sessions
+            .values()
+            .filter_map(|it| Some((it, it.runs.as_ref().filter(|runs| !runs.is_over)?)))
+    };
+    let known: HashSet<ProcessId> = runs().map(|(session, _)| session.seen.process).collect();
+    let live = || observation.sightings.iter().filter(|seen| seen.activity.is_live());
+    let running: HashSet<ProcessId> =
+        live().filter(|seen| seen.one_shot).map(|seen| seen.process).collect();
+    let new = running.difference(&known).map(|&run| (run, origin(run, &observation.sightings)));
+    observation.origins = new.collect();
+    let between = runs().filter(|(session, _)| !running.contains(&session.seen.process));
+    observation.launchers = between
+        .map(|(session, runs)| (session.key, process::launcher(&runs.origin).cloned()))
+        .collect();
+}
+
+fn origin(run: ProcessId, sightings: &[Sighting]) -> Origin {
+    let mut origin = process::origin(run.pid);
+    let others = || sightings.iter().filter(|seen| seen.activity.is_live() && seen.process != run);
+    let environment = process::environment(run.pid);
+    let is_named = |seen: &&Sighting| engine::named(seen.engine).is_named_by(&environment, seen);
+    let above = origin
+        .ancestors
+        .iter()
+        .position(|it| others().any(|seen| seen.process.whole() == it.process));
+    let owner = match above {
+        Some(index) => {
+            origin.ancestors.truncate(index + 1);
+            origin.ancestors[index].kind = AncestorKind::Manager;
+            // Of the sessions in one server, only the environment tells which it was.
+            let agent = origin.ancestors[index].process;
+            others()
+                .find(|seen| seen.process == agent)
+                .or_else(|| others().filter(is_named).find(|seen| seen.process.whole() == agent))
+        }
+        // A shell in a tmux server that an agent once started has that agent's variables for ever.
+        None if origin.ancestors.iter().any(|it| it.kind == AncestorKind::Shell) => None,
+        None => others().filter(is_named).max_by_key(|seen| seen.attached_at),
+    };
+    Origin { owner: owner.map(|seen| seen.process), ..origin }
+}
