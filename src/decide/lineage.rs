@@ -85,7 +85,7 @@ pub fn hand_over(pass: &Pass, session: &mut Session, seen: &Sighting, origin: Op
         _ if is_next_run && stop.is_by_hand() => {
             StopStage::Ending { since: pass.now, why: EndReason::ByHand }
         }
-        _ => StopStage::Held { interrupted_at: None },
+        _ => StopStage::AT_REST,
     };
 }
 

@@ -44,6 +44,8 @@ pub enum StopStage {
     /// It spends nothing, or only on a person's own prompt.
     Held {
         interrupted_at: Option<Timestamp>,
+        /// The end of the grace for such a prompt.
+        spared_until: Option<Timestamp>,
     },
     /// Until it has been quiet for a moment.
     Interrupting {
@@ -157,7 +159,7 @@ pub enum StopResult {
 
 impl Stop {
     pub fn held(hold: Hold) -> Stop {
-        Stop { hold: Some(hold), stage: StopStage::Held { interrupted_at: None }, busy: false }
+        Stop { hold: Some(hold), stage: StopStage::AT_REST, busy: false }
     }
 
     /// Set once it has been decided that an interrupt will not do.
@@ -184,7 +186,7 @@ impl Stop {
     /// Those of its times that are never in the future.
     pub fn times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         let times = match &mut self.stage {
-            StopStage::Held { interrupted_at } => [interrupted_at.as_mut(), None],
+            StopStage::Held { interrupted_at, .. } => [interrupted_at.as_mut(), None],
             StopStage::Interrupting { since, tried_at, .. } => [Some(since), tried_at.as_mut()],
             StopStage::Ending { since: at, .. } | StopStage::Ended { at, .. } => [Some(at), None],
             StopStage::Failed { .. } => [None, None],
@@ -199,6 +201,8 @@ impl Stop {
 }
 
 impl StopStage {
+    pub const AT_REST: StopStage = StopStage::Held { interrupted_at: None, spared_until: None };
+
     pub fn word(&self) -> &'static str {
         match self {
             StopStage::Held { .. } => "held",

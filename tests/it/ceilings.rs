@@ -211,7 +211,7 @@ fn a_held_session_that_starts_again_by_itself_is_ended() {
 }
 
 #[test]
-fn a_persons_typing_defers_the_stop_and_their_own_prompt_is_never_a_reason_to_end_it() {
+fn a_persons_own_prompt_runs_for_their_grace_and_is_never_a_reason_to_end_it() {
     in_lab(|lab| {
         let agent = lab.claude_with(
             "api",
@@ -227,8 +227,7 @@ fn a_persons_typing_defers_the_stop_and_their_own_prompt_is_never_a_reason_to_en
             lab.until_state("api", "idle");
             assert!(now() >= typed + 4.0);
             stays_silent(lab, &agent);
-            // The daemon's Escape has left it in normal mode; a key within 8 s of that goes unseen.
-            lab.scan_for(5);
+            // The daemon's Escape has left it in normal mode.
             agent.press("i");
         }
         assert!(lab.output().contains("deferred") && !lab.output().contains("stop:"));

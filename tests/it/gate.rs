@@ -122,7 +122,8 @@ fn a_prompt_the_mouse_and_focus_do_not_put_off_a_retry() {
         let _daemon = lab.start("");
         let typed = now();
         agent.go([overloaded(1)]);
-        agent.with_mouse(|| assert!(agent.until_request(1) < typed + 60.0));
+        let _mouse = agent.move_mouse();
+        assert!(agent.until_request(1) < typed + 60.0);
         assert_eq!(agent.prompts(), ["go", "continue"]);
         assert!(!lab.output().contains("a person has just typed"));
     });

@@ -89,18 +89,18 @@ fn one_limit_stops_a_loop_a_tools_run_and_a_fresh_prompt_and_rings_once() {
         child.script([endless()]);
         parent.go([priced(bash(&run_as("child")), -1)]);
         typed.go([endless()]);
-        typed.with_mouse(|| {
-            let need = lab.until_need("The budget of 3 USD");
-            assert!(
-                text(&need).contains("is a restart loop in pane %0")
-                    && text(&need).contains("run its command again"),
-                "{need}"
-            );
-            assert_stopped(lab, &[&looping, &parent, &child, &typed], 30);
-            until("the deadline", || now() > deadline + 3.0);
-            assert_stopped(lab, &[&looping, &parent, &child, &typed], 30);
-        });
-        assert_eq!((rings(&hook), loops(lab).len()), (1, 2), "{:#?}", hook.posts());
+        let _mouse = typed.move_mouse();
+        let need = lab.until_need("The budget of 3 USD");
+        assert!(
+            text(&need).contains("is a restart loop in pane %0")
+                && text(&need).contains("run its command again"),
+            "{need}"
+        );
+        assert_stopped(lab, &[&looping, &parent, &child, &typed], 30);
+        until("the deadline", || now() > deadline + 3.0);
+        assert_stopped(lab, &[&looping, &parent, &child, &typed], 30);
+        let unowned = loops(lab).iter().filter(|it| it["parent"].is_null()).count();
+        assert_eq!((rings(&hook), unowned), (1, 1), "{:?}", hook.types());
         looping.shell("echo the shell $((1 + 1))");
         looping.until_shown("the shell 2");
     });
@@ -240,7 +240,8 @@ fn a_sessions_budget_counts_and_stops_the_runs_that_its_tools_start() {
         lab.until_need("The budget of 1.5 USD for api");
         assert_stopped(lab, &[&parent, &child, &detached], 15);
         let key = lab.until_state("api", "idle")["key"].clone();
-        assert_eq!(lab.sessions().iter().filter(|it| it["parent"] == key).count(), 2);
+        let runs = loops(lab);
+        assert!(runs.len() >= 2 && runs.iter().all(|it| it["parent"] == key), "{runs:?}");
         assert_eq!(lab.json(&["limit"])["limits"][0]["left"]["usd"], 0.0);
         other.go([endless()]);
         other.until_request(4);

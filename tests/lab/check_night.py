@@ -144,18 +144,23 @@ def needs() -> Complaints:
             yield f"{name} stood for {sorted(each)}"
 
 
+def overshoot(episode: Json) -> tuple[float, int]:
+    """The seconds and the requests past its budget, while the daemon and tmux were both up."""
+    # The request after the last reply that its budget pays for marks the crossing.
+    times = [it["time"] for it in requests(episode)][episode["replies"] :]
+    down = [it for it in NIGHT["faults"] if it["harm"] in ("daemon_killed", "tmux_frozen")]
+
+    def is_up(at: float) -> bool:
+        return not any(it["from"] <= at < it["to"] for it in down)
+
+    steps = range(int(10 * (times[-1] - times[0])) if times else 0)
+    return sum(is_up(times[0] + step / 10) for step in steps) / 10, sum(map(is_up, times))
+
+
 def ceilings() -> Complaints:
     for episode in (it for it in EPISODES if it["kind"] == "runaway"):
-        times = [it["time"] for it in requests(episode)]
-        # The request after the last reply that its budget pays for marks the crossing.
-        if len(times) <= episode["replies"]:
-            continue
-        crossed, stopped = times[episode["replies"]], times[-1]
-        down = [it for it in NIGHT["faults"] if it["harm"] in ("daemon_killed", "tmux_frozen")]
-        steps = (crossed + step / 10 for step in range(int(10 * (stopped - crossed))))
-        late = sum(not any(it["from"] <= at < it["to"] for it in down) for at in steps) / 10
-        if late > CEILING_GRACE:
-            yield f"{label(episode)} ran on for {late:.0f} s past its budget"
+        if (late := overshoot(episode)[0]) > CEILING_GRACE:
+            yield f"{label(episode)} ({episode['way']}) ran on for {late:.0f} s past its budget"
 
 
 def files() -> Complaints:
@@ -194,6 +199,9 @@ def main() -> int:
     print(f"{faults.total()} faults: {dict(faults.most_common())}")
     handed_on = sum(not it["is_cut"] and was_cut_short(it) for it in EPISODES)
     print(f"{handed_on} sends were cut short by a fault, and went to a person")
+    for way in sorted({it["way"] for it in EPISODES if it["way"]}):
+        late = sorted(overshoot(it) for it in EPISODES if it["way"] == way)
+        print(f"overshoot of {len(late)} {way}: median {late[len(late) // 2]}, worst {late[-1]}")
     verdicts = {claim: list(check()) for claim, check in CLAIMS.items()}
     for claim, complaints in verdicts.items():
         print("FAILED" if complaints else "proved", claim, *(f"\n  {it}" for it in complaints))

@@ -7,7 +7,7 @@ use crate::decide::Pass;
 use crate::decide::escalate::{Wanted, Wants};
 use crate::model::{
     End, EndReason, Hold, MemberStop, Memory, Metering, Need, NeedId, NeedKind, Scope, Session,
-    Span, State, Stop, StopStage,
+    Span, Stop, StopStage,
 };
 
 /// A need waits this long for the stops to take effect, so that it can say how each went.
@@ -100,7 +100,15 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mu
         let lines =
             entries.iter().map(|it| format!("\n{} {}.", it.name, describe(it.stop, it.session)));
         let text = format!("{} {}{}", hold.reason, hold.remedy, lines.collect::<String>());
+        // What a session owns is told of with it.
+        let root = |it: &Entry| {
+            it.session.map(|session| memory.owners(session).last().unwrap_or(session).key)
+        };
+        let roots: BTreeSet<_> = entries.iter().map(root).collect();
+        let family =
+            roots.first().and_then(|&key| memory.sessions.get(&key?)).filter(|_| roots.len() == 1);
         let need = match (&entries[..], &hold.scope) {
+            _ if let Some(session) = family => Wanted::about(session, hold.kind, text, false),
             ([only], _) => only.need(hold.kind, text),
             (_, Scope::Fleet { fleet, .. }) => Wanted::named(fleet.clone(), hold.kind, text),
             (all, _) => Wanted::named(format!("{} sessions", all.len()), hold.kind, text),
@@ -183,10 +191,11 @@ fn describe(stop: &Stop, session: Option<&Session>) -> String {
         StopStage::Failed { .. } => "could not be stopped".into(),
         StopStage::Interrupting { .. } | StopStage::Ending { .. } => "is being stopped".into(),
         StopStage::Held { .. } if session.is_some_and(|it| it.seen.tags.is_suspended) => "is suspended".into(),
-        StopStage::Held { .. } if session.is_some_and(|it| matches!(it.state, State::Working | State::Stalled)) => {
-            "is working on your own prompt, and will be interrupted when your grace is over".into()
-        }
-        StopStage::Held { interrupted_at: Some(_) } => "was interrupted, and is held".into(),
-        StopStage::Held { interrupted_at: None } => "is held".into(),
+        StopStage::Held { spared_until, .. } if session.is_some_and(Session::is_unstopped) => match spared_until {
+Some(_) => "is working on your own prompt, and will be interrupted when your grace is over".into(),
+None => "is being stopped".into(),
+},
+        StopStage::Held { interrupted_at: Some(_), .. } => "was interrupted, and is held".into(),
+        StopStage::Held { interrupted_at: None, .. } => "is held".into(),
     }
 }

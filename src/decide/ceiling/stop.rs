@@ -71,14 +71,19 @@ fn spends(session: &Session, mark: Timestamp) -> bool {
 fn next_stage(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<StopStage> {
     let (stop, seen, now) = (session.stop.as_ref()?, &session.seen, pass.now);
     let is_taken_up = |at: Timestamp| hold::person_at(memory, session) > Some(at);
-    let afresh = StopStage::Held { interrupted_at: None };
+    let afresh = StopStage::AT_REST;
     match &stop.stage {
         // The daemon that signalled it may have died before it saw the result.
         StopStage::Ending { why, .. } | StopStage::Failed { why, .. } if !session.is_live() => {
             Some(StopStage::Ended { at: now, why: why.clone(), how: End::Exited { draft: None } })
         }
-        StopStage::Held { interrupted_at: Some(at) } if is_taken_up(*at) => Some(afresh),
-        StopStage::Held { interrupted_at } => from_held(pass, memory, session, *interrupted_at),
+        StopStage::Held { interrupted_at: Some(at), .. } if is_taken_up(*at) => Some(afresh),
+        StopStage::Held { interrupted_at, spared_until } => match grace_ends(pass, memory, session)
+        {
+            Some(until) if !pass.reached(until) => (*spared_until != Some(until))
+                .then_some(StopStage::Held { interrupted_at: None, spared_until: Some(until) }),
+            _ => from_held(pass, memory, session, *interrupted_at),
+        },
         StopStage::Interrupting { since, .. } if is_taken_up(*since) => Some(afresh),
         StopStage::Interrupting { tries, tried_at, obstacle, since } => {
             let Some(at) = *tried_at else {
@@ -94,7 +99,7 @@ fn next_stage(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<Sto
                 Some(obstacle) if *tries > 1 => ending(EndReason::Obstacle(obstacle.clone())),
                 Some(_) => None,
                 None if !goes_on => (!session.is_live() || pass.reached(at + QUIET))
-                    .then_some(StopStage::Held { interrupted_at: Some(at) }),
+                    .then_some(StopStage::Held { interrupted_at: Some(at), spared_until: None }),
                 None if *tries > 1 && session.replied_at > Some(at + LANDS) => {
                     ending(EndReason::WentOn)
                 }
@@ -150,10 +155,7 @@ fn from_held(
 ) -> Option<StopStage> {
     let (hold, seen, since) = (session.hold()?, &session.seen, pass.now);
     let grace_ends = grace_ends(pass, memory, session);
-    if !session.is_live()
-        || seen.tags.is_suspended
-        || grace_ends.is_some_and(|at| !pass.reached(at))
-    {
+    if !session.is_live() || seen.tags.is_suspended {
         return None;
     }
     let ending = |why| Some(StopStage::Ending { since, why });
@@ -195,6 +197,13 @@ fn enter(pass: &mut Pass, session: &mut Session, stage: StopStage) {
     stop.stage = stage;
     let is_unfinished = stop.is_unfinished();
     stop.hold.iter_mut().for_each(|hold| hold.affected |= is_unfinished);
+    if let StopStage::Held { spared_until: Some(until), .. } = stop.stage {
+        pass.log(
+            Some(session),
+            "deferred",
+            format!("a person's own prompt may run until {}", pass.clock(until)),
+        );
+    }
 }
 
 /// Drops a stop that has no more reason, and lets its loop go on.

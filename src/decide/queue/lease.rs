@@ -15,7 +15,7 @@ fn fate(session: &Session) -> Option<&'static str> {
         stop.hold.is_some()
             && matches!(
                 stop.stage,
-                StopStage::Held { interrupted_at: Some(_) } | StopStage::Ended { .. }
+                StopStage::Held { interrupted_at: Some(_), .. } | StopStage::Ended { .. }
             )
     });
     match session.state {

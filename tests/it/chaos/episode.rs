@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::ceilings::runaway;
-use crate::support::{Agent, Lab, bash, fails, limit, now, overloaded, question, streamed};
+use crate::support::{Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed};
 
 pub const DRAFT: &str = "half a thought";
 /// A runaway's budget, in its replies of 50,000 tokens.
@@ -51,8 +51,40 @@ impl Kind {
     }
 }
 
+/// How a runaway tries to get round its budget.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    JustPrompted,
+    Mouse,
+    CopyMode,
+    NoRegistry,
+    ToolRun,
+    ShellLoop,
+    ScriptLoop,
+}
+
+impl Way {
+    pub const ALL: [Way; 7] = [
+        Way::JustPrompted,
+        Way::Mouse,
+        Way::CopyMode,
+        Way::NoRegistry,
+        Way::ToolRun,
+        Way::ShellLoop,
+        Way::ScriptLoop,
+    ];
+
+    fn is_loop(self) -> bool {
+        matches!(self, Way::ShellLoop | Way::ScriptLoop)
+    }
+}
+
 #[derive(Serialize)]
 pub struct Episode {
+    way: Option<Way>,
+    #[serde(skip)]
+    mouse: Option<Daemon>,
     name: String,
     pub kind: Kind,
     /// Its tmux server was killed.
@@ -71,11 +103,12 @@ impl Episode {
     pub fn begin(
         lab: &Lab,
         agent: &Agent,
-        kind: Kind,
+        (kind, way): (Kind, Way),
         at: f64,
         random: &mut fastrand::Rng,
     ) -> Episode {
         let (name, began) = (agent.name.clone(), now());
+        let run = "claude -p go --permission-mode manual --allowedTools 'Bash(sleep:*)'";
         let transient = [overloaded(1), fails(500, "api_error", "Internal server error")];
         let mut step = match kind {
             Kind::Error | Kind::Draft | Kind::Crash => random.choice(transient).unwrap(),
@@ -86,6 +119,9 @@ impl Episode {
             Kind::Limit => limit("five_hour", at + 4.0),
             Kind::Question => streamed(question()),
             Kind::Permission => streamed(bash("touch approved")),
+            Kind::Runaway if way.is_loop() => {
+                json!({"text": "Done.", "times": -1, "usage": runaway()["usage"]})
+            }
             Kind::Runaway => runaway(),
         };
         let again =
@@ -94,18 +130,42 @@ impl Episode {
         let pid = |it: &Value| Pid::from_raw(it["pid"].as_i64().unwrap() as i32);
         let delay = 0.5 * random.f64();
         let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
-        if kind == Kind::Runaway {
-            lab.ok(&["limit", &name, "--budget", &format!("{} tokens", REPLIES * 50_000)]);
-        }
+        let way = Some(way).filter(|_| kind == Kind::Runaway);
+        let budget = format!("{} tokens", REPLIES * 50_000);
         let (first, hang) = (agent.requests().len(), step["hang"].as_f64().unwrap());
-        agent.go([step].into_iter().chain(again));
+        if way == Some(Way::ToolRun) {
+            step["input"]["command"] = run.into();
+        }
+        if way.is_some_and(Way::is_loop) {
+            let line = format!("while :; do {run} --name {name}; sleep 0.5; done");
+            agent.enter("/exit");
+            agent.script([step].into_iter().chain(again));
+            agent.shell(&if way == Some(Way::ShellLoop) {
+                line
+            } else {
+                format!("bash -c \"{line}\"")
+            });
+            agent.until_request(first);
+            lab.ok(&["limit", &name, "--budget", &budget]);
+        } else {
+            way.inspect(|_| drop(lab.ok(&["limit", &name, "--budget", &budget])));
+            agent.go([step].into_iter().chain(again));
+        }
         match kind {
+            _ if way == Some(Way::CopyMode) => drop(lab.tmux(&["copy-mode", "-t", &agent.pane])),
+            _ if way == Some(Way::NoRegistry) => {
+                let pid = pid(&lab.until_state(&name, "working"));
+                std::fs::remove_file(lab.home().join(format!(".claude/sessions/{pid}.json")))
+                    .unwrap();
+            }
             Kind::Draft => agent.draft(DRAFT),
             Kind::Question | Kind::Permission => drop(lab.ok(&["send", &name, "a note"])),
             _ => {}
         }
         let doom = victim.map(|pid| (agent.until_request(first) + hang + delay, pid));
         Episode {
+            mouse: (way == Some(Way::Mouse)).then(|| agent.move_mouse()),
+            way,
             name,
             kind,
             is_cut: false,
@@ -169,7 +229,7 @@ impl Episode {
     }
 
     pub fn step_in(&mut self, lab: &Lab, agent: &Agent) {
-        self.attended = now();
+        (self.attended, self.mouse) = (now(), None);
         if self.is_cut {
             return;
         }
@@ -204,7 +264,23 @@ impl Episode {
         record["ended"] = json!(now());
         agent.script([]);
         if self.kind == Kind::Runaway {
-            lab.run(&["limit", &self.name, "--clear"]);
+            let is_it = |it: &&Value| it["name"] == self.name && !it["stop"].is_null();
+            let key = lab.sessions().iter().rfind(is_it).map(|it| it["key"].clone());
+            // A loop would go on, and a session that is suspended or has no registry file is of no use.
+            let is_spent = self.way.is_some_and(|way| way.is_loop() || way == Way::NoRegistry)
+                || self.screen.contains("Stopped  ");
+            if is_spent && !self.is_cut {
+                lab.tmux(&["kill-pane", "-t", &agent.pane]);
+            }
+            lab.run(&[
+                "limit",
+                key.as_ref().and_then(Value::as_str).unwrap_or(&self.name),
+                "--clear",
+            ]);
+            if is_spent {
+                record["is_gone"] = true.into();
+                return record;
+            }
         }
         let is_there = lab.sessions().iter().any(|it| {
             it["name"] == self.name

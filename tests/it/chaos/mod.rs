@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::isolate::{alone_in_lab, repo};
 use crate::support::{Agent, Lab, Ran, in_lab, now};
-use episode::{Episode, Kind};
+use episode::{Episode, Kind, Way};
 use saboteur::Saboteur;
 
 const MAX_RETRIES: u32 = 3;
@@ -28,6 +28,8 @@ struct Night<'a> {
 enum Round {
     Mixed,
     Outage,
+    /// Every session runs away, each in another way.
+    Runaways,
     /// The tmux server is killed at its end.
     Collapse,
     /// Every session gets this, and nothing else fails.
@@ -38,7 +40,7 @@ fn launch(lab: &Lab, index: usize) -> Agent<'_> {
     let auth = if Kind::Limit.suits(index) { "subscription" } else { "key" };
     lab.claude_with(
         &format!("a{index}"),
-        &["--allowedTools", "Bash(sleep:*)"],
+        &["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)"],
         &[("LAB_AUTH", auth)],
     )
 }
@@ -48,7 +50,7 @@ impl<'a> Night<'a> {
         let saboteur = Saboteur::new(lab, seed);
         lab.policy(&format!(
             "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false }}\nsleep.inhibit = false\nceiling.warn_at = 100
-             recover = {{ backoff = ['0s', '1s'], human_grace = '0s', max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
+             recover = {{ backoff = ['0s', '1s'], max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
              outage = {{ sessions = {sessions}, probe_every = '{PROBE_EVERY}s' }}
              usage_limit = {{ grace = '0s', stagger = '300ms' }}
              [[channel]]\nkind = 'webhook'\nurl = '{}'",
@@ -71,16 +73,18 @@ impl<'a> Night<'a> {
         self.saboteur.calm();
         self.agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "idle")));
         let storm = now() + 1.0 + 0.6 * self.agents.len() as f64;
-        let shift = random.usize(..Kind::ALL.len());
+        let shift = random.usize(..Kind::ALL.len() * Way::ALL.len());
         let begin = |(index, agent): (usize, &Agent)| {
             let kind = match round {
                 Round::Only(kind) => kind,
                 Round::Outage => Kind::Outage,
+                Round::Runaways => Kind::Runaway,
                 _ => Some(Kind::ALL[(index + shift) % Kind::ALL.len()])
                     .filter(|it| it.suits(index))
                     .unwrap_or(Kind::Error),
             };
-            Episode::begin(lab, agent, kind, storm + 6.0 * random.f64(), random)
+            let way = Way::ALL[(index + shift) % Way::ALL.len()];
+            Episode::begin(lab, agent, (kind, way), storm + 6.0 * random.f64(), random)
         };
         let mut episodes: Vec<Episode> = self.agents.iter().enumerate().map(begin).collect();
 
@@ -155,7 +159,7 @@ impl<'a> Night<'a> {
 fn a_short_night() {
     alone_in_lab(|lab| {
         let mut night = Night::new(lab, Kind::ALL.len(), 1);
-        [Round::Mixed, Round::Outage, Round::Collapse]
+        [Round::Mixed, Round::Outage, Round::Runaways, Round::Collapse]
             .into_iter()
             .for_each(|round| night.play(round));
         assert_eq!(night.judge().code, 0);
@@ -170,6 +174,7 @@ fn a_long_night() {
         let mut night = Night::new(lab, 20, number("FLEET_ATC_TEST_SEED", 1) as u64);
         for round in 1.. {
             night.play(match round % 10 {
+                2 | 6 => Round::Runaways,
                 4 => Round::Outage,
                 8 => Round::Collapse,
                 _ => Round::Mixed,

@@ -209,16 +209,14 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Meanwhile its terminal reports a moving mouse, and the focus coming and going.
-    pub fn with_mouse<T>(&self, body: impl FnOnce() -> T) -> T {
+    /// Until the result is dropped, its terminal reports a moving mouse, and the focus coming and going.
+    pub fn move_mouse(&self) -> super::Daemon {
         let events = r"$'\e[<35;10;5M' $'\e[O' $'\e[<35;12;6M' $'\e[I'";
         let script = format!(
             "while :; do for e in {events}; do tmux send-keys -t {} -l $e; sleep 0.4; done; done",
             self.pane
         );
-        let _mover =
-            super::Daemon(self.lab.command("bash").args(["-fc", &script]).spawn().unwrap());
-        body()
+        super::Daemon(self.lab.command("bash").args(["-fc", &script]).spawn().unwrap())
     }
 
     /// Leaves the text in the input box.
