@@ -6,7 +6,7 @@ use std::str::FromStr;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Spend, dollars};
+use super::{Budget, Spend, budget, dollars};
 
 const USD: &str = "USD";
 const TOKENS: &str = "tokens";
@@ -29,6 +29,23 @@ impl Amount {
     /// Zero, in dollars unless this spend has cost none.
     pub fn least_of(spend: Spend) -> Amount {
         if spend.usd.is_zero() { Budget::Tokens(0) } else { Budget::Usd(Decimal::ZERO) }.into()
+    }
+
+    /// As a person types a budget. A slip in dollars or tokens must not pass for some other unit,
+    /// in which nothing would be enforced.
+    pub fn typed(text: &str) -> Result<Amount, String> {
+        let complaint = match text.parse::<Budget>() {
+            Ok(budget) => return Ok(budget.into()),
+            Err(complaint) => complaint,
+        };
+        let is_slip = |amount: &Amount| {
+            let is_ours = |word| format!("1 {word}").parse::<Budget>().is_ok();
+            amount.unit.starts_with(|c: char| c.is_ascii_digit())
+                || amount.unit.split_whitespace().any(is_ours)
+                || budget::number(budget::split(text).1) != Some(amount.value)
+        };
+        let amount = text.parse().ok().filter(|amount| !is_slip(amount)).ok_or(complaint)?;
+        budget::refuse_points_as_commas(text).map(|()| amount)
     }
 
     /// Whether the meter can count in its unit.
@@ -62,6 +79,7 @@ impl From<Budget> for Amount {
     }
 }
 
+/// As OpenFleet's files hold it.
 impl FromStr for Amount {
     type Err = String;
 
@@ -73,7 +91,7 @@ impl FromStr for Amount {
             let unit = if unit.len() == 3 { unit.to_uppercase() } else { unit.to_owned() };
             number.starts_with(|c: char| c.is_ascii_digit()).then_some(Amount { value, unit })
         };
-        text.parse::<Budget>().map(Amount::from).or_else(|complaint| other().ok_or(complaint))
+        Budget::try_from(text.to_owned()).map(Amount::from).or_else(|complaint| other().ok_or(complaint))
     }
 }
 
@@ -141,8 +159,28 @@ mod tests {
         ] {
             assert_eq!(typed.parse::<Amount>().unwrap().to_string(), written);
         }
-        for typed in ["20", "-1 EUR", "EUR 3", "2,50 USD", ""] {
+        for typed in ["20", "-1 EUR", "EUR 3", "2,50 USD", "0,500 USD", ""] {
             assert!(typed.parse::<Amount>().is_err(), "{typed}");
         }
+    }
+
+    #[test]
+    fn a_slip_in_a_typed_budget_is_no_other_unit() {
+        for typed in [
+            "1 000 USD",
+            "5 million tokens",
+            "20 US dollars",
+            "1.5 Tokens",
+            "0_5 USD",
+            "0_5 EUR",
+            "2.500 USD",
+            "2.500 EUR",
+        ] {
+            assert!(Amount::typed(typed).is_err(), "{typed}");
+        }
+        for typed in ["3 EUR", "2 gpu hours", "0.1 eip155:1/erc20:0xAb", "2.5 USD"] {
+            assert_eq!(Amount::typed(typed).unwrap().to_string(), typed);
+        }
+        assert_eq!("2.500 USD".parse(), Amount::typed("2.5 USD"));
     }
 }

@@ -25,45 +25,84 @@ impl Budget {
     }
 }
 
+/// As a person has just typed it, and can type it again.
 impl FromStr for Budget {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Budget, String> {
-        parse(&text.trim().to_lowercase()).ok_or_else(|| {
+        let budget = Budget::try_from(text.to_owned())?;
+        refuse_points_as_commas(text).map(|()| budget)
+    }
+}
+
+/// As a file holds it, where a point is always a decimal point.
+impl TryFrom<String> for Budget {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Budget, String> {
+        let (before, digits, after) = split(&text);
+        if !is_grouped(digits) {
+            return Err(format!(
+                "{text:?} is not a budget: a comma or an underscore may only group thousands, as in 1,500; write a decimal with a point, as in 0.50"
+            ));
+        }
+        let budget = number(digits).and_then(|amount| in_unit(amount, before, after));
+        budget.ok_or_else(|| {
             format!(r#"{text:?} is not a budget; write an amount and a unit, like "20 USD", "$2.50" or "5000000 tokens""#)
         })
     }
 }
 
-fn parse(text: &str) -> Option<Budget> {
+/// Around its first number.
+pub(super) fn split(text: &str) -> (&str, &str, &str) {
     let is_numeral = |c: char| c.is_ascii_digit() || ".,_".contains(c);
-    let (before, rest) = text.split_at(text.find(is_numeral)?);
+    let (before, rest) = text.split_at(text.find(is_numeral).unwrap_or(0));
     let (digits, after) = rest.split_at(rest.find(|c| !is_numeral(c)).unwrap_or(rest.len()));
-    let amount = number(digits)?;
-    let unit: String = before.chars().chain(after.chars()).filter(|c| !c.is_whitespace()).collect();
-    let scale = match unit.as_str() {
-        "$" | "usd" | "$usd" | "us$" | "dollar" | "dollars" => return Some(Budget::Usd(amount)),
-        "token" | "tokens" => 1,
-        "ktokens" => 1_000,
-        "mtokens" => 1_000_000,
+    (before, digits, after)
+}
+
+fn in_unit(amount: Decimal, before: &str, after: &str) -> Option<Budget> {
+    let [before, after] =
+        [before, after].map(|part| part.split_whitespace().collect::<String>().to_lowercase());
+    let scale = match (before.as_str(), after.as_str()) {
+        ("", "$" | "usd" | "$usd" | "us$" | "dollar" | "dollars")
+        | ("$" | "usd" | "$usd" | "us$" | "dollar" | "dollars", "")
+        | ("$", "usd") => return Some(Budget::Usd(amount)),
+        ("", "token" | "tokens") | ("token" | "tokens", "") => 1,
+        ("", "ktokens") => 1_000,
+        ("", "mtokens") => 1_000_000,
         _ => return None,
     };
     let tokens = amount.checked_mul(scale.into()).filter(Decimal::is_integer)?;
     tokens.try_into().ok().map(Budget::Tokens)
 }
 
-/// A comma must group thousands: `2,50` could mean either 2.5 or 250.
-fn number(digits: &str) -> Option<Decimal> {
+/// `2,50` and `0,500` have a decimal comma, and would read as 250 and 500.
+fn is_grouped(digits: &str) -> bool {
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let grouped = whole.split(',').skip(1).all(|group| group.len() == 3) && !fraction.contains(',');
-    grouped.then(|| digits.replace([',', '_'], "").parse().ok())?
+    let groups: Vec<&str> = whole.split([',', '_']).collect();
+    let in_threes = groups[1..].iter().all(|group| group.len() == 3);
+    !fraction.contains([',', '_']) && (groups.len() == 1 || can_lead(groups[0]) && in_threes)
 }
 
-impl TryFrom<String> for Budget {
-    type Error = String;
+/// Whether thousands could follow these digits.
+fn can_lead(digits: &str) -> bool {
+    (1..=3).contains(&digits.len()) && !digits.starts_with('0')
+}
 
-    fn try_from(text: String) -> Result<Budget, String> {
-        text.parse()
+pub(super) fn number(digits: &str) -> Option<Decimal> {
+    is_grouped(digits).then(|| digits.replace([',', '_'], "").parse().ok())?
+}
+
+/// Much of the world writes two and a half thousand as `2.500`.
+pub(super) fn refuse_points_as_commas(text: &str) -> Result<(), String> {
+    match split(text).1.split_once('.') {
+        Some((whole, rest)) if can_lead(whole) && rest.len() == 3 && rest.ends_with("00") => {
+            let decimal = format!("{whole}.{}", &rest[..1]);
+            let decimal = decimal.trim_end_matches(".0");
+            Err(format!("{text:?} could mean two things; write {decimal} or {whole}{rest}"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -97,9 +136,31 @@ mod tests {
     }
 
     #[test]
+    fn reads_thousands_and_small_change() {
+        for (text, usd) in
+            [("$1,500.25", "1500.25"), ("0.500 USD", "0.5"), ("$.5", "0.5"), ("$1.125", "1.125")]
+        {
+            assert_eq!(text.parse(), Ok(Budget::Usd(usd.parse().unwrap())), "{text}");
+        }
+    }
+
+    #[test]
     fn refuses_an_amount_that_could_mean_two_things() {
-        for text in ["20", "2,50 USD", "-5 USD", "20 EUR", "1.5 tokens", "1.000,50 USD", "USD"] {
+        for text in ["20", "-5 USD", "20 EUR", "1.5 tokens", "USD", "1 000 USD", "m 5 tokens"] {
             assert!(text.parse::<Budget>().is_err(), "{text}");
         }
+        for digits in ["0,500", "00,500", ",500", "1234,567", "2,50", "1.000,50", "0_5", "5,"] {
+            for text in [format!("{digits} USD"), format!("{digits}M tokens")] {
+                let complaint = Budget::try_from(text.clone()).unwrap_err();
+                assert!(complaint.contains("write a decimal with a point"), "{text}: {complaint}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_point_that_may_group_thousands_is_refused_when_typed_and_kept_in_a_file() {
+        assert!("2.500 USD".parse::<Budget>().unwrap_err().ends_with("write 2.5 or 2500"));
+        assert!("500.000 tokens".parse::<Budget>().unwrap_err().ends_with("write 500 or 500000"));
+        assert_eq!(Budget::try_from("2.500 USD".to_owned()), "2.5 USD".parse());
     }
 }

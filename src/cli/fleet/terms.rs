@@ -13,7 +13,7 @@ pub struct Flags {
     #[arg(long, value_name = "native|bypass", value_parser = |text: &str| Approvals::try_from(text.to_owned()))]
     approvals: Option<Approvals>,
     /// For all members together: "20 USD" or "500000 tokens"
-    #[arg(long)]
+    #[arg(long, value_parser = Amount::typed)]
     budget: Option<Amount>,
     /// The deepest member; a root is 0 [default: 1]
     #[arg(long, allow_negative_numbers = true)]
