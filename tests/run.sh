@@ -69,8 +69,9 @@ lint_macos() {
 
 cargo fmt --check
 lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
-lint ruff check --no-cache --line-length 100 tests/lab examples
-lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples
+lint ruff check --no-cache --line-length 100 tests/lab examples scripts
+lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples scripts
+lint python3 scripts/prices.py --check
 cargo clippy --locked --all-targets -- -D warnings
 [[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.

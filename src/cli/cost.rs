@@ -185,7 +185,7 @@ impl Cost {
         }
         let models = unpriced.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         let note = format!(
-            "* Unpriced, so counted at the dearest known rates until the policy has a [[price]]: {models}"
+            "* Unpriced, so counted at the dearest usual rates until the policy has a [[price]]: {models}"
         );
         if unpriced.is_empty() { Ok(()) } else { context.out.text(&note) }
     }

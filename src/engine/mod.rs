@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 pub use common::programs::Programs;
 
@@ -95,8 +96,8 @@ pub trait Engine {
     /// The files that hold spend: those of one transcript's conversation, or all of an account's.
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered>;
 
-    /// The spend in one line of such a file. The line may instead add to the particulars.
-    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge>;
+    /// Something that reads the spend in one such file, going on from what it last saved.
+    fn counter(&self, saved: &Value) -> Box<dyn Counter>;
 
     /// Whether this account has the files of a conversation, or of a background job, with this id.
     fn has_on_file(&self, account: &Path, id: &str) -> bool;
@@ -134,6 +135,17 @@ pub trait Watcher {
 
     /// The config directories that it knows.
     fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf>;
+}
+
+/// A record is a line, or the whole of a `.json` file.
+pub trait Counter {
+    /// The spend in the next record. The record may instead add to the particulars.
+    fn count(&mut self, record: &[u8], particulars: &mut Particulars) -> Vec<Charge>;
+
+    /// What it has to remember of the records so far.
+    fn save(&self) -> Value {
+        Value::Null
+    }
 }
 
 #[derive(Clone)]

@@ -91,7 +91,9 @@ impl FromStr for Amount {
             let unit = if unit.len() == 3 { unit.to_uppercase() } else { unit.to_owned() };
             number.starts_with(|c: char| c.is_ascii_digit()).then_some(Amount { value, unit })
         };
-        Budget::try_from(text.to_owned()).map(Amount::from).or_else(|complaint| other().ok_or(complaint))
+        Budget::try_from(text.to_owned())
+            .map(Amount::from)
+            .or_else(|complaint| other().ok_or(complaint))
     }
 }
 

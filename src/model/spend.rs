@@ -39,6 +39,12 @@ impl Usage {
         Usage { input, output, cache_write_5m, cache_write_1h, cache_read, searches }
     }
 
+    /// From counts as OpenAI gives them, with the cached tokens inside the prompt's.
+    pub fn within([prompt, cache_read, cache_write_5m, output]: [u64; 4]) -> Usage {
+        let input = prompt.saturating_sub(cache_read + cache_write_5m);
+        Usage { input, output, cache_read, cache_write_5m, ..Usage::default() }
+    }
+
     pub fn prompt(self) -> u64 {
         self.input + self.cache_write_5m + self.cache_write_1h + self.cache_read
     }
@@ -53,7 +59,11 @@ impl Usage {
 #[serde(default)]
 pub struct Tariff {
     pub model: String,
+    /// Claude's fast mode, or OpenAI's priority tier.
     pub fast: bool,
+    /// Any other tier but the standard one, by its provider's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<String>,
     pub us_only: bool,
     /// Its prompt was over the model's threshold.
     pub long: bool,
@@ -66,9 +76,20 @@ pub struct Tariff {
 pub struct Charge {
     /// The same in every line and every file that repeats the reply.
     pub id: String,
+    /// The provider's id for it, where that is not `id`. A ledger from version 0.1 has the reply
+    /// under this one, merged with any others that were given the same.
+    pub given_id: Option<String>,
     pub at: Timestamp,
     pub tariff: Tariff,
     pub usage: Usage,
+    /// Tokens in one prompt, which is less than `usage` has if that covers several.
+    pub prompt: u64,
+}
+
+impl Charge {
+    pub fn new(id: String, at: Timestamp, tariff: Tariff, usage: Usage) -> Charge {
+        Charge { id, given_id: None, at, tariff, usage, prompt: usage.prompt() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

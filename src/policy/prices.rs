@@ -1,11 +1,14 @@
 //! Turns tokens into dollars.
 
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Spend, Tariff, Usage};
 
-/// `policy/prices.toml` says what each key is for.
+/// `docs/spend.md` says what each key is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[price]] section")]
 pub struct Price {
@@ -15,9 +18,14 @@ pub struct Price {
     cache_write_5m: Option<Rate>,
     cache_write_1h: Option<Rate>,
     cache_read: Option<Rate>,
-    fast: Option<Rate>,
-    long: Option<Rate>,
     long_above: Option<u64>,
+    // The rest are factors.
+    long: Option<Rate>,
+    long_output: Option<Rate>,
+    fast: Option<Rate>,
+    tiers: Option<BTreeMap<String, Rate>>,
+    regional: Option<Rate>,
+    gov_cloud: Option<Rate>,
 }
 
 /// Small enough that no sum of products can overflow.
@@ -39,7 +47,11 @@ impl TryFrom<Decimal> for Rate {
 pub struct Prices {
     web_search: Decimal,
     us_only: Decimal,
+    unpriced: String,
     price: Vec<Price>,
+    /// The rates for a model with no price.
+    #[serde(skip)]
+    dearest: [Decimal; 5],
 }
 
 impl Price {
@@ -56,12 +68,37 @@ impl Price {
             or(self.cache_read, 10),
         ]
     }
+
+    /// The same, with what the size of the prompt, the tier and the endpoint add.
+    fn rates_for(&self, tariff: &Tariff) -> [Decimal; 5] {
+        let tier = tariff.tier.as_ref().and_then(|tier| self.tiers.as_ref()?.get(tier).copied());
+        let endpoint = match bedrock(&tariff.model.to_lowercase()) {
+            None | Some(("global", _)) => None,
+            Some(("us-gov", _)) => self.gov_cloud.or(self.regional),
+            Some(_) => self.regional,
+        };
+        let factor = |long: Option<Rate>| {
+            let all = [
+                long.filter(|_| tariff.long),
+                self.fast.filter(|_| tariff.fast).or(tier),
+                endpoint,
+            ];
+            all.into_iter().flatten().map(|rate| rate.0).product::<Decimal>()
+        };
+        let (prompt, output) = (factor(self.long), factor(self.long_output.or(self.long)));
+        let [a, b, c, d, e] = self.rates();
+        [a * prompt, b * output, c * prompt, d * prompt, e * prompt]
+    }
 }
 
 impl Prices {
     pub fn with(added: &[Price]) -> Prices {
         let mut prices: Prices = toml::from_str(include_str!("../../policy/prices.toml"))
             .expect("the built-in prices are valid");
+        let models = || added.iter().chain(prices.find(&prices.unpriced));
+        prices.dearest = std::array::from_fn(|kind| {
+            models().map(|price| price.rates()[kind]).max().unwrap_or_default()
+        });
         prices.price.splice(
             0..0,
             added.iter().map(|price| Price { model: plain(&price.model), ..price.clone() }),
@@ -70,8 +107,9 @@ impl Prices {
     }
 
     fn find(&self, model: &str) -> Option<&Price> {
+        let named = |name: &str| self.price.iter().find(|price| price.model == name);
         let model = plain(model);
-        self.price.iter().find(|price| price.model == model)
+        named(&model).or_else(|| named(bare(&model)))
     }
 
     pub fn knows(&self, model: &str) -> bool {
@@ -85,18 +123,9 @@ impl Prices {
 
     pub fn rates(&self, tariff: &Tariff) -> Rates {
         let price = self.find(&tariff.model);
-        let dearest = |kind: usize| {
-            self.price.iter().map(|price| price.rates()[kind]).max().unwrap_or_default()
-        };
-        let surcharges = [
-            price.and_then(|price| price.fast).filter(|_| tariff.fast).map(|rate| rate.0),
-            price.and_then(|price| price.long).filter(|_| tariff.long).map(|rate| rate.0),
-            tariff.us_only.then_some(self.us_only),
-        ];
-        let factor = surcharges.into_iter().flatten().product::<Decimal>() * Decimal::new(1, 6);
-        let [a, b, c, d, e] = price
-            .map_or_else(|| std::array::from_fn(dearest), Price::rates)
-            .map(|rate| rate * factor);
+        let factor = if tariff.us_only { self.us_only } else { Decimal::ONE } * Decimal::new(1, 6);
+        let [a, b, c, d, e] =
+            price.map_or(self.dearest, |price| price.rates_for(tariff)).map(|rate| rate * factor);
         Rates { each: [a, b, c, d, e, self.web_search], priced: price.is_some() }
     }
 }
@@ -123,7 +152,7 @@ impl Rates {
     }
 }
 
-/// A model's name without a cloud's prefix, a date, a revision or a context size. A version that
+/// A Claude model's name without a cloud's prefix, a date, a revision or a context size. A version that
 /// is not listed stays unknown, and never takes the price of one that merely starts like it.
 fn plain(model: &str) -> String {
     let model = model.trim().to_lowercase();
@@ -138,6 +167,23 @@ fn plain(model: &str) -> String {
     let mut parts: Vec<&str> = name.split('-').collect();
     while name.starts_with("claude-") && parts.pop_if(|part| is_suffix(part)).is_some() {}
     parts.join("-")
+}
+
+/// Any other maker's, without a gateway's or Bedrock's prefix or the date of a snapshot.
+fn bare(model: &str) -> &str {
+    let name = bedrock(model).map_or(model, |(_, name)| name);
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let parts = name.split_at_checked(name.len().saturating_sub("-2025-08-07".len()));
+    let is_date = |end: &str| end.strip_prefix('-').is_some_and(|it| it.parse::<Date>().is_ok());
+    parts.filter(|(_, end)| is_date(end)).map_or(name, |(name, _)| name)
+}
+
+/// The two ends of a Bedrock id, `REGION.MAKER.NAME`, which may end an ARN. One with no region is
+/// served in the region that is called.
+fn bedrock(model: &str) -> Option<(&str, &str)> {
+    let id = model.rsplit('/').next()?;
+    let (region, name) = id.split_once("anthropic.").or_else(|| id.split_once("openai."))?;
+    Some((region.trim_end_matches('.'), name))
 }
 
 #[cfg(test)]
@@ -161,6 +207,66 @@ mod tests {
         ] {
             assert_eq!(cost(name), cost("claude-sonnet-4"), "{name}");
         }
+    }
+
+    /// For a million tokens of input, and of output.
+    fn rates(added: &str, tariff: Tariff) -> String {
+        let added = Vec::from_iter((!added.is_empty()).then(|| toml::from_str(added).unwrap()));
+        let rates = Prices::with(&added).rates(&tariff);
+        let [input, output] = [[1_000_000, 0, 0, 0, 0, 0], [0, 1_000_000, 0, 0, 0, 0]]
+            .map(|counts| rates.apply(Usage::of(counts)).usd.normalize());
+        format!("{input} {output}")
+    }
+
+    fn of(model: &str) -> Tariff {
+        Tariff { model: model.into(), ..Tariff::default() }
+    }
+
+    #[test]
+    fn a_long_prompt_and_a_tier_each_have_their_factor() {
+        assert_eq!(rates("", of("gpt-5.5")), "5 30");
+        assert_eq!(rates("", Tariff { long: true, ..of("gpt-5.5") }), "10 45");
+        assert_eq!(rates("", Tariff { fast: true, ..of("gpt-5.5") }), "12.5 75");
+        assert_eq!(rates("", Tariff { tier: Some("flex".into()), ..of("gpt-5.5") }), "2.5 15");
+        assert_eq!(rates("", Tariff { long: true, fast: true, ..of("gpt-6.3-astra") }), "32 120");
+        assert_eq!(rates("", Tariff { long: true, ..of("gemini-2.5-pro") }), "2.5 15");
+        assert_eq!(rates("", Tariff { long: true, ..of("claude-haiku-5-5") }), "0.5 2.5");
+    }
+
+    #[test]
+    fn bedrock_costs_more_in_a_region_and_a_snapshot_what_its_model_does() {
+        for (model, expected) in [
+            ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", "3 15"),
+            ("eu.anthropic.claude-sonnet-4-5-20250929-v1:0", "3.3 16.5"),
+            ("us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0", "3.6 18"),
+            (
+                "arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-opus-5-5",
+                "4.4 22",
+            ),
+            ("anthropic/claude-opus-5-5", "4 20"),
+            ("openai.gpt-5.5", "5.5 33"),
+            ("global.openai.gpt-5.5", "5 30"),
+            ("openai/gpt-5.5-2026-04-23", "5 30"),
+            ("gpt-4o-2024-08-06", "2.5 10"),
+            ("gpt-4o-2024-05-13", "5 15"),
+        ] {
+            assert_eq!(rates("", of(model)), expected, "{model}");
+        }
+    }
+
+    #[test]
+    fn a_price_of_ones_own_is_the_whole_price() {
+        let own =
+            "model = 'claude-opus-5-5'\ninput = 20\noutput = 2\nlong = 3\nlong_above = 9\nfast = 5";
+        assert_eq!(rates(own, of("us.anthropic.claude-opus-5-5")), "20 2");
+        assert_eq!(
+            rates(own, Tariff { long: true, fast: true, ..of("claude-opus-5-5") }),
+            "300 30"
+        );
+        assert_eq!(rates(own, of("unheard-of")), "20 75");
+        let gateway = "model = 'openai/gpt-5.5'\ninput = 1\noutput = 2";
+        assert_eq!(rates(gateway, of("openai/gpt-5.5")), "1 2");
+        assert_eq!(rates(gateway, of("gpt-5.5")), "5 30");
     }
 
     #[test]

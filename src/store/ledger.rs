@@ -116,6 +116,9 @@ impl Ledger {
         for batch in batches {
             let conversation = enter_conversation(&transaction, batch)?;
             let mut select = transaction.prepare_cached("SELECT * FROM reply WHERE id = ?")?;
+            let mut find = |id: i64| -> rusqlite::Result<Option<Reply>> {
+                select.query_row([id], |row| Ok((numbers(row, 1)?, numbers(row, 5)?))).optional()
+            };
             let mut insert = transaction.prepare_cached(
                 "INSERT OR REPLACE INTO reply VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?;
@@ -126,15 +129,22 @@ impl Ledger {
                         .entry(&charge.tariff)
                         .or_insert(enter_tariff(&transaction, &charge.tariff)?),
                 };
-                let digest = Sha256::digest(&charge.id);
-                let id = i64::from_le_bytes(std::array::from_fn(|index| digest[index]));
-                let new = (
+                let mut new = (
                     [charge.at.as_millisecond(), batch.born, conversation, tariff],
                     charge.usage.counts().map(|count| count as i64),
                 );
-                let old = select
-                    .query_row([id], |row| Ok((numbers(row, 1)?, numbers(row, 5)?)))
-                    .optional()?;
+                if let Some(given) = charge.given_id.as_deref().map(key)
+                    && let Some(old) = find(given)?
+                    && let Some(heir) = succeed(old, new)
+                {
+                    transaction
+                        .prepare_cached("DELETE FROM reply WHERE id = ?")?
+                        .execute([given])?;
+                    change(old, -1);
+                    new = heir;
+                }
+                let id = key(&charge.id);
+                let old = find(id)?;
                 let merged = old.map_or(new, |old| merge(old, new));
                 if old != Some(merged) {
                     insert
@@ -264,13 +274,32 @@ fn numbers<const N: usize>(row: &Row, first: usize) -> rusqlite::Result<[i64; N]
     Ok(numbers)
 }
 
+fn key(id: &str) -> i64 {
+    let digest = Sha256::digest(id);
+    i64::from_le_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// A row under a provider's id has the time of the first reply with that id, and the largest counts
+/// of them all. It gives way when that reply is read again, and stays if its file has gone.
+fn succeed(old: Reply, new: Reply) -> Option<Reply> {
+    let ([old_at, old_born, owner, _], [at, born, _, tariff]) = (old.0, new.0);
+    match old_at == at {
+        true if old_born < born => Some(([at, old_born, owner, tariff], new.1)),
+        true => Some(new),
+        // Some versions give the copies in a fork new times.
+        false => (old.1 == new.1).then_some(new),
+    }
+}
+
 /// A reply's counts only grow from line to line, so the largest are the final ones. The result is
-/// the same in whatever order the lines and the files are read.
+/// the same in whatever order the lines and the files are read, but a second reading of one file
+/// corrects the first.
 fn merge(old: Reply, new: Reply) -> Reply {
-    let ([old_at, old_born, ..], [new_at, new_born, ..]) = (old.0, new.0);
-    let is_better =
-        |a: Reply, b: Reply| (b.0[1], a.1.iter().sum::<i64>()) > (a.0[1], b.1.iter().sum());
-    let [_, _, conversation, tariff] = if is_better(new, old) { new.0 } else { old.0 };
+    let ([old_at, old_born, old_owner, _], [new_at, new_born, new_owner, _]) = (old.0, new.0);
+    let is_same_source = old_born == new_born || old_owner == new_owner;
+    let is_whole = new.1.iter().sum::<i64>() >= old.1.iter().sum();
+    let is_better = new_born < old_born || (is_same_source && is_whole);
+    let [_, _, conversation, tariff] = if is_better { new.0 } else { old.0 };
     (
         [old_at.min(new_at), old_born.min(new_born), conversation, tariff],
         std::array::from_fn(|kind| old.1[kind].max(new.1[kind])),

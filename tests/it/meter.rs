@@ -15,9 +15,9 @@ use proptest::test_runner::{Config, RngSeed};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, QUICK, Ran, bash, in_lab, until, until_some};
+use crate::support::{Lab, QUICK, Ran, bash, in_lab, streamed, until, until_some};
 
-fn usage(input: u64, output: u64, write_5m: u64, write_1h: u64, read: u64) -> Value {
+pub fn usage(input: u64, output: u64, write_5m: u64, write_1h: u64, read: u64) -> Value {
     json!({
         "input_tokens": input, "output_tokens": output, "cache_read_input_tokens": read,
         "cache_creation_input_tokens": write_5m + write_1h,
@@ -92,40 +92,123 @@ fn agrees_with_the_clis_own_figure_through_a_subagent_a_resume_and_a_fork() {
     });
 }
 
+/// As a gateway may send it: with the id of every other, and none for the request.
+fn through_a_gateway(mut step: Value) -> Value {
+    (step["id"], step["headers"]) = (json!("same"), json!({"request-id": ""}));
+    step
+}
+
 #[test]
-fn every_built_in_price_is_what_the_cli_charges() {
+fn replies_with_one_id_each_count_once_through_a_fork() {
+    in_lab(|lab| {
+        let agent = lab.claude_with("api", &["--allowedTools", "Bash"], &[]);
+        let mut blocks = streamed(bash("true"));
+        (blocks["text"], blocks["also"]) = (json!("Three blocks."), json!([bash("echo")]));
+        let done = json!({"text": "Done.", "times": -1});
+        agent.go([blocks, bash("true"), done].map(through_a_gateway));
+        agent.until_shown("Done.");
+        agent.enter("/branch");
+        agent.until_shown("ranched");
+        agent.enter("/exit");
+        agent.shell("claude -p new; claude -p --continue --fork-session more; echo done $?");
+        agent.until_shown("done 0");
+        assert_eq!(agent.requests().len(), 5);
+        assert_eq!(lab.json(&["cost"])["total"]["tokens"], 5 * 4420);
+    });
+}
+
+#[test]
+fn without_a_mark_from_the_cli_replies_are_told_apart_only_on_evidence() {
+    let real = "msg_01AAAAAAAAAAAAAAAAAAAAAA";
+    let reply = |id: &str, request: Option<&str>, input, stop: Option<&str>| {
+        let text = line(id, "m", Timestamp::now(), usage(input, 0, 0, 0, 0));
+        let mut line: Value = serde_json::from_str(&text).unwrap();
+        (line["requestId"], line["message"]["stop_reason"]) = (json!(request), json!(stop));
+        format!("{line}\n")
+    };
+    let user = || "{\"type\":\"user\"}\n".to_owned();
+    let (calls, ends) = (Some("tool_use"), Some("end_turn"));
+    for (why, lines, tokens) in [
+        ("two requests", vec![reply("g", Some("a"), 5, ends), reply("g", Some("b"), 5, ends)], 10),
+        ("a /btw copy", vec![reply(real, Some("a"), 5, ends), reply(real, Some("b"), 5, ends)], 5),
+        (
+            "a longer prompt",
+            vec![reply("g", None, 5, calls), user(), reply("g", None, 7, ends)],
+            12,
+        ),
+        ("a new turn", vec![reply("", None, 5, ends), user(), reply("", None, 5, ends)], 10),
+        (
+            "an early result",
+            vec![reply("g", None, 5, calls), user(), reply("g", None, 5, calls)],
+            5,
+        ),
+        ("a late count", vec![reply("g", None, 4, None), reply("g", None, 5, ends)], 5),
+    ] {
+        let lab = Lab::new();
+        lab.write(".claude/projects/p/one.jsonl", lines.concat());
+        lab.write(".claude/projects/p/fork.jsonl", lines.concat());
+        assert_eq!(lab.json(&["cost"])["total"]["tokens"], tokens, "{why}");
+    }
+}
+
+fn iteration(kind: &str, model: Option<&str>, input: u64, output: u64) -> Value {
+    let mut iteration = usage(input, output, 0, 0, 0);
+    (iteration["type"], iteration["model"]) = (json!(kind), json!(model));
+    iteration
+}
+
+#[test]
+fn an_advisor_and_a_long_loop_cost_what_the_cli_says() {
     in_lab(|lab| {
         let agent = lab.claude("api");
         agent.enter("/exit");
-        let prices: toml::Table = toml::from_str(include_str!("../../policy/prices.toml")).unwrap();
-        let models: Vec<&str> = prices["price"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|price| price["model"].as_str().unwrap())
-            .filter(|model| model.starts_with("claude-"))
-            .collect();
-        agent.script([
-            json!({"text": "Done.", "usage": usage(1009, 211, 3001, 5003, 101_009), "times": -1}),
+        let mut used = usage(120_000, 30, 0, 0, 0);
+        (used["speed"], used["inference_geo"]) = (json!("fast"), json!("us"));
+        used["iterations"] = json!([
+            iteration("message", None, 60_000, 10),
+            iteration("advisor_message", Some("claude-opus-5"), 100_000, 1000),
+            iteration("message", None, 60_000, 20),
         ]);
-        let run = "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1 claude -p --output-format json --model $m go >~/$m.json";
-        agent.shell(&format!("for m in {}; do {run}; done; echo done $?", models.join(" ")));
+        agent.script([json!({"text": "Done.", "usage": used})]);
+        // Its price rises above 100,000 tokens, which neither prompt has.
+        agent.shell(
+            "claude -p --output-format json --model claude-haiku-5-5 go >~/own; echo done $?",
+        );
         agent.until_shown("done 0");
+        let own: Value =
+            serde_json::from_slice(&std::fs::read(lab.home().join("own")).unwrap()).unwrap();
         let rows = lab.json(&["cost", "--by", "model"])["rows"].as_array().unwrap().clone();
-        assert_eq!(rows.len(), models.len());
+        assert_eq!(rows.len(), 2);
         for row in rows {
-            let own: Value = serde_json::from_slice(
-                &std::fs::read(lab.home().join(format!("{}.json", row["key"].as_str().unwrap())))
-                    .unwrap(),
-            )
-            .unwrap();
-            assert!(
-                (row["usd"].as_f64().unwrap() - own["total_cost_usd"].as_f64().unwrap()).abs()
-                    < 1e-9,
-                "{row} against {own}"
-            );
+            let theirs =
+                own["modelUsage"][row["key"].as_str().unwrap()]["costUSD"].as_f64().unwrap();
+            assert!((row["usd"].as_f64().unwrap() - theirs).abs() < 1e-9, "{row} against {own}");
         }
     });
+}
+
+#[test]
+fn a_compaction_counts_and_so_does_a_model_that_declined_after_it_began() {
+    let (first, second) = (Some("claude-fable-5"), Some("claude-opus-4-8"));
+    for (before, after, usd) in [
+        (iteration("compaction", None, 100_000, 1000), iteration("message", None, 1000, 0), 1.06),
+        (
+            iteration("message", first, 100_000, 1000),
+            iteration("fallback_message", second, 1000, 0),
+            1.055,
+        ),
+        (
+            iteration("message", first, 100_000, 0),
+            iteration("fallback_message", second, 1000, 0),
+            0.005,
+        ),
+    ] {
+        let (lab, mut used) = (Lab::new(), usage(1000, 0, 0, 0, 0));
+        used["iterations"] = json!([before, after]);
+        let block = line("a", "claude-fable-5", Timestamp::now(), used);
+        lab.write(".claude/projects/p/one.jsonl", block.repeat(2));
+        assert_eq!(lab.json(&["cost"])["total"]["usd"], usd);
+    }
 }
 
 #[test]

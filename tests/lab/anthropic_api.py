@@ -39,6 +39,11 @@ def side_reply(body: Json, request: Request) -> Step | None:
     return None if body.get("tools") else Step(text='{"title": "Lab session"}')
 
 
+def served(bedrock_id: str) -> Json:
+    """Bedrock answers with the plain name. Its streams are not mocked, so the CLI does without."""
+    return {"model": re.sub(r".*anthropic\.|-v\d.*", "", bedrock_id)}
+
+
 def is_subagent(headers: Message) -> bool:
     return "x-claude-code-agent-id" in headers
 
@@ -59,7 +64,7 @@ def reply(step: Step, model: str) -> Json:
     usage = {"input_tokens": 100, "output_tokens": 20}
     usage |= {"cache_creation_input_tokens": 300, "cache_read_input_tokens": 4000}
     return {
-        "id": f"msg_{serial}",
+        "id": f"msg_{serial}" if step.id is None else step.id,
         "type": "message",
         "role": "assistant",
         "model": model,

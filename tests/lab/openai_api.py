@@ -47,7 +47,8 @@ def new_id(prefix: str) -> str:
 
 def responses(step: Step) -> Iterator[str]:
     """The tool `exec` takes free text, which is the step's `input["code"]`."""
-    response, used = {"id": new_id("resp"), "object": "response"}, USAGE | step.usage
+    response = {"id": new_id("resp") if step.id is None else step.id, "object": "response"}
+    used = USAGE | step.usage
     yield json.dumps({"type": "response.created", "response": response})
     if step.error:
         failed = response | {"status": "failed"} | error(step)
@@ -80,7 +81,8 @@ def responses(step: Step) -> Iterator[str]:
 
 
 def chat(step: Step) -> Iterator[str]:
-    head = {"id": new_id("chatcmpl"), "object": "chat.completion.chunk", "model": "mock"}
+    name = new_id("chatcmpl") if step.id is None else step.id
+    head = {"id": name, "object": "chat.completion.chunk", "model": "mock"}
     used = USAGE | step.usage
 
     def chunk(delta: Json, reason: str | None = None, **more: Json) -> str:

@@ -18,9 +18,10 @@ class Step:
     input: Json = field(default_factory=dict)
     also: list[Json] = field(default_factory=list)  # more calls, each a `tool` and an `input`
     usage: Json = field(default_factory=dict)  # overrides the default token counts
+    id: str | None = None  # of the reply, for a gateway that gives them all the same
     status: int = 200  # any other value: an HTTP error whose message is `text`
     error: str = ""  # error type; with status 200 it is sent inside the stream
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)  # an empty value leaves one out
     hang: float = 0  # seconds of silence before the response starts
     delay: float = 0  # seconds between stream events; text streams word by word
     drop: bool = False  # cut the connection before the last block is finished

@@ -24,12 +24,15 @@ mod watcher;
 
 use std::path::Path;
 
-use super::{Course, Engine, Metered, Move, View, Watcher};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Counter, Course, Engine, Metered, Move, View, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
 use crate::host::tmux::Key;
-use crate::model::{Bookmarks, Charge, EndState, Particulars, Sighting};
+use crate::model::{Bookmarks, EndState, Sighting};
 use crate::policy::Dialect;
 
 pub struct ClaudeCode;
@@ -83,8 +86,8 @@ impl Engine for ClaudeCode {
         usage::files(account, transcript)
     }
 
-    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
-        usage::charge(line, particulars)
+    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
+        Box::new(usage::Replies::deserialize(saved).unwrap_or_default())
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

@@ -21,6 +21,8 @@ const TOOLS: &str = "app-server apply archive cloud completion debug delete doct
                      help login logout mcp plugin queue sandbox unarchive update --help --version";
 /// A CLI has its thread and its title within this time.
 const STARTING: Span = Span::secs(15);
+/// A rewind gives up the thread's lock, and has it again within this time.
+const REWINDS: Span = Span::secs(2);
 const UNTIED: (&str, &str) = (
     "its pane is not known, so a plan cannot be approved from elsewhere, and a stop leaves its pane open",
     r#"add to ~/.codex/config.toml, under [tui], and restart Codex: terminal_title = ["activity", "run-state", "thread-id"]"#,
@@ -36,6 +38,8 @@ pub struct Threads {
     helpers: HashMap<String, Vec<String>>,
     /// Threads whose pane has gone while the server still holds them, and when that was.
     left: HashMap<String, Timestamp>,
+    /// Threads of a server whose lock has just gone, and when that was.
+    unheld: HashMap<String, Timestamp>,
     /// Where viewers of unknown threads have been killed. Such a thread is let go a minute later.
     killed: Vec<(PathBuf, Fate)>,
     /// Some viewer of an unknown thread shows the menu that follows a plan.
@@ -53,7 +57,11 @@ fn title(session: &Session) -> &str {
 fn take_up(session: &mut Session, home: &Path, held: &Held) {
     session.attach(&held.id, held.since);
     session.token = Some(held.lock.clone());
-    session.log = session.log.take().or_else(|| Some(Log::new(&logs::locate(home, &held.id)?)));
+    if let Some(log) = logs::locate(home, &held.id).map(|path| Log::new(&path))
+        && session.log.as_ref().is_none_or(|known| known.path != log.path)
+    {
+        (session.log, session.asked) = (Some(log), None);
+    }
 }
 
 impl Threads {
@@ -253,7 +261,7 @@ impl Finder for Threads {
             };
             let mut embedded: BTreeMap<ProcessId, Vec<&Held>> = BTreeMap::new();
             for held in &all {
-                match logs::locate(&home, &held.id).and_then(|log| logs::root_of(&log)) {
+                match logs::root_of_thread(&home, &held.id) {
                     Some(root) if root != held.id => {
                         self.helpers.entry(root).or_default().push(held.id.clone());
                         continue;
@@ -266,6 +274,7 @@ impl Finder for Threads {
             embedded.values().for_each(|all| Self::embed(roster, &home, all, world));
         }
         self.left.retain(|id, _| loaded.contains(id));
+        let unheld = std::mem::take(&mut self.unheld);
         for session in roster.sessions.values_mut().filter(|it| it.live.facts.is_some()) {
             let Some(id) = &session.id else {
                 // A viewer keeps a folder of helper programs, and removes it when it quits.
@@ -286,6 +295,13 @@ impl Finder for Threads {
             session.live.helped_at = wrote.max();
             if session.process.part.is_some() && !loaded.contains(id) && session.live.fate.is_none()
             {
+                // One with no route has not been held since we started.
+                let since = unheld.get(id).copied().unwrap_or(world.now);
+                if session.live.route.is_some() && (since..since + REWINDS).contains(&world.now) {
+                    self.unheld.insert(id.clone(), since);
+                    reading.expectant = true;
+                    continue;
+                }
                 let cwd = session.story.cwd.as_ref().unwrap_or(&session.cwd);
                 let killed = self.killed.iter().position(|(there, _)| there == cwd);
                 session.live.fate =
@@ -295,6 +311,11 @@ impl Finder for Threads {
     }
 
     fn follow(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
+        // The log of a fork or a rewind begins with no turn, and can be resumed all the same.
+        let is_read = |it: &&mut Session| it.log.is_some() && it.live.doubt.is_none();
+        for session in roster.sessions.values_mut().filter(is_read) {
+            session.story.since.get_or_insert(session.attached_at);
+        }
         self.tie(roster, world.now);
         self.ask_servers(roster, world, reading);
         // Only a title says that a pane has gone over to another thread.

@@ -1,12 +1,11 @@
 //! The lines of a thread's log.
 
 use jiff::Timestamp;
-use memchr::memmem;
 use serde_json::Value;
 
 use crate::engine::common::asked::LONGEST;
 use crate::engine::common::story::{self, Context, Story, Turn, content, items, word};
-use crate::model::{Billing, Charge, Form, Particulars, Tariff, Usage, text};
+use crate::model::{Billing, Form, text};
 
 /// An error stalls a goal, and an ordinary message would run one turn and leave it stalled.
 pub const RESUME_GOAL: &str = "/goal resume";
@@ -105,38 +104,4 @@ fn limits(story: &mut Story, limits: &Value) {
     if windows[0].is_object() {
         story.billing = Some(Billing::Subscription);
     }
-}
-
-/// The totals in `token_count` repeat, and jump at an overflow, so they are not spend.
-pub fn charge(line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
-    let has = |words: &str| memmem::find(&line[..line.len().min(160)], words.as_bytes()).is_some();
-    if has("\"token_count\"") && memmem::find(line, b"\"primary\":{").is_some() {
-        particulars.billing = Some(Billing::Subscription);
-    }
-    (has("\"token_usage_record\"") || has("\"session_meta\"")).then_some(())?;
-    let line: Value = serde_json::from_slice(line).ok()?;
-    let payload = &line["payload"];
-    if let Some(cwd) = payload["cwd"].as_str() {
-        particulars.cwd.get_or_insert(cwd.into());
-    }
-    let usage = payload.get("usage")?;
-    let count = |key| story::count(&usage[key]);
-    let (cache_read, cache_write_5m) =
-        (count("cached_input_tokens"), count("cache_write_input_tokens"));
-    let unnamed = || format!("{} {}", word(&payload["thread_id"]), line["ordinal"]);
-    Some(Charge {
-        id: payload["response_id"]
-            .as_str()
-            .filter(|id| !id.is_empty())
-            .map_or_else(unnamed, String::from),
-        at: word(&line["timestamp"]).parse().ok()?,
-        tariff: Tariff { model: word(&payload["model"]).into(), ..Tariff::default() },
-        usage: Usage {
-            input: count("input_tokens").saturating_sub(cache_read + cache_write_5m),
-            output: count("output_tokens"),
-            cache_read,
-            cache_write_5m,
-            ..Usage::default()
-        },
-    })
 }

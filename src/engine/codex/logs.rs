@@ -1,71 +1,147 @@
-//! Finds the logs, which are `sessions/YYYY/MM/DD/rollout-TIME-ID.jsonl`.
+//! Finds the logs, which are `sessions/YYYY/MM/DD/rollout-TIME-ID.jsonl`. A thread that is rewound
+//! goes on in `rollout-TIME-ID_PART.jsonl`, under that day, and leaves its earlier logs as they are.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use jiff::Timestamp;
+use walkdir::{DirEntry, WalkDir};
 
 use super::locks;
 use crate::engine::Metered;
 use crate::engine::common::files;
 use crate::model::{EngineName, Span};
 
-/// An id begins with the time at which it was made, and the folder is that day in some zone.
+/// A folder is a day in the CLI's own zone.
+const ZONES: Span = Span::hours(24);
+/// Two changes to a folder within this time may leave it with the same stamp.
+const TICK: Span = Span::millis(50);
+
+/// A thread's logs, and how things stood when they were listed.
+struct Known {
+    logs: Vec<PathBuf>,
+    at: Timestamp,
+    recent: [Option<Timestamp>; 3],
+}
+
+static KNOWN: Mutex<BTreeMap<(PathBuf, String), Known>> = Mutex::new(BTreeMap::new());
+
+/// The one that it writes to.
 pub fn locate(home: &Path, id: &str) -> Option<PathBuf> {
-    static KNOWN: Mutex<BTreeMap<(PathBuf, String), PathBuf>> = Mutex::new(BTreeMap::new());
+    all_of(home, id, Timestamp::now())?.pop()
+}
+
+fn folder(home: &Path, day: Timestamp) -> PathBuf {
+    home.join(day.strftime("sessions/%Y/%m/%d").to_string())
+}
+
+/// Oldest first. No folder is listed again until one in which a new log could be has changed.
+fn all_of(home: &Path, id: &str, now: Timestamp) -> Option<Vec<PathBuf>> {
     let key = (home.to_owned(), id.to_owned());
-    if let Some(path) = KNOWN.lock().ok()?.get(&key).filter(|path| path.exists()) {
-        return Some(path.clone());
+    let recent = [now - ZONES, now, now + ZONES].map(|day| files::changed_at(&folder(home, day)));
+    let (mut logs, since) = match KNOWN.lock().ok()?.get(&key) {
+        Some(known) if known.logs.last().is_some_and(|log| log.exists()) => {
+            let is_settled = recent.iter().flatten().all(|&at| at + TICK < known.at);
+            if known.recent == recent && is_settled && now < known.at + ZONES {
+                return Some(known.logs.clone());
+            }
+            (known.logs.clone(), known.at)
+        }
+        // An id begins with the time at which it was made.
+        _ => {
+            let millis = i64::from_str_radix(id.replace('-', "").get(..12)?, 16).ok()?;
+            (Vec::new(), Timestamp::from_millisecond(millis).ok()?)
+        }
+    };
+    let first = folder(home, since.min(now) - ZONES);
+    let is_late_enough = |it: &DirEntry| it.path() >= first || first.starts_with(it.path());
+    let walk = WalkDir::new(home.join("sessions")).follow_links(true).max_depth(4).into_iter();
+    let found = walk.filter_entry(is_late_enough).flatten().map(DirEntry::into_path);
+    logs.extend(found.filter(|log| ids_of(log).is_some_and(|(thread, _)| thread == id)));
+    logs.sort_by(|a, b| ids_of(a).cmp(&ids_of(b)));
+    logs.dedup();
+    if !logs.is_empty() {
+        KNOWN.lock().ok()?.insert(key, Known { logs: logs.clone(), at: now, recent });
     }
-    let millis = i64::from_str_radix(id.replace('-', "").get(..12)?, 16).ok()?;
-    let made = Timestamp::from_millisecond(millis).ok()?;
-    let days = [made, made - Span::hours(24), made + Span::hours(24)];
-    let folders = days.map(|day| home.join(day.strftime("sessions/%Y/%m/%d").to_string()));
-    let path =
-        folders.iter().flat_map(|it| files::entries(it)).find(|it| thread_of(it) == Some(id))?;
-    KNOWN.lock().ok()?.insert(key, path.clone());
-    Some(path)
+    Some(logs)
 }
 
-fn thread_of(log: &Path) -> Option<&str> {
+/// Its thread's, and its own if it follows a rewind.
+fn ids_of(log: &Path) -> Option<(&str, &str)> {
     let stem = files::name(log).strip_prefix("rollout-")?.strip_suffix(".jsonl")?;
-    stem.get(stem.len().checked_sub(36)?..)
+    let (stem, part) = stem.split_once('_').unwrap_or((stem, ""));
+    Some((stem.get(stem.len().checked_sub(36)?..)?, part))
 }
 
-/// The thread itself, or for a subagent the one at the top of its tree.
-pub fn root_of(log: &Path) -> Option<String> {
+/// The thread itself, or for a subagent the one at the top of its tree. Older versions (0.130) name
+/// only a subagent's parent.
+fn root_of(log: &Path) -> Option<String> {
     files::owner(log, |head| {
         let is_subagent = head.contains("\"source\":{\"subagent\"");
-        head.contains("\"source\":").then_some(())?;
-        files::string_at(head, "session_id")
-            .filter(|_| is_subagent)
-            .or(files::string_at(head, "id"))
+        // 0.58 puts all of AGENTS.md before the source.
+        (head.contains("\"source\":") || head.contains("\"instructions\":")).then_some(())?;
+        let above = ["session_id", "parent_thread_id"].map(|key| files::string_at(head, key));
+        above[0].or(above[1]).filter(|_| is_subagent).or(files::string_at(head, "id"))
     })
+}
+
+/// The same by its id. That never changes, so for a known thread no file is looked at.
+pub fn root_of_thread(home: &Path, id: &str) -> Option<String> {
+    let key = (home.to_owned(), id.to_owned());
+    let known = KNOWN.lock().ok()?.get(&key).and_then(|known| known.logs.first().cloned());
+    known.and_then(|log| root_of(&log)).or_else(|| root_of(&locate(home, id)?))
 }
 
 pub fn metered(home: &Path, transcript: Option<&Path>) -> Vec<Metered> {
     let logs: Vec<PathBuf> = match transcript {
         Some(own) => {
-            let loaded = locks::list(home).filter_map(|(id, _)| locate(home, &id));
-            let root = root_of(own);
-            loaded
-                .filter(|log| log != own && root_of(log) == root)
-                .chain([own.to_owned()])
-                .collect()
+            let (root, now) = (root_of(own), Timestamp::now());
+            let is_helper =
+                |id: &String| Some(id) != root.as_ref() && root_of_thread(home, id) == root;
+            let tree = locks::list(home).map(|(id, _)| id).filter(is_helper).chain(root.clone());
+            let logs = tree.filter_map(|id| all_of(home, &id, now)).flatten();
+            logs.filter(|log| log != own).chain([own.to_owned()]).collect()
         }
         None => {
-            let walk = |folder| walkdir::WalkDir::new(home.join(folder)).max_depth(4);
+            let walk = |folder| WalkDir::new(home.join(folder)).max_depth(4);
             let all = ["sessions", "archived_sessions"].into_iter().flat_map(walk).flatten();
-            all.map(walkdir::DirEntry::into_path).collect()
+            all.map(DirEntry::into_path).collect()
         }
     };
     let file = |path: PathBuf| {
-        let (thread, root) = (thread_of(&path)?.to_owned(), root_of(&path)?);
+        let ids = ids_of(&path)?;
+        let root = root_of(&path)?;
         Some(Metered {
-            is_main: thread == root,
+            is_main: ids == (&root, ""),
             ..files::metered(EngineName::Codex, home, root, path)
         })
     };
     logs.into_iter().filter_map(file).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn follows_a_thread_through_rewinds_on_later_days() {
+        let home = tempfile::tempdir().unwrap();
+        // It was made on 2026-12-31.
+        let id = "01a2cd4d-a436-7451-9cf4-a11721aa1d4a";
+        let write = |day: &str, part: &str| {
+            let name = format!("sessions/{day}/rollout-2027-01-01T00-00-00-{id}{part}.jsonl");
+            let log = home.path().join(name);
+            std::fs::create_dir_all(log.parent().unwrap()).unwrap();
+            std::fs::write(&log, "").unwrap();
+            log
+        };
+        let on = |day: &str| all_of(home.path(), id, format!("{day}T12:00Z").parse().unwrap());
+        let mut logs = vec![write("2026/12/31", ""), write("2027/01/09", "_01a2f000")];
+        assert_eq!(on("2027-02-01").unwrap(), logs);
+        logs.push(write("2027/02/02", "_01a37000"));
+        assert_eq!(on("2027-02-01").unwrap(), logs);
+        logs.push(write("2027/02/10", "_01a3a000"));
+        assert_eq!(on("2027-03-01").unwrap(), logs);
+    }
 }

@@ -8,18 +8,22 @@ mod logs;
 mod poll;
 mod requests;
 mod server;
+mod usage;
 
 use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
 
 #[cfg(test)]
 pub use finder::Threads;
 
 use super::common::roster;
-use super::{Engine, Metered, Request, Watcher};
+use super::{Counter, Engine, Metered, Request, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{Bookmarks, Charge, Particulars, ProcessId, Route, Sighting};
+use crate::model::{Bookmarks, ProcessId, Route, Sighting};
 
 const HOME: &str = "CODEX_HOME";
 
@@ -64,8 +68,8 @@ impl Engine for Codex {
         logs::metered(account, transcript)
     }
 
-    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
-        line::charge(line, particulars)
+    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
+        Box::new(usage::Requests::deserialize(saved).unwrap_or_default())
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

@@ -39,7 +39,11 @@ pub fn owner(path: &Path, find: fn(&str) -> Option<&str>) -> Option<String> {
 
 /// The first plain string under this key, in JSON that may be cut short.
 pub fn string_at<'a>(json: &'a str, key: &str) -> Option<&'a str> {
-    Some(json.split_once(&format!("\"{key}\":\""))?.1.split_once('"')?.0)
+    let key = format!("\"{key}\":");
+    let value = json
+        .match_indices(&key)
+        .find_map(|(at, _)| json[at + key.len()..].trim_start().strip_prefix('"'))?;
+    Some(value.split_once('"')?.0)
 }
 
 pub fn metered(engine: EngineName, account: &Path, id: String, path: PathBuf) -> Metered {

@@ -197,11 +197,10 @@ fn each_reply_is_charged_once_with_its_cached_tokens_apart() {
     ] {
         let recording = named(name);
         let log = std::fs::read_to_string(recording.dir.join("transcript.jsonl")).unwrap();
-        let charge = |line: &str| {
-            engine::named(recording.cli.name).charge(line.as_bytes(), &mut Particulars::default())
-        };
+        let mut counter = engine::named(recording.cli.name).counter(&Default::default());
+        let charge = |line: &str| counter.count(line.as_bytes(), &mut Particulars::default());
         let charges: HashMap<_, _> =
-            log.lines().filter_map(charge).map(|it| (it.id, it.usage.counts())).collect();
+            log.lines().flat_map(charge).map(|it| (it.id, it.usage.counts())).collect();
         assert_eq!(
             Vec::from_iter(charges.into_values()),
             vec![[800, 50, 0, 0, 200, 0]; replies],

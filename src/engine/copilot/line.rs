@@ -1,10 +1,10 @@
 //! The lines of `events.jsonl`.
 
-use memchr::memmem;
 use serde_json::Value;
 
+use super::usage::billing;
 use crate::engine::common::story::{self, Context, Story, Turn, items, word};
-use crate::model::{Billing, Charge, Form, Part, Particulars, Question, Tariff, Usage, text};
+use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
 pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
@@ -98,42 +98,4 @@ fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
         _ => None,
     };
     story::questions(call, part.into_iter().collect()).unwrap_or(Question::on_screen(text))
-}
-
-fn billing(usage: &Value) -> Billing {
-    if usage["isByok"] == true { Billing::ApiKey } else { Billing::Subscription }
-}
-
-pub fn charge(line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
-    memmem::find(&line[..line.len().min(40)], b"\"session.")?;
-    let line: Value = serde_json::from_slice(line).ok()?;
-    if let Some(cwd) = line["data"]["context"]["cwd"].as_str() {
-        particulars.cwd.get_or_insert(cwd.into());
-    }
-    let usage = match word(&line["type"]) {
-        "session.usage_record" => {
-            particulars.billing = Some(billing(&line["data"]["usage"]));
-            &line["data"]["usage"]
-        }
-        "session.compaction_complete" => line["data"].get("compactionTokensUsed")?,
-        _ => return None,
-    };
-    let count = |key| story::count(&usage[key]);
-    let (cache_read, cache_write_5m) = (count("cacheReadTokens"), count("cacheWriteTokens"));
-    Some(Charge {
-        id: line["id"].as_str()?.to_owned(),
-        at: word(&line["timestamp"]).parse().ok()?,
-        tariff: Tariff {
-            model: word(&usage["model"]).into(),
-            billing: particulars.billing,
-            ..Tariff::default()
-        },
-        usage: Usage {
-            input: count("inputTokens").saturating_sub(cache_read + cache_write_5m),
-            output: count("outputTokens"),
-            cache_read,
-            cache_write_5m,
-            ..Usage::default()
-        },
-    })
 }

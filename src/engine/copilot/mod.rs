@@ -3,17 +3,21 @@
 
 mod finder;
 mod line;
+mod usage;
 
 use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
 
 #[cfg(test)]
 pub use finder::Locks;
 
 use super::common::{files, roster};
-use super::{Engine, Metered, Watcher};
+use super::{Counter, Engine, Metered, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
-use crate::model::{Bookmarks, Charge, EngineName, Particulars, Sighting};
+use crate::model::{Bookmarks, EngineName, Sighting};
 
 const HOME: &str = "COPILOT_HOME";
 const SESSIONS: &str = "session-state";
@@ -50,8 +54,8 @@ impl Engine for Copilot {
         folders.iter().map(|folder| file(folder)).collect()
     }
 
-    fn charge(&self, line: &[u8], particulars: &mut Particulars) -> Option<Charge> {
-        line::charge(line, particulars)
+    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
+        Box::new(usage::Runs::deserialize(saved).unwrap_or_default())
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

@@ -1,11 +1,10 @@
 //! The lines of a chat's log. A message is written again, under the same id, as its calls change.
 
-use memchr::memmem;
 use serde_json::Value;
 
 use crate::engine::common::files;
 use crate::engine::common::story::{self, Context, Story, Turn, content, items, word};
-use crate::model::{Charge, Form, Part, Question, Tariff, Usage, text};
+use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
 /// Of a prompt that is to be sent again.
@@ -97,21 +96,4 @@ fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
     let question =
         story::questions(call, parts).unwrap_or(Question::on_screen("It asks a question.".into()));
     Question { dialog: question.dialog.filter(|_| is_known), ..question }
-}
-
-pub fn charge(line: &[u8]) -> Option<Charge> {
-    memmem::find(line, b"\"tokens\":{")?;
-    let line: Value = serde_json::from_slice(line).ok()?;
-    let count = |key| story::count(&line["tokens"][key]);
-    Some(Charge {
-        id: line["id"].as_str()?.to_owned(),
-        at: word(&line["timestamp"]).parse().ok()?,
-        tariff: Tariff { model: word(&line["model"]).into(), ..Tariff::default() },
-        usage: Usage {
-            input: count("input").saturating_sub(count("cached")) + count("tool"),
-            output: count("output") + count("thoughts"),
-            cache_read: count("cached"),
-            ..Usage::default()
-        },
-    })
 }

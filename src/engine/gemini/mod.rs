@@ -3,17 +3,20 @@
 
 mod finder;
 mod line;
+mod usage;
 
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 #[cfg(test)]
 pub use finder::Chats;
 
 use super::common::{files, roster};
-use super::{Engine, Metered, Watcher};
+use super::{Counter, Engine, Metered, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
-use crate::model::{Bookmarks, Charge, EngineName, Particulars, Sighting};
+use crate::model::{Bookmarks, EngineName, Sighting};
 
 const HOME: &str = "GEMINI_CLI_HOME";
 
@@ -24,6 +27,20 @@ pub struct Gemini;
 
 fn logs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     files::entries(folder).filter(|path| files::name(path).ends_with(".jsonl"))
+}
+
+/// With the `.json` documents of older versions, which a resume copies to a log and leaves behind.
+fn with_spend(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::entries(folder)
+        .filter(|path| path.extension().is_some_and(|it| it == "jsonl" || it == "json"))
+}
+
+/// The folders that hold a conversation's subagents, which have the whole of its id.
+fn subagents_of(log: &Path, id: &str) -> Vec<PathBuf> {
+    match log.parent().filter(|_| id.len() == ID_START) {
+        Some(chats) => files::entries(chats).filter(|it| files::name(it).starts_with(id)).collect(),
+        None => vec![log.with_file_name(id.replace('/', ""))],
+    }
 }
 
 /// A Gemini that starts removes the logs with no turn in them. Such a session then writes a new one
@@ -54,17 +71,18 @@ impl Engine for Gemini {
         <finder::Chats as roster::Finder>::is_session(pid, command)
     }
 
-    /// A subagent's log is in a folder with the id of its conversation.
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
         let all = || {
-            files::entries(&account.join("tmp")).flat_map(|it| logs(&it.join("chats"))).collect()
+            files::entries(&account.join("tmp"))
+                .flat_map(|it| with_spend(&it.join("chats")))
+                .collect()
         };
         let mut found = Vec::new();
         for log in transcript.map_or_else(all, |log| vec![log.to_owned()]) {
             let Some(id) = id_of(&log) else { continue };
             let cwd = log.ancestors().nth(2).and_then(root_of);
-            let subagents =
-                logs(&log.with_file_name(id.replace('/', ""))).map(|path| (path, false));
+            let folders = subagents_of(&log, &id);
+            let subagents = folders.iter().flat_map(|it| with_spend(it)).map(|path| (path, false));
             found.extend(subagents.chain([(log, true)]).map(|(path, is_main)| Metered {
                 is_main,
                 cwd: cwd.clone(),
@@ -74,8 +92,8 @@ impl Engine for Gemini {
         found
     }
 
-    fn charge(&self, line: &[u8], _: &mut Particulars) -> Option<Charge> {
-        line::charge(line)
+    fn counter(&self, _: &Value) -> Box<dyn Counter> {
+        Box::new(usage::Messages)
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

@@ -4,19 +4,21 @@ mod queues;
 mod worker;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use worker::{Brief, Count, Worker};
 
 use crate::engine::{self, Metered};
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
     Billing, Charge, Conversation, EngineName, Particulars, Session, SessionId, Span, Spend, Stamp,
-    Stint, Stints, Tallies, Tally,
+    Stint, Stints, Tallies, Tally, Usage,
 };
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
@@ -25,6 +27,9 @@ use crate::store::{Batch, Ledger};
 const LONGEST_LINE: usize = 4 << 20;
 /// Bytes of one file in one round.
 const SLICE: u64 = 8 << 20;
+/// Raised when the engines find more in a file than they did, or a model has a new `long_above`.
+/// Every file is then read again.
+const READER: u32 = 1;
 
 /// The engines' config directories.
 pub type Accounts = BTreeSet<(EngineName, PathBuf)>;
@@ -49,7 +54,13 @@ struct Unread {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Place {
+    reader: u32,
     cursor: Cursor,
+    /// In place of the cursor, for a file that is one document: the version that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    whole: Option<Stamp>,
+    /// What the engine's counter has saved.
+    counter: Value,
     particulars: Particulars,
 }
 
@@ -232,8 +243,11 @@ impl Unread {
 /// With the time of its last change, if there has been one since it was read.
 fn unread(place: Option<String>, file: Metered) -> Option<(std::time::SystemTime, Unread)> {
     let metadata = file.path.metadata().ok()?;
-    let place: Place = place.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-    if place.cursor.is_at_end_of(Stamp::of(&metadata)) {
+    let place = place.and_then(|json| serde_json::from_str::<Place>(&json).ok());
+    let fresh = || Place { reader: READER, ..Place::default() };
+    let (place, stamp) =
+        (place.filter(|it| it.reader == READER).unwrap_or_else(fresh), Stamp::of(&metadata));
+    if place.cursor.is_at_end_of(stamp) || place.whole == Some(stamp) {
         return None;
     }
     let changed = metadata.modified().ok()?;
@@ -243,35 +257,61 @@ fn unread(place: Option<String>, file: Metered) -> Option<(std::time::SystemTime
     Some((changed, Unread { file, place, size: metadata.len(), born }))
 }
 
+impl Place {
+    /// Gives `each` the lines of the next slice, or the whole of a `.json` file.
+    fn advance(
+        &mut self,
+        path: &Path,
+        mut each: impl FnMut(&[u8], &mut Particulars),
+    ) -> io::Result<Progress> {
+        if path.extension().is_some_and(|it| it == "json") {
+            // One that is caught half written has another stamp once it is whole.
+            self.whole = Some(Stamp::of(&path.metadata()?));
+            each(&std::fs::read(path)?, &mut self.particulars);
+            return Ok(Progress::UpToDate);
+        }
+        self.cursor.read(path, LONGEST_LINE, &mut SLICE.clone(), |line| {
+            if let Line::Whole(line) = line {
+                each(line, &mut self.particulars);
+            }
+        })
+    }
+}
+
 /// One slice of a file, and the file again if there is more. One that cannot be read now is met
 /// again at the next sweep.
 fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> {
-    let Unread { file, place: Place { cursor, particulars }, born, .. } = &mut unread;
-    let engine = engine::named(file.conversation.engine);
+    let Unread { file, place, born, .. } = &mut unread;
+    let mut counter = engine::named(file.conversation.engine).counter(&place.counter);
     let (mut charges, now) = (Vec::<Charge>::new(), Timestamp::now());
-    let progress = cursor.read(&file.path, LONGEST_LINE, &mut SLICE.clone(), |line| {
-        let Line::Whole(line) = line else { return };
-        let Some(charge) = engine.charge(line, particulars) else { return };
-        // Most replies are several lines in a row with the same counts.
-        if !charges.last().is_some_and(|last| last.id == charge.id && last.usage == charge.usage) {
-            charges.push(charge);
+    let progress = place.advance(&file.path, |record, particulars| {
+        for charge in counter.count(record, particulars) {
+            // Most replies are several lines in a row with the same counts.
+            let is_same = |it: &Charge| {
+                (&it.id, &it.given_id, it.usage) == (&charge.id, &charge.given_id, charge.usage)
+            };
+            if charge.usage != Usage::default() && !charges.last().is_some_and(is_same) {
+                charges.push(charge);
+            }
         }
     });
     let progress = progress.ok()?;
+    place.counter = counter.save();
     if progress == Progress::Rewritten {
-        *cursor = Cursor::default();
+        (place.cursor, place.counter) = Default::default();
     }
     let mut thresholds: HashMap<String, Option<u64>> = HashMap::new();
-    for Charge { at, tariff, usage, .. } in &mut charges {
+    for Charge { at, tariff, prompt, .. } in &mut charges {
         let threshold = *thresholds
             .entry(tariff.model.clone())
             .or_insert_with(|| policy.prices.long_above(&tariff.model));
-        tariff.long = threshold.is_some_and(|threshold| usage.prompt() > threshold);
+        tariff.long = threshold.is_some_and(|threshold| *prompt > threshold);
         // Spend from the future would count against every ceiling until then.
         if *at > now + Span::mins(1) {
             *at = now;
         }
     }
+    let particulars = &mut place.particulars;
     particulars.cwd = particulars.cwd.take().or(file.cwd.clone());
     particulars.title = particulars.title.take().map(|title| policy.redactor.excerpt(&title));
     let batch = Batch {

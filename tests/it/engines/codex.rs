@@ -67,7 +67,7 @@ fn of_two_on_one_server_only_the_one_over_budget_is_stopped() {
 #[test]
 fn a_pane_is_never_guessed_and_recovery_needs_none() {
     in_lab(|lab| {
-        let agent = Engine::Codex.start(lab, "api");
+        let agent = lab.other("codex", "api", &["-m", "unheard-of"], &[]);
         let _daemon = lab.start(QUICK);
         agent.go([json!({"status": 500, "hang": 2}), json!({"text": "Done."})]);
         agent.draft("half a thought");
@@ -229,4 +229,130 @@ fn its_commands_are_an_agents_and_a_resume_keeps_the_key() {
         });
         assert!(after["key"] == before["key"] && after["pid"] != before["pid"]);
     });
+}
+
+/// Esc Esc Enter, which leaves the last prompt in the box. That is then cleared.
+fn rewind(agent: &Agent) {
+    for (key, shown) in [("Escape", "esc again"), ("Escape", "rewind"), ("Enter", "reverted")] {
+        let before = agent.screen().matches(shown).count();
+        agent.press(key);
+        until(shown, || agent.screen().matches(shown).count() > before);
+    }
+    until("the prompt to come back", || !agent.screen().contains("› Ask Codex"));
+    agent.press("C-u");
+    agent.until_shown("› Ask Codex");
+}
+
+fn finish(agent: &Agent, words: &str) {
+    agent.go([json!({"text": words})]);
+    agent.until_shown(words);
+}
+
+fn until_spent(lab: &Lab, replies: u64) {
+    until(&format!("{replies} replies"), || {
+        lab.json(&["cost"])["total"]["tokens"] == replies * 1050
+    });
+}
+
+fn is_followed_through_rewinds(lab: &Lab, engine: Engine) {
+    let agent = engine.start(lab, "api");
+    let daemon = lab.start(QUICK);
+    finish(&agent, "One.");
+    finish(&agent, "Two.");
+    let first = lab.until_state("api", "idle");
+    rewind(&agent);
+    agent.go([engine.transient(), json!({"text": "Retried."})]);
+    agent.until_shown("Retried.");
+    lab.until_logged("confirmed");
+    assert_eq!(agent.prompts(), ["go", "go", "go", "continue"]);
+
+    drop(daemon);
+    rewind(&agent);
+    let _daemon = lab.start(QUICK);
+    until("its spend", || lab.until_state("api", "idle")["spend"]["tokens"] == 3 * 1050);
+    lab.ok(&["limit", "api", "--budget", "500 tokens"]);
+    agent.go([engine.chore(), json!({"hang": 600})]);
+    assert_eq!(lab.until_need("was interrupted")["kind"], "budget");
+    let last = lab.until_state("api", "idle");
+    assert!(last["key"] == first["key"] && last["id"] == first["id"] && lab.sessions().len() == 1);
+    until_spent(lab, 4);
+}
+
+#[test]
+fn is_followed_through_rewinds_in_the_server() {
+    in_lab(|lab| is_followed_through_rewinds(lab, Engine::Codex));
+}
+
+#[test]
+fn is_followed_through_rewinds_in_the_pane() {
+    in_lab(|lab| is_followed_through_rewinds(lab, Engine::CodexEmbedded));
+}
+
+#[test]
+fn a_thread_outlives_a_moment_without_its_lock() {
+    in_lab(|lab| {
+        let agent = Engine::Codex.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        finish(&agent, "One.");
+        let id = lab.until_state("api", "idle")["id"].as_str().unwrap().to_owned();
+        let lock = lab.home().join(format!(".codex/thread-writer-locks/{id}.lock"));
+        let aside = lab.home().join("aside");
+        // In a rewind the gap is some milliseconds, which a pass meets only now and then.
+        std::fs::rename(&lock, &aside).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        std::fs::rename(&aside, &lock).unwrap();
+        lab.scan_for(3);
+        lab.until_state("api", "idle");
+        assert!(!lab.ok(&["log"]).contains("ended"));
+        std::fs::rename(&lock, &aside).unwrap();
+        until("its end", || lab.ok(&["log"]).contains("ended"));
+    });
+}
+
+fn is_followed_through_a_fork_a_new_thread_and_a_resume(lab: &Lab, engine: Engine) {
+    with_titles(lab);
+    let agent = engine.start(lab, "api");
+    let _daemon = lab.start(QUICK);
+    let is_retried = |words: &str| {
+        agent.go([engine.transient(), json!({"text": words})]);
+        agent.until_shown(words);
+    };
+    let title = || lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_title}"]);
+    let switch = |command: &str| {
+        until("its turn to end", || title().starts_with("Ready"));
+        let before = title();
+        agent.enter(command);
+        until(command, || title().starts_with("Ready") && title() != before);
+    };
+    finish(&agent, "One.");
+    let first = lab.until_state("api", "idle")["id"].as_str().unwrap().to_owned();
+    rewind(&agent);
+    finish(&agent, "Two.");
+    switch("/fork");
+    is_retried("In the fork.");
+    switch("/new");
+    is_retried("In the new one.");
+    switch(&format!("/resume {first}"));
+    is_retried("In the first.");
+    until_spent(lab, 5);
+
+    agent.enter("/archive");
+    agent.until_shown("Yes, archive");
+    agent.press("Down");
+    agent.until_shown("› 2.");
+    agent.press("Enter");
+    let is_live = |it: &serde_json::Value| it["id"] == first && it["state"] != "ended";
+    until("it to go", || !lab.sessions().iter().any(is_live));
+    assert!(lab.home().join(".codex/archived_sessions").exists() && lab.needs().is_empty());
+    until_spent(lab, 5);
+}
+
+#[test]
+fn is_followed_through_a_fork_a_new_thread_and_a_resume_in_the_server() {
+    in_lab(|lab| is_followed_through_a_fork_a_new_thread_and_a_resume(lab, Engine::Codex));
+}
+
+#[test]
+fn is_followed_through_a_fork_a_new_thread_and_a_resume_in_the_pane() {
+    in_lab(|lab| is_followed_through_a_fork_a_new_thread_and_a_resume(lab, Engine::CodexEmbedded));
 }

@@ -1,0 +1,163 @@
+BEGIN TRANSACTION;
+CREATE TABLE conversation (
+    id INTEGER PRIMARY KEY,
+    engine TEXT NOT NULL,
+    account TEXT NOT NULL,
+    name TEXT NOT NULL, -- the engine's id for it
+    particulars TEXT NOT NULL, -- JSON
+    UNIQUE (name, engine, account)
+) STRICT;
+INSERT INTO "conversation" VALUES(1,'claude-code','HOME/.claude','cf3bcb19-6c40-4724-bc20-f29bdda94a21','{"cwd":"/work/claude-1.0.111","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(2,'claude-code','HOME/.claude','1296c2ff-ee93-4f9b-af5f-7146febf9313','{"cwd":"/work/claude-1.0.111","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(3,'claude-code','HOME/.claude','6a7d25b0-8eb8-4370-b9d2-7fb5346bad25','{"cwd":"/work/claude-2.1.358","title":null,"billing":"api-key"}');
+INSERT INTO "conversation" VALUES(4,'claude-code','HOME/.claude','agent-17051669','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(5,'claude-code','HOME/.claude','agent-810ab279','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(6,'claude-code','HOME/.claude','agent-389f50da','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(7,'claude-code','HOME/.claude','agent-95859058','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(8,'claude-code','HOME/.claude','b7caa5ad-e075-46bf-bc12-2ef83210181f','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(9,'claude-code','HOME/.claude','34e8f48e-c85c-41d0-84e3-ca2f4acde9be','{"cwd":"/work/claude-2.1.104","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(10,'codex','HOME/.codex','01a2d3b7-4562-77e1-bb9a-f0f60d2c4db6','{"cwd":"/work/codex-0.163.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(11,'codex','HOME/.codex','01a2d3b7-ffc9-7142-ab3b-fbc587f5df7d','{"cwd":"/work/codex-0.58.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(12,'codex','HOME/.codex','01a2d3b7-3c2a-7901-8be1-41f214308dec','{"cwd":"/work/codex-0.130.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(13,'codex','HOME/.codex','01a2d3b7-bf0f-7b70-8cc3-019e13503a4c','{"cwd":"/work/codex-0.58.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(14,'copilot','HOME/.copilot','41e43c80-5780-429c-a1af-ef1b4d5a33d2','{"cwd":"/work/copilot-1.0.92","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(15,'copilot','HOME/.copilot','b2b46e22-78ef-4c48-bc2b-c0125d80a63e','{"cwd":"/work/copilot-1.0.60","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(16,'copilot','HOME/.copilot','0401a57b-fce7-474a-a7bc-2013c9ddee51','{"cwd":"/work/copilot-1.0.83","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(17,'gemini','HOME/.gemini','f65a99e5-adfc-4611-be12-cca44c219f0a','{"cwd":"/work/gemini-0.30.0-resumed","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(18,'claude-code','HOME/.claude','327902e7-faf8-49e0-bead-e4d91d2d2d12','{"cwd":"/work/claude-1.0.111","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(19,'claude-code','HOME/.claude','7f36e727-7fdf-4298-8d73-4f13432b4fb4','{"cwd":"/work/claude-2.1.358","title":null,"billing":"api-key"}');
+INSERT INTO "conversation" VALUES(20,'claude-code','HOME/.claude','agent-64a42375','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(21,'claude-code','HOME/.claude','agent-cb4fa681','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(22,'claude-code','HOME/.claude','b0ba4b6a-392e-4d22-8efb-fba373de8a27','{"cwd":"/work/claude-2.0.54","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(23,'claude-code','HOME/.claude','43bcb74e-6e67-4e39-ab26-5d5ea3f079bb','{"cwd":"/work/claude-2.1.104","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(24,'codex','HOME/.codex','01a2d3b8-268b-7970-b733-6564d2daf016','{"cwd":"/work/codex-0.147.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(25,'codex','HOME/.codex','01a2d3b7-3bb1-7ee2-94d9-fc77d678238a','{"cwd":"/work/codex-0.147.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(26,'codex','HOME/.codex','01a2d3b8-26d6-7940-a792-95399cc9a525','{"cwd":"/work/codex-0.163.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(27,'codex','HOME/.codex','01a2d3b8-268d-7a80-a85f-bf2598b1b61f','{"cwd":"/work/codex-0.130.0","title":null,"billing":null}');
+INSERT INTO "conversation" VALUES(28,'copilot','HOME/.copilot','27838e59-9684-4266-8835-b6f969e27ebe','{"cwd":"/work/copilot-1.0.92","title":null,"billing":null}');
+CREATE TABLE file (
+    path TEXT PRIMARY KEY,
+    place TEXT NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-1.0.111/1296c2ff-ee93-4f9b-af5f-7146febf9313.jsonl','{"cursor":{"start":0,"offset":5014,"skipping":false,"witness":[2,139,137,173,162,75,114,185],"stamp":[10428466,5014,1780400000,0]},"particulars":{"cwd":"/work/claude-1.0.111","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-1.0.111/327902e7-faf8-49e0-bead-e4d91d2d2d12.jsonl','{"cursor":{"start":0,"offset":5847,"skipping":false,"witness":[168,94,71,49,24,91,57,181],"stamp":[10428465,5847,1780400000,0]},"particulars":{"cwd":"/work/claude-1.0.111","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-1.0.111/cf3bcb19-6c40-4724-bc20-f29bdda94a21.jsonl','{"cursor":{"start":0,"offset":3995,"skipping":false,"witness":[59,91,75,11,30,142,134,64],"stamp":[10428464,3995,1780400000,0]},"particulars":{"cwd":"/work/claude-1.0.111","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-17051669.jsonl','{"cursor":{"start":0,"offset":688,"skipping":false,"witness":[173,172,137,41,31,57,255,24],"stamp":[10428468,688,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-389f50da.jsonl','{"cursor":{"start":0,"offset":687,"skipping":false,"witness":[244,45,76,141,168,69,183,167],"stamp":[10428471,687,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-64a42375.jsonl','{"cursor":{"start":0,"offset":687,"skipping":false,"witness":[194,44,108,252,100,89,215,70],"stamp":[10428469,687,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-810ab279.jsonl','{"cursor":{"start":0,"offset":688,"skipping":false,"witness":[155,53,209,105,38,187,17,215],"stamp":[10428470,688,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-95859058.jsonl','{"cursor":{"start":0,"offset":688,"skipping":false,"witness":[240,139,113,194,107,48,188,107],"stamp":[10428473,688,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/agent-cb4fa681.jsonl','{"cursor":{"start":0,"offset":687,"skipping":false,"witness":[123,133,194,19,49,110,245,58],"stamp":[10428472,687,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/b0ba4b6a-392e-4d22-8efb-fba373de8a27.jsonl','{"cursor":{"start":0,"offset":5601,"skipping":false,"witness":[42,104,155,206,29,24,5,84],"stamp":[10428474,5601,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.0.54/b7caa5ad-e075-46bf-bc12-2ef83210181f.jsonl','{"cursor":{"start":0,"offset":6457,"skipping":false,"witness":[205,220,150,249,226,45,45,133],"stamp":[10428475,6457,1780400000,0]},"particulars":{"cwd":"/work/claude-2.0.54","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.1.104/34e8f48e-c85c-41d0-84e3-ca2f4acde9be.jsonl','{"cursor":{"start":0,"offset":9998,"skipping":false,"witness":[113,198,142,38,179,137,245,46],"stamp":[10428477,9998,1780400000,0]},"particulars":{"cwd":"/work/claude-2.1.104","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.1.104/43bcb74e-6e67-4e39-ab26-5d5ea3f079bb.jsonl','{"cursor":{"start":0,"offset":9064,"skipping":false,"witness":[120,227,4,215,110,95,0,220],"stamp":[10428478,9064,1780400000,0]},"particulars":{"cwd":"/work/claude-2.1.104","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.1.358/6a7d25b0-8eb8-4370-b9d2-7fb5346bad25.jsonl','{"cursor":{"start":0,"offset":13858,"skipping":false,"witness":[178,7,110,12,126,159,249,172],"stamp":[10428481,13858,1780400000,0]},"particulars":{"cwd":"/work/claude-2.1.358","title":null,"billing":"api-key"}}');
+INSERT INTO "file" VALUES('HOME/.claude/projects/claude-2.1.358/7f36e727-7fdf-4298-8d73-4f13432b4fb4.jsonl','{"cursor":{"start":0,"offset":13547,"skipping":false,"witness":[168,131,134,64,210,10,95,24],"stamp":[10428480,13547,1780400000,0]},"particulars":{"cwd":"/work/claude-2.1.358","title":null,"billing":"api-key"}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-05-30-01a2d3b7-3bb1-7ee2-94d9-fc77d678238a.jsonl','{"cursor":{"start":0,"offset":14944,"skipping":false,"witness":[20,149,112,190,34,193,171,72],"stamp":[10428456,14944,1780400000,0]},"particulars":{"cwd":"/work/codex-0.147.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-05-30-01a2d3b7-3c2a-7901-8be1-41f214308dec.jsonl','{"cursor":{"start":0,"offset":14106,"skipping":false,"witness":[250,47,162,125,134,212,157,225],"stamp":[10428454,14106,1780400000,0]},"particulars":{"cwd":"/work/codex-0.130.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-05-33-01a2d3b7-4562-77e1-bb9a-f0f60d2c4db6.jsonl','{"cursor":{"start":0,"offset":20206,"skipping":false,"witness":[76,6,116,202,95,138,137,49],"stamp":[10428460,20206,1780400000,0]},"particulars":{"cwd":"/work/codex-0.163.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-04-01a2d3b7-bf0f-7b70-8cc3-019e13503a4c.jsonl','{"cursor":{"start":0,"offset":6869,"skipping":false,"witness":[125,36,3,182,156,206,227,136],"stamp":[10428452,6869,1780400000,0]},"particulars":{"cwd":"/work/codex-0.58.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-20-01a2d3b7-ffc9-7142-ab3b-fbc587f5df7d.jsonl','{"cursor":{"start":0,"offset":9011,"skipping":false,"witness":[23,36,76,38,31,156,215,15],"stamp":[10428453,9011,1780400000,0]},"particulars":{"cwd":"/work/codex-0.58.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-23-01a2d3b7-4562-77e1-bb9a-f0f60d2c4db6_01a2d3b8-0b4e-7b23-81c3-85e592fa9fa1.jsonl','{"cursor":{"start":0,"offset":5579,"skipping":false,"witness":[121,146,179,12,48,109,60,56],"stamp":[10428458,5579,1780400000,0]},"particulars":{"cwd":"/work/codex-0.163.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-30-01a2d3b8-268b-7970-b733-6564d2daf016.jsonl','{"cursor":{"start":0,"offset":8289,"skipping":false,"witness":[162,182,121,178,162,171,138,23],"stamp":[10428457,8289,1780400000,0]},"particulars":{"cwd":"/work/codex-0.147.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-30-01a2d3b8-268d-7a80-a85f-bf2598b1b61f.jsonl','{"cursor":{"start":0,"offset":21076,"skipping":false,"witness":[43,67,69,247,123,44,135,255],"stamp":[10428455,21076,1780400000,0]},"particulars":{"cwd":"/work/codex-0.130.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.codex/sessions/2026/06/02/rollout-2026-06-02T00-06-30-01a2d3b8-26d6-7940-a792-95399cc9a525.jsonl','{"cursor":{"start":0,"offset":7402,"skipping":false,"witness":[231,191,160,125,26,189,196,226],"stamp":[10428459,7402,1780400000,0]},"particulars":{"cwd":"/work/codex-0.163.0","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.copilot/session-state/0401a57b-fce7-474a-a7bc-2013c9ddee51/events.jsonl','{"cursor":{"start":0,"offset":11135,"skipping":false,"witness":[42,229,255,114,74,55,216,125],"stamp":[10428487,11135,1780400000,0]},"particulars":{"cwd":"/work/copilot-1.0.83","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.copilot/session-state/27838e59-9684-4266-8835-b6f969e27ebe/events.jsonl','{"cursor":{"start":0,"offset":12794,"skipping":false,"witness":[12,118,194,243,15,184,15,37],"stamp":[10428491,12794,1780400000,0]},"particulars":{"cwd":"/work/copilot-1.0.92","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.copilot/session-state/41e43c80-5780-429c-a1af-ef1b4d5a33d2/events.jsonl','{"cursor":{"start":0,"offset":15179,"skipping":false,"witness":[188,80,198,18,114,124,24,194],"stamp":[10428489,15179,1780400000,0]},"particulars":{"cwd":"/work/copilot-1.0.92","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.copilot/session-state/b2b46e22-78ef-4c48-bc2b-c0125d80a63e/events.jsonl','{"cursor":{"start":0,"offset":7973,"skipping":false,"witness":[64,186,107,51,74,57,112,111],"stamp":[10428485,7973,1780400000,0]},"particulars":{"cwd":"/work/copilot-1.0.60","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.gemini/tmp/gemini-0.30.0-resumed/chats/f65a99e5-adfc-4611-be12-cca44c219f0a/3c540aa6-3722-4353-a166-e0d804baba0d.jsonl','{"cursor":{"start":0,"offset":3022,"skipping":false,"witness":[0,149,35,222,179,225,26,66],"stamp":[10428503,3022,1780400000,0]},"particulars":{"cwd":"/work/gemini-0.30.0-resumed","title":null,"billing":null}}');
+INSERT INTO "file" VALUES('HOME/.gemini/tmp/gemini-0.30.0-resumed/chats/session-2026-06-02T00-07-f65a99e5.jsonl','{"cursor":{"start":0,"offset":8731,"skipping":false,"witness":[15,84,29,181,171,191,201,192],"stamp":[10428500,8731,1780400000,0]},"particulars":{"cwd":"/work/gemini-0.30.0-resumed","title":null,"billing":null}}');
+CREATE TABLE reply (
+    id INTEGER PRIMARY KEY, -- 64 bits of the SHA-256 of the engine's id for it
+    at INTEGER NOT NULL, -- Unix milliseconds
+    born INTEGER NOT NULL, -- of the oldest file that holds it, whose conversation it is charged to
+    conversation INTEGER NOT NULL,
+    tariff INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_write_5m INTEGER NOT NULL,
+    cache_write_1h INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    searches INTEGER NOT NULL
+) STRICT;
+INSERT INTO "reply" VALUES(-9042763723917399187,1780359057713,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-8894719119839939669,1780360036137,1780400000000,18,1,3000,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-8791387701888059393,1780359042827,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-8279609977528976881,1780360038637,1780400000000,9,5,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-6984094958747533803,1780360041158,1780400000000,4,3,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-6836828474459279042,1780358794506,1780400000000,26,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-6746647761927863826,1780359054007,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-5924878439938312022,1780359057639,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-5461958099259332727,1780359513209,1780400000000,15,7,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-5170200012540793239,1780360034736,1780400000000,3,2,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-4636048221015707721,1780358866763,1780400000000,17,8,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-4226501166729591487,1780358866797,1780400000000,17,8,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-4122700057247859884,1780360038572,1780400000000,2,1,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-4092878916593208000,1780359057831,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-3750613480711489823,1780358772219,1780400000000,10,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-3715314011039962512,1780360036655,1780400000000,20,4,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-3019754765501683170,1780359510589,1780400000000,14,7,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(-2941321978747512825,1780360038903,1780400000000,7,3,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-2388926991637187747,1780360038993,1780400000000,8,3,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-2296139806409175190,1780360033727,1780400000000,3,2,3000,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-1127172487479835187,1780360041149,1780400000000,6,4,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(-317500198190841198,1780358775817,1780400000000,10,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(581540170017503923,1780358765068,1780400000000,10,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(1399298070641827346,1780360036685,1780400000000,8,3,3000,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(1629531057928048114,1780359057802,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(2326945199502797645,1780358873325,1780400000000,17,8,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(2999253423617666363,1780360038877,1780400000000,21,4,100,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(3404550658153119320,1780358786571,1780400000000,10,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(3426783034785589904,1780360036119,1780400000000,9,5,3000,20,300,0,4000,0);
+INSERT INTO "reply" VALUES(3567975106817793920,1780358779465,1780400000000,10,6,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(4801177263087244770,1780359057783,1780400000000,17,9,800,50,0,0,200,0);
+INSERT INTO "reply" VALUES(6542998596245490845,1780360036672,1780400000000,5,3,100,20,300,0,4000,0);
+CREATE TABLE tariff (
+    id INTEGER PRIMARY KEY,
+    json TEXT NOT NULL UNIQUE
+) STRICT;
+INSERT INTO "tariff" VALUES(1,'{"model":"claude-sonnet-4-20250514","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(2,'{"model":"claude-opus-5-6","fast":false,"us_only":false,"long":false,"billing":"api-key"}');
+INSERT INTO "tariff" VALUES(3,'{"model":"claude-sonnet-4-5-20250929","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(4,'{"model":"claude-haiku-4-5-20251001","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(5,'{"model":"claude-sonnet-4-6","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(6,'{"model":"","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(7,'{"model":"gpt-4.1","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(8,'{"model":"gemini-3.1-pro-preview","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO "tariff" VALUES(9,'{"model":"gemini-3.1-pro-preview-customtools","fast":false,"us_only":false,"long":false,"billing":null}');
+CREATE TABLE total (
+    at INTEGER NOT NULL,
+    conversation INTEGER NOT NULL,
+    tariff INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_write_5m INTEGER NOT NULL,
+    cache_write_1h INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    searches INTEGER NOT NULL,
+    PRIMARY KEY (at, conversation, tariff)
+) STRICT, WITHOUT ROWID;
+INSERT INTO "total" VALUES(1780358400000,10,6,4000,250,0,0,1000,0);
+INSERT INTO "total" VALUES(1780358400000,17,8,2400,150,0,0,600,0);
+INSERT INTO "total" VALUES(1780358400000,17,9,5600,350,0,0,1400,0);
+INSERT INTO "total" VALUES(1780358400000,26,6,800,50,0,0,200,0);
+INSERT INTO "total" VALUES(1780359300000,1,1,0,0,0,0,0,0);
+INSERT INTO "total" VALUES(1780359300000,2,1,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,3,2,3100,40,600,0,8000,0);
+INSERT INTO "total" VALUES(1780359300000,4,3,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,5,3,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,6,4,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,7,3,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,8,3,3100,40,600,0,8000,0);
+INSERT INTO "total" VALUES(1780359300000,9,5,3100,40,600,0,8000,0);
+INSERT INTO "total" VALUES(1780359300000,14,7,800,50,0,0,200,0);
+INSERT INTO "total" VALUES(1780359300000,15,7,800,50,0,0,200,0);
+INSERT INTO "total" VALUES(1780359300000,18,1,3000,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,20,4,100,20,300,0,4000,0);
+INSERT INTO "total" VALUES(1780359300000,21,4,100,20,300,0,4000,0);
+CREATE INDEX reply_by_time ON reply (at);
+CREATE INDEX total_by_conversation ON total (conversation);
+COMMIT;
+PRAGMA user_version = 1;
