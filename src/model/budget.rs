@@ -43,7 +43,7 @@ impl TryFrom<String> for Budget {
         let (before, digits, after) = split(&text);
         if !is_grouped(digits) {
             return Err(format!(
-                "{text:?} is not a budget: a comma or an underscore may only group thousands, as in 1,500; write a decimal with a point, as in 0.50"
+                r#"{text:?} is not a budget: a comma or an underscore may only group thousands; write a decimal with a point, like "20 USD", "0.50 USD" or "1,500 USD""#
             ));
         }
         let budget = number(digits).and_then(|amount| in_unit(amount, before, after));
