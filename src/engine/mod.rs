@@ -201,6 +201,11 @@ impl Reading {
             }
         }
     }
+
+    /// Watches a directory, or if that is yet to be made, the nearest above it within `root`.
+    pub fn watch_for(&mut self, dir: &Path, root: &Path) {
+        self.watch(dir.ancestors().take_while(|it| it.starts_with(root)).find(|it| it.is_dir()));
+    }
 }
 
 /// An answer, and how much of it is in the dialog.

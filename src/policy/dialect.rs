@@ -65,6 +65,8 @@ pub struct Layout {
     pub amend: Vec<Pattern>,
     pub submit: Vec<Pattern>,
     pub trust: Vec<Pattern>,
+    pub working: Vec<Pattern>,
+    pub waits_for_lead: Vec<Pattern>,
     pub pointer: String,
     pub heads: Vec<Pattern>,
     pub elided: Vec<Pattern>,

@@ -31,6 +31,7 @@ mod queues;
 mod recovery;
 mod report;
 mod runaways;
+mod runs;
 mod seeing;
 mod service;
 mod sources;

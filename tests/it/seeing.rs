@@ -1,6 +1,7 @@
 //! Finding sessions, binding each to its pane and transcript, and surviving what they write.
 
 use std::io::Write;
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -80,6 +81,38 @@ fn lists_a_session_that_has_no_registry_file_yet() {
         agent.press("Enter");
         assert_eq!(lab.until_state("trusted", "idle")["key"], before["key"]);
         assert!(lab.needs().is_empty());
+    });
+}
+
+/// Such a version hides its arguments, and does not mark the transcript that it leaves.
+#[test]
+fn a_version_with_no_registry_is_tied_to_the_transcript_that_grows() {
+    in_lab(|lab| {
+        let cwd = lab.home().join("project");
+        let slug = cwd.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let write = |id: &str| {
+            let message = json!({"role": "user", "content": "go"});
+            let line =
+                json!({"type": "user", "timestamp": jiff::Timestamp::now(), "message": message});
+            lab.write(&format!(".claude/projects/{slug}/{id}.jsonl"), format!("{line}\n"))
+        };
+        let [earlier, own] = [1, 2].map(|n| format!("0000000{n}-0000-4000-8000-000000000000"));
+        let start =
+            ["new-session", "-d", "-c", cwd.to_str().unwrap(), "bash", "-c", "exec -a claude cat"];
+        lab.tmux(&start);
+        lab.until_state("project", "unknown");
+        // Another has written this since that one started, and has gone.
+        let file = std::fs::File::open(write(&earlier)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_millis(1500)).unwrap();
+        // A helper of the CLI's looks the same, and is no session.
+        lab.outside("cd; exec -a claude sleep 600");
+        let _daemon = lab.start(QUICK);
+        lab.scan_for(3);
+        let [only] = &lab.sessions()[..] else { panic!("{:?}", lab.sessions()) };
+        assert_eq!(only["id"], json!(null));
+        write(&own);
+        until("its id", || lab.sessions()[0]["id"] == own);
+        assert_eq!(lab.until_state("project", "unknown")["missing"], json!([]));
     });
 }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::digest::{Digest, ErrorLine, Last};
+use super::digest::{Digest, ErrorLine, Last, SETTLE};
 use super::fate::Fate;
 use super::glance::MISSES;
 use super::launch;
 use super::registry::Registry;
-use super::session::{SETTLE, Session};
+use super::session::Session;
 use crate::engine::{View, World, reset};
 use crate::model::{
     Account, Activity, Billing, EngineName, Failure, Fault, Launch, Loss, OwnResume, Question,
@@ -18,13 +18,17 @@ use crate::model::{
 
 /// How long a dialog is left unreported while tmux does not show it.
 const SCREEN_WITHIN: Span = Span::secs(30);
+/// A one-shot run that is still there this long after its turn is judged like any other session.
+const LINGERS: Span = Span::secs(10);
+/// Two looks this far apart that show no turn are more than a redraw.
+const CALM_FOR: Span = Span::secs(1);
 
 /// An activity, when it began, and why we think so.
 type Verdict = (Activity, Timestamp, String);
 
 pub fn sighting(session: &Session, world: &World) -> Sighting {
     let registry = session.registry.as_ref();
-    let digest = digest(session);
+    let digest = session.digest();
     let pane =
         session.live.facts.as_ref().and_then(|facts| world.panes.get(&facts.leader)).cloned();
     let (activity, since, reason) = verdict(session, world);
@@ -57,7 +61,9 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         });
     let digests = session.transcript.iter().chain(&session.subagents).map(|file| &file.digest);
     let finished = matches!(activity, Activity::Idle(Rest::Finished { .. })).then_some(since);
-    let name = registry.and_then(|r| r.name.clone()).filter(|name| !name.trim().is_empty());
+    let mate = session.teammate.as_ref();
+    let name = registry.and_then(|r| r.name.clone()).or(mate.map(|mate| mate.name.clone()));
+    let name = name.filter(|name| !name.trim().is_empty());
     let name = name.unwrap_or_else(|| {
         session.cwd.file_name().unwrap_or("claude".as_ref()).to_string_lossy().into_owned()
     });
@@ -77,7 +83,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
             billing: digest.and_then(|digest| digest.billing).unwrap_or(Billing::Unknown),
         },
         provider: session.provider.clone(),
-        one_shot: registry.is_some_and(Registry::is_print_mode),
+        one_shot: session.is_one_shot(),
         pane,
         route,
         transcript: session.transcript.as_ref().map(|file| file.path.clone()),
@@ -92,6 +98,7 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
         tags: Tags {
             is_named: registry.is_some_and(|r| r.name_source.as_deref() == Some("user")),
             is_suspended: session.live.facts.as_ref().is_some_and(|facts| facts.stopped),
+            lead: mate.map(|mate| SessionId(mate.lead.clone())),
             ..Tags::default()
         },
         resume_line: resumable
@@ -111,25 +118,24 @@ pub fn sighting(session: &Session, world: &World) -> Sighting {
 }
 
 fn relaunch(session: &Session, resumable: Option<&str>) -> Option<Result<Arc<Launch>, String>> {
-    let ((command, environment), registry) =
-        (session.live.origin.as_ref()?, session.registry.as_ref()?);
-    Some(match registry.is_job() || registry.is_print_mode() {
-        true => Err("it is not an interactive session".into()),
-        false => launch::resume(command, environment, &session.cwd, resumable).map(Arc::new),
+    let (command, environment) = session.live.origin.as_ref()?;
+    Some(if session.teammate.is_some() {
+        Err("it is a teammate, which only its lead can start".into())
+    } else if session.is_one_shot() || session.registry.as_ref().is_some_and(Registry::is_job) {
+        Err("it is not an interactive session".into())
+    } else {
+        launch::resume(command, environment, &session.cwd, resumable).map(Arc::new)
     })
 }
 
-fn digest(session: &Session) -> Option<&Digest> {
-    session.transcript.as_ref().map(|file| &file.digest)
-}
-
 fn obstacle(session: &Session, activity: &Activity) -> Option<&'static str> {
-    let Some(registry) = &session.registry else {
-        return Some("it has no registry file, so its state and transcript are not known");
-    };
-    if registry.is_print_mode() {
+    let is_known =
+        session.registry.is_some() || session.teammate.is_some() || session.transcript.is_some();
+    if session.is_one_shot() {
         Some("it runs in print mode, which takes no input")
-    } else if registry.parked_job_id.is_some() {
+    } else if !is_known {
+        Some("it has no registry file, so its state and transcript are not known")
+    } else if session.parked_job().is_some() {
         Some("its pane shows the agents view or another session")
     } else if session.unrecorded || (session.transcript.is_none() && activity.failure().is_some()) {
         Some("it keeps no transcript, so nothing could confirm a send")
@@ -141,7 +147,9 @@ fn obstacle(session: &Session, activity: &Activity) -> Option<&'static str> {
 fn verdict(session: &Session, world: &World) -> Verdict {
     let since = session.status_since();
     match (session.live.fate, &session.live.doubt, session.status()) {
-        (Some(Fate::Lost(loss)), ..) => {
+        (Some(Fate::Lost(loss)), ..)
+            if !session.is_one_shot() || run_ended_at(session).is_none() =>
+        {
             let reason = match loss {
                 Loss::Killed => "its process is gone, and left its registry file behind",
                 Loss::Server => "its process went with its tmux server",
@@ -149,9 +157,9 @@ fn verdict(session: &Session, world: &World) -> Verdict {
             };
             (Activity::Lost(loss), world.now, reason.into())
         }
-        (Some(Fate::Ended), ..) => {
-            let one_shot = session.registry.as_ref().is_some_and(Registry::is_print_mode);
-            let failure = failed(session, world).filter(|_| one_shot).map(|(failure, _)| failure);
+        (Some(_), ..) => {
+            let failure = failed(session, world).map(|(failure, _)| failure);
+            let failure = failure.filter(|it| session.is_one_shot() && !it.inherited);
             (Activity::Ended(failure), world.now, "its process has exited".into())
         }
         (None, Some(doubt), _) => (Activity::Unknown, since, doubt.clone()),
@@ -160,6 +168,15 @@ fn verdict(session: &Session, world: &World) -> Verdict {
             since,
             "it has moved its conversation to a background job that is not running".into(),
         ),
+        // An error of its own is told of as it exits.
+        (None, None, None | Some("idle" | "shell"))
+            if session.is_single_turn
+                && session.is_one_shot()
+                && run_ended_at(session).is_none_or(|at| world.now < at + LINGERS) =>
+        {
+            working(session, "it runs until its one turn is over")
+        }
+        _ if session.is_in_team() && !session.is_one_shot() => in_team(session, world),
         (None, None, Some("busy")) => working(session, "a turn is under way"),
         (None, None, Some("waiting")) => waiting(session, world),
         (None, None, Some(status @ ("idle" | "shell"))) => {
@@ -168,40 +185,103 @@ fn verdict(session: &Session, world: &World) -> Verdict {
         (None, None, Some(_)) => {
             (Activity::Unknown, since, "that status is not one we know".into())
         }
-        (None, None, None) if session.id().is_some() => {
-            (Activity::Unknown, since, "no registry file gives its status".into())
+        (None, None, None) => {
+            let reason = match session.id() {
+                Some(_) => "no registry file gives its status",
+                None => "there is only its screen to go by",
+            };
+            let shown = unregistered(session, world).filter(|_| session.registry.is_none());
+            shown.unwrap_or((Activity::Unknown, since, reason.into()))
         }
-        (None, None, None) => by_screen(session, world).unwrap_or((
-            Activity::Unknown,
-            since,
-            "there is only its screen to go by".into(),
-        )),
     }
 }
 
 fn working(session: &Session, reason: &str) -> Verdict {
     // A call that had to be approved is not in the transcript while it runs.
     let is_approved =
-        session.asked.as_ref().is_some_and(|(at, _)| Some(*at) > last_message_at(session));
+        session.asked.as_ref().is_some_and(|(at, _)| Some(*at) > session.last_message_at());
     let tool_running = is_approved || session.open_calls().next().is_some();
     (Activity::Working { tool_running }, session.status_since(), reason.into())
 }
 
-fn last_message_at(session: &Session) -> Option<Timestamp> {
-    Some(digest(session)?.last.as_ref()?.1)
+fn is_settled(session: &Session, world: &World) -> bool {
+    let changed_at = session.changed_at();
+    !(changed_at - SETTLE..=changed_at + SETTLE).contains(&world.now)
 }
 
-fn is_settled(session: &Session, world: &World) -> bool {
-    let since = session.status_since();
-    let latest = last_message_at(session).max(session.prompted_at());
-    let changed_at = latest.map_or(since, |at| at.max(since));
-    !(changed_at - SETTLE..=changed_at + SETTLE).contains(&world.now)
+fn is_over(digest: &Digest, now: Timestamp) -> bool {
+    digest.over_at().is_some_and(|at| now >= at)
+}
+
+/// When the turn of a one-shot run came to its end, if it has.
+fn run_ended_at(session: &Session) -> Option<Timestamp> {
+    session
+        .digest()?
+        .over_at()
+        .and(session.last_message_at())
+        .filter(|at| *at >= session.attached_at)
+}
+
+/// For a teammate, and for a lead whose registry file may say `busy` only because of one.
+fn in_team(session: &Session, world: &World) -> Verdict {
+    let (glance, now) = (session.fresh_glance(), world.now);
+    let at_work = |reason: &str| {
+        let (activity, since, reason) = working(session, reason);
+        (
+            activity,
+            session.digest().and_then(|it| it.turn_at).map_or(since, |at| at.max(since)),
+            reason,
+        )
+    };
+    // A lead's registry file tells of its dialogs.
+    if let Some(glance) = glance.filter(|_| session.teammate.is_some()) {
+        let words = match &glance.view {
+            _ if glance.waits_for_lead => {
+                Some("It waits for an answer in the pane of its lead.".into())
+            }
+            View::Dialog(words) => Some(world.policy.redactor.excerpt(words)),
+            _ => None,
+        };
+        if let Some(question) = words.map(Question::on_screen) {
+            return (
+                Activity::Asking(question),
+                glance.since,
+                "its screen shows that it waits".into(),
+            );
+        }
+    }
+    let is_helping = |it: &Digest| {
+        it.last.as_ref().is_some_and(|(_, at)| *at >= session.attached_at) && !is_over(it, now)
+    };
+    // An interrupt before the first byte of a reply leaves no line.
+    let has_stopped = glance
+        .is_some_and(|it| it.is_calm() && it.at > it.since.max(session.changed_at()) + CALM_FOR);
+    if session.subagents.iter().any(|it| is_helping(&it.digest)) {
+        at_work("a subagent of its own is at work")
+    } else if glance.is_some_and(|it| it.is_working) {
+        at_work("its screen shows a turn under way")
+    } else if has_stopped || session.digest().is_some_and(|it| is_over(it, now)) {
+        at_rest(session, false, world)
+    } else {
+        at_work("the end of its turn is not in its transcript")
+    }
+}
+
+/// With no registry file a dialog or an error is still told of. Where there is a transcript, and so
+/// a route, it has to bear out the error on the screen.
+fn unregistered(session: &Session, world: &World) -> Option<Verdict> {
+    match by_screen(session, world)? {
+        (Activity::Failed(_), ..) if session.transcript.is_some() => {
+            failed(session, world).map(as_verdict)
+        }
+        verdict => Some(verdict),
+    }
 }
 
 fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
     // The status turns busy only after the time of the prompt is written, and a short turn can be
     // over before any of it is in the transcript. The turn before says nothing of either.
-    let unrecorded = session.prompted_at().filter(|&at| Some(at) > last_message_at(session));
+    let unrecorded = session.prompted_at().filter(|&at| Some(at) > session.last_message_at());
     if let Some(prompted_at) = unrecorded.filter(|_| !is_settled(session, world)) {
         let (activity, since, reason) =
             working(session, "its latest turn is not yet in its transcript");
@@ -211,7 +291,7 @@ fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
         return verdict;
     }
     let Some((digest, (last, at))) =
-        digest(session).and_then(|digest| Some((digest, digest.last.as_ref()?)))
+        session.digest().and_then(|digest| Some((digest, digest.last.as_ref()?)))
     else {
         let on_screen =
             by_screen(session, world).filter(|(activity, ..)| activity.failure().is_some());
@@ -223,7 +303,11 @@ fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
     let (rest, reason) = match last {
         Last::Interrupt => (Rest::Interrupted, "its last turn was interrupted"),
         Last::Summary => (Rest::Fresh, "its conversation was compacted"),
-        Last::Reply { words, ended } if *ended || (settled && digest.open.is_empty()) => {
+        Last::Reply { words, ended }
+            if *ended
+                || (settled && digest.open.is_empty())
+                || (session.is_in_team() && is_over(digest, world.now)) =>
+        {
             (Rest::Finished { words: words.clone(), background }, "its last turn finished")
         }
         _ if settled => {
@@ -235,7 +319,7 @@ fn at_rest(session: &Session, background: bool, world: &World) -> Verdict {
 }
 
 fn failed(session: &Session, world: &World) -> Option<(Failure, String)> {
-    let digest = digest(session)?;
+    let digest = session.digest()?;
     let (Last::Error(error), at) = digest.last.as_ref()? else { return None };
     let ErrorLine { id, text, codes, resets_at, limit } = error.clone();
     let verdict = world.policy.dialect(EngineName::ClaudeCode).classify(&text, &codes);

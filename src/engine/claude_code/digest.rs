@@ -19,6 +19,9 @@ const FLAGGED: usize = 5;
 /// A line can be newer than the start of a pass. One further ahead than this is taken as written
 /// now, or it would outrank every error until then.
 const AHEAD: Span = Span::secs(10);
+const ERROR_WITHIN: Span = Span::millis(300);
+/// The transcript follows the registry: an error line lands after the status has turned idle.
+pub const SETTLE: Span = Span::secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +40,14 @@ pub struct Digest {
     pub last_words: Option<String>,
     /// When a person last typed a prompt, which for a queued one is before its turn began.
     pub prompted_at: Option<Timestamp>,
+    /// When its latest turn began.
+    pub turn_at: Option<Timestamp>,
+    /// The model ended its last reply of its own accord, and asked for no tool.
+    is_final: bool,
+    /// Its process has left it, by `/clear` or by exiting. Older versions do not record that.
+    pub is_closed: bool,
+    /// It has started a teammate, or has heard from one.
+    pub has_team: bool,
     /// When the oldest message that still waits in the CLI's queue was put there.
     queued_at: Option<Timestamp>,
 }
@@ -92,6 +103,19 @@ impl Digest {
         }
     }
 
+    /// From when its turn counts as over, if nothing follows. A subagent, and a lead while it has a
+    /// team, record no end; and an error comes a moment after the text that it cut short.
+    pub fn over_at(&self) -> Option<Timestamp> {
+        match self.last.as_ref()? {
+            (Last::Input, _) => None,
+            (Last::Reply { ended: false, .. }, at) => self
+                .open
+                .is_empty()
+                .then(|| *at + if self.is_final { ERROR_WITHIN } else { SETTLE }),
+            (_, at) => Some(*at - AHEAD),
+        }
+    }
+
     /// A clock that was set back leaves what has been read in the future.
     pub fn pull_back(&mut self, now: Timestamp) {
         let times = self.last.iter_mut().map(|(_, at)| at).chain(&mut self.output_at);
@@ -105,6 +129,7 @@ impl Digest {
         if in_conversation && start.contains(r#""role":"assistant""#) {
             let words = LastWords::Statement("(a reply too long to read)".into());
             self.last = Some((Last::Reply { words, ended: false }, now));
+            self.is_final = false;
         } else if in_conversation && start.contains(r#""message":{"role":"user""#) {
             self.open.clear();
             self.last = Some((Last::Input, now));
@@ -118,6 +143,7 @@ impl Digest {
         let at = line.timestamp.parse().filter(|at| *at < context.now + AHEAD);
         let at = at.unwrap_or(context.now);
         let content = || line.content.text().unwrap_or_default();
+        self.is_closed = line.leaves_closed(self.is_closed);
         match (line.kind.word(), line.subtype.word()) {
             ("user", _) => self.take_user(line, at, context),
             ("assistant", _) => self.take_assistant(line, at, context),
@@ -165,6 +191,11 @@ impl Digest {
             .filter(|id| !id.is_empty())
             .collect();
         let last = if !results.is_empty() {
+            let has_spawned = || {
+                let result = line.tool_use_result.parse::<Value>();
+                result.is_some_and(|result| result["status"] == "teammate_spawned")
+            };
+            self.has_team |= self.open.iter().any(Call::is_delegation) && has_spawned();
             let ended = self.open.extract_if(.., |call| results.contains(&call.id.as_str()));
             self.resolved
                 .extend(ended.map(|ended| call::resolve(ended, line, at, context.redactor)));
@@ -181,6 +212,8 @@ impl Digest {
                 || text.starts_with("<bash-");
             let framed = line.is_meta.is_true() || text.contains("<pasted_content");
             let starts_turn = line.origin.is_present() || !(local || line.is_meta.is_true());
+            // Like a prompt in print mode, a message within a team has no origin.
+            let is_from_team = !line.origin.is_present() && text.contains("<teammate-message ");
             if starts_turn || command.is_some() {
                 context.prompts.push((at, command.unwrap_or(text), framed));
             }
@@ -189,9 +222,10 @@ impl Digest {
             }
             let (origin, typed_at) =
                 (line.origin.parse::<Value>(), self.queued_at.take().unwrap_or(at));
-            if origin.is_none_or(|origin| origin["kind"] == "human") {
+            if !is_from_team && origin.is_none_or(|origin| origin["kind"] == "human") {
                 self.prompted_at = Some(typed_at);
             }
+            (self.turn_at, self.has_team) = (Some(at), self.has_team || is_from_team);
             self.own_resume = OwnResume::Unarmed;
             Last::Input
         };
@@ -227,6 +261,7 @@ impl Digest {
         if !text.trim().is_empty() {
             self.last_words = Some(context.redactor.excerpt(&text));
         }
+        self.is_final = message.stop_reason.word() == "end_turn";
         let words = match self.last.take() {
             Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,
             _ => LastWords::of(&text, |part| context.redactor.excerpt(part)),
@@ -236,7 +271,7 @@ impl Digest {
 }
 
 /// What a person typed for a slash or shell command, out of the tags in which it is recorded.
-fn typed_command(recorded: &str) -> Option<String> {
+pub fn typed_command(recorded: &str) -> Option<String> {
     let inside = |tag: &str| {
         let (_, rest) =
             recorded.split_once(&format!("<{tag}>")).filter(|_| recorded.starts_with('<'))?;

@@ -61,6 +61,8 @@ pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp
                 live.misses = live.misses.saturating_add(1);
                 let is_early = live.hung_up_at.is_some_and(|at| now < at + SERVER_LINGERS);
                 match judge(session, now) {
+                    // The next run of a loop may be there already.
+                    fate if session.is_one_shot() => session.live.fate = Some(fate),
                     Fate::Ended if is_early => session.live.doubt = Some(NOT_FOUND.into()),
                     Fate::Lost(_) if session.live.misses < PROBES => {
                         (session.live.doubt, again) = (Some(NOT_FOUND.into()), true);
@@ -83,8 +85,12 @@ fn note_company(session: &mut Session, facts: &Facts, tenants: &HashMap<ProcessI
         let under_a_shell = getpgid(Some(Pid::from_raw(facts.id.pid)))
             .is_ok_and(|group| group.as_raw() != facts.leader);
         let has_company = session.server.is_some_and(|server| tenants[&server] > 1);
-        session.live.is_tenant =
-            under_a_shell || has_company || (session.live.is_tenant && is_gone(session.server));
+        // A run that has been detached outlives the server.
+        let is_detached = session.is_one_shot() && (is_gone(session.server) || is_hung_up(facts));
+        session.live.is_tenant = !is_detached
+            && (under_a_shell
+                || has_company
+                || (session.live.is_tenant && is_gone(session.server)));
     } else if session.live.doubt.is_none() && !is_gone(session.server) {
         session.live.is_tenant = session.live.is_tenant && is_hung_up(facts);
     }
@@ -103,11 +109,11 @@ fn is_gone(server: Option<ProcessId>) -> bool {
 /// does not prove that anybody meant it to end.
 fn judge(session: &Session, now: Timestamp) -> Fate {
     let left_behind =
-        session.config.join(format!("sessions/{}.json", session.process.pid)).exists();
-    let was_busy = session
-        .registry
-        .as_ref()
-        .is_some_and(|registry| registry.status.as_deref() == Some("busy"));
+        session.config.join(format!("sessions/{}.json", session.process.pid)).exists()
+            || session.key.as_ref().is_some_and(|key| key.exists());
+    // A one-shot run is busy until it exits, and may take the last pane of its server along.
+    let status = session.registry.as_ref().and_then(|registry| registry.status.as_deref());
+    let was_busy = status == Some("busy") && !session.is_one_shot();
     if session.id().is_none() {
         Fate::Ended
     } else if process::booted_at(now).is_some_and(|boot| session.attached_at < boot) {

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::asked::Reader;
-use super::registry::Registry;
+use super::digest::{Digest, SETTLE};
 use super::screen;
-use super::session::{SETTLE, Session};
+use super::session::Session;
 use crate::engine::{View, World};
 use crate::host::screen::Screen;
 use crate::model::{EngineName, Question, Span};
@@ -25,10 +25,30 @@ pub struct Glance {
     pub since: Timestamp,
     pub view: View,
     pub banners: Vec<String>,
+    pub is_working: bool,
+    pub waits_for_lead: bool,
     pub misses: u8,
 }
 
+impl Glance {
+    /// It shows the input box, and no sign of a turn.
+    pub fn is_calm(&self) -> bool {
+        matches!(self.view, View::Prompt { .. }) && !self.is_working
+    }
+}
+
 impl Session {
+    /// The last time that any of its files said something new of its own turn.
+    pub fn changed_at(&self) -> Timestamp {
+        let latest = self.last_message_at().max(self.prompted_at());
+        latest.map_or(self.status_since(), |at| at.max(self.status_since()))
+    }
+
+    /// The last look at its screen, if that was drawn since then.
+    pub fn fresh_glance(&self) -> Option<&Glance> {
+        self.live.glance.as_ref().filter(|glance| glance.at >= self.changed_at() + REDRAW)
+    }
+
     /// What its screen asks in the present wait.
     pub fn question(&self) -> Option<&Question> {
         self.asked
@@ -52,10 +72,16 @@ impl Session {
         let older_than = |span: Span| glance.is_none_or(|glance| now > glance.at + span);
         let redrawn_at = self.status_since() + REDRAW;
         let outdated = now >= redrawn_at && glance.is_none_or(|glance| glance.at < redrawn_at);
-        let headless = self.parked_job().is_some()
-            || self.registry.as_ref().is_some_and(Registry::is_print_mode);
+        let headless = self.parked_job().is_some() || self.is_one_shot();
         match self.status() {
             _ if headless || self.live.facts.as_ref().is_none_or(|facts| facts.stopped) => false,
+            _ if self.is_in_team() => {
+                let redrawn_at = self.changed_at() + REDRAW;
+                let is_over = self.digest().and_then(Digest::over_at).is_some();
+                let is_calm = glance.is_some_and(Glance::is_calm);
+                (now >= redrawn_at && self.fresh_glance().is_none())
+                    || older_than(Span::secs(if is_over && is_calm { 15 } else { 1 }))
+            }
             Some("busy") => false,
             Some("waiting") if self.awaits_dialog(now) => {
                 now >= self.status_since() + DRAWN && older_than(DRAWN)
@@ -92,8 +118,14 @@ impl Session {
         let missed = view == View::Unrecognised && matches!(self.status(), Some("idle" | "shell"));
         let misses = before.as_ref().map_or(0, |glance| glance.misses).saturating_add(1);
         let kind = std::mem::discriminant;
-        let same =
-            before.filter(|glance| kind(&glance.view) == kind(&view) && glance.banners == banners);
+        let is_working =
+            matches!(&view, View::Prompt { rows, .. } if screen::is_working(screen, rows, dialect));
+        let waits_for_lead =
+            screen.lines().any(|row| dialect.matches(|it| &it.waits_for_lead, row));
+        let same = before.filter(|it| {
+            (kind(&it.view), &it.banners, it.is_working, it.waits_for_lead)
+                == (kind(&view), &banners, is_working, waits_for_lead)
+        });
         self.live.known_layout |= matches!(view, View::Prompt { .. });
         self.live.glance = Some(Glance {
             at: world.now,
@@ -101,6 +133,8 @@ impl Session {
             misses: if missed { misses } else { 0 },
             view,
             banners,
+            is_working,
+            waits_for_lead,
         });
     }
 }

@@ -2,47 +2,11 @@
 
 use std::path::Path;
 
+use super::invocation::{self, DROPPED, KEPT};
+use crate::engine::common::arguments::{Flag, look_up};
+use crate::engine::common::is_runtime;
 use crate::host::process::{self, Environment};
 use crate::model::Launch;
-
-/// How many values a flag takes.
-#[derive(Clone, Copy, PartialEq)]
-enum Takes {
-    Nothing,
-    One,
-    /// One, unless a flag follows.
-    Maybe,
-    Many,
-}
-
-const KEPT: [(Takes, &str); 4] = [
-    (
-        Takes::Nothing,
-        "--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare --brief --chrome \
-         --dangerously-skip-permissions --disable-slash-commands --exclude-dynamic-system-prompt-sections --ide \
-         --no-chrome --restricted --safe-mode --strict-mcp-config --verbose",
-    ),
-    (
-        Takes::One,
-        "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file --effort \
-         --fallback-model --model -n --name --permission-mode --permission-prompts --plugin-dir --plugin-url \
-         --remote-control-session-name-prefix --setting-sources --settings --system-prompt --system-prompt-file \
-         --system-prompt-snapshot",
-    ),
-    (Takes::Maybe, "-d --debug --prompt-suggestions --remote-control"),
-    (
-        Takes::Many,
-        "--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --mcp-config --tools",
-    ),
-];
-
-/// These chose the conversation or its directory at the first start.
-const DROPPED: [(Takes, &str); 4] = [
-    (Takes::Nothing, "-c --continue --fork-session --tmux"),
-    (Takes::One, "--session-id"),
-    (Takes::Maybe, "-r --resume --from-pr --teleport -w --worktree"),
-    (Takes::Many, "--file"),
-];
 
 /// These belong to the pane or the shell that it first ran in.
 const LOCAL: [&str; 7] = ["TMUX", "TMUX_PANE", "TERM", "PWD", "OLDPWD", "SHLVL", "_"];
@@ -51,7 +15,7 @@ const LOCAL: [&str; 7] = ["TMUX", "TMUX_PANE", "TERM", "PWD", "OLDPWD", "SHLVL",
 /// a URL or a piece of JSON, where a secret could be.
 pub fn shareable_flags(command: &[String]) -> Vec<String> {
     let is_plain =
-        |word: &&String| word.len() <= 100 && !word.contains(['{', '\n']) && !word.contains("://");
+        |word: &String| word.len() <= 100 && !word.contains(['{', '\n']) && !word.contains("://");
     let groups = split(command).map(|(_, groups)| groups).unwrap_or_default().into_iter();
     groups
         .filter(|group| !group[0].contains("system-prompt") && group.iter().all(is_plain))
@@ -119,50 +83,26 @@ pub fn confined(
 }
 
 /// A flag and its values.
-type Group<'a> = Vec<&'a String>;
+type Group<'a> = &'a [String];
 
 /// The program, and the flags that are kept.
 fn split(command: &[String]) -> Result<(&[String], Vec<Group<'_>>), String> {
-    let program =
-        1 + usize::from(command.first().is_some_and(|word| super::discover::is_runtime(word)));
-    let (program, rest) =
-        command.split_at_checked(program).ok_or("its command line is not known")?;
+    let (program, _) = invocation::split(command).ok_or("its command line is not known")?;
     let mut kept = Vec::new();
-    let mut rest = rest.iter().take_while(|word| *word != "--").peekable();
-    while let Some(word) = rest.next() {
-        if !word.starts_with('-') {
-            continue;
+    for Flag { name, words, .. } in invocation::arguments(command).flags {
+        let is_kept = look_up(KEPT, &name).is_some();
+        // One that shares a word with another cannot be kept apart from it.
+        if !(is_kept || look_up(DROPPED, &name).is_some()) || !words[0].starts_with(&name) {
+            return Err(format!("it was started with {name}, a flag that is not known"));
         }
-        let (flag, joined) =
-            word.split_once('=').map_or((word.as_str(), false), |(flag, _)| (flag, true));
-        let find = |table: &[(Takes, &str)]| {
-            table
-                .iter()
-                .find(|(_, flags)| flags.split_whitespace().any(|known| known == flag))
-                .map(|entry| entry.0)
-        };
-        let takes = find(&KEPT)
-            .or(find(&DROPPED))
-            .ok_or_else(|| format!("it was started with {flag}, a flag that is not known"))?;
-        let mut group = vec![word];
-        match takes {
-            _ if joined => {}
-            Takes::Nothing => {}
-            Takes::One => group.extend(rest.next()),
-            Takes::Maybe => group.extend(rest.next_if(|value| !value.starts_with('-'))),
-            Takes::Many => {
-                group.extend(std::iter::from_fn(|| rest.next_if(|value| !value.starts_with('-'))))
-            }
-        }
-        kept.extend(find(&KEPT).map(|_| group));
+        kept.extend(is_kept.then_some(words));
     }
     Ok((program, kept))
 }
 
 /// A job that is merely killed is started again by its supervisor.
 pub fn stop_job(pid: i32, job: &str, environment: &Environment, config: Option<&Path>) -> Launch {
-    let own = process::executable(pid)
-        .filter(|path| !super::discover::is_runtime(path) && Path::new(path).exists());
+    let own = process::executable(pid).filter(|path| !is_runtime(path) && Path::new(path).exists());
     let mut environment =
         part(environment, |name| matches!(name, "HOME" | "PATH" | "TMPDIR" | "XDG_RUNTIME_DIR"));
     environment.extend(

@@ -17,6 +17,8 @@ pub struct Line<'a> {
     pub message: Field<'a>,
     pub content: Field<'a>,
     pub origin: Field<'a>,
+    pub team_name: Field<'a>,
+    pub agent_name: Field<'a>,
     pub operation: Field<'a>,
     pub credential: Field<'a>,
     pub is_meta: Field<'a>,
@@ -56,6 +58,17 @@ pub struct Block<'a> {
 /// JSON that is parsed only if it is asked for.
 #[derive(Clone, Copy, Default, Deserialize)]
 pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl Line<'_> {
+    pub fn is_message(&self) -> bool {
+        matches!(self.kind.word(), "user" | "assistant")
+    }
+
+    /// The CLI sums up the cost as it leaves a transcript.
+    pub fn leaves_closed(&self, was_closed: bool) -> bool {
+        self.kind.word() == "cost-state" || (was_closed && !self.is_message())
+    }
+}
 
 impl<'a> Field<'a> {
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {

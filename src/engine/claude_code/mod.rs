@@ -4,20 +4,24 @@
 mod asked;
 mod call;
 mod classify;
+mod deduce;
 mod digest;
 mod discover;
 mod fate;
 mod glance;
+mod invocation;
 mod jobs;
 mod launch;
 mod line;
 mod menu;
+mod outline;
 #[cfg(test)]
 mod recordings;
 mod registry;
 mod screen;
 mod session;
 mod steer;
+mod team;
 mod transcript;
 mod usage;
 mod watcher;
@@ -55,7 +59,7 @@ impl Engine for ClaudeCode {
     }
 
     fn is_session(&self, _: i32, command: &[String]) -> bool {
-        discover::is_session(command)
+        invocation::is_session(command)
     }
 
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {

@@ -69,6 +69,10 @@ impl Registry {
         self.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk")) && !self.is_job()
     }
 
+    pub fn is_at_terminal(&self) -> bool {
+        self.entrypoint.as_deref() == Some("cli")
+    }
+
     /// A job's process may have been a spare for a long time before this.
     pub fn job_started_at(&self) -> Option<Timestamp> {
         Timestamp::from_millisecond(self.started_at.filter(|_| self.is_job())?).ok()

@@ -1,5 +1,7 @@
 //! Recognises the CLI's screen by the layouts in the policy.
 
+use std::ops::Range;
+
 use crate::engine::{View, common::input};
 use crate::host::screen::{Row, Screen};
 use crate::policy::{Dialect, Layout, Pattern};
@@ -47,6 +49,16 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
     View::Dialog(
         rows.filter(|text| text.contains(char::is_alphanumeric)).collect::<Vec<_>>().join("\n"),
     )
+}
+
+/// Whether a screen with its input box in these rows shows a turn under way. The words of a reply,
+/// which may quote the signs of one, are indented and above the box.
+pub fn is_working(screen: &Screen, input: &Range<usize>, dialect: &Dialect) -> bool {
+    let mut own = screen
+        .lines()
+        .enumerate()
+        .filter(|(row, text)| *row >= input.end || !text.starts_with(' '));
+    own.any(|(_, text)| dialect.matches(|layout| &layout.working, text))
 }
 
 /// The banners since the last prompt that was sent, each joined across the rows that it wraps over.

@@ -8,20 +8,21 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::digest::Context;
-use super::discover;
+use super::digest::{Context, Digest, SETTLE};
 use super::fate::Fate;
 use super::glance::Glance;
 use super::registry::Registry;
+use super::team::Teammate;
 use super::transcript::{self, Transcript};
+use super::{discover, invocation};
 use crate::engine::{Reading, World};
 use crate::host::process::{self, Environment, Facts};
 use crate::host::tail::Cursor;
 use crate::host::tmux;
 use crate::model::{Heard, ProcessId, Question, Span, Stamp};
 
-/// The transcript follows the registry too: an error line lands after the status has turned idle.
-pub const SETTLE: Span = Span::secs(2);
+/// A one-shot run exits this soon after it has removed its registry file.
+const EXITS_WITHIN: Span = Span::secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
@@ -39,6 +40,24 @@ pub struct Session {
     zone: Option<String>,
     /// It was started with transcripts turned off.
     pub unrecorded: bool,
+    /// It was started to answer one prompt.
+    #[serde(default)]
+    pub is_single_turn: bool,
+    #[serde(default)]
+    pub teammate: Option<Teammate>,
+    /// A teammate of its own has been seen.
+    #[serde(default)]
+    pub has_team: bool,
+    /// Its conversation, where no registry file names that.
+    #[serde(default)]
+    deduced: Option<String>,
+    /// A file beside the registry's that a clean exit removes too. Only its name is ever read.
+    #[serde(default)]
+    pub key: Option<PathBuf>,
+    /// Only the name of its program says that it is a session, and older versions hide their
+    /// arguments. It is not reported until it `has_proof`.
+    #[serde(default)]
+    pub is_unproven: bool,
     /// Nothing in the conversation from before then was this process's doing.
     pub attached_at: Timestamp,
     /// The conversation that it took over when that was moved to the background.
@@ -75,6 +94,8 @@ pub struct Live {
     pub glance: Option<Glance>,
     /// Its idle prompt has been recognised.
     pub known_layout: bool,
+    /// When its registry file was last there.
+    pub registered_at: Option<Timestamp>,
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
@@ -91,14 +112,18 @@ struct Version {
     registered: Option<Stamp>,
     attached_at: Timestamp,
     superseded: bool,
+    deduced: Option<String>,
+    teammate: Option<Teammate>,
+    marks: [bool; 3],
     glanced_at: Option<Timestamp>,
     cursors: Vec<Option<Cursor>>,
 }
 
 impl Session {
     pub fn new(facts: &Facts, config: PathBuf) -> Session {
-        let environment = process::environment(facts.id.pid);
-        Session {
+        let (command, environment) =
+            (process::command(facts.id.pid), process::environment(facts.id.pid));
+        let mut session = Session {
             process: facts.id,
             config: discover::storable(config),
             cwd: discover::storable(process::cwd(facts.id.pid).unwrap_or_default()),
@@ -109,11 +134,15 @@ impl Session {
                 .and_then(|variable| process::facts(tmux::server_of(variable)?).ok()?)
                 .map(|server| server.id),
             own_config: environment.contains_key(discover::CONFIG_DIR),
-            flags: super::launch::shareable_flags(&process::command(facts.id.pid)),
+            flags: super::launch::shareable_flags(&command),
             zone: environment.get("TZ").cloned(),
-            unrecorded: environment
-                .get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
-                .is_some_and(|value| value == "1"),
+            unrecorded: false,
+            is_single_turn: false,
+            teammate: None,
+            has_team: false,
+            deduced: invocation::conversation(&invocation::arguments(&command)).map(String::from),
+            key: None,
+            is_unproven: false,
             attached_at: facts.started_at,
             moved_from: None,
             superseded: false,
@@ -122,7 +151,35 @@ impl Session {
             subagents: Vec::new(),
             asked: None,
             live: Live::default(),
+        };
+        let arguments = invocation::arguments(&command);
+        session.unrecorded =
+            invocation::is_unrecorded(&arguments, &environment, &session.config, &session.cwd);
+        session.is_single_turn = invocation::is_single_turn(&command, || false);
+        session.teammate = Teammate::of(&arguments, &session.config);
+        session
+    }
+
+    /// Asking where its output goes is slow on macOS, and needless if its registry file says `cli`.
+    fn read_origin(&mut self) {
+        let pid = self.process.pid;
+        let command = process::command(pid);
+        let is_at_terminal = self.registry.as_ref().is_some_and(Registry::is_at_terminal);
+        self.is_single_turn |= invocation::is_single_turn(&command, || {
+            !is_at_terminal && process::is_redirected(pid, 1)
+        });
+        if self.teammate.is_none() {
+            self.teammate = Teammate::of(&invocation::arguments(&command), &self.config);
         }
+        self.live.origin = Some((command, process::environment(pid)));
+    }
+
+    /// Whether something other than the name of its program says that it is a session.
+    pub fn has_proof(&self) -> bool {
+        let prints = |(command, _): &(Vec<String>, _)| {
+            invocation::has_print_flag(&invocation::arguments(command))
+        };
+        self.id().is_some() || self.live.origin.as_ref().is_some_and(prints)
     }
 
     /// It is written out again only when it has changed.
@@ -131,6 +188,9 @@ impl Session {
             registered: self.live.registered,
             attached_at: self.attached_at,
             superseded: self.superseded,
+            deduced: self.deduced.clone(),
+            teammate: self.teammate.clone(),
+            marks: [self.has_team, self.key.is_some(), self.is_unproven],
             glanced_at: self.live.glance.as_ref().map(|glance| glance.at),
             cursors: self
                 .transcript
@@ -146,7 +206,54 @@ impl Session {
     }
 
     pub fn id(&self) -> Option<&str> {
-        self.registry.as_ref()?.session_id.as_deref()
+        self.deduced.as_deref().or_else(|| self.registry.as_ref()?.session_id.as_deref())
+    }
+
+    pub fn is_one_shot(&self) -> bool {
+        let registry = self.registry.as_ref();
+        registry.is_some_and(Registry::is_print_mode)
+            || (self.is_single_turn && !registry.is_some_and(Registry::is_job))
+    }
+
+    /// No file event will tell when it has gone.
+    pub fn is_exiting(&self, now: Timestamp) -> bool {
+        self.is_one_shot()
+            && self.live.fate.is_none()
+            && self.live.registered.is_none()
+            && self.live.registered_at.is_some_and(|at| (at..at + EXITS_WITHIN).contains(&now))
+    }
+
+    pub fn digest(&self) -> Option<&Digest> {
+        self.transcript.as_ref().map(|file| &file.digest)
+    }
+
+    pub fn last_message_at(&self) -> Option<Timestamp> {
+        Some(self.digest()?.last.as_ref()?.1)
+    }
+
+    /// It is a teammate, or a lead that is `busy`, so no registry file says whether it is in a turn.
+    pub fn is_in_team(&self) -> bool {
+        match self.status() {
+            None => self.teammate.is_some(),
+            Some("busy") => self.has_team || self.digest().is_some_and(|digest| digest.has_team),
+            Some(_) => false,
+        }
+    }
+
+    /// Its turn is about to count as over, with no change in any file.
+    pub fn is_coming_to_rest(&self, now: Timestamp) -> bool {
+        let over_at = self.digest().and_then(Digest::over_at);
+        self.is_in_team() && over_at.is_some_and(|at| (at - SETTLE..at).contains(&now))
+    }
+
+    /// Takes up a transcript that has been found to be its own.
+    pub fn tie(&mut self, id: String, path: PathBuf) {
+        if self.id().is_some() {
+            self.attached_at =
+                self.last_message_at().unwrap_or(self.attached_at).max(self.attached_at);
+        }
+        (self.deduced, self.is_unproven) = (Some(id), false);
+        (self.transcript, self.subagents) = (Some(Transcript::new(path)), Vec::new());
     }
 
     pub fn status(&self) -> Option<&str> {
@@ -172,6 +279,9 @@ impl Session {
 
     /// `/clear` and `/resume` put another conversation under the same process.
     pub fn register(&mut self, registry: Registry) {
+        // What it was told to resume is no more than a guess until then.
+        let guess = self.deduced.take_if(|_| self.registry.is_none());
+        self.transcript.take_if(|_| guess.is_some() && guess != registry.session_id);
         if self.id().is_some_and(|id| Some(id) != registry.session_id.as_deref()) {
             self.attached_at = self.live.confirmed_at.unwrap_or(self.status_since());
             (self.transcript, self.subagents) = (None, Vec::new());
@@ -184,21 +294,23 @@ impl Session {
         self.superseded &= !was_parked || registry.parked_job_id.is_some();
         self.cwd = registry.cwd.clone().unwrap_or(std::mem::take(&mut self.cwd));
         (self.registry, self.live.searched_at) = (Some(registry), None);
+        (self.deduced, self.is_unproven) = (None, false);
     }
 
     pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
         self.live.confirmed_at = Some(world.now);
         self.live.found_at.get_or_insert(world.now);
         self.attached_at = self.attached_at.min(world.now);
-        if let (None, Some(facts)) = (&self.live.origin, &self.live.facts) {
-            self.live.origin =
-                Some((process::command(facts.id.pid), process::environment(facts.id.pid)));
+        if self.live.origin.is_none() && self.live.facts.is_some() {
+            self.read_origin();
         }
         self.find_transcript(world.now);
-        let (is_busy, budget) = (self.status() == Some("busy"), reading.budget);
-        let in_turn = is_busy || self.status() == Some("waiting");
+        // The end of such a turn shows in the registry, so its lines are worth no pass.
+        let (is_busy, budget) =
+            (self.status() == Some("busy") && !self.is_in_team(), reading.budget);
+        let in_turn = matches!(self.status(), None | Some("busy" | "waiting"));
         let Some(main) = &mut self.transcript else {
-            reading.watch([transcript::folder(&self.config, &self.cwd)]);
+            reading.watch_for(&transcript::folder(&self.config, &self.cwd), &self.config);
             return;
         };
         reading.watch(main.path.parent().filter(|_| !is_busy));
@@ -229,6 +341,8 @@ impl Session {
             }
             Err(error) => self.live.doubt = Some(format!("its transcript cannot be read: {error}")),
         }
+        // A setting that turns transcripts off can be overruled by one that we cannot see.
+        self.unrecorded &= main.digest.last.as_ref().is_none_or(|(_, at)| *at < self.attached_at);
         let process = self.process;
         let heard =
             context.prompts.drain(..).map(|(at, text, framed)| Heard { process, at, text, framed });

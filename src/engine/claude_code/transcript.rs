@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::{Context, Digest};
 use super::line::{Line, Message};
+use crate::engine::common::files;
 use crate::host::tail::{self, Cursor, Progress};
 use crate::model::EndState;
 
@@ -18,6 +19,7 @@ const FIRST_WINDOW: u64 = 512 << 10;
 const LONGEST_LINE: usize = 1 << 20;
 /// Of a conversation's subagents, only those that wrote last are followed.
 const SUBAGENTS: usize = 16;
+const LONGEST_SLUG: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
@@ -68,10 +70,15 @@ impl Transcript {
     }
 }
 
-/// The folder in which a session that started in `cwd` writes.
+/// The folder in which a session that started in `cwd` writes. A long name is cut, and given a hash.
 pub fn folder(config: &Path, cwd: &Path) -> PathBuf {
     let slug = cwd.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    config.join("projects").join(slug)
+    let projects = config.join("projects");
+    let cut = slug.get(..LONGEST_SLUG).filter(|_| slug.len() > LONGEST_SLUG).and_then(|start| {
+        let mut alike = files::entries(&projects).filter(|it| files::name(it).starts_with(start));
+        alike.next().filter(|_| alike.next().is_none())
+    });
+    cut.unwrap_or_else(|| projects.join(slug))
 }
 
 /// Only the id binds a file to a session. With `anywhere`, it is looked for in every project's

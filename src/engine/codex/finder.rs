@@ -7,18 +7,15 @@ use jiff::Timestamp;
 
 use super::locks::{self, Held, Locks};
 use super::poll::{self, Poll};
-use super::{HOME, is_server, is_titled, line, logs, server};
+use super::{HOME, command, is_server, is_titled, line, logs, server};
+use crate::engine::common::files;
 use crate::engine::common::roster::{Finder, Roster};
 use crate::engine::common::session::{Cli, Fate, Session};
 use crate::engine::common::story::{Log, Turn, word};
-use crate::engine::common::{base, files};
 use crate::engine::{Reading, View, World};
 use crate::host::process;
 use crate::model::{Activity, Address, EngineName, ProcessId, Question, Route, Sighting, Span};
 
-/// These run the program without showing a thread.
-const TOOLS: &str = "app-server apply archive cloud completion debug delete doctor exec-server features \
-                     help login logout mcp plugin queue sandbox unarchive update --help --version";
 /// A CLI has its thread and its title within this time.
 const STARTING: Span = Span::secs(15);
 /// A rewind gives up the thread's lock, and has it again within this time.
@@ -233,13 +230,15 @@ impl Finder for Threads {
         resume: "codex resume ",
         provider: "OpenAI",
         gateway: "OPENAI_BASE_URL",
-        one_shot: &["exec", "e", "review"],
+        mode: command::mode,
     };
 
     fn is_session(_: i32, command: &[String]) -> bool {
-        let is_tool = |word: &String| TOOLS.split(' ').any(|tool| tool == word);
-        command.first().is_some_and(|word| base(word) == "codex")
-            && !command.get(1).is_some_and(is_tool)
+        command::is_session(command)
+    }
+
+    fn signs(home: &Path) -> Vec<PathBuf> {
+        command::signs(home)
     }
 
     fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
@@ -274,6 +273,11 @@ impl Finder for Threads {
             embedded.values().for_each(|all| Self::embed(roster, &home, all, world));
         }
         self.left.retain(|id, _| loaded.contains(id));
+        // A short run can let go of its lock before any pass has found its log.
+        for run in roster.sessions.values_mut().filter(|it| it.one_shot && it.log.is_none()) {
+            run.log =
+                run.id.as_ref().and_then(|id| Some(Log::new(&logs::locate(&run.config, id)?)));
+        }
         let unheld = std::mem::take(&mut self.unheld);
         for session in roster.sessions.values_mut().filter(|it| it.live.facts.is_some()) {
             let Some(id) = &session.id else {
@@ -335,7 +339,7 @@ impl Finder for Threads {
     }
 
     fn amend(&self, session: &Session, mut seen: Sighting, world: &World) -> Option<Sighting> {
-        if session.id.is_none() {
+        if is_viewer(session) {
             let dialect = world.policy.dialect(EngineName::Codex);
             let View::Dialog(words) = &session.live.glance.as_ref()?.view else { return None };
             return dialect

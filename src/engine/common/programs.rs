@@ -1,4 +1,5 @@
-//! What runs in the panes that no session has claimed. Each is walked once, for all the engines.
+//! What runs in the panes that no session has claimed, and elsewhere. A pass looks at each place at
+//! most once, for all the engines.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,6 +14,7 @@ pub struct Programs {
     /// The first processes of the panes that need no search.
     pub taken: HashSet<i32>,
     walked: HashMap<i32, Vec<(Facts, Vec<String>)>>,
+    all: Option<Vec<(i32, Vec<String>)>>,
 }
 
 impl Programs {
@@ -25,6 +27,22 @@ impl Programs {
             Some(facts.clone())
         });
         found.collect()
+    }
+
+    /// Every process of this user that passes the test. A `Lookout` says when this is worth its cost.
+    pub fn find_anywhere(&mut self, test: impl Fn(i32, &[String]) -> bool) -> Vec<Facts> {
+        let all = self.all.get_or_insert_with(|| {
+            process::of_user().into_iter().map(|pid| (pid, process::command(pid))).collect()
+        });
+        let found = Vec::from_iter(all.iter().filter(|(pid, words)| test(*pid, words)));
+        // Until it has started the command, a child that is to run one looks like its parent.
+        let is_copy = |facts: &Facts, words: &[String]| {
+            found.iter().any(|(pid, its)| *pid == facts.parent && its == words)
+        };
+        let own = |(pid, words): &&(i32, Vec<String>)| {
+            process::facts(*pid).ok()?.filter(|facts| !is_copy(facts, words))
+        };
+        found.iter().filter_map(own).collect()
     }
 }
 

@@ -80,7 +80,8 @@ impl Recording {
             &Facts { started_at: captured - Span::hours(1), ..own },
             &self.dir,
         );
-        session.id = Some("id".into());
+        // This process, whose input may be no terminal, stands for one in a pane.
+        (session.id, session.one_shot) = (Some("id".into()), false);
         session.log = Some(Log::new(&self.dir.join("transcript.jsonl")));
         let mut reading = Reading { budget: u64::MAX, ..Reading::default() };
         session.read_log(self.cli, &world, &mut reading);

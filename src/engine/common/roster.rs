@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::session::{Cli, Session};
+use super::lookout::{self, Lookout};
+use super::session::{Cli, Mode, Session};
 use super::{storable, verdict};
 use crate::engine::{Reading, Watcher, World};
 use crate::host::dirs::{self, Dirs};
@@ -17,6 +18,15 @@ pub trait Finder: Default {
 
     /// Whether this is the process that a session runs in or shows in, and no wrapper.
     fn is_session(pid: i32, command: &[String]) -> bool;
+
+    /// The directories that it changes whenever it starts.
+    fn signs(config: &Path) -> Vec<PathBuf>;
+
+    /// Whether a process that is found outside the free panes has to be taken up at once. Any other
+    /// is left to `find`.
+    fn is_sought(mode: Mode) -> bool {
+        mode != Mode::Open
+    }
 
     /// Adds the sessions that its files tell of, and gives each its id and its log.
     fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading);
@@ -62,6 +72,34 @@ impl Roster {
 struct Watch<F> {
     finder: F,
     roster: Roster,
+    lookout: Lookout,
+}
+
+impl<F: Finder> Watch<F> {
+    /// Takes up the programs in the free panes, and when one may have started, those elsewhere.
+    fn search(&mut self, world: &World, reading: &mut Reading) {
+        let Watch { roster, lookout, .. } = self;
+        let mut found = reading.programs.find(world, F::is_session);
+        let mut signs = Vec::new();
+        for config in &roster.configs {
+            let made = Vec::from_iter(F::signs(config).into_iter().filter(|dir| dir.is_dir()));
+            signs.extend(if made.is_empty() { vec![config.clone()] } else { made });
+        }
+        if lookout.is_due(signs, world.now, reading) {
+            let is_new = |facts: &Facts| {
+                let (pid, config) = (facts.id.pid, roster.config_of(facts.id.pid));
+                lookout::is_ours(pid, &config, roster.configs.contains(&config), &roster.home)
+                    && F::is_sought((F::CLI.mode)(pid, &process::command(pid)))
+            };
+            let all = reading.programs.find_anywhere(F::is_session).into_iter();
+            found.extend(all.filter(|it| !roster.sessions.contains_key(&it.id) && is_new(it)));
+        }
+        for facts in found {
+            let config = roster.config_of(facts.id.pid);
+            roster.enrol(&facts, &config);
+            roster.configs.insert(config);
+        }
+    }
 }
 
 /// A bookmark that does not parse costs only a second reading.
@@ -77,12 +115,12 @@ pub fn watcher<F: Finder + 'static>(dirs: &Dirs, bookmarks: &Bookmarks) -> Box<d
         configs: configs.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
         sessions: sessions.map(|session| (session.process, session)).collect(),
     };
-    Box::new(Watch { finder: F::default(), roster })
+    Box::new(Watch { finder: F::default(), roster, lookout: Lookout::default() })
 }
 
 impl<F: Finder> Watcher for Watch<F> {
     fn read(&mut self, world: &World, reading: &mut Reading) {
-        let Watch { finder, roster } = self;
+        let roster = &mut self.roster;
         roster.configs.extend(roster.usual());
         roster.configs.retain(|dir| dir.is_dir());
         for session in roster.sessions.values_mut() {
@@ -90,15 +128,14 @@ impl<F: Finder> Watcher for Watch<F> {
             let running = session.live.facts.as_ref().filter(|facts| !facts.stopped);
             reading.programs.taken.extend(running.map(|facts| facts.leader));
         }
-        for facts in reading.programs.find(world, F::is_session) {
-            let config = roster.config_of(facts.id.pid);
-            roster.enrol(&facts, &config);
-            roster.configs.insert(config);
-        }
+        self.search(world, reading);
+        let Watch { finder, roster, .. } = self;
         finder.find(roster, world, reading);
         roster.sessions.values_mut().for_each(|it| it.read_log(roster.cli, world, reading));
         finder.follow(roster, world, reading);
-        for session in roster.sessions.values() {
+        for session in roster.sessions.values_mut() {
+            session.settle_run(world.now);
+            reading.expectant |= session.is_about_to_change(world.now);
             reading.sockets.extend(session.socket.clone());
             let is_running = session.live.facts.as_ref().is_some_and(|facts| !facts.stopped);
             let Some(pane) = session.pane(world).filter(|_| is_running && !session.one_shot) else {

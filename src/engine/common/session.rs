@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::story::{Context, Fold, Log, Story, Turn};
-use super::{asked, menu, screen, storable};
+use super::{asked, files, menu, screen, storable};
 use crate::engine::{Reading, View, World};
 use crate::host::process::{self, Facts};
 use crate::host::screen::Screen;
@@ -22,6 +22,9 @@ pub const REDRAW: Span = Span::millis(300);
 pub const SETTLE: Span = Span::secs(2);
 /// A process is gone a moment before its tmux server is.
 const LINGERS: Span = Span::millis(400);
+/// A one-shot run has its log this soon after its start, and exits this soon after its turn.
+const LOGS_WITHIN: Span = Span::secs(10);
+const EXITS_WITHIN: Span = Span::secs(1);
 
 /// What an engine tells the shared code about itself.
 pub struct Cli {
@@ -36,8 +39,18 @@ pub struct Cli {
     pub provider: &'static str,
     /// The variable that holds the address of another provider.
     pub gateway: &'static str,
-    /// Flags and subcommands with which it makes one turn and exits.
-    pub one_shot: &'static [&'static str],
+    /// From the pid and the command line.
+    pub mode: fn(i32, &[String]) -> Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// It takes one prompt after another.
+    Open,
+    /// It makes one turn and exits.
+    OneShot,
+    /// The same, and keeps no log.
+    Unrecorded,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +67,8 @@ pub struct Session {
     pub moved_to: Option<String>,
     pub zone: Option<String>,
     pub one_shot: bool,
+    #[serde(default)]
+    pub unrecorded: bool,
     /// Nothing in the conversation from before then was this process's doing.
     pub attached_at: Timestamp,
     /// A file that a clean exit removes.
@@ -114,6 +129,7 @@ impl Session {
         let host =
             gateway.map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].into());
         let is_under_shell = facts.parent != facts.leader && pid != facts.leader;
+        let mode = (cli.mode)(pid, &process::command(pid));
         Session {
             process: facts.id,
             config: storable(config.to_owned()),
@@ -124,9 +140,8 @@ impl Session {
             server: server.map(|server| server.id).filter(|_| is_under_shell),
             moved_to: environment.get(cli.variable).cloned(),
             zone: environment.get("TZ").cloned(),
-            one_shot: process::command(pid)
-                .iter()
-                .any(|word| cli.one_shot.contains(&word.as_str())),
+            one_shot: mode != Mode::Open,
+            unrecorded: mode == Mode::Unrecorded,
             attached_at: facts.started_at,
             token: None,
             viewer: None,
@@ -160,6 +175,8 @@ impl Session {
         live.doubt = None;
         match process::same(self.process) {
             Ok(Some(facts)) => (live.leader, live.facts) = (Some(facts.leader), Some(facts)),
+            // The next run of a loop may be there already. `settle_run` has the last word.
+            Ok(None) if self.one_shot => (live.facts, live.fate) = (None, Some(Fate::Ended)),
             Ok(None) if now < *live.gone_at.get_or_insert(now) + LINGERS => {
                 (live.facts, live.doubt) = (None, Some("its process was not found".into()));
                 reading.expectant = true;
@@ -171,7 +188,7 @@ impl Session {
 
     /// No log says why a process went, so this goes by what it left.
     fn judge(&self, now: Timestamp) -> Fate {
-        let is_cut_off = self.story.turn == Turn::Open && self.story.since > Some(self.attached_at);
+        let is_cut_off = self.is_cut_off();
         let server_died = self.server.is_some_and(|it| matches!(process::same(it), Ok(None)));
         if process::booted_at(now).is_some_and(|boot| self.attached_at < boot) {
             Fate::Lost(Loss::Reboot)
@@ -185,18 +202,45 @@ impl Session {
         }
     }
 
+    /// Judges a one-shot run that has gone, once the end of its log has been read. A signal that it
+    /// can catch ends its turn, or leaves no token.
+    pub fn settle_run(&mut self, now: Timestamp) {
+        if self.one_shot && self.live.fate.is_some() {
+            let is_left = self.token.as_ref().is_some_and(|token| token.exists());
+            self.live.fate =
+                Some(if is_left && self.is_cut_off() { self.judge(now) } else { Fate::Ended });
+        }
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.story.turn == Turn::Open && self.story.since > Some(self.attached_at)
+    }
+
+    /// It is a one-shot run that is about to make its log, or to exit. No file event may tell of either.
+    pub fn is_about_to_change(&self, now: Timestamp) -> bool {
+        let (story, is_running) =
+            (&self.story, self.live.facts.as_ref().is_some_and(|it| !it.stopped));
+        let is_soon_after = |at: Timestamp, span: Span| now >= at - span && now < at + span;
+        let is_over = story.turn != Turn::Open || story.retry_with.is_some();
+        self.one_shot
+            && is_running
+            && match &self.log {
+                None => !self.unrecorded && is_soon_after(self.attached_at, LOGS_WITHIN),
+                Some(log) => {
+                    is_over
+                        && files::changed_at(&log.path)
+                            .is_some_and(|at| is_soon_after(at, EXITS_WITHIN))
+                }
+            }
+    }
+
     pub fn read_log(&mut self, cli: &Cli, world: &World, reading: &mut Reading) {
         let Some(log) = &mut self.log else { return };
         reading.watch(log.path.parent());
         let zone =
             self.zone.as_deref().and_then(|it| TimeZone::get(it.trim_start_matches(':')).ok());
-        let mut context = Context {
-            redactor: &world.policy.redactor,
-            zone: zone.as_ref().unwrap_or(&world.policy.zone),
-            now: world.now,
-            at: world.now,
-            prompts: Vec::new(),
-        };
+        let mut context =
+            Context { zone: zone.as_ref().unwrap_or(&world.policy.zone), ..Context::new(world) };
         let stage = |story: &Story| (story.since, story.resolved.last().map(|last| last.at));
         let before = stage(&self.story);
         match log.read(&mut self.story, cli.fold, &mut context, &mut reading.budget) {

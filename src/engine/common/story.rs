@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::engine::reset;
+use crate::engine::{World, reset};
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::prose::{self, LastWords};
 use crate::model::{Billing, Dialog, Form, Mark, Part, Question, Resolution, Span, text};
@@ -91,6 +91,19 @@ pub struct Context<'a> {
     /// That of the line.
     pub at: Timestamp,
     pub prompts: Vec<(Timestamp, String)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(world: &World<'a>) -> Context<'a> {
+        let (policy, now) = (world.policy, world.now);
+        Context {
+            redactor: &policy.redactor,
+            zone: &policy.zone,
+            now,
+            at: now,
+            prompts: Vec::new(),
+        }
+    }
 }
 
 pub fn word(value: &Value) -> &str {

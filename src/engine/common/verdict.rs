@@ -35,6 +35,7 @@ pub fn sighting(cli: &Cli, session: &Session, world: &World) -> Sighting {
     let missing = [
         live.lack.map(|(lack, _)| lack.to_owned()),
         if let Route::None(why) = &route { Some(why.clone()) } else { None },
+        session.unrecorded.then(|| "it keeps no log, so its spend cannot be counted".into()),
         strange_layout
             .then(|| "its screen layout is not recognised, so nothing will be typed".into()),
         unpriced.as_ref().map(|model| {
@@ -73,7 +74,7 @@ pub fn sighting(cli: &Cli, session: &Session, world: &World) -> Sighting {
         output_at: story.output_at,
         attached_at: session.attached_at,
         prompted_at: story.prompted_at,
-        unrecorded: false,
+        unrecorded: session.unrecorded,
         last_words: story.last_words.clone(),
         resolutions: story.resolved.clone(),
         flagged: story.flagged.clone(),
@@ -125,10 +126,16 @@ fn verdict(cli: &Cli, session: &Session, world: &World) -> Verdict {
             return (Activity::Lost(loss), now, reason.into());
         }
         (Some(Fate::Ended), _) => {
-            let failure = failure.filter(|_| session.one_shot).map(|(failure, _)| failure);
+            let failure = failure.map(|(failure, _)| failure);
+            let failure = failure.filter(|it| session.one_shot && !it.inherited);
             return (Activity::Ended(failure), now, "it has exited".into());
         }
         (None, Some(doubt)) => return (Activity::Unknown, since, doubt.clone()),
+        // It waits for nobody, and an error of its own is told of as it exits.
+        (None, None) if session.one_shot => {
+            let working = Activity::Working { tool_running: !story.calls.is_empty() };
+            return (working, session.attached_at, "it runs until its one turn is over".into());
+        }
         (None, None) => {}
     }
     if let Some((failure, reason)) = failure {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{HOME, LOG, SESSIONS, line};
+use crate::engine::common::arguments::{Arguments, Table, Takes};
 use crate::engine::common::roster::{Finder, Roster};
-use crate::engine::common::session::Cli;
+use crate::engine::common::session::{Cli, Mode, Session};
 use crate::engine::common::story::Log;
 use crate::engine::common::{base, files};
 use crate::engine::{Reading, World};
@@ -17,6 +18,26 @@ use crate::model::{EngineName, ProcessId, Route, Span};
 /// A lock follows the change that announces it within this time.
 const LOCKS_WITHIN: Span = Span::secs(10);
 const SEVERAL: &str = "its process holds several conversations, and which is in view is not known";
+/// These run the program without a conversation. It asks a copy of itself for its version.
+const TOOLS: &str = "app completion config help instruction login lsp mcp memories plugin sandbox \
+                     sessions skill update version";
+const TOOL_FLAGS: &str = "-h --help -v --version --binary-version";
+const FLAGS: &Table = &[
+    (
+        Takes::One,
+        "--add-dir --add-github-mcp-tool --add-github-mcp-toolset --additional-mcp-config --agent \
+         --attachment --auto-tier -C --context --disable-mcp-server --dynamic-retrieval \
+         --enable-mcp-server --environment-compute-id --environment-host --extension-sdk-path -i \
+         --interactive --log-dir --log-level --max-ai-credits --max-autopilot-continues \
+         --mcp-github-auth --mode --model -n --name --output-format -p --prompt --plugin-dir \
+         --reasoning-effort --session-id --stream --usage-output-file",
+    ),
+    (Takes::Maybe, "--bash-env --connect --mouse -r --resume --share"),
+    (
+        Takes::Many,
+        "--allow-tool --allow-url --available-tools --deny-tool --deny-url --excluded-tools --secret-env-vars",
+    ),
+];
 
 #[derive(Default)]
 pub struct Locks {
@@ -25,12 +46,34 @@ pub struct Locks {
     found: HashMap<PathBuf, (Timestamp, Vec<PathBuf>)>,
 }
 
+fn arguments(command: &[String]) -> Arguments<'_> {
+    Arguments::parse(command.get(1..).unwrap_or_default(), &[FLAGS])
+}
+
+/// With no terminal for its input it makes one turn even under `-i`, unless a program drives it.
+fn mode(pid: i32, command: &[String]) -> Mode {
+    let arguments = arguments(command);
+    let is_piped = || !arguments.has("--acp --server --headless") && process::is_redirected(pid, 0);
+    match arguments.has("-p --prompt") || arguments.runs("init workflow") || is_piped() {
+        true => Mode::OneShot,
+        false => Mode::Open,
+    }
+}
+
 fn holder(lock: &Path) -> Option<i32> {
     files::name(lock).strip_prefix("inuse.")?.strip_suffix(".lock")?.parse().ok()
 }
 
+fn is_locking(session: &Session, now: Timestamp) -> bool {
+    let is_far_on = |sign: &PathBuf| files::changed_at(sign) > Some(session.attached_at);
+    session.token.is_none()
+        && session.is_about_to_change(now)
+        && Locks::signs(&session.config).iter().any(is_far_on)
+}
+
 impl Locks {
-    fn list(&mut self, config: &Path, now: Timestamp) -> &[PathBuf] {
+    /// With `is_awaited`, a one-shot run is about to take its lock, and may not hold it for long.
+    fn list(&mut self, config: &Path, is_awaited: bool, now: Timestamp) -> &[PathBuf] {
         let signs = [config.join(SESSIONS), config.join("open-sessions-state.json")];
         let changed_at = signs.iter().filter_map(|path| files::changed_at(path)).max();
         let (at, locks) =
@@ -38,7 +81,7 @@ impl Locks {
         let is_due = changed_at.is_some_and(|changed_at| {
             *at <= changed_at || (*at < changed_at + LOCKS_WITHIN && now > *at + Span::secs(1))
         });
-        if is_due || locks.iter().any(|lock| !lock.exists()) {
+        if is_due || is_awaited || locks.iter().any(|lock| !lock.exists()) {
             let all = files::entries(&signs[0]).flat_map(|folder| files::entries(&folder));
             (*at, *locks) = (now, all.filter(|path| holder(path).is_some()).collect());
         }
@@ -56,23 +99,28 @@ impl Finder for Locks {
         resume: "copilot --resume=",
         provider: "GitHub Copilot",
         gateway: "COPILOT_PROVIDER_BASE_URL",
-        one_shot: &["-p", "--prompt"],
+        mode,
     };
 
     fn is_session(_: i32, command: &[String]) -> bool {
-        let is_tool = |word: &String| {
-            ["login", "help", "update", "version", "mcp", "plugin", "--help", "--version"]
-                .contains(&word.as_str())
-        };
-        command.first().is_some_and(|word| base(word) == "copilot")
-            && !command.get(1).is_some_and(is_tool)
+        command.first().is_some_and(|word| base(word) == "copilot") && {
+            let arguments = arguments(command);
+            !arguments.runs(TOOLS) && !arguments.has(TOOL_FLAGS)
+        }
+    }
+
+    /// A run that resumes a conversation makes no folder, but each process has a log of its own.
+    fn signs(config: &Path) -> Vec<PathBuf> {
+        vec![config.join(SESSIONS), config.join("logs")]
     }
 
     fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
         for config in roster.configs.clone() {
             reading.watch([config.join(SESSIONS)]);
             let mut held: BTreeMap<ProcessId, (Facts, Vec<_>)> = BTreeMap::new();
-            for lock in self.list(&config, world.now) {
+            let is_awaited =
+                roster.sessions.values().any(|it| it.config == config && is_locking(it, world.now));
+            for lock in self.list(&config, is_awaited, world.now) {
                 let facts = holder(lock).and_then(|pid| process::facts(pid).ok()?);
                 let Some((facts, locked_at)) = facts.zip(files::changed_at(lock)) else { continue };
                 // A lock outlives SIGKILL, and its pid may be another program's by now.
@@ -86,22 +134,26 @@ impl Finder for Locks {
             }
             for (facts, locks) in held.values() {
                 let Some(&(_, locked_at, lock)) = locks.iter().max() else { continue };
-                let (session, log) = (roster.enrol(facts, &config), lock.with_file_name(LOG));
+                let session = roster.enrol(facts, &config);
                 session.attach(lock.parent().map_or("", files::name), locked_at);
                 session.token = Some(lock.clone());
                 session.live.route = (locks.len() > 1).then(|| Route::None(SEVERAL.into()));
-                session.log = session.log.take().or_else(|| log.exists().then(|| Log::new(&log)));
                 reading.watch(lock.parent());
             }
         }
-        // One that has been resumed takes its lock only with its next prompt.
-        for session in roster.sessions.values_mut().filter(|it| it.id.is_none()) {
-            let command = process::command(session.process.pid).join("=");
-            let id = command.split_once("=--resume=").and_then(|(_, rest)| rest.split('=').next());
-            let Some(id) = id.filter(|id| !id.contains('/')) else { continue };
-            let log = session.config.join(SESSIONS).join(id).join(LOG);
+        for session in roster.sessions.values_mut().filter(|it| it.log.is_none()) {
+            // One that has been resumed takes its lock only with its next prompt.
+            let resumed = || {
+                let command = process::command(session.process.pid);
+                arguments(&command)
+                    .value("-r --resume")
+                    .filter(|id| !id.contains('/'))
+                    .map(String::from)
+            };
+            let Some(id) = session.id.clone().or_else(resumed) else { continue };
+            let log = session.config.join(SESSIONS).join(&id).join(LOG);
             if log.is_file() {
-                session.attach(id, world.now);
+                session.attach(&id, world.now);
                 session.log = Some(Log::new(&log));
             }
         }

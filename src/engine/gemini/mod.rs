@@ -3,6 +3,7 @@
 
 mod finder;
 mod line;
+mod runs;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -15,13 +16,26 @@ pub use finder::Chats;
 use super::common::{files, roster};
 use super::{Counter, Engine, Metered, Watcher};
 use crate::host::dirs::Dirs;
-use crate::host::process::Environment;
+use crate::host::process::{self, Environment};
 use crate::model::{Bookmarks, EngineName, Sighting};
 
 const HOME: &str = "GEMINI_CLI_HOME";
 
 /// How much of its id is in the name of a log.
 const ID_START: usize = 8;
+
+/// Each of these, where it is set, tells one terminal from another.
+const PLACES: [&str; 9] = [
+    "TMUX",
+    "TMUX_PANE",
+    "STY",
+    "WINDOW",
+    "SSH_TTY",
+    "TERM_SESSION_ID",
+    "WEZTERM_PANE",
+    "KITTY_WINDOW_ID",
+    "GNOME_TERMINAL_SCREEN",
+];
 
 pub struct Gemini;
 
@@ -100,11 +114,20 @@ impl Engine for Gemini {
         self.metered(account, None).iter().any(|file| file.conversation.id.0 == id)
     }
 
-    /// Its commands are told only that some Gemini runs them.
+    /// Its commands are told only that some Gemini runs them, so this goes by the terminal that they
+    /// have inherited. A Gemini that is such a command itself leaves them to the one that started it.
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
         let pane = session.pane.as_ref().map(|pane| pane.id.to_string());
+        let is_in_its_terminal = || {
+            let own = process::environment(session.process.pid);
+            !own.contains_key("GEMINI_CLI")
+                && PLACES.iter().any(|name| own.contains_key(*name))
+                && PLACES.iter().all(|name| own.get(*name) == environment.get(*name))
+        };
         environment.contains_key("GEMINI_CLI")
-            && pane.is_some()
-            && environment.get("TMUX_PANE") == pane.as_ref()
+            && match &pane {
+                Some(pane) => environment.get("TMUX_PANE") == Some(pane),
+                None => is_in_its_terminal(),
+            }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
 use procfs::process::{Process, Stat, StatFlags};
 use procfs::{FromRead, ProcError};
 
-use super::{Environment, Facts};
+use super::{Environment, Facts, is_terminal};
 use crate::model::ProcessId;
 
 /// `None` if there is no such process, or only its unreaped remains.
@@ -82,7 +82,7 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
     children(pid).unwrap_or_default()
 }
 
-/// Every process of this user. Sessions are never found this way.
+/// Every process of this user.
 pub fn of_user() -> Vec<i32> {
     let uid = nix::unistd::getuid().as_raw();
     let all = procfs::process::all_processes().into_iter().flatten().flatten();
@@ -130,6 +130,18 @@ pub fn terminal(pid: i32) -> Option<PathBuf> {
 pub fn is_fork(pid: i32) -> bool {
     let flags = stat(pid).ok().flatten().and_then(|stat| stat.flags().ok());
     flags.is_some_and(|flags| flags.contains(StatFlags::PF_FORKNOEXEC))
+}
+
+/// Whether this descriptor is known to be no terminal.
+pub fn is_redirected(pid: i32, descriptor: u8) -> bool {
+    std::fs::read_link(format!("/proc/{pid}/fd/{descriptor}"))
+        .is_ok_and(|file| !is_terminal(&file.to_string_lossy()))
+}
+
+/// False if this path leads it to another file than it does us, as in a container.
+pub fn shares(pid: i32, path: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(path) == identity(format!("/proc/{pid}/root{}", path.display()).as_ref())
 }
 
 pub fn open_files(pid: i32) -> Vec<PathBuf> {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::unistd::{Pid, getsid};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Environment, Facts};
+use super::{Environment, Facts, is_terminal};
 use crate::model::ProcessId;
 
 /// Listing children takes a process of its own here, so a list is used for this long.
@@ -144,8 +144,21 @@ pub fn is_fork(pid: i32) -> bool {
     facts(pid).ok().flatten().is_some_and(|facts| command(facts.parent) == command(pid))
 }
 
+pub fn is_redirected(pid: i32, descriptor: u8) -> bool {
+    let files = listed_files(&["-a", "-d", &descriptor.to_string(), "-p", &pid.to_string()]);
+    files.first().is_some_and(|file| !is_terminal(&file.to_string_lossy()))
+}
+
+pub fn shares(_pid: i32, _path: &Path) -> bool {
+    true
+}
+
 pub fn open_files(pid: i32) -> Vec<PathBuf> {
-    let output = Command::new("/usr/sbin/lsof").args(["-Fn", "-p", &pid.to_string()]).output();
+    listed_files(&["-p", &pid.to_string()])
+}
+
+fn listed_files(selection: &[&str]) -> Vec<PathBuf> {
+    let output = Command::new("/usr/sbin/lsof").arg("-Fn").args(selection).output();
     let listing = output.map(|output| output.stdout).unwrap_or_default();
     let listing = String::from_utf8_lossy(&listing);
     listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()

@@ -13,7 +13,8 @@ pub use ancestors::{ancestors, launcher, origin};
 use jiff::Timestamp;
 pub use platform::{
     all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
-    is_in_foreground, is_start_of, lock_holders, namespace, of_user, open_files, recent_children,
+    is_in_foreground, is_redirected, is_start_of, lock_holders, namespace, of_user, open_files,
+    recent_children, shares,
 };
 
 pub use terminal::{input_at, is_raw, make_raw};
@@ -49,6 +50,10 @@ pub fn ancestry(pid: i32) -> impl Iterator<Item = ProcessId> {
     std::iter::successors(look(pid), move |child| look(child.parent))
         .take(256)
         .map(|facts| facts.id)
+}
+
+fn is_terminal(file: &str) -> bool {
+    ["/dev/pts/", "/dev/tty", "/dev/console"].iter().any(|start| file.starts_with(start))
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ fn lab_file(name: &str) -> PathBuf {
 }
 
 pub struct Api {
-    url: String,
+    pub(super) url: String,
     _server: Child,
 }
 
@@ -46,7 +46,7 @@ pub struct Agent<'a> {
     pub name: String,
     pub pane: String,
     /// What its input box starts with.
-    sign: &'static str,
+    pub(super) sign: &'static str,
 }
 
 impl Lab {
