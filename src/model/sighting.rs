@@ -178,6 +178,8 @@ pub struct Tags {
     pub parked: Option<String>,
     /// The process in its pane, if that only shows it.
     pub viewer: Option<ProcessId>,
+    /// The CLI that started or resumed it, if it runs in a server. That may show another by now.
+    pub client: Option<ProcessId>,
     /// What undoes its present error, where the policy's message would not.
     pub retry_with: Option<String>,
     /// Text that is sent during a turn starts another, and does not reach that one.

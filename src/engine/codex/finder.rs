@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::clients::Clients;
 use super::locks::{self, Held, Locks};
 use super::poll::{self, Poll};
 use super::{HOME, is_server, is_titled, line, logs, server};
@@ -31,6 +32,7 @@ const UNTIED: (&str, &str) = (
 #[derive(Default)]
 pub struct Threads {
     locks: Locks,
+    clients: Clients,
     polls: HashMap<ProcessId, Poll>,
     /// Why a server could not be asked.
     errors: HashMap<ProcessId, String>,
@@ -62,6 +64,14 @@ fn take_up(session: &mut Session, home: &Path, held: &Held) {
     {
         (session.log, session.asked) = (Some(log), None);
     }
+}
+
+/// Where a first log, or the first folder on the way to it, will appear. A day is the CLI's own.
+fn awaited_folders(home: &Path, now: Timestamp) -> impl Iterator<Item = PathBuf> {
+    [now - Span::hours(24), now, now + Span::hours(24)].into_iter().filter_map(move |day| {
+        let folder = home.join(day.strftime("sessions/%Y/%m/%d").to_string());
+        folder.ancestors().take(5).find(|it| it.is_dir()).map(Into::into)
+    })
 }
 
 impl Threads {
@@ -318,6 +328,14 @@ impl Finder for Threads {
         }
         self.tie(roster, world.now);
         self.ask_servers(roster, world, reading);
+        self.clients.follow(roster, world, reading);
+        for home in &roster.configs {
+            let is_unprompted =
+                |it: &Session| it.config == *home && it.id.is_some() && it.log.is_none();
+            if roster.sessions.values().any(is_unprompted) {
+                reading.watch(awaited_folders(home, world.now));
+            }
+        }
         // Only a title says that a pane has gone over to another thread.
         let threads = || roster.sessions.values().filter(|it| it.process.part.is_some());
         let is_new =
@@ -351,6 +369,7 @@ impl Finder for Threads {
             let text = format!("Implement this plan?\n{}", world.policy.redactor.excerpt(plan));
             seen.activity = Activity::Asking(Question::on_screen(text));
         }
+        seen.tags.client = self.clients.of(session.process);
         let error = self.errors.get(&session.process.whole());
         seen.missing
             .extend(error.map(|error| format!("an approval would not be seen, since {error}")));

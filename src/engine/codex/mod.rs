@@ -1,6 +1,7 @@
 //! Codex. A session is a thread, and belongs to the process that holds its lock. By default that is
 //! a server which all threads share, and the process in the pane only shows one.
 
+mod clients;
 mod finder;
 mod line;
 mod locks;

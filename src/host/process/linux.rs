@@ -1,11 +1,13 @@
 //! Process facts from `/proc`.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
+use procfs::net::TcpState;
 use procfs::process::{Process, Stat, StatFlags};
 use procfs::{FromRead, ProcError};
 
@@ -135,6 +137,17 @@ pub fn is_fork(pid: i32) -> bool {
 pub fn open_files(pid: i32) -> Vec<PathBuf> {
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
+}
+
+/// Which of these processes listens on each TCP port of IPv4.
+pub fn listeners(pids: &[i32]) -> HashMap<u16, i32> {
+    let sockets =
+        procfs::net::tcp().into_iter().flatten().filter(|it| it.state == TcpState::Listen);
+    let ports: HashMap<PathBuf, u16> = sockets
+        .map(|it| (format!("socket:[{}]", it.inode).into(), it.local_address.port()))
+        .collect();
+    let files = pids.iter().flat_map(|&pid| open_files(pid).into_iter().map(move |it| (it, pid)));
+    files.filter_map(|(file, pid)| Some((*ports.get(&file)?, pid))).collect()
 }
 
 /// For each file, the process that has it locked. Asking takes no lock, so it can foil nobody.

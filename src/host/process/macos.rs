@@ -151,6 +151,18 @@ pub fn open_files(pid: i32) -> Vec<PathBuf> {
     listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
 }
 
+/// Which of these processes listens on each TCP port of IPv4.
+pub fn listeners(pids: &[i32]) -> HashMap<u16, i32> {
+    let ports = |&pid: &i32| {
+        let words = ["-nPa", "-i4TCP", "-sTCP:LISTEN", "-Fn", "-p", &pid.to_string()];
+        let output = Command::new("/usr/sbin/lsof").args(words).output();
+        let listing = output.map(|output| output.stdout).unwrap_or_default();
+        let port = |line: &str| Some((line.rsplit_once(':')?.1.parse().ok()?, pid));
+        Vec::from_iter(String::from_utf8_lossy(&listing).lines().filter_map(port))
+    };
+    pids.iter().flat_map(ports).collect()
+}
+
 /// For each file, a process that has it open.
 pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
     let holder = |path: &PathBuf| {

@@ -13,7 +13,8 @@ pub use ancestors::{ancestors, launcher, origin};
 use jiff::Timestamp;
 pub use platform::{
     all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
-    is_in_foreground, is_start_of, lock_holders, namespace, of_user, open_files, recent_children,
+    is_in_foreground, is_start_of, listeners, lock_holders, namespace, of_user, open_files,
+    recent_children,
 };
 
 pub use terminal::{input_at, is_raw, make_raw};
