@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::stop;
 use crate::host::{process, tmux};
-use crate::model::{Chore, End, Launch, Means, StopResult, Warrant};
+use crate::model::{Chore, End, Job, Launch, Means, StopOrder, StopResult, Warrant};
 use crate::openfleet::{Shared, Turn};
 use crate::policy::Policy;
 
@@ -21,6 +21,7 @@ const EXITED: StopResult = StopResult::Ended(End::Exited { draft: None });
 pub fn enter(fleet: &Shared, chore: &Chore, by: &str) -> Result<bool> {
     let mut fleet = fleet.get();
     match chore {
+        Chore::Start(successor) => fleet.start_successor(successor, by),
         Chore::Spend(place, total) => fleet.report_spend(&place.member, total, by).map(|()| true),
         Chore::Close { swarm, .. } => Ok(!fleet.close(swarm, by)?.is_empty()),
         Chore::End { farewell, .. } => match fleet
@@ -56,7 +57,7 @@ pub async fn expel(
             Err(error) => break Err(error),
         }
     };
-    let result = through_engine(warrant, policy, drafts).await;
+    let result = through_engine(&warrant.means, &warrant.order, policy, drafts).await;
     let written = match result {
         StopResult::Ended(End::Exited { .. } | End::LeftOpen) => {
             mark.and_then(|mark| fleet.get().end_member(mark, farewell, by, Value::Null))
@@ -66,9 +67,50 @@ pub async fn expel(
     (result, written)
 }
 
-async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> StopResult {
+/// A failure ends the try, since the CLI and its pane may be all that ties the member to its turn.
+/// A session that is only suspended keeps its pane.
+async fn each(
+    steps: &[Means],
+    order: &Option<StopOrder>,
+    policy: &Policy,
+    drafts: &Path,
+) -> StopResult {
+    let (mut saved, mut is_suspended) = (None, false);
+    let own =
+        order.iter().map(|it| Means::Session(it.job.engine, it.job.process, it.job.route.clone()));
+    for step in own.chain(steps.iter().cloned()) {
+        let result = match (step.clone(), order) {
+            (Means::Session(engine, process, route), Some(order)) => {
+                let job = Job { engine, process, route, viewer: None, ..order.job.clone() };
+                let stop_command =
+                    order.stop_command.clone().filter(|_| process == order.job.process);
+                stop::carry_out(&StopOrder { job, stop_command, ..order.clone() }, policy, drafts)
+                    .await
+            }
+            _ if is_suspended => continue,
+            _ => Box::pin(through_engine(&step, &None, policy, drafts)).await,
+        };
+        match result {
+            StopResult::Ended(End::Exited { draft }) => saved = saved.or(draft),
+            StopResult::Ended(End::LeftOpen) => {}
+            _ if matches!(step, Means::Command(_)) => {}
+            StopResult::Ended(End::Suspended) => is_suspended = true,
+            _ => return result,
+        }
+    }
+    StopResult::Ended(if is_suspended { End::Suspended } else { End::Exited { draft: saved } })
+}
+
+async fn through_engine(
+    means: &Means,
+    order: &Option<StopOrder>,
+    policy: &Policy,
+    drafts: &Path,
+) -> StopResult {
     let kill_after = policy.settings.ceiling.kill_after;
-    let result = match (&warrant.means, &warrant.order) {
+    let result = match (means, order) {
+        (Means::Each(steps), _) => return each(steps, order, policy, drafts).await,
+        (Means::Session(..), None) => Err("its session is not known yet".into()),
         (Means::Pane(pane, first), order) => {
             // The session goes first, so that its draft is saved and its tools go with it.
             let session = match order {
@@ -96,7 +138,7 @@ async fn through_engine(warrant: &Warrant, policy: &Policy, drafts: &Path) -> St
         (Means::None(why), None) => Err(why.clone()),
         _ => Ok(()),
     };
-    match &warrant.order {
+    match order {
         // Whatever its engine's command has done, a session that we can see must be gone.
         Some(order) => stop::carry_out(order, policy, drafts).await,
         None => result.map_or_else(StopResult::Failed, |()| EXITED),

@@ -100,7 +100,8 @@ pub fn ceilings(observation: &Observation) -> Vec<(Ceiling, Option<Gauge>)> {
 
 /// By the id of the member that each is, or last was.
 pub fn sessions(memory: &Memory) -> HashMap<String, &Session> {
-    let sessions = memory.sessions.values();
+    let (live, exited): (Vec<_>, Vec<_>) = memory.sessions.values().partition(|it| it.is_live());
+    let sessions = exited.into_iter().chain(live);
     sessions.filter_map(|session| Some((session.membership.as_ref()?.id(), session))).collect()
 }
 
@@ -121,6 +122,8 @@ pub fn farewell(
 
 /// Asks for the lines that the ledgers lack.
 pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
+    let successors = observation.rolls.iter().flat_map(|roll| roll.successors.clone());
+    pass.out.actions.extend(successors.map(|it| Action::Enter(Chore::Start(it))));
     let sessions = sessions(memory);
     for member in all(observation) {
         let session = sessions.get(&member.place.id()).copied();
@@ -137,7 +140,8 @@ pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
             }
             (Some(stop), Life::Gone { .. }) => (Some(end_state(stop)), false),
             (None, Life::Gone { at, witnessed }) if pass.reached(at) => {
-                (by_hand.or(Some(EndState::Lost)), witnessed && session.is_none())
+                let state = if member.is_done { EndState::Done } else { EndState::Lost };
+                (by_hand.or(Some(state)), witnessed && session.is_none() && !member.is_done)
             }
             _ => (None, false),
         };
@@ -160,6 +164,11 @@ pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
 pub fn entered(pass: &mut Pass, memory: &mut Memory, chore: Chore) {
     match chore {
         Chore::Spend(..) => {}
+        Chore::Start(it) => {
+            let (old, fleet) = (it.continues, it.fleet);
+            let text = format!("{old} works on after its end, as a new member of {fleet}");
+            pass.log(None, "member-started", text);
+        }
         Chore::Close { fleet, swarm } => {
             pass.log(None, "swarm-ended", format!("the swarm {swarm} of the fleet {fleet}"));
         }

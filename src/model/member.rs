@@ -1,11 +1,15 @@
 //! OpenFleet's fleets and members, as far as a decision needs them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Gauge, PaneRef, ProcessId, SessionId, Spend, StopOrder, words};
+use super::{
+    Amount, EngineName, Gauge, PaneRef, ProcessId, Route, SessionId, Spend, StopOrder, words,
+};
 
 words! {
     /// How a member or a swarm ended. A swarm takes the first of these that any member has.
@@ -30,6 +34,23 @@ pub struct Roll {
     pub members: Vec<Member>,
     /// The paths of the swarms in which all have ended, and which have no end line yet.
     pub unclosed: Vec<Vec<String>>,
+    pub successors: Vec<Successor>,
+}
+
+/// A session that works on after its member has ended, and is to be a new member.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Successor {
+    pub fleet: String,
+    /// The member that has ended, which may be of another fleet.
+    pub continues: String,
+    /// The member whose swarm, parent and depth it gets. Unset for a root.
+    pub beside: Option<String>,
+    pub conversation: SessionId,
+    pub engine: EngineName,
+    pub one_shot: bool,
+    pub cwd: PathBuf,
+    pub bypasses: bool,
+    pub from: Timestamp,
 }
 
 /// A budget or a deadline that a fleet or a swarm sets for all that is under it.
@@ -54,6 +75,8 @@ pub struct Member {
     pub reported: Option<(Amount, Timestamp)>,
     pub stint: Stint,
     pub life: Life,
+    /// If it is gone, it went in good order, and nothing else will write its end.
+    pub is_done: bool,
     /// The agent's process, where that is known.
     pub process: Option<ProcessId>,
     pub means: Means,
@@ -73,6 +96,29 @@ pub struct Stint {
     pub conversations: BTreeSet<SessionId>,
     pub from: Timestamp,
     pub until: Option<Timestamp>,
+    /// The parts of that which count for another member.
+    pub ceded: BTreeSet<Stretch>,
+}
+
+/// A conversation, for some time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Stretch {
+    pub conversation: SessionId,
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+impl Stint {
+    /// The times in which one of its conversations counts for it.
+    pub fn times_of(&self, id: &SessionId) -> Vec<Range<Timestamp>> {
+        let (mut from, until) = (self.from, self.until.unwrap_or(Timestamp::MAX));
+        let mut times = Vec::new();
+        for ceded in self.ceded.iter().filter(|ceded| ceded.conversation == *id) {
+            times.push(from..ceded.from.min(until));
+            from = from.max(ceded.until);
+        }
+        times.into_iter().chain(Some(from..until)).filter(|time| !time.is_empty()).collect()
+    }
 }
 
 /// One that has not been counted yet is absent.
@@ -96,6 +142,10 @@ pub enum Means {
     /// The pane, and its first process.
     Pane(PaneRef, ProcessId),
     Command(Vec<String>),
+    /// One of several sessions, or the CLI that shows one. It is ended as any session is.
+    Session(EngineName, ProcessId, Route),
+    /// All of these, in order. The others make up for a command that fails.
+    Each(Vec<Means>),
     /// It cannot, for this reason.
     None(String),
 }
@@ -121,6 +171,7 @@ pub struct Warrant {
 /// A line that a ledger lacks.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chore {
+    Start(Successor),
     Spend(Membership, Amount),
     /// For a member that is no longer running. With `tell`, nothing else reports that.
     End {
@@ -164,7 +215,7 @@ impl Chore {
             Chore::Spend(place, _) | Chore::End { farewell: Farewell { place, .. }, .. } => {
                 &place.fleet
             }
-            Chore::Close { fleet, .. } => fleet,
+            Chore::Close { fleet, .. } | Chore::Start(Successor { fleet, .. }) => fleet,
         }
     }
 }

@@ -47,7 +47,8 @@ pub use ids::{
 pub use lineage::{Ancestor, AncestorKind, Origin, Runs};
 pub use mail::{Delay, Mail, Obstacle, Outcome, Purpose, Report, Stage};
 pub use member::{
-    Bound, Chore, EndState, Farewell, Life, Means, Member, Membership, Roll, Stint, Stints, Warrant,
+    Bound, Chore, EndState, Farewell, Life, Means, Member, Membership, Roll, Stint, Stints,
+    Stretch, Successor, Warrant,
 };
 pub use memory::{Bulletin, Fleet, Memory, Outage, Pause, Presence};
 pub use need::{Need, NeedFields, NeedKind};

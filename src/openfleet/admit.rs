@@ -15,7 +15,7 @@ use super::terms::Excess;
 use super::{Approvals, Facts, Fleet, Home, SYSOP, Terms, Turn};
 use crate::host::{self, file, lock};
 
-const VERSION: &str = "0.1";
+pub(super) const VERSION: &str = "0.1";
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A session, as it presents itself.
@@ -296,7 +296,7 @@ impl Refusal {
 
 impl Fleet {
     /// Sessions that start together take turns at counting siblings and numbering swarms.
-    fn lock(&mut self) -> Result<File> {
+    pub(super) fn lock(&mut self) -> Result<File> {
         file::private_dir(&self.dir())?;
         let dir = File::open(self.dir())?;
         lock::within(&dir, PATIENCE);

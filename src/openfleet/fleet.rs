@@ -106,7 +106,7 @@ impl Fleet {
 
     /// Reads only what bears on these members and swarms and on those above them, which in a
     /// ledger of years is a small part.
-    pub(super) fn focus_on(&mut self, ids: impl IntoIterator<Item = String>) -> Result<()> {
+    pub fn focus_on(&mut self, ids: impl IntoIterator<Item = String>) -> Result<()> {
         let mut wanted: BTreeSet<String> = ids.into_iter().collect();
         for _ in 0..=2 * DEEPEST {
             wanted.extend(self.above(&wanted));

@@ -8,9 +8,14 @@ use super::json::{self, Object};
 use super::{Approvals, Facts};
 use crate::host::dirs;
 
+/// The variable in which a pane has its name.
+pub const NAME: &str = "MOSHCODE_HERD_NAME";
+
 pub struct Row {
     pub name: String,
     pub member: Option<String>,
+    /// That of the `script` which gives it a terminal, where there is no tmux.
+    pub pid: Option<i32>,
     pub facts: Facts,
 }
 
@@ -46,7 +51,8 @@ fn row(name: &str, row: &Object) -> Row {
         approvals: Approvals::of(row).or(Some(Approvals::bypassed(bypassed))),
         ..Facts::default()
     };
-    Row { name: name.to_owned(), member: json::text(row, "member"), facts }
+    let pid = row.get("pid").and_then(|pid| pid.as_i64()?.try_into().ok());
+    Row { name: name.to_owned(), member: json::text(row, "member"), pid, facts }
 }
 
 /// Whether an agent's command line skips its approval prompts.

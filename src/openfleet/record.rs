@@ -59,6 +59,8 @@ pub struct Facts {
     pub cwd: Option<String>,
     pub started: Option<Timestamp>,
     pub approvals: Option<Approvals>,
+    /// The member after whose end its session worked on. The key is our own.
+    pub continues: Option<String>,
 }
 
 impl Facts {
@@ -77,6 +79,7 @@ impl Facts {
             cwd: text("cwd"),
             started: object.get("started").and_then(json::time),
             approvals: Approvals::of(object),
+            continues: text("continues"),
             ..piece.map(Facts::of_piece).unwrap_or_default()
         }
     }
@@ -106,6 +109,7 @@ impl Facts {
             cwd: self.cwd.or(other.cwd),
             started: self.started.or(other.started),
             approvals: self.approvals.max(other.approvals),
+            continues: self.continues.or(other.continues),
         }
     }
 

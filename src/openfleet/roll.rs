@@ -1,5 +1,7 @@
 //! Sums a fleet up for the rules, and words how each of its ceilings is lifted.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -38,13 +40,19 @@ impl Fleet {
             until: terms.until(),
             remedies: ["budget", "until"].map(|key| self.remedy(None, key, None)),
         }];
+        // The need that tells of a stop lasts only as long as the ceiling that led to it.
+        let was_cut =
+            |id: &&String| matches!(self.end_state(id), Some(EndState::Budget | EndState::Timeout));
+        let cut_short: HashSet<String> =
+            ids.iter().filter(was_cut).flat_map(|id| self.place(id).swarms).collect();
         let mut unclosed = Vec::new();
         for (id, group) in swarms {
             let path = self.path(Some(&id));
             if !group.is_running {
                 let is_spent = !group.states.is_empty() && self.swarm_state(&id).is_none();
                 unclosed.extend(is_spent.then(|| path.clone()));
-                if self.swarm_state(&id).is_some_and(|state| state != EndState::Lost) {
+                let is_over = self.swarm_state(&id).is_some_and(|state| state != EndState::Lost);
+                if is_over && !cut_short.contains(&id) {
                     continue;
                 }
             }
@@ -64,7 +72,12 @@ impl Fleet {
         }
         bounds.retain(|bound| bound.gauge.is_some() || bound.until.is_some());
         let members = ids.iter().filter_map(|id| self.member(id)).collect();
-        Roll { fleet: self.id.clone(), bounds, members, unclosed }
+        Roll { fleet: self.id.clone(), bounds, members, unclosed, successors: Vec::new() }
+    }
+
+    /// The first moment after a member's end. A line's time is cut to its second.
+    pub fn until(&self, member: &str) -> Option<Timestamp> {
+        Some(self.end(member)?.place.at + Span::secs(1))
     }
 
     fn inherited(&self, path: &[String]) -> Terms {
@@ -79,13 +92,9 @@ impl Fleet {
             end: self.end_state(id),
             budget: self.member_terms(&facts).budget(),
             reported: spend.map(|spend| (spend.fact.clone(), spend.place.at)),
-            stint: Stint {
-                conversations: Default::default(),
-                from: facts.started?,
-                // A line's time is cut to its second.
-                until: self.end(id).map(|end| end.place.at + Span::secs(1)),
-            },
+            stint: Stint { from: facts.started?, until: self.until(id), ..Stint::default() },
             life: Life::Unknown,
+            is_done: false,
             process: None,
             means: Means::None(String::new()),
         })

@@ -75,6 +75,23 @@ impl Census {
         members::widen(&self.memory, &mut self.observation);
     }
 
+    /// A session that works on after its member ended has to be a member before it can be stopped.
+    pub async fn start_successors(&mut self, context: &Context) {
+        let rolls = self.observation.rolls.iter();
+        let successors = Vec::from_iter(rolls.flat_map(|roll| roll.successors.clone()));
+        for successor in &successors {
+            let Some(fleet) = self.observer.members.fleet(&successor.fleet) else { continue };
+            if let Err(error) = fleet.get().start_successor(successor, self.by()) {
+                context
+                    .out
+                    .note(&format!("{} works on after its end: {error:#}", successor.continues));
+            }
+        }
+        if !successors.is_empty() {
+            self.refresh().await;
+        }
+    }
+
     /// Brings the members' spend up to date.
     pub fn count(&mut self, context: &Context) {
         let stints = members::all(&self.observation).map(|member| member.stint.clone());

@@ -23,6 +23,7 @@ pub struct Stop {
 impl Stop {
     pub async fn run(self, context: &Context, home: &Home) -> Result<()> {
         let mut census = Census::take(context).await?;
+        census.start_successors(context).await;
         let (kind, fleet, target) = self.find(home, &census)?;
         let is_under =
             |path: &[String]| kind == "fleet" || (kind == "swarm" && path.contains(&target));

@@ -204,11 +204,12 @@ impl Meter {
             if let Some(spend) = known.get(stint).filter(|_| is_same) {
                 return Ok((stint.clone(), *spend));
             }
-            let until = stint.until.unwrap_or(Timestamp::MAX);
             let mut spend = Spend::default();
             for id in &stint.conversations {
-                for (tariff, usage) in self.ledger.usage_of(id, stint.from, until)? {
-                    spend += policy.prices.rates(&tariff).apply(usage);
+                for time in stint.times_of(id) {
+                    for (tariff, usage) in self.ledger.usage_of(id, time.start, time.end)? {
+                        spend += policy.prices.rates(&tariff).apply(usage);
+                    }
                 }
             }
             Ok((stint.clone(), spend))

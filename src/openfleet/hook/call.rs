@@ -13,8 +13,7 @@ use crate::openfleet::json::{self, Object};
 use crate::openfleet::{Approvals, Home, herd, install};
 
 /// Any of these in the environment that the CLI was started with shows that an agent started it.
-const CHILD_MARKERS: [&str; 3] =
-    ["CLAUDE_JOB_DIR", "CLAUDE_CODE_CHILD_SESSION", "MOSHCODE_HERD_NAME"];
+const CHILD_MARKERS: [&str; 3] = ["CLAUDE_JOB_DIR", "CLAUDE_CODE_CHILD_SESSION", herd::NAME];
 /// Characters of a reply's end that stand for it.
 const SUMMARY: usize = 500;
 
