@@ -51,7 +51,7 @@ impl Observer {
             servers: servers::Servers::new(wake.clone()),
             sleep: sleep::Detector::default(),
             sources: sources::Sources::new(dirs),
-            members: members::Members::new(dirs),
+            members: members::Members::new(dirs, bookmarks),
             looks_once: false,
             wake,
             reminder: None,
@@ -99,6 +99,7 @@ impl Observer {
             is_last: self.looks_once,
         };
         let rolls = self.members.pass(&scene, &mut reading.dirs, &mut reading.problems);
+        reading.expectant |= self.members.is_expectant;
         reading.problems.extend(self.servers.problems());
         self.unfinished = reading.behind || reading.expectant || !reading.screens.is_empty();
         if reading.expectant && self.reminder.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -176,6 +177,7 @@ impl Observer {
     pub fn bookmarks(&mut self) -> Bookmarks {
         let mut bookmarks = Bookmarks::new();
         self.watchers.iter_mut().for_each(|watcher| watcher.bookmark(&mut bookmarks));
+        self.members.bookmark(&mut bookmarks);
         bookmarks
     }
 }

@@ -153,8 +153,8 @@ impl Seats {
         self.by_member.get(&format!("{fleet}/{member}")).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a hook has tied this conversation to any member.
-    pub fn has(&self, conversation: &SessionId) -> bool {
-        self.files.contains_key(&conversation.0)
+    /// The fleet and the member that a hook has tied this conversation to.
+    pub fn member_of(&self, conversation: &SessionId) -> Option<(&str, &str)> {
+        self.files.get(&conversation.0)?.1.split_once('/')
     }
 }

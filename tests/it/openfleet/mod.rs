@@ -4,7 +4,9 @@ mod daemon;
 mod files;
 mod hooks;
 mod install;
+mod panes;
 mod real;
+mod reference;
 mod rules;
 mod verbs;
 
@@ -194,6 +196,15 @@ impl Files<'_> {
             format!("{id} {}", line["state"].as_str().unwrap())
         };
         self.events(".end").into_iter().map(describe).collect()
+    }
+
+    /// Each member's latest total, which has to be a whole number.
+    pub fn totals(&self) -> Value {
+        let total = |line: Value| {
+            let (number, _) = line["total"].as_str()?.split_once(' ')?;
+            Some((line["member"].as_str()?.to_owned(), number.parse::<u64>().ok()?))
+        };
+        self.events("member.spend").into_iter().map(|line| total(line).unwrap()).collect()
     }
 
     #[track_caller]
