@@ -8,9 +8,8 @@ use super::Files;
 use crate::ceilings::stays_silent;
 use crate::support::{Agent, Engine, Lab, Ran, Receiver, exec, in_lab, until};
 
-/// The defaults, but that the prompt which a test has just typed puts off no stop, and that no
-/// warning adds to the requests.
-pub const UNATTENDED: &str = "recover.human_grace = '0s'\nceiling.warn_at = 100\n";
+/// The defaults, but that no warning adds to the requests.
+pub const UNWARNED: &str = "ceiling.warn_at = 100\n";
 
 /// A reply of so many tokens in all, in any wire format.
 pub fn costing(tokens: u64, mut step: Value) -> Value {
@@ -158,7 +157,7 @@ fn a_codex_pane_pays_for_its_earlier_thread_even_after_a_restart() {
         let (fleet, api) =
             (lab.open_fleet(&["--budget", "10000 tokens"]), Engine::Codex.start(lab, "api"));
         lab.shim("moshcode", r#"echo "$@" >>~/calls"#);
-        let daemon = lab.start(UNATTENDED);
+        let daemon = lab.start(UNWARNED);
         let [pane] = codex(lab, &api, ["w"]);
         pane.join(&fleet, "moshcode/codex");
         pane.go(&api, "first", [says(5000)]);
@@ -168,7 +167,7 @@ fn a_codex_pane_pays_for_its_earlier_thread_even_after_a_restart() {
             lab.sessions().iter().any(|it| it["state"] == "ended")
         });
         drop(daemon);
-        let _daemon = lab.start(UNATTENDED);
+        let _daemon = lab.start(UNWARNED);
 
         pane.go(&api, "second", [runaway(Engine::Codex)]);
         assert_eq!(fleet.until_event("member.end", 0)["state"], "budget");
@@ -219,7 +218,7 @@ fn a_codex_turn_that_outlives_its_pane_and_its_member_is_counted_and_stopped() {
     in_lab(|lab| {
         let (fleet, api) = (lab.open_fleet(&[]), Engine::Codex.start(lab, "api"));
         fleet.spawn("s", "sysop", json!({"ceiling": {"budget": "12000 tokens"}}));
-        let _daemon = lab.start(UNATTENDED);
+        let _daemon = lab.start(UNWARNED);
         let [pane] = codex(lab, &api, ["w"]);
         pane.join(&fleet, "moshcode/codex");
         pane.go(&api, "first", [runaway(Engine::Codex)]);
@@ -243,6 +242,38 @@ fn a_codex_turn_that_outlives_its_pane_and_its_member_is_counted_and_stopped() {
 }
 
 #[test]
+fn a_codex_thread_that_is_resumed_after_rule_6_is_ended_again() {
+    in_lab(|lab| {
+        let (fleet, api) =
+            (lab.open_fleet(&["--budget", "2000 tokens"]), Engine::Codex.start(lab, "api"));
+        let _daemon = lab.start(UNWARNED);
+        let [pane] = codex(lab, &api, ["w"]);
+        pane.join(&fleet, "moshcode/codex");
+        pane.go(&api, "first", [runaway(Engine::Codex)]);
+        let need = lab.until_need("to resume it");
+        let line = need["text"].as_str().unwrap().rsplit('`').nth(1).unwrap();
+        let before = stays_silent(lab, &api);
+
+        // The server still holds the thread.
+        let again = Herded::start(lab, "again", &api, line.split_once("&& ").unwrap().1);
+        again.until_shown("· ~/work/");
+        again.enter("second");
+        let end = fleet.until_event("member.end", 1);
+        assert!(!again.is_open());
+        assert_eq!((&end["member"], &end["state"]), (&json!("w.2"), &json!("budget")));
+        assert!(stays_silent(lab, &api) <= before + 2);
+        assert_eq!(fleet.events("member.start").len(), 2);
+
+        let next = lab.open_fleet(&["--budget", "900000 tokens"]);
+        let last = Herded::start(lab, "last", &api, line.split_once("&& ").unwrap().1);
+        last.until_shown("· ~/work/");
+        last.go(&api, "third", [says(500)]);
+        until("its spend", || next.totals() == json!({"w.2": 500}));
+        assert!(next.ends().is_empty() && last.is_open());
+    });
+}
+
+#[test]
 fn a_codex_pane_whose_thread_cannot_be_told_is_not_called_stopped() {
     in_lab(|lab| {
         // With a server of that name in its settings, the CLI offers none of its own.
@@ -251,7 +282,7 @@ fn a_codex_pane_whose_thread_cannot_be_told_is_not_called_stopped() {
             "[mcp_servers.codex_tui]\ncommand = 'true'\nenabled = false\n",
         );
         let (fleet, agent) = (lab.open_fleet(&[]), Engine::Codex.start(lab, "api"));
-        let _daemon = lab.start(UNATTENDED);
+        let _daemon = lab.start(UNWARNED);
         fleet.start("w", json!({"engine": "tmux", "session": "api"}));
         agent.go([runaway(Engine::Codex)]);
         until("a warning", || lab.ok(&["status"]).contains("/w is not counted"));
@@ -269,7 +300,7 @@ fn a_codex_pane_whose_thread_cannot_be_told_is_not_called_stopped() {
 fn a_claude_pane_with_no_hooks_is_counted_across_a_clear_and_stopped() {
     in_lab(|lab| {
         let (fleet, api) = (lab.open_fleet(&["--budget", "10000 tokens"]), lab.claude("api"));
-        let _daemon = lab.start(UNATTENDED);
+        let _daemon = lab.start(UNWARNED);
         let pane =
             Herded::start(lab, "w", &api, "claude --permission-mode manual --allowedTools Bash");
         pane.until_shown("❯");
@@ -295,7 +326,7 @@ fn a_tmux_member_is_counted_and_stopped(lab: &Lab, engine: Engine, line: Option<
         Engine::Claude => crate::ceilings::worker(lab, "api"),
         _ => engine.start(lab, "api"),
     };
-    let _daemon = lab.start(&format!("{UNATTENDED}{}", hook.channel()));
+    let _daemon = lab.start(&format!("{UNWARNED}{}", hook.channel()));
     fleet.start("w", json!({"engine": "tmux", "session": "api:0.0"}));
     match line {
         // It stops by itself at a fifth call that is the same.

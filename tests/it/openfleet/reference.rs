@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::panes::{UNATTENDED, claude_costing, runaway};
+use super::panes::{UNWARNED, claude_costing, runaway};
 use super::{Files, at};
 use crate::ceilings::{stays_silent, worker};
 use crate::support::isolate::repo;
@@ -103,7 +103,7 @@ fn what_is_resumed_after_rule_6_is_a_new_member_and_is_stopped_until_the_ceiling
     in_lab(|lab| {
         install_theirs(lab);
         let fleet = lab.open_fleet(&["--budget", "3000 tokens"]);
-        let (_daemon, agent) = (lab.start(UNATTENDED), worker(lab, "api"));
+        let (_daemon, agent) = (lab.start(UNWARNED), worker(lab, "api"));
         agent.go([runaway(Engine::Claude)]);
         let need = lab.until_need("to resume it");
         let line = need["text"].as_str().unwrap().rsplit('`').nth(1).unwrap();
@@ -138,7 +138,7 @@ fn with_our_hooks_too_a_resume_is_one_new_member() {
         install_theirs(lab);
         lab.ok(&["hooks", "install"]);
         let fleet = lab.open_fleet(&["--budget", "3000 tokens"]);
-        let (_daemon, agent) = (lab.start(UNATTENDED), worker(lab, "api"));
+        let (_daemon, agent) = (lab.start(UNWARNED), worker(lab, "api"));
         agent.go([claude_costing(3000, json!({"text": "Done."}))]);
         let id = fleet.until_event("member.end", 0)["member"].as_str().unwrap().to_owned();
         lab.ok(&["fleet", "cap", "night", "--budget", "900000 tokens"]);
@@ -174,7 +174,7 @@ fn a_conversation_that_passes_between_two_members_counts_for_one_at_a_time() {
     in_lab(|lab| {
         lab.ok(&["hooks", "install"]);
         let fleet = lab.open_fleet(&["--budget", "900000 tokens"]);
-        let _daemon = lab.start(UNATTENDED);
+        let _daemon = lab.start(UNWARNED);
         let [stays, leaves] = ["stays", "leaves"].map(|name| worker(lab, name));
         let (own, other) = (spend(lab, &stays, 100), spend(lab, &leaves, 2000));
         leaves.enter("/exit");
