@@ -29,7 +29,12 @@ pub fn enrol(memory: &mut Memory, observation: &Observation) {
     for session in memory.sessions.values_mut() {
         let is_its = |member: &&Member| Some(&member.place) == session.membership.as_ref();
         if let Some(member) = running.get(&session.seen.process) {
-            session.membership = Some(member.place.clone());
+            // A thread outlives its end in its server, and can come back as another member.
+            if session.membership.replace(member.place.clone()) != session.membership {
+                session
+                    .stop
+                    .take_if(|stop| matches!(stop.end(), Some(End::Exited { .. } | End::LeftOpen)));
+            }
         } else if session.is_live() && session.state != State::Unknown {
             // On its way out it has ended as a member, and still runs.
             let is_leaving = all(observation).find(is_its).is_some_and(|member| {

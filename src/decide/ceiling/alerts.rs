@@ -41,7 +41,9 @@ impl Entry<'_> {
     fn is_settling(&self) -> bool {
         let is_leaving = self.session.is_some_and(|it| {
             let has_exited = matches!(self.stop.end(), Some(End::Exited { .. }));
-            (has_exited && it.is_live()) || (stop::awaits_run(it) && (has_exited || it.is_loop()))
+            // A server keeps a thread for a minute after its CLI has gone.
+            let lingers = it.is_live() && it.seen.process.part.is_none();
+            (has_exited && lingers) || (stop::awaits_run(it) && (has_exited || it.is_loop()))
         });
         is_leaving
             || matches!(self.stop.stage, StopStage::Interrupting { .. } | StopStage::Ending { .. })
