@@ -1,11 +1,12 @@
 //! Divides each conversation that several members have held, so that no reply counts for two.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
 use super::trace::Case;
-use crate::model::{SessionId, Stretch};
+use crate::model::{SessionId, Span, Stretch};
 
 struct Claim {
     case: usize,
@@ -47,23 +48,23 @@ fn claim(cases: &[Case], index: usize, id: &SessionId) -> Claim {
     let Case { member, trace, named, .. } = &cases[index];
     let (from, until) = (member.stint.from, member.stint.until.unwrap_or(Timestamp::MAX));
     let seen = trace.history.taken.iter().filter(|(it, _)| it == id).map(|(_, at)| *at.max(&from));
-    Claim {
-        case: index,
-        from,
-        until,
-        taken: seen.chain(named.contains(id).then_some(from)).collect(),
-    }
+    // A start line's time is cut to its second, in which another member may still have had it.
+    let started = named.contains(id).then(|| from + Span::secs(1));
+    Claim { case: index, from, until, taken: seen.chain(started).collect() }
 }
 
 /// Each time in which a member lived and another had the conversation: the two, and that time.
-/// Of those alive, the one that took it up last has it.
+/// Of those alive, the one that took it up last has it, and before any did, the oldest.
 fn overlaps(claims: &[Claim]) -> Vec<(usize, usize, Timestamp, Timestamp)> {
     let times = claims.iter().flat_map(|it| it.taken.iter().chain([&it.from, &it.until]));
     let times = Vec::from_iter(BTreeSet::from_iter(times.copied()));
     let mut overlaps = Vec::new();
     for (&from, &until) in times.iter().zip(&times[1..]) {
         let alive = claims.iter().filter(|it| (it.from..it.until).contains(&from));
-        let rank = |it: &&Claim| (it.taken.iter().copied().filter(|&at| at <= from).max(), it.case);
+        let rank = |it: &&Claim| {
+            let taken = it.taken.iter().copied().filter(|&at| at <= from).max();
+            (taken.map(|at| (at, it.case)), Reverse(it.case))
+        };
         let Some(owner) = alive.clone().max_by_key(rank) else { continue };
         let others = alive.filter(|it| it.case != owner.case);
         overlaps.extend(others.map(|it| (it.case, owner.case, from, until)));

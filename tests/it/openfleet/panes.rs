@@ -259,7 +259,7 @@ fn a_codex_thread_that_is_resumed_after_rule_6_is_ended_again() {
         again.until_shown("· ~/work/");
         again.enter("second");
         let end = fleet.until_event("member.end", 1);
-        assert!(!again.is_open());
+        until("its CLI to go", || !again.is_open());
         assert_eq!((&end["member"], &end["state"]), (&json!("w.2"), &json!("budget")));
         assert!(stays_silent(lab, &api) <= before + 2);
         assert_eq!(fleet.events("member.start").len(), 2);
