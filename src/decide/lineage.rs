@@ -102,8 +102,8 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
             let is_sibling = |it: &&Session| {
                 launcher(pass, it, origin).is_some_and(|it| it.kind != AncestorKind::Manager)
             };
-            let holds = memory.sessions.values().filter(is_sibling).filter_map(Session::hold);
-            holds.filter(|hold| hold.lasts_from.is_some()).last().cloned()
+            let mut holds = memory.sessions.values().filter(is_sibling).filter_map(Session::hold);
+            holds.rfind(|hold| hold.lasts_from.is_some()).cloned()
         });
         if let Some(owner) = owner.and_then(|owner| memory.sessions.get_mut(&owner)) {
             owner.owned.insert(key);

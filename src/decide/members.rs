@@ -29,7 +29,12 @@ pub fn enrol(memory: &mut Memory, observation: &Observation) {
     for session in memory.sessions.values_mut() {
         let is_its = |member: &&Member| Some(&member.place) == session.membership.as_ref();
         if let Some(member) = running.get(&session.seen.process) {
-            session.membership = Some(member.place.clone());
+            // A thread outlives its end in its server, and can come back as another member.
+            if session.membership.replace(member.place.clone()) != session.membership {
+                session
+                    .stop
+                    .take_if(|stop| matches!(stop.end(), Some(End::Exited { .. } | End::LeftOpen)));
+            }
         } else if session.is_live() && session.state != State::Unknown {
             // On its way out it has ended as a member, and still runs.
             let is_leaving = all(observation).find(is_its).is_some_and(|member| {
@@ -100,7 +105,8 @@ pub fn ceilings(observation: &Observation) -> Vec<(Ceiling, Option<Gauge>)> {
 
 /// By the id of the member that each is, or last was.
 pub fn sessions(memory: &Memory) -> HashMap<String, &Session> {
-    let sessions = memory.sessions.values();
+    let (live, exited): (Vec<_>, Vec<_>) = memory.sessions.values().partition(|it| it.is_live());
+    let sessions = exited.into_iter().chain(live);
     sessions.filter_map(|session| Some((session.membership.as_ref()?.id(), session))).collect()
 }
 
@@ -121,6 +127,8 @@ pub fn farewell(
 
 /// Asks for the lines that the ledgers lack.
 pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
+    let successors = observation.rolls.iter().flat_map(|roll| roll.successors.clone());
+    pass.out.actions.extend(successors.map(|it| Action::Enter(Chore::Start(it))));
     let sessions = sessions(memory);
     for member in all(observation) {
         let session = sessions.get(&member.place.id()).copied();
@@ -137,7 +145,8 @@ pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
             }
             (Some(stop), Life::Gone { .. }) => (Some(end_state(stop)), false),
             (None, Life::Gone { at, witnessed }) if pass.reached(at) => {
-                (by_hand.or(Some(EndState::Lost)), witnessed && session.is_none())
+                let state = if member.is_done { EndState::Done } else { EndState::Lost };
+                (by_hand.or(Some(state)), witnessed && session.is_none() && !member.is_done)
             }
             _ => (None, false),
         };
@@ -160,6 +169,11 @@ pub fn report(pass: &mut Pass, memory: &Memory, observation: &Observation) {
 pub fn entered(pass: &mut Pass, memory: &mut Memory, chore: Chore) {
     match chore {
         Chore::Spend(..) => {}
+        Chore::Start(it) => {
+            let (old, fleet) = (it.continues, it.fleet);
+            let text = format!("{old} works on after its end, as a new member of {fleet}");
+            pass.log(None, "member-started", text);
+        }
         Chore::Close { fleet, swarm } => {
             pass.log(None, "swarm-ended", format!("the swarm {swarm} of the fleet {fleet}"));
         }
