@@ -267,7 +267,7 @@ impl<'a> Standing<'a> {
             ("Covers", Some(covered)),
             ("Note", abrupt.map(|names| format!("these cannot be interrupted, so they would be ended: {names}"))),
             ("Note", notional.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these are on a subscription, whose dollars count though they are no bill: {names}"))),
-            ("Note", unpriced.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these use a model with no known price, so they count at the dearest rates and may be stopped early: {names}"))),
+            ("Note", unpriced.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these use a model with no known price, so they count at the dearest usual rates and may be stopped early: {names}"))),
         ];
         let gaps = self.gaps.iter().map(|(session, why)| {
             ("Not", Some(format!("{} ({}): {why}", session.seen.name, session.key)))

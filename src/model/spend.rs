@@ -94,7 +94,7 @@ impl Charge {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Spend {
-    /// Unpriced tokens are in this at the dearest known rates.
+    /// Unpriced tokens are in this at the dearest usual rates.
     #[serde(serialize_with = "as_number")]
     pub usd: Decimal,
     pub tokens: u64,

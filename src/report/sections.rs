@@ -156,7 +156,7 @@ impl Report {
             words += &format!(" Of that, {part} was on a subscription and is no bill.");
         }
         if self.cost.total.unpriced_tokens > 0 {
-            words += " A star marks a model with no price, counted at the dearest known rates.";
+            words += " A star marks a model with no price, counted at the dearest usual rates.";
         }
         words
     }

@@ -4,8 +4,9 @@
 use serde_json::{Value, json};
 
 use crate::ceilings::{stays_silent, worker};
+use crate::openfleet::panes::{UNWARNED, claude_costing, costing, runaway};
 use crate::support::isolate::alone_in_lab;
-use crate::support::{Agent, Lab, Receiver, bash, in_lab, now, overloaded, until};
+use crate::support::{Agent, Engine, Lab, Receiver, bash, in_lab, now, overloaded, until};
 
 pub const RUN: &str = "claude -p go --permission-mode manual --allowedTools Bash";
 
@@ -419,5 +420,128 @@ fn a_limit_goes_on_counting_after_the_clock_is_set_back() {
         agent.go([endless()]);
         lab.until_need("The budget of 1 USD");
         assert!((10..=12).contains(&stays_silent(lab, &agent)));
+    });
+}
+
+#[test]
+fn a_teammate_counts_towards_the_budget_of_its_lead_and_stops_at_it() {
+    alone_in_lab(|lab| {
+        let lead = lab.lead("lead", "tmux");
+        let _daemon = lab.start(&format!("{UNWARNED}budget.session = '$1'"));
+        let mut step = priced(bash("echo"), -1);
+        step["hang"] = json!(0.5);
+        let mate = lab.teammate(&lead, "mate", [step]);
+        lab.until_need("The daily budget of 1 USD for lead");
+        assert!((9..=12).contains(&stays_silent(lab, &mate)), "{:?}", times(&mate));
+        stays_silent(lab, &lead);
+        assert_eq!(lab.json(&["explain", "mate"])["parent"], lab.json(&["explain", "lead"])["key"]);
+    });
+}
+
+#[test]
+fn a_member_pays_for_the_runs_that_its_tools_start_and_they_end_with_it() {
+    in_lab(|lab| {
+        let (fleet, parent) = (lab.open_fleet(&["--budget", "1 USD"]), worker(lab, "api"));
+        let child = parent.named("child");
+        let _daemon = lab.start(UNWARNED);
+        fleet.start("w", json!({"engine": "tmux", "session": "api:0.0"}));
+        child.script([endless()]);
+        let detach = format!("setsid -f env {} </dev/null >/dev/null 2>&1", run_as("child"));
+        parent.go([priced(bash(&detach), 1)]);
+        assert_eq!(fleet.until_event("member.end", 0)["state"], "budget");
+        assert!((8..=14).contains(&stays_silent(lab, &child)), "{:?}", times(&child));
+    });
+}
+
+/// A reply of a thousand tokens that ends its turn after a second.
+fn answer(engine: Engine) -> Value {
+    let price = if engine == Engine::Claude { claude_costing } else { costing };
+    price(1000, json!({"text": "OK", "hang": 1, "times": -1}))
+}
+
+fn a_loop_and_a_tools_run_are_stopped(lab: &Lab, engine: Engine) {
+    let parent = engine.start_trusted(lab, "parent");
+    let (looping, child) = (parent.named("loop"), parent.named("child"));
+    let run = format!("{} go </dev/null", engine.one_shot());
+    let _daemon = lab.start(&format!("{UNWARNED}budget.session = '3000 tokens'"));
+    looping.script([answer(engine)]);
+    let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "bash", "--norc"]);
+    let line = lab.line_as("loop", &format!("while :; do {run}; sleep 1; done"));
+    lab.tmux(&["send-keys", "-t", &pane, &line, "Enter"]);
+    lab.until_need("is suspended");
+    assert_eq!(stays_silent(lab, &looping), 3);
+    assert_eq!(loops(lab).len(), 1);
+
+    child.script([runaway(engine)]);
+    parent.go([costing(100, engine.trusted_command(&lab.line_as("child", &run)))]);
+    lab.until_need("3000 tokens for parent");
+    assert!((3..=4).contains(&stays_silent(lab, &child)), "{:?}", times(&child));
+}
+
+#[test]
+fn a_codex_loop_and_tools_run_are_stopped() {
+    in_lab(|lab| a_loop_and_a_tools_run_are_stopped(lab, Engine::Codex));
+}
+
+#[test]
+fn a_copilot_loop_and_tools_run_are_stopped() {
+    in_lab(|lab| a_loop_and_a_tools_run_are_stopped(lab, Engine::Copilot));
+}
+
+#[test]
+fn a_gemini_loop_and_tools_run_are_stopped() {
+    in_lab(|lab| a_loop_and_a_tools_run_are_stopped(lab, Engine::Gemini));
+}
+
+fn what_prompts_itself_is_no_person(lab: &Lab, engine: Engine, agent: &Agent) {
+    let _daemon = lab.start(UNWARNED);
+    lab.ok(&["limit", "--budget", "2000 tokens"]);
+    agent.go([answer(engine)]);
+    lab.until_need("The budget of 2000 tokens");
+    agent.until_request(1);
+    lab.scan_for(5);
+    assert!(stays_silent(lab, agent) <= 4, "{:?}", times(agent));
+    assert!(!lab.ok(&["log"]).contains("a person's own prompt"));
+}
+
+#[test]
+fn copilots_autopilot_is_no_person() {
+    in_lab(|lab| {
+        let agent = lab.other("copilot", "api", &["--allow-all", "--autopilot"], &[]);
+        what_prompts_itself_is_no_person(lab, Engine::Copilot, &agent);
+    });
+}
+
+#[test]
+fn copilots_stop_hook_is_no_person() {
+    in_lab(|lab| {
+        let hook = json!({"type": "command", "bash": r#"echo '{"decision": "block", "reason": "Go on"}'"#});
+        let hooks = json!({"version": 1, "hooks": {"agentStop": [hook]}});
+        lab.write(".copilot/hooks/ralph.json", hooks.to_string());
+        what_prompts_itself_is_no_person(lab, Engine::Copilot, &Engine::Copilot.start(lab, "api"));
+    });
+}
+
+#[test]
+fn geminis_stop_hook_is_no_person() {
+    in_lab(|lab| {
+        let hook = json!({"type": "command", "command": r#"echo '{"decision": "deny", "reason": "Keep going"}'"#});
+        let security =
+            json!({"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}});
+        let settings = json!({"security": security, "general": {"enableAutoUpdate": false}, "hooks": {"AfterAgent": [{"hooks": [hook]}]}});
+        lab.write(".gemini/settings.json", settings.to_string());
+        what_prompts_itself_is_no_person(lab, Engine::Gemini, &Engine::Gemini.start(lab, "api"));
+    });
+}
+
+#[test]
+fn claude_codes_stop_hook_is_no_person() {
+    in_lab(|lab| {
+        let hook = json!({"type": "command", "command": r#"echo '{"decision": "block", "reason": "Go on"}'"#});
+        lab.write(
+            ".claude/settings.json",
+            json!({"hooks": {"Stop": [{"hooks": [hook]}]}}).to_string(),
+        );
+        what_prompts_itself_is_no_person(lab, Engine::Claude, &worker(lab, "api"));
     });
 }

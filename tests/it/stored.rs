@@ -1,6 +1,6 @@
 //! What each released version has stored opens, whole, in this one.
 
-use fleet_atc::model::{NeedKind, Purpose};
+use fleet_atc::model::{End, EndReason, NeedKind, Purpose, StopStage};
 use fleet_atc::store::Store;
 use serde_json::json;
 
@@ -55,4 +55,52 @@ fn a_database_from_a_newer_version_is_refused_and_left_as_it_is() {
         rusqlite::Connection::open(&path).unwrap().query_row(sessions, [], |row| row.get(0)),
         Ok(4)
     );
+}
+
+#[test]
+fn the_stops_that_version_1_had_under_way_carry_on() {
+    let lab = Lab::new();
+    let path = restore(&lab, VERSION_1);
+    let database = rusqlite::Connection::open(&path).unwrap();
+    let set = |kind: &str, id: &str, field: &str, value: serde_json::Value| {
+        let edit =
+            "UPDATE document SET json = json_set(json, ?, json(?)) WHERE kind = ? AND id = ?";
+        assert_eq!(database.execute(edit, [field, &value.to_string(), kind, id]), Ok(1));
+    };
+    let at = "2026-12-31T21:30:00Z";
+    let ending = |reason: &str, done: bool, failure: Option<&str>| json!({"reason": reason, "by_hand": false, "next_try": at, "done": done, "failure": failure, "draft": "/drafts/s1.txt"});
+    set("session", "s1", "$.ending", ending("it started again by itself", true, None));
+    set(
+        "session",
+        "s2",
+        "$.ending",
+        ending("it could not be interrupted (copy mode)", false, Some("EPERM")),
+    );
+    set("session", "s3", "$.halted_at", json!(at));
+    let held = json!({"ceiling": "c", "scope": "all", "kind": "budget", "reason": "Used up.", "remedy": "Cap it.", "at": at, "affected": true});
+    let expulsion = |member: &str, key: Option<&str>| json!({"place": {"fleet": "f", "member": member, "swarms": []}, "key": key, "held": held, "ending": ending("rule 6", false, None)});
+    set(
+        "fleet",
+        "",
+        "$.expulsions",
+        json!({"f/a": expulsion("a", Some("s4")), "f/b": expulsion("b", None)}),
+    );
+
+    let store = Store::open(&path).unwrap();
+    let memory = &store.saved().memory;
+    let stages =
+        Vec::from_iter(memory.sessions.values().map(|it| &it.stop.as_ref().unwrap().stage));
+    assert!(
+        matches!(
+            stages[..],
+            [
+                StopStage::Ended { why: EndReason::Restarted, how: End::Exited { draft: Some(_) }, .. },
+                StopStage::Failed { why: EndReason::Obstacle(obstacle), error, .. },
+                StopStage::Ended { how: End::LeftOpen, .. },
+                StopStage::Ending { why: EndReason::Member(place), .. },
+            ] if (&**obstacle, &**error, &*place.member) == ("copy mode", "EPERM", "a")
+        ),
+        "{stages:?}"
+    );
+    assert!(memory.fleet.member_stops["f/b"].stop.is_unfinished());
 }

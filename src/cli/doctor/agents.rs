@@ -53,7 +53,8 @@ pub async fn sessions(findings: &mut Findings, view: &View, policy: &Policy) {
     }
     let unpriced: BTreeSet<_> = watched().filter_map(|it| it.seen.tags.unpriced.as_ref()).collect();
     for model in unpriced {
-        let detail = format!("none is known for {model}, so its tokens count at the dearest rates");
+        let detail =
+            format!("none is known for {model}, so its tokens count at the dearest usual rates");
         findings.warn("price", detail, "add a [[price]] to the policy, or set budgets in tokens");
     }
     let versions: BTreeSet<_> = sessions

@@ -43,7 +43,11 @@ impl Entry<'_> {
             let has_exited = matches!(self.stop.end(), Some(End::Exited { .. }));
             // A server keeps a thread for a minute after its CLI has gone.
             let lingers = it.is_live() && it.seen.process.part.is_none();
-            (has_exited && lingers) || (stop::awaits_run(it) && (has_exited || it.is_loop()))
+            let is_unbegun = it.is_unstopped()
+                && matches!(self.stop.stage, StopStage::Held { spared_until: None, .. });
+            (has_exited && lingers)
+                || is_unbegun
+                || (stop::awaits_run(it) && (has_exited || it.is_loop()))
         });
         is_leaving
             || matches!(self.stop.stage, StopStage::Interrupting { .. } | StopStage::Ending { .. })

@@ -293,6 +293,13 @@ pub fn is_wanted(session: &Session, step: &StopStep) -> bool {
     match step {
         StopStep::Interrupt => session.is_held(),
         StopStep::End(_) => true,
+        // A run that has begun its work has slipped past the watch, and needs an order of its own.
+        StopStep::HoldLoop { .. }
+            if spends(session, Timestamp::MAX)
+                && session.seen.progress_at > Some(session.seen.attached_at) =>
+        {
+            false
+        }
         StopStep::HoldLoop { .. } => session.is_held() || session.is_stopped_by_hand(),
     }
 }

@@ -70,7 +70,7 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
 fn item(story: &mut Story, item: &Value, context: &mut Context) {
     let words = content(&item["content"]);
     match word(&item["type"]) {
-        "UserMessage" => story.hear(words, context),
+        "UserMessage" => story.hear(words, true, context),
         "AgentMessage" => {
             story.say(&words, context);
             if !items(&item["questions"]).is_empty() {

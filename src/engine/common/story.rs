@@ -152,9 +152,12 @@ impl Story {
         self.progress_at = Some(at);
     }
 
-    pub fn hear(&mut self, prompt: String, context: &mut Context) {
+    /// A prompt that a hook or the CLI itself has made up is not `typed`.
+    pub fn hear(&mut self, prompt: String, typed: bool, context: &mut Context) {
         self.work(context.at);
-        (self.prompted_at, self.aside) = (Some(context.at), None);
+        if typed {
+            (self.prompted_at, self.aside) = (Some(context.at), None);
+        }
         context.prompts.push((context.at, prompt));
     }
 

@@ -39,7 +39,7 @@ pub fn sighting(cli: &Cli, session: &Session, world: &World) -> Sighting {
         strange_layout
             .then(|| "its screen layout is not recognised, so nothing will be typed".into()),
         unpriced.as_ref().map(|model| {
-            format!("no price is known for {model}, so its tokens count at the dearest rates")
+            format!("no price is known for {model}, so its tokens count at the dearest usual rates")
         }),
         activity
             .failure()

@@ -35,7 +35,13 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
             story.billing = Some(billing(&data["usage"]));
         }
         _ if is_subagent => story.progress_at = Some(at),
-        "user.message" => story.hear(word(&data["content"]).to_owned(), context),
+        "user.message" => {
+            // Autopilot names itself as the source. What a hook says is queued, as is what a person
+            // typed at some earlier time.
+            let is_own = data["source"].as_str().is_some_and(|it| it != "user")
+                || data["delivery"] == "queued";
+            story.hear(word(&data["content"]).to_owned(), !is_own, context);
+        }
         "assistant.turn_start" => story.work(at),
         "assistant.message" => {
             story.say(word(&data["content"]), context);

@@ -21,6 +21,8 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
         "user" if words.is_empty() => story.work(at),
         "user" => {
             let typed = word(&line["displayContent"][0]["text"]);
+            // What a hook or the CLI adds is displayed as the prompt that it follows up.
+            let is_typed = words.starts_with(typed.trim());
             let typed = if typed.is_empty() { words } else { typed.to_owned() };
             let is_plain = typed.len() <= LONGEST_PROMPT
                 && !typed.starts_with(['!', '/'])
@@ -29,7 +31,7 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
                 (word(&line["id"]).to_owned(), text::typeable(&typed).trim_end().to_owned() + " ")
             });
             story.retry_with = None;
-            story.hear(typed, context);
+            story.hear(typed, is_typed, context);
         }
         "gemini" => reply(story, line, &words, context),
         "info" if words.starts_with("Request cancelled") => story.end(Turn::Interrupted, at),

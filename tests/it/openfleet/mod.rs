@@ -4,7 +4,7 @@ mod daemon;
 mod files;
 mod hooks;
 mod install;
-mod panes;
+pub mod panes;
 mod real;
 mod reference;
 mod rules;
