@@ -251,7 +251,10 @@ impl<'a> Standing<'a> {
         let covered =
             names(self.covered.iter().copied()).unwrap_or_else(|| "no session now".into()) + later;
         let abrupt = names(
-            self.covered.iter().copied().filter(|session| !session.seen.route.has_controls()),
+            self.covered
+                .iter()
+                .copied()
+                .filter(|it| !it.seen.route.has_controls() && it.stop.is_none()),
         );
         let notional = names(
             self.covered

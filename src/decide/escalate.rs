@@ -19,6 +19,7 @@ pub struct Wanted {
     is_open: bool,
     note: Option<String>,
     quiet: bool,
+    can_wait: bool,
 }
 
 /// By cause.
@@ -48,7 +49,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for (id, need) in &mut memory.needs {
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
         match wants.remove(&need.cause) {
-            Some(wanted) => describe(pass, &mut need.fields, wanted, &memory.sessions),
+            Some(wanted) => {
+                need.can_wait = wanted.can_wait;
+                describe(pass, &mut need.fields, wanted, &memory.sessions);
+            }
             // A failed probe resolves nothing.
             None if need.fields.kind != NeedKind::Lost
                 && session.is_some_and(|s| s.state == State::Unknown && !s.ignored) => {}
@@ -63,11 +67,11 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     }
     for (cause, wanted) in wants {
         memory.fleet.last_need += 1;
-        let (id, quiet) = (NeedId(memory.fleet.last_need), wanted.quiet);
+        let (id, quiet, can_wait) = (NeedId(memory.fleet.last_need), wanted.quiet, wanted.can_wait);
         let mut fields = NeedFields::blank(id, wanted.kind, pass.now);
         describe(pass, &mut fields, wanted, &memory.sessions);
         log(pass, memory, &fields, "need-opened");
-        memory.needs.insert(id, Need { fields, cause, quiet, pushed: BTreeSet::new() });
+        memory.needs.insert(id, Need { fields, cause, quiet, can_wait, pushed: BTreeSet::new() });
     }
 }
 
@@ -117,16 +121,38 @@ fn log(pass: &mut Pass, memory: &Memory, need: &NeedFields, action: &str) {
 impl Wanted {
     pub fn about(session: &Session, kind: NeedKind, text: String, quiet: bool) -> Wanted {
         let name = session.seen.name.clone();
-        Wanted { kind, key: Some(session.key), name, text, is_open: false, note: None, quiet }
+        Wanted {
+            kind,
+            key: Some(session.key),
+            name,
+            text,
+            is_open: false,
+            note: None,
+            quiet,
+            can_wait: false,
+        }
     }
 
     pub fn noting(self, note: String) -> Wanted {
         Wanted { note: Some(note), ..self }
     }
 
+    pub fn can_wait(self, can_wait: bool) -> Wanted {
+        Wanted { can_wait, ..self }
+    }
+
     /// About something that is no session.
     pub fn named(name: String, kind: NeedKind, text: String) -> Wanted {
-        Wanted { kind, key: None, name, text, is_open: false, note: None, quiet: false }
+        Wanted {
+            kind,
+            key: None,
+            name,
+            text,
+            is_open: false,
+            note: None,
+            quiet: false,
+            can_wait: false,
+        }
     }
 
     pub fn of_queue(site: &Site, kind: NeedKind, text: String) -> Wanted {

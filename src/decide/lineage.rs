@@ -44,7 +44,7 @@ pub fn predecessor(
             && launcher(pass, it, origin).is_some()
     };
     let is_held_run =
-        |it: &Session| it.stop.as_ref().and_then(Stop::end) == Some(&End::LoopHeld(seen.process));
+        |it: &Session| it.stop.as_ref().is_some_and(|stop| stop.held_runs.contains(&seen.process));
     memory
         .sessions
         .values()
@@ -81,7 +81,9 @@ pub fn hand_over(pass: &Pass, session: &mut Session, seen: &Sighting, origin: Op
 
     let Some(stop) = &mut session.stop else { return };
     stop.stage = match &stop.stage {
-        StopStage::Ended { how: End::LoopHeld(run), .. } if *run == seen.process => return,
+        StopStage::Ended { at, why, .. } if stop.held_runs.contains(&seen.process) => {
+            StopStage::Ended { at: *at, why: why.clone(), how: End::LoopHeld(seen.process) }
+        }
         _ if is_next_run && stop.is_by_hand() => {
             StopStage::Ending { since: pass.now, why: EndReason::ByHand }
         }

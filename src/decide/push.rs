@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{Pass, brain, buttons, outbox, thread};
 use crate::model::{Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Notice, Thread};
-use crate::policy::Channel;
+use crate::policy::{Channel, Policy};
 
 /// Notices that may wait for the morning. The latest are kept.
 const HELD_NOTICES: usize = 20;
@@ -27,7 +27,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let may_ring = !need.quiet
             && !is_answered
             && !deferred.contains(&id)
-            && (!is_hushed || policy.settings.notify.urgent.contains(&kind));
+            && (!is_hushed || is_urgent(policy, need));
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
         let awaited = session.and_then(|session| session.awaited.as_ref());
         let thread = memory.threads.get(&id);
@@ -56,6 +56,11 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         send(pass, memory, id, channel, manner, note);
     }
     notices(pass, memory, &channels, is_night);
+}
+
+/// Whether it is pushed in quiet hours, and to a person who is present.
+pub fn is_urgent(policy: &Policy, need: &Need) -> bool {
+    !need.can_wait && policy.settings.notify.urgent.contains(&need.fields.kind)
 }
 
 /// The questions that a brain still has time to deal with.
@@ -148,13 +153,14 @@ pub fn send(
         return;
     };
     let (fields, is_new) = (channel.view(&need.fields), need.pushed.insert(to.clone()));
+    let is_urgent = is_urgent(pass.policy, need);
     let is_first = outbox::recall(memory, to, id) || is_new;
     let thread = thread::of(memory, id);
     thread.pushed_at.get_or_insert(pass.now);
     let (part, buttons) = (thread.draft.len(), buttons::offer(pass, thread, &fields, channel));
     let dress = &mut outbox::enqueue(pass, memory, to, Alert::Opened(fields)).dress;
     dress.manner = if is_first { Manner::First } else { manner };
-    (dress.part, dress.buttons, dress.note) = (part, buttons, note);
+    (dress.part, dress.buttons, dress.note, dress.is_urgent) = (part, buttons, note, is_urgent);
 }
 
 /// Tells the channels that have shown a need that it has closed.

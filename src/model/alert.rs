@@ -78,6 +78,8 @@ pub struct Delivery {
 #[serde(default)]
 pub struct Dress {
     pub manner: Manner,
+    /// It is about a need that may wake a person.
+    pub is_urgent: bool,
     /// Which of a dialog's questions it puts, from zero.
     pub part: usize,
     pub buttons: Vec<Label>,

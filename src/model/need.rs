@@ -32,6 +32,9 @@ pub struct Need {
     pub cause: String,
     /// Listed, and never pushed.
     pub quiet: bool,
+    /// It is not urgent, whatever its kind, since a person could do nothing about it yet.
+    #[serde(default)]
+    pub can_wait: bool,
     /// The channels whose outbox has been given it.
     pub pushed: BTreeSet<ChannelId>,
 }

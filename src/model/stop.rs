@@ -15,6 +15,9 @@ pub struct Stop {
     /// Unset if a person asked for the stop, or its ceiling has been lifted since.
     pub hold: Option<Hold>,
     pub stage: StopStage,
+    /// The runs that are suspended for it. A launcher like `xargs -P` has several.
+    #[serde(default)]
+    pub held_runs: Vec<ProcessId>,
     /// An order is under way. Not stored: a restart ends it.
     #[serde(skip)]
     pub busy: bool,
@@ -143,6 +146,8 @@ pub enum StopStep {
         since: Timestamp,
         /// Unset if a run in any directory is meant.
         dir: Option<PathBuf>,
+        /// The runs that are suspended already, for any session.
+        held: Vec<ProcessId>,
     },
 }
 
@@ -159,7 +164,7 @@ pub enum StopResult {
 
 impl Stop {
     pub fn held(hold: Hold) -> Stop {
-        Stop { hold: Some(hold), stage: StopStage::AT_REST, busy: false }
+        Stop { hold: Some(hold), stage: StopStage::AT_REST, held_runs: Vec::new(), busy: false }
     }
 
     /// Set once it has been decided that an interrupt will not do.

@@ -545,3 +545,23 @@ fn claude_codes_stop_hook_is_no_person() {
         what_prompts_itself_is_no_person(lab, Engine::Claude, &worker(lab, "api"));
     });
 }
+
+#[test]
+fn launchers_that_run_several_at_once_or_wait_for_none_are_held_and_keep_their_lists() {
+    alone_in_lab(|lab| {
+        let [listed, hasty] = ["listed", "hasty"].map(|name| shell(lab, name));
+        let _daemon = lab.start("");
+        lab.ok(&["limit", "--budget", "$1"]);
+        [&listed, &hasty].iter().for_each(|agent| agent.script([brief()]));
+        listed.shell(&format!("seq 16 | xargs -P2 -I% sh -c '{RUN}; echo >>~/done'"));
+        hasty.shell(&format!("bash -c 'while :; do timeout 3 {RUN} </dev/null & sleep 3; done'"));
+        lab.until_need("is suspended");
+        lab.scan_for(3);
+        assert_stopped(lab, &[&listed, &hasty], 10);
+        hasty.press("C-c");
+        let done = || std::fs::read(lab.home().join("done")).unwrap().len();
+        assert!(done() <= 12, "{}", done());
+        lab.ok(&["limit", "--clear"]);
+        until("the rest of the list", || done() == 16);
+    });
+}

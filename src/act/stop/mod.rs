@@ -31,8 +31,8 @@ pub async fn carry_out(order: &StopOrder, policy: &Policy, drafts: &Path) -> Sto
         keyboard::wait_for_pause(job.at_viewer().as_ref().unwrap_or(job), until, policy).await;
     }
     match (&order.step, &job.route) {
-        (StopStep::HoldLoop { origin, since, dir }, _) => {
-            restart_loop::watch(origin, *since, dir.as_deref(), order.kill_after).await
+        (StopStep::HoldLoop { origin, since, dir, held }, _) => {
+            restart_loop::watch(origin, *since, dir.as_deref(), held, order.kill_after).await
         }
         (StopStep::End(EndReason::NextRun), _) => {
             restart_loop::hold(job.process, order.kill_after).await

@@ -14,33 +14,49 @@ use crate::model::{AncestorKind, End, Origin, ProcessId, Span, StopResult};
 
 /// A CLI takes ten times as long to make its first request.
 const POLL: Duration = Duration::from_millis(10);
+/// For a launcher that is already waiting for a suspended run, and may do so all night.
+const POLL_BEHIND: Duration = Duration::from_millis(50);
+/// A launcher that waits for none of its runs would fill the memory with them.
+const MOST_HELD: usize = 32;
 /// Then the loop decides whether to go on watching.
 const WATCH_FOR: Duration = Duration::from_secs(30);
 /// A run is a few steps below its launcher, so a larger tree is not searched further.
-const SEARCHED: usize = 64;
+const SEARCHED: usize = 256;
 
 /// Catches a run before it has written any file, and so before a scan could.
 pub async fn watch(
     origin: &Origin,
     since: Timestamp,
     dir: Option<&Path>,
+    held: &[ProcessId],
     kill_after: Span,
 ) -> StopResult {
     let (deadline, mut has_interrupted) = (Instant::now() + WATCH_FOR, false);
     while let Some(launcher) =
         process::launcher(origin).filter(|it| it.kind != AncestorKind::Manager)
     {
-        match new_run(launcher.process.pid, since, dir) {
+        let (behind, new): (Vec<_>, Vec<_>) =
+            runs(launcher.process.pid, since, dir).into_iter().partition(|it| held.contains(it));
+        let waiting = behind.len();
+        match new.first().copied() {
             Some(run) if break_off(run) => has_interrupted = true,
+            Some(run) if waiting >= MOST_HELD => return end(run, kill_after).await,
             Some(run) => return suspend(run, kill_after).await,
             None => {}
         }
         if Instant::now() > deadline {
             return StopResult::NoRun;
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(if waiting == 0 { POLL } else { POLL_BEHIND }).await;
     }
-    if has_interrupted { StopResult::Ended(End::LoopBroken) } else { StopResult::NoRun }
+    if has_interrupted {
+        return StopResult::Ended(End::LoopBroken);
+    }
+    // A suspended run can outlive its launcher, and the next order would find the same at once.
+    if !held.is_empty() {
+        tokio::time::sleep_until(deadline.into()).await;
+    }
+    StopResult::NoRun
 }
 
 /// For a run that a scan has found. One that has got so far takes a Ctrl-C as a request to exit,
@@ -74,18 +90,19 @@ async fn end(run: ProcessId, kill_after: Span) -> StopResult {
     ended.map_or_else(StopResult::Failed, |()| StopResult::Ended(End::Exited { draft: None }))
 }
 
-fn new_run(launcher: i32, since: Timestamp, dir: Option<&Path>) -> Option<ProcessId> {
-    let mut below = process::all_children(launcher);
+fn runs(launcher: i32, since: Timestamp, dir: Option<&Path>) -> Vec<ProcessId> {
+    let (mut below, mut runs) = (process::all_children(launcher), Vec::new());
     for next in 0..SEARCHED {
-        let Some(facts) = process::facts(*below.get(next)?).ok().flatten() else { continue };
-        let (pid, command) = (facts.id.pid, process::command(facts.id.pid));
+        let Some(&pid) = below.get(next) else { break };
+        let Some(facts) = process::facts(pid).ok().flatten() else { continue };
+        let command = process::command(pid);
         if !engine::ALL.iter().any(|&name| engine::named(name).is_session(pid, &command)) {
             below.extend(process::all_children(pid));
         } else if facts.started_at >= since
             && dir.is_none_or(|dir| process::cwd(pid).as_deref() == Some(dir))
         {
-            return Some(facts.id);
+            runs.push(facts.id);
         }
     }
-    None
+    runs
 }

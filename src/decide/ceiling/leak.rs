@@ -1,6 +1,8 @@
 //! Follows each reply under a reached ceiling to its session, and adds up those that no stop has
 //! prevented.
 
+use jiff::Timestamp;
+
 use super::scope::covers_stray;
 use super::{stop, subject};
 use crate::decide::Pass;
@@ -44,10 +46,15 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, r
             .get(&hold.ceiling)
             .and_then(|it| it.counted.get(&conversation.id));
         if counted < Some(&reply.at) {
-            let leaked = is_leak(pass, memory, hold, holder, reply).then(|| {
+            let grace_ends = holder.and_then(|session| stop::grace_ends(pass, memory, session));
+            let leaked = (reply.at > grace_ends.unwrap_or(hold.at)).then(|| {
                 let ceiling =
                     format!("the {} for {}", hold.kind, subject(&hold.scope, memory, pass.policy));
-                (hold.kind, ceiling, spender(holder, &reply.tally))
+                (
+                    hold.kind,
+                    ceiling,
+                    is_late(hold, holder, reply, grace_ends).then(|| spender(holder, &reply.tally)),
+                )
             });
             found.push((reply, hold.ceiling.clone(), holder.map(|it| it.key), leaked));
         }
@@ -66,6 +73,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, r
             Leak { kind, ceiling, amount, replies: 0, spenders: Default::default(), told: None }
         });
         leak.amount.value += Amount::of(reply.tally.spend, Some(&leak.amount)).value;
+        let Some(spender) = spender else { continue };
         leak.replies += 1;
         leak.spenders.extend((leak.spenders.len() < NAMED).then_some(spender));
         let has_doubled =
@@ -76,14 +84,13 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, r
     }
 }
 
-fn is_leak(
-    pass: &Pass,
-    memory: &Memory,
+/// Whether a stop should have prevented it.
+fn is_late(
     hold: &Hold,
     holder: Option<&Session>,
     reply: &Reply,
+    grace_ends: Option<Timestamp>,
 ) -> bool {
-    let grace_ends = holder.and_then(|session| stop::grace_ends(pass, memory, session));
     let stage =
         holder.filter(|it| it.is_live() && !it.seen.one_shot).and_then(|it| it.stop.as_ref());
     let stop_began = match stage.map(|stop| &stop.stage) {
@@ -98,6 +105,11 @@ fn is_leak(
 
 fn spender(holder: Option<&Session>, Tally { conversation, cwd, .. }: &Tally) -> String {
     match holder {
+        Some(session)
+            if let Some(launcher) = session.runs.as_ref().and_then(|it| it.launcher.as_ref()) =>
+        {
+            format!("the runs of {} (pid {})", launcher.label, launcher.process.pid)
+        }
         Some(session) if session.is_live() => {
             format!("{} (pid {})", session.seen.name, session.seen.process.pid)
         }

@@ -7,8 +7,8 @@ use super::{alerts, hold};
 use crate::decide::{Pass, notice};
 use crate::model::{
     Action, Activity, AncestorKind, End, EndReason, Job, MailId, Memory, Notice, Observation,
-    Scope, Session, SessionKey, Span, State, Stop, StopOrder, StopResult, StopStage, StopStep,
-    Stopped,
+    ProcessId, Scope, Session, SessionKey, Span, State, Stop, StopOrder, StopResult, StopStage,
+    StopStep, Stopped,
 };
 
 /// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
@@ -131,8 +131,17 @@ fn next_stage(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<Sto
             (session.is_live() && !seen.tags.is_suspended && pass.reached(*at + LANDS))
                 .then_some(afresh)
         }
+        // Something has let it go on, as `timeout` does before it ends a command.
+        StopStage::Ended { at, how: End::LoopHeld(_), .. } => (is_loose(session)
+            && seen.progress_at > Some(*at + LANDS))
+        .then_some(StopStage::Ending { since: now, why: EndReason::NoControls }),
         StopStage::Ended { .. } => None,
     }
+}
+
+/// It is a run that has begun its work, and is not suspended.
+fn is_loose(session: &Session) -> bool {
+    spends(session, Timestamp::MAX) && session.seen.progress_at > Some(session.seen.attached_at)
 }
 
 /// An ending for such a reason is dropped when the spending has ended by itself.
@@ -209,7 +218,7 @@ fn enter(pass: &mut Pass, session: &mut Session, stage: StopStage) {
 /// Drops a stop that has no more reason, and lets its loop go on.
 fn let_go(pass: &mut Pass, session: &mut Session) {
     let is_moot = |stop: &mut Stop| {
-        let holds_loop = matches!(stop.end(), Some(End::LoopHeld(_))) && !stop.is_by_hand();
+        let holds_loop = stop.end().is_some() && !stop.held_runs.is_empty() && !stop.is_by_hand();
         stop.hold.is_none() && (stop.end_reason().is_none() || holds_loop)
     };
     if let Some(stop) = session.stop.take_if(is_moot) {
@@ -218,7 +227,7 @@ fn let_go(pass: &mut Pass, session: &mut Session) {
 }
 
 fn release(pass: &mut Pass, session: &Session, stop: &Stop) {
-    if let Some(&End::LoopHeld(run)) = stop.end() {
+    for &run in &stop.held_runs {
         pass.log(Some(session), "released", format!("its loop goes on, with pid {}", run.pid));
         pass.out.actions.push(Action::Release(run));
     }
@@ -258,7 +267,12 @@ fn next_step(
     observation: &Observation,
 ) -> Option<StopStep> {
     let stop = session.stop.as_ref()?;
-    if awaits_run(session) {
+    // A launcher may start others beside the run that is held, or end that one and go on.
+    let is_behind = matches!(stop.end(), Some(End::LoopHeld(_)))
+        && has_launcher(session)
+        && session.may_go_on()
+        && !is_loose(session);
+    if awaits_run(session) || is_behind {
         // A rule could be meant for a run in another directory.
         let is_for_all = stop.hold.as_ref().is_some_and(|hold| hold.scope == Scope::All)
             && !pass.policy.ignores_any();
@@ -266,6 +280,7 @@ fn next_step(
             origin: session.runs.as_ref()?.origin.clone(),
             since: stop.hold.as_ref().map_or(session.seen.attached_at, |hold| hold.at),
             dir: (!is_for_all).then(|| session.seen.cwd.clone()),
+            held: held_runs(memory).collect(),
         });
     }
     match &stop.stage {
@@ -279,10 +294,7 @@ fn next_step(
         _ => match due(pass, stop)? {
             // Members are ended in the order of their swarms.
             EndReason::Member(place) if super::members::is_open(observation, place) => None,
-            // A launcher that does not wait for a suspended run would pile them up.
-            EndReason::NextRun if has_held_sibling(memory, session) => {
-                Some(StopStep::End(EndReason::NoControls))
-            }
+
             why => Some(StopStep::End(why.clone())),
         },
     }
@@ -294,12 +306,7 @@ pub fn is_wanted(session: &Session, step: &StopStep) -> bool {
         StopStep::Interrupt => session.is_held(),
         StopStep::End(_) => true,
         // A run that has begun its work has slipped past the watch, and needs an order of its own.
-        StopStep::HoldLoop { .. }
-            if spends(session, Timestamp::MAX)
-                && session.seen.progress_at > Some(session.seen.attached_at) =>
-        {
-            false
-        }
+        StopStep::HoldLoop { .. } if is_loose(session) => false,
         StopStep::HoldLoop { .. } => session.is_held() || session.is_stopped_by_hand(),
     }
 }
@@ -313,12 +320,8 @@ pub fn due<'a>(pass: &mut Pass, stop: &'a Stop) -> Option<&'a EndReason> {
     }
 }
 
-fn has_held_sibling(memory: &Memory, session: &Session) -> bool {
-    let launcher = |it: &Session| Some(it.runs.as_ref()?.launcher.as_ref()?.process);
-    memory.sessions.values().any(|it| {
-        matches!(it.stop.as_ref().and_then(Stop::end), Some(End::LoopHeld(_)))
-            && (launcher(it), &it.seen.cwd) == (launcher(session), &session.seen.cwd)
-    })
+fn held_runs(memory: &Memory) -> impl Iterator<Item = ProcessId> {
+    memory.sessions.values().filter_map(|it| it.stop.as_ref()).flat_map(|it| &it.held_runs).copied()
 }
 
 fn begin(pass: &mut Pass, memory: &mut Memory, key: SessionKey, step: StopStep) {
@@ -363,9 +366,10 @@ pub fn by_hand(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: EndRe
             how: how.unwrap_or(End::Exited { draft: None }),
         },
     };
-    let (hold, busy) = before.map_or((None, false), |stop| (stop.hold, stop.busy));
+    let (hold, held_runs, busy) =
+        before.map(|stop| (stop.hold, stop.held_runs, stop.busy)).unwrap_or_default();
     let is_due = !busy && matches!(stage, StopStage::Ending { .. });
-    session.stop = Some(Stop { hold, stage, busy });
+    session.stop = Some(Stop { hold, stage, held_runs, busy });
     if is_due {
         begin(pass, memory, key, StopStep::End(why));
     }
@@ -434,6 +438,11 @@ pub fn carried_out(pass: &mut Pass, memory: &mut Memory, whom: &Stopped, result:
 fn advance(now: Timestamp, stop: &mut Stop, result: StopResult) {
     let (why, tried_at) = (stop.end_reason().cloned(), Some(now));
     stop.busy = false;
+    if let StopResult::Ended(End::LoopHeld(run)) = result
+        && !stop.held_runs.contains(&run)
+    {
+        stop.held_runs.push(run);
+    }
     stop.stage = match (result, &stop.stage, why) {
         (StopResult::Ended(how @ (End::LoopHeld(_) | End::LoopBroken)), _, why) => {
             stop.hold.iter_mut().for_each(|hold| hold.affected = true);
