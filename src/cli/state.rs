@@ -27,6 +27,8 @@ pub struct View {
     pub health: Option<Health>,
     /// What is wrong, if none did.
     pub absence: Option<String>,
+    /// One is there, and has not answered.
+    pub is_slow: bool,
     /// The text of the policy that the daemon has in force.
     policy: String,
     /// Those that the daemon enforces.
@@ -78,26 +80,35 @@ pub async fn look_with<P: Borrow<Policy>>(
     context: &Context,
     policy: impl FnOnce() -> Result<P>,
 ) -> Result<View> {
-    let trouble = match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await {
-        Ok(Some(Reply::Snapshot(snapshot))) => {
-            let Snapshot { memory, health, ceilings, policy } = *snapshot;
-            return Ok(View {
-                policy,
-                memory,
-                last_scan: Some(health.last_scan),
-                health: Some(health),
-                absence: None,
-                ceilings,
-                now: host::now(),
-            });
-        }
-        Ok(Some(other)) => return Err(unexpected(other)),
-        Ok(None) => "No daemon is running (start one with `fleet-atc run`)".to_owned(),
-        Err(error) => format!("No daemon is at work ({error:#})"),
-    };
+    let (trouble, is_slow) =
+        match control::ask(&context.dirs.state, &Request::Snapshot, PATIENCE).await {
+            Ok(Some(Reply::Snapshot(snapshot))) => {
+                let Snapshot { memory, health, ceilings, policy } = *snapshot;
+                return Ok(View {
+                    policy,
+                    memory,
+                    last_scan: Some(health.last_scan),
+                    health: Some(health),
+                    absence: None,
+                    is_slow: false,
+                    ceilings,
+                    now: host::now(),
+                });
+            }
+            Ok(Some(other)) => return Err(unexpected(other)),
+            Ok(None) => ("No daemon is running (start one with `fleet-atc run`)".to_owned(), false),
+            Err(error) => (format!("No daemon is at work ({error:#})"), true),
+        };
     let policy = policy()?;
     let saved = store::read(&context.dirs.database())?;
     let (mut memory, last_scan) = (saved.memory, saved.last_scan);
+    let spare = || store::read_spare(&context.dirs.database());
+    decide::after_bad_rows(
+        &mut Pass::new(policy.borrow(), host::now()),
+        &mut memory,
+        &saved.bad_rows,
+        spare,
+    );
     let observation = observer(context, &saved.bookmarks).once(policy.borrow(), &memory).await;
     let now = host::now();
     let mut pass = Pass::new(policy.borrow(), now);
@@ -112,6 +123,7 @@ pub async fn look_with<P: Borrow<Policy>>(
         policy: String::new(),
         health: None,
         absence,
+        is_slow,
         ceilings: Vec::new(),
         last_scan,
         now,
@@ -226,6 +238,8 @@ async fn change_directly(context: &Context, command: Command) -> Result<Done> {
     let (mut memory, bookmarks) = (store.latest().clone(), store.saved().bookmarks.clone());
     let observation = observer(context, &bookmarks).once(&policy, &memory).await;
     let mut pass = Pass::new(&policy, host::now());
+    let spare = || store::read_spare(&context.dirs.database());
+    decide::after_bad_rows(&mut pass, &mut memory, &store.saved().bad_rows, spare);
     decide::track(&mut pass, &mut memory, &observation);
     let caller = daemon::identify(nix::unistd::getpid().as_raw(), &memory);
     let Effect::Done(done) = decide::command(&mut pass, &mut memory, caller, command)? else {

@@ -37,6 +37,12 @@ pub async fn outcome(context: &Context, done: Done) -> Result<String> {
                     .into());
             }
             Some(StopStage::Ending { .. }) if view.health.is_some() => {}
+            Some(StopStage::Ending { .. }) if view.is_slow => {
+                let name = &session.seen.name;
+                return Err(Exit::Failed
+                    .because(format!("the daemon has stopped answering before {name} was ended"))
+                    .into());
+            }
             _ => return Ok(format!("{} {}.", session.seen.name, alerts::fate(session))),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

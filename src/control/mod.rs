@@ -138,7 +138,7 @@ pub async fn ask(state: &Path, request: &Request, patience: Duration) -> Result<
     match tokio::time::timeout(patience, exchange).await {
         Ok(reply) => reply.map(Some).context("the daemon hung up, or is of another version"),
         Err(_) => bail!(
-            "the daemon did not answer within {patience:?}; `fleet-atc log` tells what it has done"
+            "the daemon did not answer within {patience:?}; it drops a command that it has not begun, and `fleet-atc log` tells what it has done"
         ),
     }
 }

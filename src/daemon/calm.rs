@@ -33,6 +33,7 @@ impl Daemon {
         self.calm.passes >= SETTLED
             && self.calm.skipped < ROTA
             && self.watch.is_whole()
+            && self.has_claim()
             && self.policy.settings.queues.is_empty()
             && self.memory.mailbox.is_empty()
             && self.memory.sessions.values().filter(|it| it.is_live()).all(rests)

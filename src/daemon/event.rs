@@ -34,7 +34,7 @@ pub enum Event {
     Bulletin(String),
     Queue(Site, Box<QueueJob>, Result<Handed, String>),
     Request {
-        pid: Option<i32>,
+        caller: super::server::Connection,
         request: Box<Request>,
         reply: oneshot::Sender<Reply>,
     },

@@ -3,6 +3,7 @@
 mod awake;
 mod caller;
 mod calm;
+mod claim;
 mod event;
 mod listen;
 mod metering;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use caller::identify;
+use claim::Claim;
 use event::Event;
 use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -31,10 +33,10 @@ use crate::control::Reply;
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::host::dirs::Dirs;
-use crate::host::lock::Lock;
+
 use crate::host::watch::Watch;
 use crate::model::{
-    Ceiling, Entry, Exit, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, StopStep, text,
+    Ceiling, Entry, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, StopStep, text,
 };
 use crate::observe::queues::Queues;
 use crate::observe::{Observer, meter};
@@ -46,6 +48,8 @@ const DRAIN: Duration = Duration::from_secs(3);
 
 struct Daemon {
     dirs: Dirs,
+    /// Unset in a dry run.
+    claim: Option<Claim>,
     meter: meter::Worker,
     marks: metering::Marks,
     source: Source,
@@ -93,17 +97,11 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     let policy = source.load()?;
     let (events, mut inbox) = mpsc::unbounded_channel();
     event::forward_signals(events.clone())?;
-    let ((store, wreck), _claim) = if dry_run {
+    let ((store, wreck), claim) = if dry_run {
         ((Store::copy_of(&dirs.database())?, None), None)
     } else {
-        // A verb that runs with no daemon holds the lock for a moment.
-        let lock = Lock::take(dirs, Duration::from_secs(2)).await?.ok_or_else(|| {
-            Exit::Failed.because("another fleet-atc daemon is already running; `fleet-atc status` shows what it sees")
-        })?;
-        (
-            Store::open_or_replace(&dirs.database())?,
-            Some((server::listen(&dirs.state, events.clone())?, lock)),
-        )
+        let lock = claim::lock(dirs).await?;
+        (Store::open_or_replace(&dirs.database())?, Some(Claim::new(dirs, lock, &events)?))
     };
     let (wake, stir) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
     let meter = meter::Worker::start(dirs.ledger(), dry_run, wake.clone());
@@ -111,6 +109,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     tokio::spawn(awake::hold(wanted, events.clone()));
     let mut daemon = Daemon {
         dirs: dirs.clone(),
+        claim,
         marks: Default::default(),
         queues: Queues::default(),
         source,
@@ -151,6 +150,7 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     daemon.introduce();
     while !daemon.stopping {
         let events = daemon.wait(&mut inbox, next).await;
+        daemon.keep_claim().await?;
         next = daemon.step(events).await;
     }
     daemon.drain(&mut inbox).await;
@@ -159,13 +159,15 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
 
 impl Daemon {
     fn start(&mut self, wreck: Option<Wreck>) {
+        let mut pass = Pass::new(&self.policy, host::now());
+        let spare = || crate::store::read_spare(&self.dirs.database());
+        decide::after_bad_rows(&mut pass, &mut self.memory, &self.store.saved().bad_rows, spare);
         self.memory.fleet.starts += 1;
         self.memory.fleet.started_at = Some(host::now());
         self.memory.fleet.first_started_at.get_or_insert(host::now());
         if self.memory.fleet.nonce.is_empty() {
             self.memory.fleet.nonce = format!("{:016x}", fastrand::u64(..));
         }
-        let mut pass = Pass::new(&self.policy, host::now());
         let mode =
             if self.dry_run { ", as a dry run: nothing is typed, sent or stored" } else { "" };
         let version = format!("fleet-atc {}{mode}", env!("CARGO_PKG_VERSION"));

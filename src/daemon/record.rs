@@ -45,6 +45,7 @@ impl Daemon {
     pub(super) fn record(&mut self, log: Vec<Entry>) {
         self.unrecorded.extend_from_slice(&log);
         self.unrecorded.drain(..self.unrecorded.len().saturating_sub(UNRECORDED));
+        let was_open = self.store.is_open();
         let saved = self.store.save(
             &self.memory,
             self.observer.bookmarks(),
@@ -52,9 +53,13 @@ impl Daemon {
             self.last_scan,
         );
         self.journal(&log);
+        if !was_open {
+            self.claim_database();
+        }
         if saved.as_ref().is_err_and(store::is_damage)
             && let Ok(aside) = self.store.replace()
         {
+            self.claim_database();
             let mut pass = Pass::new(&self.policy, host::now());
             let text = format!(
                 "The database was damaged, and is now {}. Only the log is lost.",

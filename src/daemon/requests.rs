@@ -36,12 +36,12 @@ impl Daemon {
                 decide::received(pass, &mut self.memory, &channel, *incoming);
                 return Some(Pending::Recorded(recorded));
             }
-            Event::Request { pid, request, reply } => match *request {
+            Event::Request { caller, request, reply } => match *request {
                 Request::Health => return Some(Pending::Health(reply)),
                 Request::Snapshot => return Some(Pending::Snapshot(reply)),
                 // A caller who has given up has been told that it failed.
-                Request::Command(_) if reply.is_closed() => return None,
-                Request::Command(command) => (pid, command, reply),
+                Request::Command(_) if caller.is_closed() => return None,
+                Request::Command(command) => (caller.1, command, reply),
             },
             _ => return None,
         };

@@ -1,11 +1,14 @@
 //! Accepts requests on the control socket, from this user alone.
 
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::sys::socket::{MsgFlags, recv};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 
 use super::Event;
 use crate::control::{self, Address, Reply};
@@ -14,12 +17,33 @@ use crate::model::Exit;
 const LONGEST_REQUEST: u64 = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// A caller's end of the socket, and its pid.
+pub struct Connection(OwnedFd, pub Option<i32>);
+
+impl Connection {
+    /// It asks the system, since the daemon may have been frozen since it read the request.
+    pub fn is_closed(&self) -> bool {
+        recv(self.0.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT) == Ok(0)
+    }
+}
+
 /// Removes the socket when it is dropped.
-pub struct Listening(PathBuf);
+pub struct Listening {
+    path: Option<PathBuf>,
+    task: AbortHandle,
+}
+
+impl Listening {
+    /// Leaves alone whatever is at its path, which may be another daemon's socket by now.
+    pub fn abandon(mut self) {
+        self.path = None;
+    }
+}
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
+        self.task.abort();
+        let _ = self.path.as_ref().map(std::fs::remove_file);
     }
 }
 
@@ -29,7 +53,7 @@ pub fn listen(state: &Path, events: mpsc::UnboundedSender<Event>) -> Result<List
     let _ = std::fs::remove_file(&path);
     let listener = (Address::of(state).and_then(|address| UnixListener::bind(&address.path)))
         .with_context(|| format!("cannot listen on {}", path.display()))?;
-    tokio::spawn(async move {
+    let task = tokio::spawn(async move {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => drop(tokio::spawn(serve(stream, events.clone()))),
@@ -38,7 +62,7 @@ pub fn listen(state: &Path, events: mpsc::UnboundedSender<Event>) -> Result<List
             }
         }
     });
-    Ok(Listening(path))
+    Ok(Listening { path: Some(path), task: task.abort_handle() })
 }
 
 async fn serve(mut stream: UnixStream, events: mpsc::UnboundedSender<Event>) -> Option<()> {
@@ -54,8 +78,8 @@ async fn serve(mut stream: UnixStream, events: mpsc::UnboundedSender<Event>) -> 
         ))),
         Ok(request) => {
             let (reply, answer) = oneshot::channel();
-            events.send(Event::Request { pid: peer.pid(), request, reply }).ok()?;
-            answer.await.ok()?
+            let caller = Connection(stream.as_fd().try_clone_to_owned().ok()?, peer.pid());
+events.send(Event::Request { caller, request, reply }).ok()?; answer.await.ok()?
         }
     };
     tokio::time::timeout(PATIENCE, control::write(&mut stream, &reply)).await.ok()?.ok()

@@ -216,6 +216,7 @@ pub fn answer_step(pass: &mut Pass, memory: &mut Memory, id: NeedId, step: &Repo
     };
     attempt.stage = if *step == Report::Submitted { Stage::Submitted } else { Stage::Intended };
     (attempt.stepped_at, session.touched_at) = (pass.now, Some(pass.now));
+    session.agent_answered_at = attempt.by_agent.then_some(pass.now);
     true
 }
 

@@ -180,7 +180,8 @@ fn resume(
     ];
     let ceilings: String = ceilings.into_iter().flatten().collect();
     let Some(key) = key else {
-        (memory.fleet.pause, memory.fleet.damage) = (None, None);
+        (memory.fleet.pause, memory.fleet.damage, memory.fleet.forgotten_before) =
+            Default::default();
         memory.sessions.values_mut().for_each(|session| session.pause = None);
         pass.log(None, "unpaused", "a person lifted every pause");
         return Ok(format!("No session is paused now.{ceilings}"));

@@ -1,15 +1,20 @@
-//! A start with no memory, because the database was damaged. What was paused, and how many retries
-//! each session has had, is not known, so nothing is typed until a person says so.
+//! A start with all or part of the memory missing, because the database was damaged. What was paused
+//! there, and how many retries it has had, is not known, so nothing is typed until a person says so.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::Pass;
 use super::ceiling::subject;
-use super::{Pass, notice};
-use crate::model::{Memory, Pause, Scope};
+use super::escalate::{Wanted, Wants};
+use crate::model::{BadRow, Memory, NeedKind, Pause, RowKind, Scope, Session};
+
+const PAUSE: Option<Pause> = Some(Pause { until: None });
+const ALL_PAUSED: &str = "all sessions are paused";
 
 /// `before` is the memory as it was when a limit last changed, if that is known.
 pub fn after_damage(pass: &mut Pass, memory: &mut Memory, wreck: &Path, before: Option<Memory>) {
-    memory.fleet.pause = Some(Pause { until: None });
+    memory.fleet.pause = PAUSE;
     let limits = before.map_or("Any limit that `fleet-atc limit` gave is lost.".into(), |before| {
         let (mut kept, mut lost) = (Vec::new(), Vec::new());
         for limit in before.fleet.limits.iter().filter(|limit| limit.ends > pass.now) {
@@ -35,6 +40,146 @@ pub fn after_damage(pass: &mut Pass, memory: &mut Memory, wreck: &Path, before: 
          Retry counts, pauses, waiting messages and brains are lost too; the policy's budgets and OpenFleet's ceilings hold.",
         wreck.display()
     );
-    memory.fleet.damage = Some(text.clone());
-    notice(pass, memory, text);
+    report(pass, memory, text);
+}
+
+fn report(pass: &mut Pass, memory: &mut Memory, text: String) {
+    pass.log(None, "problem", &text);
+    memory.fleet.damage = Some(text);
+}
+
+/// `spare` gives the memory as it was at the last start, or change of a limit.
+pub fn after_bad_rows(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    rows: &[BadRow],
+    spare: impl FnOnce() -> Option<Memory>,
+) {
+    if rows.is_empty() {
+        return;
+    }
+    let (spare, mut losses) = (spare().unwrap_or_default(), BTreeSet::new());
+    for row in rows {
+        let loss = make_up_for(pass, memory, row, &spare);
+        pass.log(
+            None,
+            "warning",
+            format!("a {} row of the database cannot be read, and is set aside", row.kind),
+        );
+        losses.extend(loss);
+    }
+    // Nothing may point at what is gone.
+    let Memory { sessions, needs, threads, mailbox, .. } = memory;
+    mailbox.retain(|_, mail| sessions.contains_key(&mail.session));
+    for (_, thread) in threads.iter_mut().filter(|(id, _)| !needs.contains_key(id)) {
+        thread.closed_at.get_or_insert(pass.now);
+    }
+    if !losses.is_empty() {
+        let text = format!(
+            "Part of the database could not be read, and is now in its table `damaged`: {}. All else is as it was. `fleet-atc resume` lifts the pauses and closes this.",
+            Vec::from_iter(losses).join("; ")
+        );
+        report(pass, memory, text);
+    }
+}
+
+/// Returns what a person has to know of it.
+fn make_up_for(pass: &Pass, memory: &mut Memory, row: &BadRow, spare: &Memory) -> Option<String> {
+    Some(match row.kind {
+        RowKind::Fleet => {
+            restore_fleet(memory, spare);
+            let limits = if spare.fleet.nonce.is_empty() && spare.fleet.limits.is_empty() {
+                "any limit that `fleet-atc limit` gave is lost"
+            } else {
+                "every limit still holds"
+            };
+            format!("the record of pauses and brains is damaged, so {ALL_PAUSED}, and {limits}")
+        }
+        RowKind::Session => match row.session.and_then(|key| spare.sessions.get(&key)) {
+            Some(earlier) => {
+                memory.sessions.insert(earlier.key, Session { pause: PAUSE, ..earlier.clone() });
+                format!(
+                    "{} ({}) has lost its retry counts and is paused, and its limits still hold",
+                    earlier.seen.name, earlier.key
+                )
+            }
+            None => {
+                memory.fleet.forgotten_before = Some(pass.now);
+                "the record of a session is lost, so each that was running and is not on record is paused".into()
+            }
+        },
+        // It may have been half typed, or not yet counted.
+        RowKind::Mail => match row.session.and_then(|key| memory.sessions.get_mut(&key)) {
+            Some(session) => {
+                session.pause = PAUSE;
+                format!(
+                    "a message for {} ({}) is lost, and that session is paused",
+                    session.seen.name, session.key
+                )
+            }
+            None => {
+                pause_all(memory);
+                format!("a message is lost, and {ALL_PAUSED}")
+            }
+        },
+        RowKind::Delivery | RowKind::Thread => {
+            memory.needs.values_mut().for_each(|need| need.pushed.clear());
+            "an alert or its buttons are lost, so each open need is sent again".into()
+        }
+        RowKind::Need => "a need is lost, and opens again if its cause stands".into(),
+        // The next scan makes these again.
+        RowKind::Bookmark | RowKind::LastScan | RowKind::Serial => return None,
+    })
+}
+
+fn pause_all(memory: &mut Memory) {
+    memory.fleet.pause = PAUSE;
+    memory.sessions.values_mut().for_each(|session| session.exempt = false);
+}
+
+/// No id that is in use is given out again, and a new nonce keeps the ids of messages apart.
+fn restore_fleet(memory: &mut Memory, spare: &Memory) {
+    let mut fleet = spare.fleet.clone();
+    let needs = memory.needs.keys().chain(memory.threads.keys());
+    fleet.last_session = memory.sessions.keys().map(|it| it.0).fold(fleet.last_session, u64::max);
+    fleet.last_need = needs.map(|it| it.0).fold(fleet.last_need, u64::max);
+    fleet.last_mail = memory.mailbox.keys().map(|it| it.0).fold(fleet.last_mail, u64::max);
+    fleet.last_delivery = memory.outbox.keys().map(|it| it.0).fold(fleet.last_delivery, u64::max);
+    // Replies that have been acted on since would be fetched again.
+    (fleet.nonce, fleet.inboxes, fleet.notices) = Default::default();
+    memory.fleet = fleet;
+    pause_all(memory);
+}
+
+/// Takes up the pauses and limits that a verb has stored while the daemon could not be reached.
+pub fn absorb(memory: &mut Memory, stored: &Memory) {
+    if stored.fleet.pause.is_some() {
+        pause_all(memory);
+        memory.fleet.pause = stored.fleet.pause;
+    }
+    let mut keys = BTreeMap::new();
+    for theirs in stored.sessions.values() {
+        let is_same = |it: &&mut Session| it.is_live() && it.seen.process == theirs.seen.process;
+        if let Some(ours) = memory.sessions.values_mut().find(is_same) {
+            ours.pause = theirs.pause.or(ours.pause);
+            keys.insert(theirs.key, ours.key);
+        }
+    }
+    for mut limit in stored.fleet.limits.iter().cloned() {
+        if let Scope::Session(key) = &mut limit.scope {
+            let Some(&ours) = keys.get(key) else { continue };
+            *key = ours;
+        }
+        memory.fleet.limits.retain(|it| it.scope != limit.scope);
+        memory.fleet.limits.push(limit);
+    }
+}
+
+pub fn wants(memory: &Memory, wants: &mut Wants) {
+    if let Some(text) = &memory.fleet.damage {
+        wants.insert(
+            format!("damage {text}"),
+            Wanted::named("the database".into(), NeedKind::Err, text.clone()),
+        );
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, ceiling, lineage, liveness, outage, plea, push, queue, thread};
+use super::{Pass, ceiling, damage, lineage, liveness, outage, plea, push, queue, thread};
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
@@ -40,6 +40,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         from_outage(pass, provider, outage, &mut wants);
     }
 
+    damage::wants(memory, &mut wants);
     plea::wants(memory, &mut wants);
     queue::matter::wants(pass, memory, &mut wants);
     ceiling::alerts::wants(pass, memory, &open, &mut wants);
@@ -324,6 +325,6 @@ fn from_outage(pass: &mut Pass, provider: &str, outage: &Outage, wants: &mut Wan
             "Outage: several sessions have been failing against {provider} since {since}. One probes every {every}, and the rest will follow once it gets through."
         )
     };
-    let wanted = Wanted::named(provider.to_owned(), NeedKind::Err, text);
+    let wanted = Wanted::named(provider.to_owned(), NeedKind::Err, text).can_wait(!exhausted);
     wants.insert(format!("outage {provider} {} {exhausted}", outage.since), wanted);
 }

@@ -2,17 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::recover::Wish;
 use super::{Pass, progress, usage_limit};
+use crate::model::prose::LastWords;
 use crate::model::{
-    Action, Delay, Job, Mail, MailId, Memory, Obstacle, Purpose, Route, Session, SessionKey, Span,
-    Stage, State,
+    Action, Activity, Delay, Job, Mail, MailId, Memory, Obstacle, Purpose, Queued, Rest, Route,
+    Session, SessionKey, Span, Stage, State,
 };
 
 /// An obstacle that outlasts a redraw or a scan is one for a person.
 const BLOCKED_FOR: Span = Span::secs(5);
 /// How long the transcript has to confirm an Enter before the one repeat.
 const REPEAT_ENTER: Span = Span::secs(5);
+
+/// A text that has begun no turn by then, like `/model`, begins none.
+const TURN_SHOWS: Span = Span::secs(2);
+const EARLIER_FIRST: &str = "an earlier message goes first";
 
 /// Any prompt would be a retry, and one that no cap counts.
 pub const IN_ERROR: &str = "the session has an error, and only the daemon or a person may retry it";
@@ -27,11 +34,18 @@ pub fn queue(
     memory.fleet.last_mail += 1;
     let id = MailId(memory.fleet.last_mail);
     let recovery = purpose.is_recovery();
-    let incident = memory.sessions.get(&key).and_then(|session| session.incident.as_ref());
+    let session = memory.sessions.get(&key);
+    let incident = session.and_then(|session| session.incident.as_ref());
+    let queued = match session.map(|session| &session.seen.activity) {
+        Some(activity) if activity.is_at_prompt() => Queued::AtPrompt,
+        Some(Activity::Asking(_)) => Queued::AtDialog,
+        _ => Queued::InTurn,
+    };
     let mail = Mail {
         session: key,
         text,
         purpose,
+        queued,
         error: incident.filter(|_| recovery).map(|incident| incident.error.clone()),
         staggered: false,
         expires: (!recovery).then(|| pass.now + pass.policy.settings.mailbox.expire),
@@ -117,9 +131,11 @@ pub fn dispatch(pass: &mut Pass, memory: &mut Memory) {
         let wait = if mail.busy || mail.stage != Stage::Waiting {
             None
         } else if taken.contains(&key) {
-            Some("an earlier message goes first".to_owned())
+            Some(EARLIER_FIRST.to_owned())
         } else {
-            objection(memory, mail).or_else(|| turn_to_come(pass, memory, mail))
+            objection(memory, mail)
+                .or_else(|| turn_to_begin(pass, memory, mail))
+                .or_else(|| turn_to_come(pass, memory, mail))
         };
         let (Some(mail), Some(session)) = (memory.mailbox.get_mut(&id), memory.sessions.get(&key))
         else {
@@ -153,8 +169,46 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
     } else if !session.seen.activity.is_at_prompt() {
         Some(format!("the session is {}, not at its prompt", session.state))
     } else {
-        None
+        unfinished(mail, session).map(String::from)
     }
+}
+
+/// A text that was written before a turn came to a halt is no reply to that halt.
+fn unfinished(mail: &Mail, session: &Session) -> Option<&'static str> {
+    let is_message = matches!(mail.purpose, Purpose::Person | Purpose::Agent);
+    if !is_message || mail.rest.is_some() || mail.stage != Stage::Waiting {
+        return None;
+    }
+    let is_early =
+        |halt: Option<Timestamp>| mail.queued != Queued::AtPrompt || halt > Some(mail.stepped_at);
+    match &session.seen.activity {
+        Activity::Idle(Rest::Finished {
+            words: LastWords::Question(_) | LastWords::Waiting(_),
+            ..
+        }) => is_early(session.seen.output_at).then_some("the session has asked a question since"),
+        // Whoever writes to a session at a dialog knows that a refusal will end its turn.
+        Activity::Idle(Rest::Interrupted)
+            if mail.queued == Queued::AtDialog && !session.is_held() =>
+        {
+            None
+        }
+        Activity::Idle(Rest::Interrupted) => {
+            is_early(Some(session.since)).then_some("the session's turn was interrupted")
+        }
+        activity => {
+            is_early(Some(activity.failure()?.at)).then_some("the session's turn has met an error")
+        }
+    }
+}
+
+/// A session can still seem to be at its prompt when its transcript has confirmed the last text.
+fn turn_to_begin(pass: &mut Pass, memory: &Memory, mail: &Mail) -> Option<String> {
+    let session = &memory.sessions[&mail.session];
+    let sent_at = session
+        .attended_at
+        .max(session.own_prompt_at)
+        .filter(|&at| at > session.since && at > mail.stepped_at)?;
+    (!pass.reached(sent_at + TURN_SHOWS)).then(|| EARLIER_FIRST.into())
 }
 
 /// Sessions that come due together would be throttled together, so they take turns.

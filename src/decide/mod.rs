@@ -40,7 +40,7 @@ mod usage_limit;
 
 pub use answer::{answer_ended, answer_step};
 pub use command::{command, refusal};
-pub use damage::after_damage;
+pub use damage::{absorb, after_bad_rows, after_damage};
 
 pub use inbox::{listening, received};
 pub use incident::after_downtime;

@@ -71,7 +71,7 @@ pub fn wishes(pass: &mut Pass, memory: &mut Memory) -> Vec<Wish> {
     let mut wishes = Vec::new();
     for (key, step) in steps {
         // One that was queued on time, and waits only for its own pane, is part of no herd.
-        let is_new = memory.mail_for(key).next().is_none();
+        let is_new = !memory.mail_for(key).any(|mail| mail.purpose.is_recovery());
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         session.plan = Some(match step {
             Next::Send { purpose, due, reason } => {

@@ -6,12 +6,15 @@ use jiff::Timestamp;
 
 use super::{Pass, lineage, liveness};
 use crate::model::{
-    Activity, Departure, Memory, Observation, ProcessId, Rest, Scope, Session, SessionKey,
+    Activity, Departure, Memory, Observation, Pause, ProcessId, Rest, Scope, Session, SessionKey,
     Sighting, Span, State, Stop, text,
 };
 
 /// How long the caps and the pause of an ended session wait for it to be resumed.
 const REMEMBERED_FOR: Span = Span::hours(7 * 24);
+
+/// An answer is in the transcript this soon after its last key.
+const ANSWER_LANDS: Span = Span::secs(3);
 
 /// Characters of a finished turn that the log keeps.
 const LAST_WORDS: usize = 600;
@@ -44,7 +47,11 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
             .filter(|_| own.is_none())
             .and_then(|it| lineage::predecessor(pass, memory, seen, it));
         let key = previous.unwrap_or_else(|| key_for(memory, own, seen));
-        let session = memory.sessions.entry(key).or_insert_with(|| adopt(pass, key, seen));
+        let is_forgotten = memory.fleet.forgotten_before.is_some_and(|at| seen.attached_at < at);
+        let session = memory.sessions.entry(key).or_insert_with(|| Session {
+            pause: is_forgotten.then_some(Pause { until: None }),
+            ..adopt(pass, key, seen)
+        });
         if seen.process != session.seen.process {
             lineage::hand_over(pass, session, seen, origin);
             (session.departure, session.membership) = (None, None);
@@ -188,6 +195,7 @@ fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
         conversations: Default::default(),
         attended_at: None,
         own_prompt_at: None,
+        agent_answered_at: None,
         prompted_at: None,
         stop: None,
         replied_at: None,
@@ -239,13 +247,21 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
     session.conversations.extend(seen.id.clone());
     // A run's prompt is its launcher's, and a teammate's is its lead's.
     let is_new = seen.prompted_at != session.seen.prompted_at || session.prompted_at.is_none();
-    if is_new && !seen.one_shot && seen.tags.lead.is_none() {
+    // Some CLIs log the reason for a refusal as a prompt.
+    let is_answer = session
+        .agent_answered_at
+        .zip(seen.prompted_at)
+        .is_some_and(|(key, at)| (key..key + ANSWER_LANDS).contains(&at));
+    if is_new && !is_answer && !seen.one_shot && seen.tags.lead.is_none() {
         session.prompted_at = seen.prompted_at.map(|at| at.min(pass.now)).or(session.prompted_at);
     }
     if session.is_loop() && !seen.tags.is_named {
         seen.name.clone_from(&session.seen.name);
     }
-    if session.state == State::Asking && state == State::Working {
+    if session.state == State::Asking
+        && state == State::Working
+        && session.agent_answered_at < Some(session.since)
+    {
         session.attended_at = Some(since);
     }
     if seen.activity.is_live() && state != State::Unknown {

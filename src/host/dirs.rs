@@ -46,6 +46,10 @@ impl Dirs {
         self.state.join("state.db")
     }
 
+    pub fn lock(&self) -> PathBuf {
+        self.state.join("lock")
+    }
+
     pub fn ledger(&self) -> PathBuf {
         self.state.join("meter.db")
     }

@@ -16,7 +16,7 @@ impl Lock {
     /// `None` if another process holds it for all of `patience`.
     pub async fn take(dirs: &Dirs, patience: Duration) -> Result<Option<Lock>> {
         dirs.create_state()?;
-        let path = dirs.state.join("lock");
+        let path = dirs.lock();
         let context = || format!("cannot lock {}", path.display());
         let file = File::options().create(true).append(true).open(&path).with_context(context)?;
         let deadline = Instant::now() + patience;

@@ -34,6 +34,16 @@ impl Purpose {
     }
 }
 
+/// What its session was doing when a text was sent to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Queued {
+    AtPrompt,
+    AtDialog,
+    #[default]
+    InTurn,
+}
+
 /// How far a send has got. Each stage is on disk before the step after it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +60,8 @@ pub struct Mail {
     pub session: SessionKey,
     pub text: String,
     pub purpose: Purpose,
+    #[serde(default)]
+    pub queued: Queued,
     /// For recovery, the error that it answers.
     pub error: Option<String>,
     /// It takes its turn among others that came due together.

@@ -67,6 +67,8 @@ pub struct Fleet {
     pub pleas: Vec<Plea>,
     /// What was lost with a damaged database. It stands until a person resumes all sessions.
     pub damage: Option<String>,
+    /// A session that began before this and is not on record may have been paused, so it is again.
+    pub forgotten_before: Option<Timestamp>,
     pub bulletin: Option<Bulletin>,
     pub queues: Vec<QueueState>,
     /// How each further source of sessions stands, by its name.

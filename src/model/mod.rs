@@ -9,6 +9,7 @@ mod cadence;
 mod ceiling;
 pub mod choose;
 mod command;
+mod damage;
 mod dialog;
 mod hours;
 mod ids;
@@ -39,13 +40,14 @@ pub use budget::Budget;
 pub use cadence::Cadence;
 pub use ceiling::{Breach, Ceiling, Launch, Leak, Rebase, Scope};
 pub use command::{Caller, Command, Denial, Done, Effect, Exit, Target};
+pub use damage::{BadRow, RowKind};
 pub use dialog::{Choice, Dialog, Form, Mark, Part, Question, Resolution};
 pub use hours::Hours;
 pub use ids::{
     ChannelId, DeliveryId, MailId, NeedId, PaneId, PaneRef, ProcessId, SessionId, SessionKey,
 };
 pub use lineage::{Ancestor, AncestorKind, Origin, Runs};
-pub use mail::{Delay, Mail, Obstacle, Outcome, Purpose, Report, Stage};
+pub use mail::{Delay, Mail, Obstacle, Outcome, Purpose, Queued, Report, Stage};
 pub use member::{
     Bound, Chore, EndState, Farewell, Life, Means, Member, Membership, Roll, Stint, Stints,
     Stretch, Successor, Warrant,

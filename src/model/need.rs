@@ -119,6 +119,7 @@ impl NeedFields {
             None if self.name.ends_with(" sessions") => {
                 verb.replacen("is ", "are ", 1).replace("its ", "their ")
             }
+            None if self.kind == NeedKind::Err => "is failing".into(),
             _ => verb.into(),
         }
     }

@@ -38,6 +38,8 @@ pub struct Session {
     pub attended_at: Option<Timestamp>,
     /// When the last text that was not a person's reached it. A transcript cannot tell who typed.
     pub own_prompt_at: Option<Timestamp>,
+    /// When a key of another agent's answer last went into its dialog.
+    pub agent_answered_at: Option<Timestamp>,
     /// When it last had a prompt that may be a person's, by our own clock.
     pub prompted_at: Option<Timestamp>,
     pub stop: Option<Stop>,

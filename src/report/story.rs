@@ -136,7 +136,8 @@ impl Story {
 
 fn gaps(since: Timestamp, entries: &[Entry], sources: Sources) -> Vec<Gap> {
     let logged = entries.iter().filter_map(|entry| match entry.action.as_str() {
-        "started" => Some((Absence::Down, entry.since.unwrap_or(since), entry.at)),
+        // The first start of all has no last scan before it.
+        "started" => Some((Absence::Down, entry.since?, entry.at)),
         "woke" => Some((Absence::Asleep, entry.since?, entry.at)),
         _ => None,
     });

@@ -8,6 +8,9 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction};
 use rusqlite_migration::{HookError, M, Migrations};
 
+/// The extensions of a database and of the files that go with it.
+const FILES: [&str; 4] = ["db-wal", "db-shm", "db", "spare"];
+
 /// One version of a schema: its SQL, and then whatever has to be done to the rows.
 pub type Version = (&'static str, Option<fn(&Connection) -> Result<()>>);
 
@@ -98,12 +101,18 @@ fn has_code(error: &anyhow::Error, codes: [ErrorCode; 2]) -> bool {
 pub fn set_aside(path: &Path) -> Result<PathBuf> {
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     let aside = path.with_extension(format!("damaged-{time}.db"));
-    for extension in ["db-wal", "db-shm", "db", "spare"] {
+    for extension in FILES {
         if path.with_extension(extension).try_exists()? {
             std::fs::rename(path.with_extension(extension), aside.with_extension(extension))?;
         }
     }
     Ok(aside)
+}
+
+/// Removes whatever is left of it.
+pub fn remove(path: &Path) -> Result<()> {
+    let mut files = FILES.iter().map(|it| path.with_extension(it)).filter(|it| it.exists());
+    Ok(files.try_for_each(std::fs::remove_file)?)
 }
 
 fn version(connection: &Connection) -> Result<usize> {

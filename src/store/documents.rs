@@ -8,31 +8,49 @@ use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::database::Damage;
+use crate::model::{BadRow, RowKind, SessionKey};
 
 pub struct Documents<'a>(pub &'a Connection);
 
 impl Documents<'_> {
-    pub fn all<K, V>(&self, kind: &str) -> Result<BTreeMap<K, V>>
+    /// Rows that cannot be read are added to `bad`.
+    pub fn all<K, V>(&self, kind: RowKind, bad: &mut Vec<BadRow>) -> Result<BTreeMap<K, V>>
     where
-        K: TryFrom<String, Error: Display> + Ord,
+        K: TryFrom<String> + Ord,
         V: DeserializeOwned,
     {
-        let mut select = self.0.prepare_cached("SELECT id, json FROM document WHERE kind = ?")?;
-        let rows = select
-            .query_map([kind], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?;
-        let parsed = rows.map(|row| {
-            let (id, json) = row?;
-            let value = serde_json::from_str(&json)
-                .map_err(|error| Damage(format!("the {kind} {id} is damaged: {error}")))?;
-            Ok((K::try_from(id).map_err(|error| Damage(error.to_string()))?, value))
-        });
-        parsed.collect()
+        let mut select =
+            self.0.prepare_cached("SELECT rowid, id, json FROM document WHERE kind = ?")?;
+        let (mut rows, mut all) = (select.query([<&str>::from(kind)])?, BTreeMap::new());
+        while let Some(row) = rows.next()? {
+            let (id, json) =
+                (String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?), row.get_ref(2)?.as_bytes()?);
+            match K::try_from(id.to_string()).ok().zip(serde_json::from_slice(json).ok()) {
+                Some((id, value)) => drop(all.insert(id, value)),
+                None => bad.push(BadRow {
+                    kind,
+                    rowid: row.get(0)?,
+                    session: session_of(kind, &id, json),
+                }),
+            }
+        }
+        Ok(all)
     }
 
     /// The value of a kind that has just one.
-    pub fn one<V: DeserializeOwned>(&self, kind: &str) -> Result<Option<V>> {
-        Ok(self.all::<String, V>(kind)?.into_values().next())
+    pub fn one<V: DeserializeOwned>(
+        &self,
+        kind: RowKind,
+        bad: &mut Vec<BadRow>,
+    ) -> Result<Option<V>> {
+        Ok(self.all::<String, V>(kind, bad)?.into_values().next())
+    }
+
+    pub fn set_aside(&self, row: &BadRow) -> Result<()> {
+        let copy = "INSERT INTO damaged SELECT ?, kind, id, json FROM document WHERE rowid = ?";
+        self.0.execute(copy, [jiff::Timestamp::now().as_millisecond(), row.rowid])?;
+        self.0.execute("DELETE FROM document WHERE rowid = ?", [row.rowid])?;
+        Ok(())
     }
 
     pub fn put(&self, kind: &str, id: &str, value: &impl Serialize) -> Result<()> {
@@ -59,6 +77,19 @@ impl Documents<'_> {
         }
         Ok(())
     }
+}
+
+fn session_of(kind: RowKind, id: &str, json: &[u8]) -> Option<SessionKey> {
+    let key = match kind {
+        RowKind::Session => id.to_owned(),
+        RowKind::Mail => String::from_utf8_lossy(json)
+            .strip_prefix(r#"{"session":""#)?
+            .split_once('"')?
+            .0
+            .to_owned(),
+        _ => return None,
+    };
+    key.try_into().ok()
 }
 
 /// The ids under which two maps differ.

@@ -10,17 +10,19 @@ mod upgrade;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-pub use database::{is_damage, set_aside};
+pub use database::{is_damage, remove, set_aside};
 use documents::{Documents, changed, copy};
 use jiff::Timestamp;
 pub use ledger::{Batch, Ledger};
 pub use log::{KEPT_FOR as LOG_KEPT_FOR, Query};
 use rusqlite::Connection;
 
-use crate::model::{Bookmarks, Entry, Memory, Span, State};
+use crate::model::{BadRow, Bookmarks, Entry, Memory, RowKind, Span, State};
 
-const SCHEMA: [database::Version; 2] =
-    [(include_str!("schema/state-1.sql"), None), ("", Some(upgrade::documents))];
+const SCHEMA: [database::Version; 2] = [
+    (include_str!("schema/state-1.sql"), None),
+    (include_str!("schema/state-2.sql"), Some(upgrade::documents)),
+];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
 
@@ -41,6 +43,8 @@ pub struct Saved {
     pub memory: Memory,
     pub bookmarks: Bookmarks,
     pub last_scan: Option<Timestamp>,
+    /// They are left out of the rest, and the next save sets them aside.
+    pub bad_rows: Vec<BadRow>,
     /// How many saves there have been.
     serial: u64,
 }
@@ -86,7 +90,7 @@ impl Store {
         };
         let store =
             open().with_context(|| format!("cannot open the database {}", path.display()))?;
-        if store.unsaved.is_none() {
+        if store.unsaved.is_none() && store.saved.bad_rows.is_empty() {
             store.keep_spare(store.saved.serial, &store.saved.memory);
         }
         Ok(store)
@@ -96,8 +100,7 @@ impl Store {
     pub fn open_or_replace(path: &Path) -> Result<(Store, Option<Wreck>)> {
         match Store::open(path) {
             Err(error) if is_damage(&error) => {
-                let wreck =
-                    Wreck { memory: spare::read(path).map(|it| it.1), path: set_aside(path)? };
+                let wreck = Wreck { memory: read_spare(path), path: set_aside(path)? };
                 Ok((Store::open(path)?, Some(wreck)))
             }
             opened => Ok((opened?, None)),
@@ -123,6 +126,10 @@ impl Store {
         &self.saved
     }
 
+    pub fn is_open(&self) -> bool {
+        self.connection.is_some()
+    }
+
     /// How many saves have had more to write than the time.
     pub fn changes(&self) -> u64 {
         self.changes
@@ -141,7 +148,8 @@ impl Store {
         log: &[Entry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
-        let has_new_limits = memory.fleet.limits != self.saved.memory.fleet.limits;
+        let has_new_limits = memory.fleet.limits != self.saved.memory.fleet.limits
+            || !self.saved.bad_rows.is_empty();
         let result = self.commit(memory, bookmarks, log, scanned_at);
         if result.is_ok() && (self.unsaved.take().is_some() || has_new_limits) {
             self.keep_spare(self.saved.serial, memory);
@@ -156,8 +164,13 @@ impl Store {
     pub fn replace(&mut self) -> Result<PathBuf> {
         let path = self.path.clone().context("it is a copy")?;
         let aside = set_aside(&path)?;
-        (self.connection, self.saved) = Default::default();
+        self.forget();
         Ok(aside)
+    }
+
+    /// Lets go of a file that has been removed. The next save fills a new one.
+    pub fn forget(&mut self) {
+        (self.connection, self.saved) = Default::default();
     }
 
     /// Without it nothing is worse than a failed save already is.
@@ -192,7 +205,7 @@ impl Store {
             marks.len(),
             log.len(),
         ];
-        let has_changed = fleet.is_some() || counts != [0; 7];
+        let has_changed = fleet.is_some() || counts != [0; 7] || !saved.bad_rows.is_empty();
         self.changes += u64::from(has_changed);
         if !mark_due && !has_changed {
             return Ok(());
@@ -204,6 +217,7 @@ impl Store {
         };
         let transaction = connection.transaction()?;
         let documents = Documents(&transaction);
+        saved.bad_rows.iter().try_for_each(|row| documents.set_aside(row))?;
         fleet.map(|fleet| documents.put("fleet", "", fleet)).transpose()?;
         documents.sync("session", &sessions, &memory.sessions)?;
         documents.sync("need", &needs, &memory.needs)?;
@@ -223,6 +237,7 @@ impl Store {
         copy(mail, &memory.mailbox, &mut saved.memory.mailbox);
         copy(deliveries, &memory.outbox, &mut saved.memory.outbox);
         (saved.bookmarks, saved.last_scan) = (bookmarks, scanned_at.or(saved.last_scan));
+        saved.bad_rows.clear();
         saved.serial += 1;
         Ok(())
     }
@@ -233,20 +248,22 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn load(connection: &Connection) -> Result<Saved> {
-    let documents = Documents(connection);
+    let (documents, mut bad_rows) = (Documents(connection), Vec::new());
+    let bad = &mut bad_rows;
     let memory = Memory {
-        fleet: documents.one("fleet")?.unwrap_or_default(),
-        sessions: documents.all("session")?,
-        needs: documents.all("need")?,
-        threads: documents.all("thread")?,
-        mailbox: documents.all("mail")?,
-        outbox: documents.all("delivery")?,
+        fleet: documents.one(RowKind::Fleet, bad)?.unwrap_or_default(),
+        sessions: documents.all(RowKind::Session, bad)?,
+        needs: documents.all(RowKind::Need, bad)?,
+        threads: documents.all(RowKind::Thread, bad)?,
+        mailbox: documents.all(RowKind::Mail, bad)?,
+        outbox: documents.all(RowKind::Delivery, bad)?,
     };
     Ok(Saved {
         memory,
-        bookmarks: documents.all("bookmark")?,
-        last_scan: documents.one("last_scan")?,
-        serial: documents.one("serial")?.unwrap_or(0),
+        bookmarks: documents.all(RowKind::Bookmark, bad)?,
+        last_scan: documents.one(RowKind::LastScan, bad)?,
+        serial: documents.one(RowKind::Serial, bad)?.unwrap_or(0),
+        bad_rows,
     })
 }
 
@@ -254,6 +271,11 @@ fn load(connection: &Connection) -> Result<Saved> {
 pub fn read(path: &Path) -> Result<Saved> {
     let read = || load(&*database::current(path, &SCHEMA)?.transaction()?);
     read().with_context(|| format!("cannot read the database {}", path.display()))
+}
+
+/// The memory as it was at the last start, or change of a limit.
+pub fn read_spare(path: &Path) -> Option<Memory> {
+    spare::read(path).map(|(_, memory)| memory)
 }
 
 /// The log entries that match, oldest first, each with its place in the log.

@@ -15,7 +15,7 @@ pub fn documents(connection: &Connection) -> Result<()> {
     let mut select = connection.prepare("SELECT id, json FROM document WHERE kind = ?")?;
     for (kind, place) in KINDS {
         for row in select.query_map([kind], |row| <(String, String)>::try_from(row))? {
-            let (id, json) = row?;
+            let Ok((id, json)) = row else { continue };
             let Ok(value @ Value::Object(_)) = serde_json::from_str(&json) else { continue };
             *(if id.is_empty() { &mut all[place] } else { &mut all[place][id] }) = value;
         }

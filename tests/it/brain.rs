@@ -363,3 +363,30 @@ fn a_failed_scan_is_never_a_quiet_fleet() {
         assert!(again.code == 1 && again.err.contains("sessions.json"), "{again:?}");
     });
 }
+
+#[test]
+fn a_brains_answer_leaves_the_escalation_of_that_agent_open_and_a_persons_closes_it() {
+    in_lab(|lab| {
+        let worker = crate::ceilings::worker(lab, "api");
+        let _daemon = lab.start(QUICK);
+        let brain = lab.brain("tower", &[]);
+        let plea = bash(&format!(
+            "{} escalate 'the key has expired'",
+            crate::support::isolate::atc_bin().display()
+        ));
+        let second = questions(&[("And for tests?", &["Postgres", "SQLite"], false)]);
+        brain.script([atc("answer k2 SQLite"), json!({"text": "Done."})]);
+        worker.go([
+            plea,
+            question(),
+            json!({"hang": 2, "tool": second["tool"], "input": second["input"]}),
+            json!({"hang": 600}),
+        ]);
+        assert!(worker.until_result(2).contains("SQLite"));
+        let next = id(lab, "And for tests?");
+        let is_open = || lab.needs().iter().any(|it| it["text"] == "the key has expired");
+        assert!(is_open());
+        lab.ok(&["answer", &next, "SQLite"]);
+        until("the escalation to close", || !is_open());
+    });
+}

@@ -1,4 +1,5 @@
-//! A damaged database, a full disk across a crash, and a machine with no inotify watches left.
+//! A damaged or removed database, a frozen daemon, a full disk across a crash, and a machine with no
+//! inotify watches left.
 
 use std::fs;
 use std::path::PathBuf;
@@ -29,21 +30,17 @@ fn a_damaged_database_is_set_aside_and_the_daemon_starts_paused() {
         let policy = format!("{QUICK}{}", hook.channel());
         let mut daemon = lab.start(&policy);
         let worker = lab.stand_in("worker");
-        let harms: [fn(&mut Vec<u8>); 5] = [
+        let harms: [fn(&mut Vec<u8>); 4] = [
             Vec::clear,
             |bytes| *bytes = b"this is no database".repeat(300),
             |bytes| bytes.truncate(bytes.len() / 2),
             |bytes| bytes[4096..8192].fill(0xff),
-            |bytes| {
-                *bytes = regex::bytes::Regex::new("\"nonce\":")
-                    .unwrap()
-                    .replace_all(bytes, b"\"nonce\"!")
-                    .into()
-            },
         ];
         for (round, harm) in harms.into_iter().enumerate() {
             lab.until_state("worker", "idle");
             lab.ok(&["resume"]);
+            until("the need's closing", || hook.posts().len() == 2 * round);
+
             lab.ok(&["limit", "--budget", "$40"]);
             lab.ok(&["limit", "worker", "--budget", "$5"]);
             daemon.signal(Signal::SIGTERM);
@@ -53,7 +50,7 @@ fn a_damaged_database_is_set_aside_and_the_daemon_starts_paused() {
             fs::write(state(lab).join("state.db"), &bytes).unwrap();
 
             daemon = lab.start(&policy);
-            let text = hook.until_post(round)["text"].as_str().unwrap().to_owned();
+            let text = hook.until_post(2 * round)["text"].as_str().unwrap().to_owned();
             assert!(
                 text.contains(
                     "lost: worker (5 USD). Limits that still hold: all sessions (40 USD)"
@@ -149,5 +146,118 @@ fn with_no_inotify_watches_left_the_scan_does_the_work() {
         lab.actor("api", &["work:2:1", "error"]);
         lab.until_logged("recovered:");
         assert_eq!(lab.output().matches("file events are missing").count(), 1);
+    });
+}
+
+fn garble(lab: &Lab, kind: &str, json_like: &str, with: &[u8]) {
+    let database = rusqlite::Connection::open(state(lab).join("state.db")).unwrap();
+    let edit = "UPDATE document SET json = CAST(substr(json, 1, 30) || ? AS TEXT) WHERE kind = ? AND json LIKE ?";
+    assert!(database.execute(edit, (with, kind, json_like)).unwrap() > 0, "{kind}");
+}
+
+fn paused(lab: &Lab) -> Vec<String> {
+    let paused = lab.sessions().into_iter().filter(|it| it["paused"] == true);
+    paused.map(|it| it["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn one_bad_row_pauses_only_what_it_governed_and_every_limit_holds() {
+    in_lab(|lab| {
+        let hook = Receiver::start();
+        let policy = format!("{QUICK}{}", hook.channel());
+        let _workers = ["first", "second"].map(|name| lab.stand_in(name));
+        lab.actor("busy", &["work:600:1"]);
+        let mut daemon = lab.start(&policy);
+        lab.until_state("busy", "working");
+        lab.ok(&["limit", "first", "--budget", "$5"]);
+        lab.ok(&["limit", "second", "--budget", "$6"]);
+        let _late = lab.stand_in("late");
+        lab.until_state("late", "idle");
+        lab.ok(&["send", "busy", "next"]);
+        let all = ["busy", "first", "late", "second"];
+        let cases: [(&str, &str, &[u8], &[&str], &str); 4] = [
+            ("session", r#"%"name":"late"%"#, b"", &["late"], "is not on record is paused"),
+            (
+                "session",
+                r#"%"name":"first"%"#,
+                b"\xff\xfe",
+                &["first"],
+                "has lost its retry counts",
+            ),
+            ("mail", "%", b"}", &["busy"], "a message for busy"),
+            ("fleet", "%", b"", &all, "every limit still holds"),
+        ];
+        for (kind, like, with, names, words) in cases {
+            daemon.signal(Signal::SIGTERM);
+            daemon.until_exit();
+            garble(lab, kind, like, with);
+            garble(lab, "bookmark", "%", b"");
+            for has_daemon in [false, true] {
+                if has_daemon {
+                    daemon = lab.start(&policy);
+                }
+                let mut paused = paused(lab);
+                paused.sort();
+                assert_eq!(paused, names, "{kind}");
+                let limits = lab.json(&["limit"])["limits"].clone();
+                let covers = |index: usize| limits[index]["covers"].as_array().unwrap().len();
+                assert_eq!((covers(0), covers(1)), (1, 1), "{limits}");
+            }
+            until("the push", || hook.posts().iter().any(|it| it.body.contains(words)));
+            lab.ok(&["resume"]);
+            assert!(paused(lab).is_empty() && lab.needs().is_empty());
+        }
+        let database = rusqlite::Connection::open(state(lab).join("state.db")).unwrap();
+        let kept = "SELECT count(*) FROM damaged WHERE kind != 'bookmark'";
+        assert_eq!(database.query_row(kept, [], |row| row.get(0)), Ok(4));
+        assert!(set_aside(lab, "state").is_empty());
+    });
+}
+
+#[test]
+fn a_daemon_whose_state_directory_is_removed_stays_the_only_one_and_can_be_paused() {
+    in_lab(|lab| {
+        let mut daemon = lab.start(QUICK);
+        lab.ok(&["limit", "--budget", "$40"]);
+        // The pause comes before the daemon can have noticed.
+        daemon.signal(Signal::SIGSTOP);
+        fs::remove_dir_all(state(lab)).unwrap();
+        lab.ok(&["pause"]);
+        daemon.signal(Signal::SIGCONT);
+        lab.actor("api", &["work:1:1", "error"]);
+        lab.until_logged("It has made them again");
+        lab.until_state("api", "error");
+        lab.scan_for(2);
+        assert!(!lab.output().contains("sent:"));
+        assert!(lab.run(&["run"]).err.contains("already running"));
+        assert_eq!(lab.json(&["limit"])["limits"][0]["budget"], json!({"usd": 40.0}));
+        lab.ok(&["resume"]);
+        lab.until_logged("recovered:");
+
+        fs::remove_file(state(lab).join("control.sock")).unwrap();
+        until("the socket", || lab.json(&["status"])["daemon"]["running"] == true);
+        assert!(lab.ok(&["log"]).contains("recovered"));
+
+        daemon.signal(Signal::SIGSTOP);
+        fs::remove_dir_all(state(lab)).unwrap();
+        let _second = lab.start(QUICK);
+        daemon.signal(Signal::SIGCONT);
+        assert_eq!(daemon.until_exit(), Some(1));
+        assert_eq!(lab.json(&["status"])["daemon"]["running"], true);
+    });
+}
+
+#[test]
+fn a_command_that_a_frozen_daemon_did_not_answer_is_never_carried_out() {
+    in_lab(|lab| {
+        let daemon = lab.start("");
+        daemon.signal(Signal::SIGSTOP);
+        let ran = lab.run(&["pause"]);
+        assert!(ran.code == 1 && ran.err.contains("it drops a command"), "{ran:?}");
+        daemon.signal(Signal::SIGCONT);
+        lab.scan_for(1);
+        assert_eq!(lab.json(&["status"])["paused"], false);
+        lab.ok(&["pause"]);
+        assert_eq!(lab.json(&["status"])["paused"], true);
     });
 }

@@ -70,7 +70,11 @@ fn until_run(lab: &Lab, folder: &str) -> Sighting {
 
 #[track_caller]
 fn until_gone(lab: &Lab, run: &Sighting) -> Sighting {
-    lab.until_seen("its exit", |it| it.process == run.process && !it.activity.is_live())
+    // A process can outlast the last change that it makes to a file, and then it takes a scan.
+    until_some("its exit", || {
+        lab.sessions();
+        lab.sightings().into_iter().find(|it| it.process == run.process && !it.activity.is_live())
+    })
 }
 
 fn log(lab: &Lab) -> Vec<Value> {

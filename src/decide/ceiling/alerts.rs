@@ -123,7 +123,8 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mu
             (_, Scope::Fleet { fleet, .. }) => Wanted::named(fleet.clone(), hold.kind, text),
             (all, _) => Wanted::named(format!("{} sessions", all.len()), hold.kind, text),
         };
-        wants.insert(cause, need);
+        // A deadline is the end that a person has planned. What escapes it has a need of its own.
+        wants.insert(cause, need.can_wait(hold.kind == NeedKind::Deadline));
     }
 }
 

@@ -84,7 +84,9 @@ fn has_worked(seen: &Sighting, until: Timestamp) -> bool {
 
 fn describe(seen: &Sighting, id: &SessionId, before: Ended, home: &Home) -> Successor {
     let cli = cli_of(seen).and_then(|cli| process::same(cli).ok()?);
-    let is_resumed = cli.as_ref().is_some_and(|cli| cli.started_at > before.until);
+    // A server may not yet have said which CLI has taken the thread up.
+    let began_at = cli.as_ref().map_or(seen.prompted_at, |cli| Some(cli.started_at));
+    let is_resumed = began_at > Some(before.until);
     let (mut environment, command) = cli
         .map(|cli| (process::environment(cli.id.pid), process::command(cli.id.pid)))
         .unwrap_or_default();

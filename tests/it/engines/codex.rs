@@ -343,7 +343,8 @@ fn is_followed_through_a_fork_a_new_thread_and_a_resume(lab: &Lab, engine: Engin
     agent.press("Enter");
     let is_live = |it: &serde_json::Value| it["id"] == first && it["state"] != "ended";
     until("it to go", || !lab.sessions().iter().any(is_live));
-    assert!(lab.home().join(".codex/archived_sessions").exists() && lab.needs().is_empty());
+    until("the archive", || lab.home().join(".codex/archived_sessions").exists());
+    until("its dialog's need to close", || lab.needs().is_empty());
     until_spent(lab, 5);
 }
 

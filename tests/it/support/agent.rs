@@ -305,7 +305,7 @@ pub fn bash(command: &str) -> Value {
 /// The step as a real API would give it: over some time. The CLI then leaves a call that waits for a
 /// person out of its transcript.
 pub fn streamed(mut step: Value) -> Value {
-    step["delay"] = 0.03.into();
+    step["delay"] = 0.1.into();
     step
 }
 
