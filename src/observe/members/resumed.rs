@@ -59,6 +59,7 @@ pub fn successors(
     let mut found = Found::default();
     for (seen, id) in strays.iter().filter_map(|seen| Some((seen, seen.id.as_ref()?))) {
         match predecessor(seen, id) {
+            Some(before) if awaits_cli(seen, before.until, now) => found.is_imminent = true,
             Some(before) if has_worked(seen, before.until) => {
                 found.successors.push(describe(seen, id, before, home));
             }
@@ -69,6 +70,12 @@ pub fn successors(
         }
     }
     found
+}
+
+/// A server takes a moment to say which CLI has taken a thread up.
+fn awaits_cli(seen: &Sighting, until: Timestamp, now: Timestamp) -> bool {
+    let is_fresh = seen.prompted_at.is_some_and(|at| at > until && now < at + PROMPT_LANDS);
+    is_fresh && cli_of(seen).is_none_or(|cli| !process::exists(cli.pid))
 }
 
 fn is_working(seen: &Sighting) -> bool {
@@ -84,7 +91,6 @@ fn has_worked(seen: &Sighting, until: Timestamp) -> bool {
 
 fn describe(seen: &Sighting, id: &SessionId, before: Ended, home: &Home) -> Successor {
     let cli = cli_of(seen).and_then(|cli| process::same(cli).ok()?);
-    // A server may not yet have said which CLI has taken the thread up.
     let began_at = cli.as_ref().map_or(seen.prompted_at, |cli| Some(cli.started_at));
     let is_resumed = began_at > Some(before.until);
     let (mut environment, command) = cli
