@@ -61,6 +61,8 @@ fn finds_another_auto_continuer_with_the_same_home() {
         for (line, name) in [
             ("node /usr/lib/node_modules/claude-auto-retry/src/monitor.js %1", "claude-auto-retry"),
             ("/usr/bin/node /opt/unsnooze/bin/unsnooze.js _monitor tmux", "unsnooze"),
+            ("/usr/bin/ainb --format json fleet daemon", "ainb"),
+            ("/usr/bin/ainb hangar daemon run", "ainb"),
             ("/usr/bin/ainb fleet daemon", "ainb"),
         ] {
             let _rival = pose(line, &lab.home());

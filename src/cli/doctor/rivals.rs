@@ -25,11 +25,11 @@ pub fn check(findings: &mut Findings, context: &Context, manager: &Native) {
     let before = findings.0.len();
     for rival in policy::rivals() {
         let name = &rival.name;
-        let fix = format!(
-            "stop and uninstall {name}, or give the sessions that it watches a [[rule]] with ignore = true"
-        );
+        let stop = rival.stop.clone().unwrap_or_else(|| format!("stop and uninstall {name}"));
+        let fix =
+            format!("{stop}, or give the sessions that it watches a [[rule]] with ignore = true");
         if let Some((pid, _)) =
-            commands.iter().find(|(pid, line)| rival.command.is_match(line) && shares_home(*pid))
+            commands.iter().find(|(pid, line)| rival.runs_as(line) && shares_home(*pid))
         {
             findings.fail(
                 "rivals",
