@@ -3,7 +3,8 @@
 
     BRIDGE_SECRET=whsec_... ./bridge.py
 
-It puts each question to whoever is at its terminal. Replace `ask` to use a chat of your own.
+`fleet-atc policy secret` makes a secret. The bridge puts each question to whoever is at its
+terminal. Replace `ask` to use a chat of your own.
 """
 
 import base64
@@ -17,7 +18,10 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
-KEY = base64.b64decode(os.environ["BRIDGE_SECRET"].removeprefix("whsec_"))
+SECRET = os.environ["BRIDGE_SECRET"]
+ENCODED = SECRET.removeprefix("whsec_")
+# fleet-atc takes the base64 with or without its padding, and any other secret as it is.
+KEY = base64.b64decode(ENCODED + "==") if ENCODED != SECRET else SECRET.encode()
 NEEDS: queue.Queue[dict[str, Any]] = queue.Queue()
 SEEN: set[str] = set()
 

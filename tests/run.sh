@@ -44,9 +44,9 @@ if [[ ! -x $tools/ntfy/bin/ntfy ]]; then
     micromamba create -q -y -p "$tools/ntfy" -c conda-forge ntfy=2.21.0 ||
         skip "installing ntfy with micromamba: put an ntfy server at $tools/ntfy/bin/ntfy"
 fi
-if [[ ! -x $tools/venv/bin/mypy ]]; then
-    { python3 -m venv "$tools/venv" && pip install --quiet -r tests/lab/requirements.txt; } ||
-        skip "installing ruff and mypy"
+if ! cmp -s tests/lab/requirements.txt "$tools/venv/requirements.txt"; then
+    { python3 -m venv "$tools/venv" && pip install --quiet -r tests/lab/requirements.txt &&
+        cp tests/lab/requirements.txt "$tools/venv/"; } || skip "installing the Python tools"
 fi
 
 lint() {

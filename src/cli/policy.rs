@@ -1,4 +1,4 @@
-//! `policy show` and `policy check`
+//! `policy show`, `policy check` and `policy secret`
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
-use crate::policy::Source;
+use crate::policy::{Source, written_key};
 
 /// Show or check the policy
 #[derive(clap::Subcommand)]
@@ -21,28 +21,54 @@ pub enum Policy {
         /// Check this file in place of the usual one
         file: Option<PathBuf>,
     },
+    /// Print a new random secret for a webhook, in the form that Standard Webhooks libraries take
+    #[command(after_help = "Example: (umask 077; fleet-atc policy secret > ~/.hook-secret)")]
+    Secret,
 }
 
 impl Policy {
     pub fn run(self, context: &Context) -> Result<()> {
-        let source = match &self {
-            Policy::Check { file: Some(path) } => {
-                Source { path: path.clone(), named: true, ..context.source.clone() }
-            }
-            _ => context.source.clone(),
-        };
-        let (policy, out) = (source.load()?, context.out);
-        let (path, exists, warnings) =
-            (source.path.display(), source.path.exists(), policy.warnings());
-        warnings.iter().for_each(|warning| out.note(&format!("Warning: {warning}")));
         match self {
-            Policy::Show if out.json => out.value(&json!(policy.settings)),
-            Policy::Show => out.text(toml::to_string(&policy.settings)?.trim_end()),
-            Policy::Check { .. } if out.json => {
-                out.value(&json!({"valid": true, "path": path.to_string(), "exists": exists, "warnings": warnings}))
+            Policy::Show => show(context),
+            Policy::Check { file: None } => check(context, &context.source),
+            Policy::Check { file: Some(path) } => {
+                check(context, &Source { path, named: true, ..context.source.clone() })
             }
-            Policy::Check { .. } if exists => out.text(&format!("{path} is valid.")),
-            Policy::Check { .. } => out.text(&format!("There is no {path}, so the defaults apply.")),
+            Policy::Secret => secret(context),
         }
     }
+}
+
+fn show(context: &Context) -> Result<()> {
+    let (policy, out) = (context.source.load()?, context.out);
+    warn(context, &policy.warnings());
+    if out.json {
+        out.value(&json!(policy.settings))
+    } else {
+        out.text(toml::to_string(&policy.settings)?.trim_end())
+    }
+}
+
+fn check(context: &Context, source: &Source) -> Result<()> {
+    let (warnings, out) = (source.load()?.warnings(), context.out);
+    let (path, exists) = (source.path.display(), source.path.exists());
+    warn(context, &warnings);
+    if out.json {
+        out.value(&json!({"valid": true, "path": path.to_string(), "exists": exists, "warnings": warnings}))
+    } else if exists {
+        out.text(&format!("{path} is valid."))
+    } else {
+        out.text(&format!("There is no {path}, so the defaults apply."))
+    }
+}
+
+fn warn(context: &Context, warnings: &[String]) {
+    warnings.iter().for_each(|warning| context.out.note(&format!("Warning: {warning}")));
+}
+
+fn secret(context: &Context) -> Result<()> {
+    let mut key = [0; 32];
+    getrandom::fill(&mut key)?;
+    let (secret, out) = (written_key(&key), context.out);
+    if out.json { out.value(&json!({"secret": secret})) } else { out.text(&secret) }
 }

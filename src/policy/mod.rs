@@ -4,6 +4,7 @@ mod channel;
 mod dialect;
 mod parse;
 mod pattern;
+mod plain_key;
 mod prices;
 mod queue;
 mod redact;
@@ -28,7 +29,7 @@ pub use queue::Queue;
 pub use redact::{Redactor, is_excerpt_of};
 pub use rivals::rivals;
 pub use rule::Terms;
-pub use secret::{Secret, check_token, check_topic, signing_key, web_address};
+pub use secret::{Secret, check_token, check_topic, signing_key, web_address, written_key};
 pub use settings::Settings;
 
 use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};
@@ -181,6 +182,6 @@ impl Policy {
         let blanket = blanket.then(|| {
             "the last [[rule]] has no cwd, name or engine, so it ignores every session".to_owned()
         });
-        blanket.into_iter().chain(self.idle_worker_rules()).collect()
+        blanket.into_iter().chain(self.idle_worker_rules()).chain(self.key_warnings()).collect()
     }
 }

@@ -32,9 +32,16 @@ pub fn web_address(text: &str) -> Result<Url, &'static str> {
     url.ok_or("this is not a web address; write it in full, starting with https:// or http://")
 }
 
+pub(super) const KEY_PREFIX: &str = "whsec_";
+
+/// A secret in the form that Standard Webhooks gives it.
+pub fn written_key(key: &[u8]) -> String {
+    format!("{KEY_PREFIX}{}", base64::prelude::BASE64_STANDARD.encode(key))
+}
+
 /// The bytes of a `whsec_` secret, as Standard Webhooks has it, or else the text itself.
 pub fn signing_key(secret: &str) -> Result<Vec<u8>, &'static str> {
-    let key = match secret.strip_prefix("whsec_") {
+    let key = match secret.strip_prefix(KEY_PREFIX) {
         Some(encoded) => base64::prelude::BASE64_STANDARD_NO_PAD
             .decode(encoded.trim_end_matches('='))
             .map_err(|_| "what follows whsec_ is not base64; copy the secret again")?,

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Lab, QUICK, Ran, Receiver, until};
+use crate::support::isolate::repo;
+use crate::support::{Lab, QUICK, Ran, Receiver, skip, until};
 
 #[test]
 fn a_delivery_keeps_its_id_through_retries_and_a_crash() {
@@ -81,6 +82,71 @@ print('v1,' + base64.b64encode(hmac.digest(b'0123456789abcdef01234567', sys.argv
         );
         let expected = Ran::of(Command::new("python3").args(["-c", CHECK, &signed])).out;
         assert_eq!(post.headers["webhook-signature"], expected.trim(), "{source}");
+    }
+}
+
+#[test]
+fn the_standard_library_takes_a_made_secret_and_a_plain_one_only_in_its_form() {
+    const VERIFY: &str = "import json, sys, standardwebhooks
+print(standardwebhooks.Webhook(sys.argv[1]).verify(sys.argv[2], json.loads(sys.argv[3]))['type'])";
+    let python = || Command::new(repo().join("target/tools/venv/bin/python"));
+    if !python()
+        .args(["-c", "import standardwebhooks"])
+        .output()
+        .is_ok_and(|it| it.status.success())
+    {
+        return skip(
+            "the Standard Webhooks library",
+            "it is not installed; tests/run.sh installs it",
+        );
+    }
+    let lab = Lab::new();
+    let made = lab.ok(&["policy", "secret"]).trim().to_owned();
+    assert_ne!(lab.json(&["policy", "secret"])["secret"], made);
+    let hook = Receiver::start();
+    for (ours, theirs, is_taken) in [
+        (&*made, &*made, true),
+        ("plaintext123", "plaintext123", false),
+        ("plaintext123", "whsec_cGxhaW50ZXh0MTIz", true),
+    ] {
+        lab.policy(&format!("{}secret = '{ours}'", hook.channel()));
+        lab.ok(&["phone", "test"]);
+        let post = hook.posts().pop().unwrap();
+        let headers = serde_json::to_string(&post.headers).unwrap();
+        let ran = Ran::of(python().args(["-c", VERIFY, theirs, &post.body, &headers]));
+        assert_eq!(ran.out.trim() == "notice", is_taken, "{ran:?}");
+        assert_eq!(ran.err.contains("No matching signature"), !is_taken, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_plain_secret_is_warned_of_wherever_it_is_kept_and_never_shown() {
+    const WARNING: &str = "run `fleet-atc policy secret`";
+    let (lab, hook) = (Lab::new(), Receiver::start());
+    let run = |args: &[&str]| Ran::of(lab.atc().env("PLAIN", "T0KEN").args(args));
+    let policy = |sources: &[&str]| {
+        let entry = |(n, source)| {
+            format!("{}secret = {source}\n", hook.channel().replace("/hook/", &format!("/{n}/")))
+        };
+        QUICK.to_owned() + &sources.iter().enumerate().map(entry).collect::<String>()
+    };
+    lab.write("plain", "T0KEN\n");
+    lab.write("proper", "\u{feff}whsec_bWFkZS11cA==\n");
+    let policy = policy(&[
+        "'T0KEN'",
+        "{ file = '~/plain' }",
+        "{ env = 'PLAIN' }",
+        "{ command = ['cat', '~/plain'] }",
+        "'whsec_bWFkZS11cA=='",
+        "{ file = '~/proper' }",
+        "{ command = ['cat', '~/proper'] }",
+    ]);
+    lab.policy(&policy);
+    let _daemon = lab.start_as(lab.atc().env("PLAIN", "T0KEN").arg("run"));
+    let (check, doctor) = (run(&["policy", "check"]), run(&["doctor"]));
+    assert_eq!(check.code, 0);
+    for (text, count) in [(check.err, 3), (lab.output(), 3), (doctor.out, 4)] {
+        assert!(text.matches(WARNING).count() == count && !text.contains("T0KEN"), "{text}");
     }
 }
 

@@ -6,6 +6,7 @@ mod fleets;
 mod queues;
 mod rivals;
 mod running;
+mod webhooks;
 
 pub use alerts::test_through_daemon;
 use anyhow::Result;
@@ -92,6 +93,7 @@ impl Doctor {
         }
         if is_valid {
             running::policy(&mut findings, context, &policy, health.as_ref().ok());
+            webhooks::check(&mut findings, &policy).await;
         }
         running::daemon(&mut findings, &manager, &health);
         running::service(&mut findings, context, &manager, health.as_ref().ok()).await;

@@ -45,7 +45,7 @@ pub fn policy(
         _ => findings.ok("policy", format!("there is no {path}, so the defaults apply")),
     }
     for warning in policy.warnings() {
-        findings.warn("policy", warning, "do not rely on it");
+        findings.warn("policy", warning, "change it, unless that is what you meant");
     }
 }
 
