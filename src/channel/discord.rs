@@ -1,15 +1,30 @@
 //! A Discord webhook, which can change its own messages and takes no reply.
 
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use reqwest::StatusCode;
+use reqwest::header::USER_AGENT;
+use serde_json::{Value, json};
+use url::Url;
 
 use super::card::{Card, Reach};
-use super::{Carrier, Message, http};
+use super::{Carrier, Message, http, refusal};
 use crate::model::{Alert, Posted, text};
 use crate::policy::{Policy, Secret};
 
 /// A message holds 2,000 characters, of which the fence and the advice take some.
 const ROOM: usize = 1850;
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+/// An address without a version gets v6, whose `retry_after` is in milliseconds.
+const VERSION: &str = "v10";
+/// A request that names its client in another form may be blocked.
+const CLIENT: &str = concat!("DiscordBot (fleet-atc, ", env!("CARGO_PKG_VERSION"), ")");
+
+const UNKNOWN_WEBHOOK: u64 = 10015;
+const INVALID_WEBHOOK_TOKEN: u64 = 50027;
+/// It comes from the firewall in front of Discord, and passes.
+const BLOCKED_BY_CLOUDFLARE: u64 = 40333;
 
 pub struct Discord<'a>(pub &'a Secret);
 
@@ -21,29 +36,89 @@ impl Carrier for Discord<'_> {
         let content =
             format!("```\n{}\n```\n{}", text::fit(&quoted, ROOM, char::len_utf16), card.advice);
         let body = json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
-        let (client, mut url) = (http::client()?, http::address(self.0, policy).await?);
-        let send = async |request| {
-            http::send(http::with_json(request, &body)).await.map(|it| it.waiting("/retry_after"))
-        };
-        if matches!(message.alert, Alert::Closed(_)) {
-            let mut outcome = Posted::Skipped;
-            for id in &message.dress.earlier {
-                let answer = send(client.patch(http::below(&url, &["messages", id]))).await?;
-                // Someone may have deleted it.
-                match answer.outcome(&[400, 401, 403, 404]) {
-                    failed @ Posted::Failed { .. } => return Ok(failed),
-                    Posted::Delivered => outcome = Posted::Delivered,
-                    _ => {}
-                }
-            }
-            return Ok(outcome);
+        let webhook = versioned(http::address(self.0, policy).await?);
+        if !matches!(message.alert, Alert::Closed(_)) {
+            return send(&webhook, None, &body).await;
         }
-        // Without this, a message that was not saved is no error.
-        url.query_pairs_mut().append_pair("wait", "true");
-        let answer = send(client.post(url)).await?;
-        Ok(match (answer.outcome(&[400, 401, 403, 404]), answer.json["id"].as_str()) {
-            (Posted::Delivered, Some(id)) => Posted::Placed(id.into()),
-            (outcome, _) => outcome,
-        })
+        let mut outcome = Posted::Skipped;
+        for id in &message.dress.earlier {
+            match send(&webhook, Some(id), &body).await? {
+                failed @ Posted::Failed { .. } => return Ok(failed),
+                Posted::Delivered | Posted::Placed(_) => outcome = Posted::Delivered,
+                // Someone may have deleted the message.
+                Posted::Rejected(_) | Posted::Skipped => {}
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+/// Posts a new message, or changes the one with the id `earlier`.
+async fn send(webhook: &Url, earlier: Option<&str>, body: &Value) -> Result<Posted, String> {
+    if let Some(reason) = gone().get(webhook) {
+        return Ok(Posted::Rejected(reason.clone()));
+    }
+    let request = match earlier {
+        Some(id) => http::client()?.patch(http::below(webhook, &["messages", id])),
+        None => {
+            // Without this, a message that was not saved is no error.
+            let mut url = webhook.clone();
+            url.query_pairs_mut().append_pair("wait", "true");
+            http::client()?.post(url)
+        }
+    };
+    let request = http::with_json(request.header(USER_AGENT, CLIENT), body);
+    let answer = http::send(request).await?.waiting("/retry_after");
+    let words = &answer.json["message"];
+    let code = answer.json["code"].as_u64().filter(|_| words.is_string());
+    let is_final = code.is_some_and(|code| code != BLOCKED_BY_CLOUDFLARE)
+        && matches!(answer.status.as_u16(), 400 | 401 | 403 | 404);
+    let is_gone = matches!(code, Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN))
+        || (answer.status == StatusCode::NOT_FOUND && earlier.is_none());
+    let outcome = refusal::outcome(&answer, is_final, answer.explained(words));
+    Ok(match (outcome, answer.json["id"].as_str()) {
+        (Posted::Delivered, Some(id)) => Posted::Placed(id.into()),
+        (Posted::Rejected(reason), _) if is_gone => {
+            let reason = format!("{reason}, so this webhook is used no more; set up a new one");
+            gone().insert(webhook.clone(), reason.clone());
+            Posted::Rejected(reason)
+        }
+        (outcome, _) => outcome,
+    })
+}
+
+/// The webhooks that Discord has disowned, and why. It restricts a client that keeps using one.
+fn gone() -> MutexGuard<'static, BTreeMap<Url, String>> {
+    static GONE: Mutex<BTreeMap<Url, String>> = Mutex::new(BTreeMap::new());
+    GONE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An address of another form than Discord's stays as it is.
+fn versioned(mut url: Url) -> Url {
+    let segments: Vec<&str> = url.path().split('/').collect();
+    if let ["", "api", "webhooks", rest @ ..] | ["", "api", _, "webhooks", rest @ ..] =
+        &segments[..]
+    {
+        let path = format!("/api/{VERSION}/webhooks/{}", rest.join("/"));
+        url.set_path(&path);
+    }
+    url
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pins_the_version_and_keeps_the_rest_of_an_address() {
+        for (written, used) in [
+            ("/api/webhooks/1/a-b?thread_id=2", "/api/v10/webhooks/1/a-b?thread_id=2"),
+            ("/api/v6/webhooks/1/a", "/api/v10/webhooks/1/a"),
+            ("/api/v10/webhooks/1/a", "/api/v10/webhooks/1/a"),
+            ("/relay/1/a", "/relay/1/a"),
+        ] {
+            let at = |path| Url::parse(&format!("https://discord.example{path}")).unwrap();
+            assert_eq!(versioned(at(written)), at(used));
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Answer {
     pub retry_after: Option<Span>,
     /// `Null` if the body is not JSON.
     pub json: Value,
+    pub body: Vec<u8>,
 }
 
 /// Alerts are rare, so no client is kept between them.
@@ -71,7 +72,7 @@ pub async fn read(mut response: Response) -> Answer {
         body.extend(chunk);
     }
     let json = serde_json::from_slice(&body).unwrap_or_default();
-    Answer { status: response.status(), retry_after, json }
+    Answer { status: response.status(), retry_after, json, body }
 }
 
 impl Answer {

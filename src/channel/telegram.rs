@@ -10,7 +10,7 @@ use url::Url;
 
 use super::card::{Card, Reach};
 use super::http::{self, Answer};
-use super::{Carrier, Ear, Message, reveal};
+use super::{Carrier, Ear, Message, refusal, reveal};
 use crate::model::{Alert, Body, Incoming, Label, Manner, Posted, Span, text};
 use crate::policy::{Policy, Secret, Telegram, check_token};
 
@@ -20,6 +20,9 @@ const POLL: u64 = 50;
 pub const FIRST_POLL: u64 = 6;
 pub const CONFLICT: &str =
     "another program polls this bot, or it has a webhook; each machine needs a bot of its own";
+
+/// An edit that changes nothing is refused, with no code of its own but these words.
+const NOT_MODIFIED: &str = "message is not modified";
 
 pub struct Bot {
     client: Client,
@@ -54,7 +57,7 @@ impl Bot {
         }
         match answer.status.as_u16() {
             200..300 if answer.json["ok"] == true => Ok(answer.json["result"].take()),
-            409 => Err(CONFLICT.into()),
+            409 if answer.json["error_code"] == 409 => Err(CONFLICT.into()),
             _ => Err(answer.explained(&answer.json["description"])),
         }
     }
@@ -90,6 +93,12 @@ fn content(card: &Card, buttons: &[Label]) -> Value {
     })
 }
 
+/// Only its own 400 is final: a person can unblock the bot, or put a new token in its file.
+fn outcome(answer: &Answer) -> Posted {
+    let is_final = answer.json["ok"] == false && answer.json["error_code"] == 400;
+    refusal::outcome(answer, is_final, answer.explained(&answer.json["description"]))
+}
+
 impl Carrier for Telegram {
     async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
         let (bot, dress) = (Bot::of(&self.url, &self.token, policy).await?, message.dress);
@@ -101,19 +110,17 @@ impl Carrier for Telegram {
         let card = Card::of(message, reach);
         let mut body = content(&card, &dress.buttons);
         body["chat_id"] = self.user_id.into();
-        let outcome = |answer: &Answer| {
-            answer.outcome_because(&[400], answer.explained(&answer.json["description"]))
-        };
         let is_closed = matches!(message.alert, Alert::Closed(_));
         let mut edited = Posted::Skipped;
         for id in dress.earlier.iter().filter(|_| is_closed || dress.manner == Manner::Quiet) {
             let mut edit = body.clone();
             edit["message_id"] = id.parse::<i64>().unwrap_or_default().into();
-            // A 400 means that it has been deleted, or is like this already.
-            match outcome(&bot.request("editMessageText", &edit).await?) {
+            let answer = bot.request("editMessageText", &edit).await?;
+            let words = answer.json["description"].as_str().unwrap_or_default();
+            match outcome(&answer) {
                 failed @ Posted::Failed { .. } => return Ok(failed),
-                Posted::Delivered => edited = Posted::Delivered,
-                _ => {}
+                Posted::Rejected(_) if !words.contains(NOT_MODIFIED) => {} // It has been deleted.
+                _ => edited = Posted::Delivered,
             }
         }
         if is_closed || edited == Posted::Delivered {

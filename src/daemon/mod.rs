@@ -173,6 +173,7 @@ impl Daemon {
         self.policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
         if let Some(last_scan) = self.store.saved().last_scan {
             decide::after_downtime(&mut pass, &mut self.memory, last_scan);
+            decide::unheard_since(&pass, &mut self.memory, last_scan);
         }
         if let Some(Wreck { path, memory: before }) = wreck {
             decide::after_damage(&mut pass, &mut self.memory, &path, before);

@@ -1,7 +1,7 @@
 //! Lets each message from a phone in once, and only if it is fresh and its sender can be trusted.
 
 use super::thread::NO_LONGER_ASKED;
-use super::{Pass, buttons, chat, outbox};
+use super::{Pass, buttons, chat, lost_taps, outbox};
 use crate::model::{Body, ChannelId, Inbox, Incoming, Memory, Span};
 
 /// Ids that are remembered: more than a service would replay.
@@ -28,6 +28,7 @@ pub fn update(pass: &Pass, memory: &mut Memory) {
             latest,
             seen,
             refused_at: None,
+            gap: Default::default(),
         });
     }
 }
@@ -39,6 +40,7 @@ pub fn listening(
     channel: ChannelId,
     trouble: Option<String>,
 ) {
+    lost_taps::listening(pass, memory, &channel, trouble.is_none());
     let name = channel.0.clone();
     let health = memory.fleet.channels.entry(channel).or_default();
     match (&trouble, &health.deaf) {

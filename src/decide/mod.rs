@@ -20,6 +20,7 @@ mod incident;
 
 mod lineage;
 mod liveness;
+mod lost_taps;
 mod mailbox;
 pub mod members;
 mod notice;
@@ -45,6 +46,7 @@ pub use damage::after_damage;
 pub use inbox::{listening, received};
 pub use incident::after_downtime;
 pub use liveness::revival_failed;
+pub use lost_taps::unheard_since;
 pub use notice::notice;
 pub use outbox::posted;
 pub use pass::Pass;
@@ -100,6 +102,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     chat::update(pass, memory);
     bulletin::update(pass, memory);
     push::update(pass, memory);
+    lost_taps::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
 }

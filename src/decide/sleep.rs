@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Pass, outage};
+use super::{Pass, lost_taps, outage};
 use crate::model::{Memory, Observation, Span, Stage, State};
 
 /// After a sleep the network takes a moment to come back, and a retry without it is wasted.
@@ -13,6 +13,7 @@ const AFTERMATH: Span = Span::mins(2);
 pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     if observation.woke_at > memory.fleet.woke_at.filter(|&at| at <= pass.now) {
         memory.fleet.woke_at = observation.woke_at;
+        lost_taps::unheard_since(pass, memory, observation.slept_at.unwrap_or(pass.now));
         pass.log_since(
             observation.slept_at,
             None,

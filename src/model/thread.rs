@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelId, Choice, Dialog, SessionKey, Stage};
+use super::{ChannelId, Choice, Dialog, NeedId, SessionKey, Stage};
 
 /// It outlasts its need, so that a late reply can be told what became of the question.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,4 +99,16 @@ pub struct Inbox {
     pub seen: VecDeque<String>,
     /// When text was last turned down for having no sender that could be trusted.
     pub refused_at: Option<Timestamp>,
+    #[serde(default)]
+    pub gap: Gap,
+}
+
+/// A stretch in which a channel's taps were not fetched.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gap {
+    /// While it lasts: the needs with buttons there, and since when a tap could have been missed.
+    pub unheard: Option<BTreeMap<NeedId, Timestamp>>,
+    /// After it: the needs to ask again, and when it ended.
+    pub to_repeat: BTreeMap<NeedId, Timestamp>,
 }

@@ -265,6 +265,11 @@ impl Channel {
         }
     }
 
+    /// For a service that soon drops a tap which nobody fetches.
+    pub fn keeps_taps_for(&self) -> Option<Span> {
+        matches!(self.way, Way::Telegram(_)).then_some(Span::secs(150))
+    }
+
     /// The need as this channel may see it.
     pub fn view(&self, need: &NeedFields) -> NeedFields {
         if self.excerpts { need.clone() } else { need.without_excerpts() }

@@ -20,6 +20,8 @@ use crate::service::{Manager, Native};
 const SECOND_LOOK: Duration = Duration::from_secs(6);
 /// The waits between attempts in one run. After them, the next run tries again.
 const RETRY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+/// A service that asks for a longer wait is tried again on the next run.
+const BRIEF: Span = Span::secs(5);
 
 /// How a failure to fetch a secret begins.
 pub const SECRET: &str = "a secret";
@@ -170,7 +172,7 @@ async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
         host: &host,
         at: page.at,
         alert: &page.alert,
-        dress: &Dress::default(),
+        dress: &Dress { is_urgent: matches!(page.alert, Alert::Opened(_)), ..Dress::default() },
     };
     let is_owed = |channel: &&Channel| {
         let is_wanted =
@@ -181,8 +183,8 @@ async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
         let mut waits = RETRY.into_iter();
         loop {
             match (channel::post(channel, &message, policy).await, waits.next()) {
-                (Posted::Failed { retry_after: None, .. }, Some(wait)) => {
-                    tokio::time::sleep(wait).await
+                (Posted::Failed { retry_after, .. }, Some(wait)) if retry_after <= Some(BRIEF) => {
+                    tokio::time::sleep(wait.max(retry_after.map_or(wait, Span::std))).await
                 }
                 (result, _) => return (channel.id(), result),
             }

@@ -30,6 +30,7 @@ fn an_agents_text_stays_text_and_within_each_limit() {
     });
 
     assert!(!to_slack.body.contains('<') && to_slack.body.contains("&lt;!channel&gt;"));
+    assert!(!to_slack.body.contains("://") && !to_slack.body.contains("evil.example"));
     assert_eq!(
         (&to_slack.json["mrkdwn"], &to_slack.json["unfurl_links"]),
         (&false.into(), &false.into())
@@ -49,7 +50,8 @@ fn an_agents_text_stays_text_and_within_each_limit() {
     assert!(to_pushover.path.ends_with("/1/messages.json") && to_pushover.json["user"] == "me");
     assert!(to_pushover.json["message"].as_str().unwrap().chars().count() <= 1024);
     assert!(length(&to_pushover.json["title"]) <= 250 && !to_pushover.body.contains("://"));
-    assert!(to_pushover.json["title"].as_str().unwrap().contains("https[:]//a WWW[.]a.example"));
+    assert!(to_pushover.json["title"].as_str().unwrap().contains("https[:]//a WWW[.]a[.]example"));
+    assert_eq!(to_pushover.json["priority"], 0);
 
     session.status("busy");
     discord.until_post(1);
@@ -70,7 +72,12 @@ fn each_service_is_retried_as_it_asks_or_not_at_all() {
         ("slack", "429 Slow\r\nretry-after: 3", Some(3.0)),
         ("slack", "404 Not Found\r\n\r\nno_service", None),
         ("discord", "429 Slow\r\n\r\n{\"retry_after\": 3.25}", Some(3.25)),
-        ("discord", "404 Not Found", None),
+        (
+            "discord",
+            "404 Not Found\r\n\r\n{\"code\": 10015, \"message\": \"Unknown Webhook\"}",
+            None,
+        ),
+        ("discord", "404 Not Found", Some(0.0)),
         ("pushover", "500 Oops", Some(5.0)),
         ("pushover", "429 Slow\r\n\r\n{\"errors\": [\"over quota\"]}", None),
     ];
@@ -85,14 +92,18 @@ fn each_service_is_retried_as_it_asks_or_not_at_all() {
     let session = lab.stand_in("api");
     let _daemon = lab.start(&(QUICK.to_owned() + &entries.collect::<String>()));
     session.fail("Invalid API key");
-    services[4].until_post(1);
+    services[5].until_post(1);
+    assert_eq!(services[5].posts()[0].json["priority"], 1);
     for ((kind, answer, wait), service) in cases.iter().zip(&services) {
         wait.inspect(|_| drop(service.until_post(1)));
         let posts = service.posts();
         assert_eq!(posts.len(), 1 + usize::from(wait.is_some()), "{kind} {answer}");
         assert!(wait.is_none_or(|wait| posts[1].at >= posts[0].at + wait), "{kind} {answer}");
     }
-    assert!(lab.ok(&["status"]).contains("over quota"));
+    let status = lab.ok(&["status"]);
+    for reason in ["over quota", "no_service", "Unknown Webhook"] {
+        assert!(status.contains(reason), "{status}");
+    }
 }
 
 #[test]

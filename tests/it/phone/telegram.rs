@@ -1,9 +1,10 @@
 //! Telegram, as a mock.
 
+use fleet_atc::model::{Alert, Dress, Manner, Posted};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::NASTY;
+use super::{NASTY, post};
 use crate::support::{Lab, QUICK, Telegram, bash, in_lab, now, question, questions, until};
 
 const STRANGER: u64 = 99;
@@ -112,4 +113,19 @@ fn a_rival_poller_shows_in_status_and_doctor_until_it_goes() {
     bot.until("0 sessions");
     assert!(!lab.ok(&["status"]).contains("Problem"));
     assert!(!(lab.output() + &lab.ok(&["policy", "show"])).contains("T0KEN"));
+}
+
+#[test]
+fn an_edit_makes_a_new_message_only_if_the_old_one_is_gone() {
+    let (bot, alert) = (Telegram::start(), Alert::Notice("Hello".into()));
+    let edit = |id: &str| {
+        let dress = Dress { manner: Manner::Quiet, earlier: vec![id.into()], ..Dress::default() };
+        post(&bot.channel(), &alert, &dress)
+    };
+    assert_eq!(post(&bot.channel(), &alert, &Dress::default()), Posted::Placed("1".into()));
+    assert_eq!(edit("1"), Posted::Delivered);
+    bot.state().proxy = vec!["400 Bad Request"];
+    assert!(matches!(edit("1"), Posted::Failed { .. }));
+    assert_eq!(bot.state().messages.len(), 1);
+    assert_eq!(edit("7"), Posted::Placed("2".into()));
 }

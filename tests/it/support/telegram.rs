@@ -21,6 +21,8 @@ pub struct State {
     pub replays: bool,
     /// The next message is refused, with this many seconds to wait.
     pub flood: Option<u64>,
+    /// The next requests to send or edit are answered by a proxy, with these statuses.
+    pub proxy: Vec<&'static str>,
     last_update: u64,
 }
 
@@ -36,11 +38,18 @@ impl Telegram {
     pub fn start() -> Telegram {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
-        let url = http::serve(move |post| match handle(&shared, post) {
-            Ok(result) => ("200 OK".into(), json!({"ok": true, "result": result}).to_string()),
-            Err((code, description, parameters)) => {
-                let body = json!({"ok": false, "error_code": code, "description": description, "parameters": parameters});
-                (format!("{code} Refused"), body.to_string())
+        let url = http::serve(move |post| {
+            if post.json["text"].is_string()
+                && let Some(status) = shared.lock().unwrap().proxy.pop()
+            {
+                return (status.into(), "<html>nginx</html>".into());
+            }
+            match handle(&shared, post) {
+                Ok(result) => ("200 OK".into(), json!({"ok": true, "result": result}).to_string()),
+                Err((code, description, parameters)) => {
+                    let body = json!({"ok": false, "error_code": code, "description": description, "parameters": parameters});
+                    (format!("{code} Refused"), body.to_string())
+                }
             }
         });
         Telegram { url, state }
@@ -148,7 +157,14 @@ fn handle(shared: &Mutex<State>, post: Post) -> Result<Value, (u16, &'static str
     } else if keys.any(|row| !(1..=64).contains(&row[0]["callback_data"].as_str().unwrap().len())) {
         return refuse(400, "Bad Request: BUTTON_DATA_INVALID");
     }
+    let is_same = |old: &Value| ["text", "reply_markup"].iter().all(|&key| old[key] == body[key]);
     match body["message_id"].as_u64() {
+        Some(id) if id as usize > state.messages.len() => {
+            return refuse(400, "Bad Request: message to edit not found");
+        }
+        Some(id) if is_same(&state.messages[id as usize - 1]) => {
+            return refuse(400, "Bad Request: message is not modified: nothing differs");
+        }
         Some(id) => state.messages[id as usize - 1] = body.clone(),
         None => {
             body["message_id"] = (state.messages.len() + 1).into();
