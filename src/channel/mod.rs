@@ -14,11 +14,12 @@ mod webhook;
 
 use std::convert::Infallible;
 use std::future::Future;
+use std::time::Duration;
 
 use jiff::Timestamp;
 pub use secret::reveal;
 
-use crate::model::{Alert, Dress, Incoming, Notice, Posted};
+use crate::model::{Alert, Dress, Incoming, Notice, Posted, Span};
 use crate::policy::{Channel, Policy, Secret, Way};
 
 /// One alert, as every channel gets it.
@@ -50,8 +51,38 @@ pub trait Ear {
     /// The service is being heard.
     fn connected(&self);
 
+    /// Whether the message with this id is on record, and so needs no further look.
+    fn has_heard(&self, _id: &str) -> bool {
+        false
+    }
+
     /// It returns once the message is on record, so that the service may forget it.
     fn hear(&self, incoming: Incoming) -> impl Future<Output = Result<(), String>>;
+}
+
+/// Why a listener has stopped, and how long to stay away.
+pub struct Lapse {
+    pub why: String,
+    /// Seconds after each lapse in a row; the last repeats.
+    waits: &'static [u64],
+    retry_after: Option<Span>,
+}
+
+impl Lapse {
+    const USUAL: &[u64] = &[1, 1, 2, 5, 10, 20];
+
+    /// `earlier` lapses have come before it in a row.
+    pub fn wait(&self, earlier: usize) -> Duration {
+        let own = self.waits.get(earlier).or(self.waits.last()).copied().unwrap_or_default();
+        let asked = self.retry_after.unwrap_or_default().min(Span::hours(1));
+        Duration::from_secs(own).max(asked.std())
+    }
+}
+
+impl From<String> for Lapse {
+    fn from(why: String) -> Lapse {
+        Lapse { why, waits: Lapse::USUAL, retry_after: None }
+    }
 }
 
 /// Makes one attempt, which ends within a few minutes.
@@ -67,7 +98,7 @@ pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> 
         }
         &Way::Desktop { optional } => desktop::Desktop { optional }.post(message, policy).await,
     };
-    result.unwrap_or_else(|reason| Posted::Failed { reason, retry_after: None })
+    result.unwrap_or_else(Posted::failed)
 }
 
 /// Sends a test notice from this process.
@@ -78,18 +109,13 @@ pub async fn test(channel: &Channel, policy: &Policy) -> Posted {
 }
 
 /// Hands over replies from `since` on, perhaps again, and returns why it can go on no longer.
-pub async fn listen(
-    channel: &Channel,
-    since: Timestamp,
-    policy: &Policy,
-    ear: &impl Ear,
-) -> String {
-    let Err(why) = match &channel.way {
+pub async fn listen(channel: &Channel, since: Timestamp, policy: &Policy, ear: &impl Ear) -> Lapse {
+    let Err(lapse) = match &channel.way {
         Way::Ntfy(ntfy) => ntfy::listen(ntfy, since, policy, ear).await,
-        Way::Telegram(bot) => telegram::listen(bot, policy, ear).await,
-        _ => Err::<Infallible, _>("it takes no replies".into()),
+        Way::Telegram(bot) => telegram::listen(bot, policy, ear).await.map_err(Lapse::from),
+        _ => Err::<Infallible, _>("it takes no replies".to_owned().into()),
     };
-    why
+    lapse
 }
 
 /// Fetches a dead-man URL, whose owner raises the alarm when the fetches stop.

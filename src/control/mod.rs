@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Done, Gauge, Memory, SessionKey, Stamp};
+use crate::model::{Command, Denial, Done, Gauge, Memory, Posted, SessionKey, Stamp, Trial};
 
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
@@ -25,6 +25,8 @@ pub enum Request {
     Health,
     Snapshot,
     Command(Command),
+    /// Send a test notice now, ahead of the outbox.
+    Test(Trial),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +36,7 @@ pub enum Reply {
     Snapshot(Box<Snapshot>),
     Done(Done),
     Sent(Receipt),
+    Tested(Posted),
     Denied(Denial),
 }
 

@@ -26,6 +26,8 @@ pub enum Event {
     /// Why a channel's replies cannot be fetched; unset once they can.
     Listening(ChannelId, Option<String>),
     Posted(DeliveryId, Posted),
+    /// A test has been tried, through a channel that is in force if one is named.
+    Tested(Option<ChannelId>, Posted, oneshot::Sender<Reply>),
     Stopped(Stopped, StopResult),
     /// This line is now in its ledger.
     Entered(Box<Chore>),

@@ -1,20 +1,26 @@
 //! Keeps one listener running beside the loop for each two-way channel.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::Event;
-use crate::channel::{self, Ear};
+use super::guard::guarded;
+use crate::channel::{self, Ear, Lapse};
 use crate::model::{ChannelId, Incoming, Memory};
 use crate::policy::Policy;
 
-/// Seconds before each new connection; the last repeats.
-const RETRY: [u64; 6] = [1, 1, 2, 5, 10, 20];
+/// A connection that has lasted this long is a good one.
+const STEADY: Duration = Duration::from_secs(30);
+/// So many in a row that did not last are a fault, which only one that lasts can end.
+const BRIEF: usize = 4;
+/// Ids that are remembered: more than a service would replay.
+const HEARD: usize = 256;
 
 #[derive(Default)]
 pub struct Listeners {
@@ -27,7 +33,34 @@ struct Line {
     channel: ChannelId,
     events: mpsc::UnboundedSender<Event>,
     latest: Mutex<Timestamp>,
-    failures: AtomicUsize,
+    heard: Mutex<VecDeque<String>>,
+    is_connected: watch::Sender<bool>,
+}
+
+/// How the latest attempts have gone.
+#[derive(Default)]
+struct Streak {
+    /// Lapses since the last connection.
+    refused: usize,
+    /// Connections in a row that did not last.
+    brief: usize,
+}
+
+impl Streak {
+    /// Returns how many like it came before.
+    fn lapse(&mut self, was_connected: bool) -> usize {
+        if was_connected {
+            (self.refused, self.brief) = (1, self.brief + 1);
+            self.brief - 1
+        } else {
+            self.refused += 1;
+            self.refused - 1
+        }
+    }
+
+    fn is_flapping(&self) -> bool {
+        self.brief >= BRIEF
+    }
 }
 
 impl Listeners {
@@ -43,44 +76,129 @@ impl Listeners {
         }
         *self = Listeners { tasks: JoinSet::new(), basis: Some((policy.clone(), woke_at)) };
         for (channel, inbox) in &memory.fleet.inboxes {
-            let (channel, events) = (channel.clone(), events.clone());
-            // The first success is always news, since the stored health may be a failure.
-            let line = Line { channel, events, latest: inbox.latest.into(), failures: 1.into() };
-            self.tasks.spawn(line.run(policy.clone()));
+            let line = Line {
+                channel: channel.clone(),
+                events: events.clone(),
+                latest: inbox.latest.into(),
+                heard: Mutex::new(inbox.seen.iter().rev().cloned().collect()),
+                is_connected: watch::Sender::new(false),
+            };
+            let policy = policy.clone();
+            self.tasks.spawn(async move {
+                let Some(channel) = policy.channel(&line.channel) else { return };
+                match line.keep(|since| channel::listen(channel, since, &policy, &line)).await {}
+            });
         }
     }
 }
 
 impl Line {
-    async fn run(self, policy: Arc<Policy>) {
-        let Some(channel) = policy.channel(&self.channel) else { return };
+    async fn keep<F: Future<Output = Lapse>>(&self, listen: impl Fn(Timestamp) -> F) -> Infallible {
+        let mut streak = Streak::default();
         loop {
             let since = self.latest.lock().map_or_else(|_| Timestamp::now(), |latest| *latest);
-            let why = channel::listen(channel, since, &policy, &self).await;
-            let failures = self.failures.fetch_add(1, Ordering::Relaxed);
-            // A connection that had been working and breaks once is no fault.
-            if failures > 0 {
-                let _ = self.events.send(Event::Listening(self.channel.clone(), Some(why)));
+            let lapse = tokio::select! {
+                biased;
+                lapse = guarded(listen(since)) => lapse.unwrap_or_else(Lapse::from),
+                never = self.see_it_last(&mut streak) => match never {},
+            };
+            let was_connected = self.is_connected.send_replace(false);
+            let earlier = streak.lapse(was_connected);
+            // A connection that had been working and breaks is no fault.
+            if !was_connected || streak.is_flapping() {
+                self.tell(Some(lapse.why.clone()));
             }
-            tokio::time::sleep(Duration::from_secs(RETRY[failures.min(RETRY.len() - 1)])).await;
+            tokio::time::sleep(lapse.wait(earlier)).await;
         }
+    }
+
+    async fn see_it_last(&self, streak: &mut Streak) -> Infallible {
+        let _ = self.is_connected.subscribe().wait_for(|it| *it).await.map(drop);
+        if !streak.is_flapping() {
+            self.tell(None);
+        }
+        tokio::time::sleep(STEADY).await;
+        if streak.is_flapping() {
+            self.tell(None);
+        }
+        streak.brief = 0;
+        std::future::pending().await
+    }
+
+    fn tell(&self, trouble: Option<String>) {
+        let _ = self.events.send(Event::Listening(self.channel.clone(), trouble));
     }
 }
 
 impl Ear for Line {
     fn connected(&self) {
-        if self.failures.swap(0, Ordering::Relaxed) > 0 {
-            let _ = self.events.send(Event::Listening(self.channel.clone(), None));
-        }
+        self.is_connected.send_replace(true);
+    }
+
+    fn has_heard(&self, id: &str) -> bool {
+        self.heard.lock().is_ok_and(|heard| heard.iter().any(|it| it == id))
     }
 
     async fn hear(&self, incoming: Incoming) -> Result<(), String> {
-        let (at, (recorded, answer)) = (incoming.at.min(Timestamp::now()), oneshot::channel());
+        let (id, at) = (incoming.id.clone(), incoming.at.min(Timestamp::now()));
+        let (recorded, answer) = oneshot::channel();
         let _ = self.events.send(Event::Received(self.channel.clone(), incoming.into(), recorded));
         answer.await.map_err(|_| "the daemon is stopping")?;
-        if let Ok(mut latest) = self.latest.lock() {
+        if let (Ok(mut latest), Ok(mut heard)) = (self.latest.lock(), self.heard.lock()) {
             *latest = at.max(*latest);
+            heard.push_front(id);
+            heard.truncate(HEARD);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Plays attempts that connect and break at once, but for any in which `fate` panics. Returns
+    /// each change between deaf (true) and hearing.
+    async fn changes(attempts: usize, fate: fn(usize)) -> Vec<bool> {
+        let (events, mut inbox) = mpsc::unbounded_channel();
+        let line = &Line {
+            channel: ChannelId("ntfy".into()),
+            events,
+            latest: Default::default(),
+            heard: Default::default(),
+            is_connected: watch::Sender::new(false),
+        };
+        let made = &watch::Sender::new(0);
+        let next = &Cell::new(0);
+        let listen = |_| async move {
+            fate(next.replace(next.get() + 1));
+            line.connected();
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            made.send_replace(next.get());
+            Lapse::from("closed".to_owned())
+        };
+        let mut count = made.subscribe();
+        tokio::select! {
+            never = line.keep(listen) => match never {},
+            _ = count.wait_for(|&count| count == attempts) => {}
+        }
+        let mut changes = Vec::new();
+        while let Ok(Event::Listening(_, trouble)) = inbox.try_recv() {
+            changes.push(trouble.is_some());
+        }
+        changes.dedup();
+        changes
+    }
+
+    #[tokio::test]
+    async fn connections_that_keep_breaking_are_one_fault() {
+        assert_eq!(changes(BRIEF + 1, |_| {}).await, [false, true]);
+    }
+
+    #[tokio::test]
+    async fn a_listener_that_panics_is_reported_and_started_again() {
+        assert_eq!(changes(2, |attempt| assert!(attempt > 0)).await, [true, false]);
     }
 }

@@ -4,6 +4,7 @@ mod awake;
 mod caller;
 mod calm;
 mod event;
+mod guard;
 mod listen;
 mod metering;
 mod pace;
@@ -13,6 +14,7 @@ mod requests;
 mod server;
 mod step;
 mod supervisor;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::pin::pin;

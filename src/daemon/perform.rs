@@ -6,15 +6,17 @@ use crate::report::{self, Sources};
 use crate::store::Ledger;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 
+use super::guard::{PANICKED, guarded};
 use super::{Daemon, Event};
 use crate::act::{self, gate, members, stop};
 
 use crate::decide;
 use crate::host::tmux;
 use crate::model::{
-    Action, Chore, DeliveryId, Job, Obstacle, QueueJob, Report, SessionKey, StopResult, StopStep,
-    Stopped,
+    Action, Chore, DeliveryId, Job, Obstacle, Posted, QueueJob, Report, SessionKey, StopResult,
+    StopStep, Stopped,
 };
 use crate::openfleet::SYSOP;
 
@@ -44,13 +46,10 @@ impl Daemon {
             }
             Action::Answer(errand) => {
                 let (policy, events) = (self.policy.clone(), self.events.clone());
-                let line = Line { id: errand.need, question: Event::Steering, events };
-                self.beside(async move {
-                    Some(Event::Answered(
-                        errand.need,
-                        act::answer::run(&errand, &policy, &line).await,
-                    ))
-                });
+                let need = errand.need;
+                let line = Line { id: need, question: Event::Steering, events };
+                let run = async move { act::answer::run(&errand, &policy, &line).await };
+                self.beside(run, move |result| Some(Event::Answered(need, result.flatten())));
             }
             Action::Post(id) => self.post(id),
             Action::Report { .. } if self.dry_run => tracing::info!("would-report"),
@@ -61,7 +60,7 @@ impl Daemon {
             Action::Queue(..) if self.dry_run => {}
             Action::Queue(site, job) => {
                 let run = act::queue::run(site.clone(), job.clone(), self.policy.clone());
-                self.beside(async move { Some(Event::Queue(site, job.into(), run.await)) });
+                self.beside(run, |result| Some(Event::Queue(site, job.into(), result.flatten())));
             }
             Action::Stop(order) if self.dry_run => match order.step {
                 StopStep::Interrupt => self.would("interrupt", order.key),
@@ -81,38 +80,50 @@ impl Daemon {
             Action::Enter(chore) => self.enter(chore),
             Action::Expel(warrant) => {
                 let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
-                let Some(fleet) = self.observer.members.fleet(&warrant.farewell.place.fleet) else {
-                    return;
-                };
-                self.beside(async move {
+                let fleet = self.observer.members.fleet(&warrant.farewell.place.fleet);
+                let whom = Stopped::Member(warrant.farewell.place.clone());
+                let expel = async move {
+                    let Some(fleet) = fleet else {
+                        return StopResult::Failed("its fleet cannot be read".into());
+                    };
                     // A line that could not be written is asked for again by the next pass.
-                    let (result, _) =
-                        members::expel(&fleet, &warrant, SYSOP, &policy, &drafts).await;
-                    Some(Event::Stopped(Stopped::Member(warrant.farewell.place), result))
+                    members::expel(&fleet, &warrant, SYSOP, &policy, &drafts).await.0
+                };
+                self.beside(expel, |result| {
+                    Some(Event::Stopped(whom, result.unwrap_or_else(StopResult::Failed)))
                 });
             }
             Action::Stop(order) => {
-                let (policy, drafts, events) =
-                    (self.policy.clone(), self.dirs.drafts(), self.events.clone());
+                let (policy, drafts) = (self.policy.clone(), self.dirs.drafts());
                 let (key, step) = (order.key, order.step.clone());
-                let task = self.tasks.spawn(async move {
-                    let result = stop::carry_out(&order, &policy, &drafts).await;
-                    let _ = events.send(Event::Stopped(Stopped::Session(key), result));
+                let stop = async move { stop::carry_out(&order, &policy, &drafts).await };
+                let task = self.beside(stop, move |result| {
+                    Some(Event::Stopped(
+                        Stopped::Session(key),
+                        result.unwrap_or_else(StopResult::Failed),
+                    ))
                 });
                 self.stops.push((key, step, task));
             }
             Action::Restart { key, name, charter, launch } => {
                 let policy = self.policy.clone();
                 let launch = launch.unwrap_or_else(|| act::brain::launch(&name, &charter.dir));
-                self.beside(async move {
-                    let error = act::brain::start(&name, &charter, &launch, &policy).await.err()?;
-                    Some(Event::RevivalFailed(key, format!("{error:#}")))
+                let start = async move {
+                    let started = act::brain::start(&name, &charter, &launch, &policy).await;
+                    started.map_err(|error| format!("{error:#}"))
+                };
+                self.beside(start, move |result| {
+                    Some(Event::RevivalFailed(key, result.flatten().err()?))
                 });
             }
-            Action::Revive { key, pane, launch } => self.beside(async move {
-                let error = tmux::open_window(&pane, &launch).await.err()?;
-                Some(Event::RevivalFailed(key, error.to_string()))
-            }),
+            Action::Revive { key, pane, launch } => {
+                let open = async move {
+                    tmux::open_window(&pane, &launch).await.map_err(|error| error.to_string())
+                };
+                self.beside(open, move |result| {
+                    Some(Event::RevivalFailed(key, result.flatten().err()?))
+                });
+            }
         }
     }
 
@@ -149,19 +160,27 @@ impl Daemon {
                 report::Report::of(since, &dirs.database(), &mut meter, sources)?.short(&policy),
             )
         };
-        self.beside(async move {
-            let written = tokio::task::spawn_blocking(write).await.ok()?;
-            let text =
-                written.unwrap_or_else(|error| format!("The report could not be made: {error:#}"));
-            Some(Event::Bulletin(text))
+        let written = async move {
+            let written = tokio::task::spawn_blocking(write).await.map_err(|_| PANICKED)?;
+            written.map_err(|error| format!("{error:#}"))
+        };
+        self.beside(written, |result| {
+            let failed = |why| format!("The report could not be made: {why}");
+            Some(Event::Bulletin(result.flatten().unwrap_or_else(failed)))
         });
     }
 
-    fn beside(&mut self, work: impl Future<Output = Option<Event>> + Send + 'static) {
+    /// What a task works on is busy until the loop has its result, so `event` has to make one of a
+    /// panic too.
+    pub(super) fn beside<T: Send>(
+        &mut self,
+        work: impl Future<Output = T> + Send + 'static,
+        event: impl FnOnce(Result<T, String>) -> Option<Event> + Send + 'static,
+    ) -> AbortHandle {
         let events = self.events.clone();
         self.tasks.spawn(async move {
-            let _ = work.await.map(|event| events.send(event));
-        });
+            let _ = event(guarded(work).await).map(|event| events.send(event));
+        })
     }
 
     fn would(&self, verb: &str, key: SessionKey) {
@@ -173,8 +192,9 @@ impl Daemon {
         let (policy, dry_run, record_error) =
             (self.policy.clone(), self.dry_run, self.record_error.clone());
         let line = Line { id: job.mail, question: Event::Asked, events: self.events.clone() };
-        self.beside(async move {
-            let reported = |report| Event::Reported(job.mail, report);
+        let mail = job.mail;
+        let reported = move |report| Event::Reported(mail, report);
+        let pass_gate = async move {
             if let Some(error) = record_error {
                 Some(reported(Report::Refused(Obstacle::Blocked(error))))
             } else if dry_run {
@@ -187,6 +207,10 @@ impl Daemon {
             } else {
                 gate::send(&job, &policy, &line).await.map(reported)
             }
+        };
+        // The steps that it had taken are on record, so it goes on as it would after a crash.
+        self.beside(pass_gate, move |result| {
+            result.unwrap_or_else(|why| Some(reported(Report::Refused(Obstacle::Blocked(why)))))
         });
     }
 
@@ -199,6 +223,9 @@ impl Daemon {
         }
         let Some(delivery) = self.memory.outbox.get(&id).cloned() else { return };
         let policy = self.policy.clone();
-        self.beside(async move { Some(Event::Posted(id, act::post(&delivery, &policy).await)) });
+        let post = async move { act::post(&delivery, &policy).await };
+        self.beside(post, move |result| {
+            Some(Event::Posted(id, result.unwrap_or_else(Posted::failed)))
+        });
     }
 }

@@ -29,6 +29,7 @@ impl Daemon {
                     | "unanswered"
                     | "push-failed"
                     | "push-dropped"
+                    | "push-fallback"
                     | "stop-failed"
                     | "release-failed"
                     | "queue-unknown"

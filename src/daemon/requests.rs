@@ -36,7 +36,12 @@ impl Daemon {
                 decide::received(pass, &mut self.memory, &channel, *incoming);
                 return Some(Pending::Recorded(recorded));
             }
+            Event::Tested(channel, result, reply) => {
+                channel.inspect(|it| decide::tested(pass, &mut self.memory, it, &result));
+                return Some(Pending::Reply(Reply::Tested(result), reply));
+            }
             Event::Request { pid, request, reply } => match *request {
+                Request::Test(trial) => return self.test(pid, trial, reply),
                 Request::Health => return Some(Pending::Health(reply)),
                 Request::Snapshot => return Some(Pending::Snapshot(reply)),
                 // A caller who has given up has been told that it failed.

@@ -165,6 +165,7 @@ impl Daemon {
             Event::Asked(..)
             | Event::Steering(..)
             | Event::Received(..)
+            | Event::Tested(..)
             | Event::Request { .. } => return Some(event),
         }
         None

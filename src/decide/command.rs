@@ -1,10 +1,10 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
 use super::ceiling::{limit, stop};
-use super::{Pass, answer, brain, heartbeat, mailbox, notice, plea};
+use super::{Pass, answer, brain, heartbeat, mailbox, plea};
 use crate::model::{
-    Activity, Caller, Command, Denial, Done, Effect, EndReason, Exit, MailId, Memory, Notice,
-    Pause, Presence, Purpose, Route, Session, SessionKey, Span, State, text,
+    Activity, Caller, Command, Denial, Done, Effect, EndReason, Exit, MailId, Memory, Pause,
+    Presence, Purpose, Route, Session, SessionKey, Span, State, text,
 };
 
 const LONGEST_TEXT: usize = 100_000;
@@ -93,10 +93,6 @@ fn carry_out(
         }
         Command::Clear { target } => limit::clear(pass, memory, target).map(Effect::from),
         Command::Stop { session } => stop(pass, memory, &session),
-        Command::Test => {
-            notice(pass, memory, Notice::TEST.into());
-            Ok("A test notice is on its way.".into())
-        }
         Command::Away => {
             memory.fleet.stated = Some(Presence::Away);
             let quiet = pass.policy.settings.notify.quiet_hours.map(String::from);

@@ -13,6 +13,7 @@ mod damage;
 
 mod escalate;
 
+mod fallback;
 mod heartbeat;
 
 mod inbox;
@@ -46,7 +47,7 @@ pub use inbox::{listening, received};
 pub use incident::after_downtime;
 pub use liveness::revival_failed;
 pub use notice::notice;
-pub use outbox::posted;
+pub use outbox::{posted, tested};
 pub use pass::Pass;
 pub use progress::report;
 
@@ -100,6 +101,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     chat::update(pass, memory);
     bulletin::update(pass, memory);
     push::update(pass, memory);
+    fallback::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
 }

@@ -73,7 +73,7 @@ pub fn recall(memory: &mut Memory, channel: &ChannelId, id: NeedId) -> bool {
 }
 
 /// A channel has one attempt under way at a time. A message that it keeps refusing holds up only
-/// the later ones about the same need.
+/// the later ones about the same need. Of those that are due, urgent ones go first.
 fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
     let quiet_until = memory.fleet.channels.get(channel).and_then(|health| health.quiet_until);
     let mut queue: Vec<_> =
@@ -83,7 +83,9 @@ fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
     }
     let mut earlier = BTreeSet::new();
     queue.retain(|(_, delivery)| delivery.alert.need().is_none_or(|need| earlier.insert(need.id)));
-    if let Some((id, delivery)) = queue.into_iter().min_by_key(|(_, delivery)| delivery.due)
+    let now = pass.now;
+    let place = |it: &Delivery| (!(it.dress.is_urgent && it.due <= now), it.due);
+    if let Some((id, delivery)) = queue.into_iter().min_by_key(|(_, delivery)| place(delivery))
         && pass.reached(delivery.due)
     {
         let thread = delivery.alert.need().and_then(|need| memory.threads.get(&need.id));
@@ -94,9 +96,45 @@ fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
     }
 }
 
+/// Takes the result of a test, which has gone past the outbox.
+pub fn tested(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, result: &Posted) {
+    if *result == Posted::Skipped {
+        return;
+    }
+    let health = memory.fleet.channels.entry(channel.clone()).or_default();
+    health.failing = result.failure().map(str::to_owned);
+    if let Some(why) = &health.failing {
+        return pass.log(None, "push-dropped", format!("a test to {}: {why}", channel.0));
+    }
+    pass.log(None, "pushed", format!("a test to {}", channel.0));
+    // The channel works again, so what waits for it need wait no longer.
+    health.delivered_at = Some(pass.now);
+    health.quiet_until = pass.policy.channel(channel).and_then(|it| Some(pass.now + it.pace()?));
+    for delivery in memory.outbox.values_mut().filter(|it| it.channel == *channel) {
+        delivery.due = delivery.due.min(pass.now);
+    }
+}
+
+/// Keeps the record from which `status` and the fallback tell where an open need has not arrived.
+fn note_fate(memory: &mut Memory, delivery: &Delivery, result: &Posted) {
+    let Alert::Opened(need) = &delivery.alert else { return };
+    let Some(thread) = memory.threads.get_mut(&need.id) else { return };
+    match result {
+        Posted::Delivered | Posted::Placed(_) => drop(thread.missed.remove(&delivery.channel)),
+        Posted::Rejected(why) if delivery.dress.manner == Manner::First => {
+            thread.missed.insert(delivery.channel.clone(), why.clone());
+        }
+        Posted::Skipped => {
+            thread.fallbacks.remove(&delivery.channel);
+        }
+        Posted::Rejected(_) | Posted::Failed { .. } => {}
+    }
+}
+
 /// Takes the result of one attempt.
 pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Posted) {
     let Some(mut delivery) = memory.outbox.remove(&id) else { return };
+    note_fate(memory, &delivery, &result);
     let what = format!("{} to {}", delivery.alert, delivery.channel.0);
     let session = delivery.alert.need().and_then(|need| memory.sessions.get(&need.key?));
     let health = memory.fleet.channels.entry(delivery.channel.clone()).or_default();

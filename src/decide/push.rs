@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::{Pass, brain, buttons, outbox, thread};
-use crate::model::{Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Notice, Thread};
+use crate::model::{Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Thread};
 use crate::policy::{Channel, Policy};
 
 /// Notices that may wait for the morning. The latest are kept.
@@ -32,7 +32,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let awaited = session.and_then(|session| session.awaited.as_ref());
         let thread = memory.threads.get(&id);
         let reminds = may_ring && thread.is_some_and(|thread| is_reminder_due(pass, need, thread));
-        for (each, channel) in channels.iter().filter(|(_, it)| policy.pushes(it, kind)) {
+        let is_fallback = |id| thread.is_some_and(|thread| thread.fallbacks.contains(id));
+        for (each, channel) in
+            channels.iter().filter(|(id, it)| policy.pushes(it, kind) || is_fallback(id))
+        {
             // Someone who waits for a session's reply wants its question too, at any hour.
             let is_awaited = kind == NeedKind::Ask && awaited.is_some_and(|(by, _)| by == each);
             if need.pushed.contains(each) {
@@ -102,14 +105,13 @@ fn notices(
     is_night: bool,
 ) {
     for notice in std::mem::take(&mut memory.fleet.notices) {
-        let is_test = notice.text == Notice::TEST;
-        if !is_test && (is_night || (memory.fleet.present && notice.waits_until.is_some())) {
+        if is_night || (memory.fleet.present && notice.waits_until.is_some()) {
             let is_moot = notice.waits_until.is_some_and(|until| pass.reached(until));
             memory.fleet.notices.extend((!is_moot).then_some(notice));
             continue;
         }
         let text = pass.policy.redactor.excerpt(&notice.text);
-        for (id, _) in channels.iter().filter(|(_, channel)| channel.notices || is_test) {
+        for (id, _) in channels.iter().filter(|(_, channel)| channel.notices) {
             let expires = notice.waits_until.filter(|&until| until > pass.now);
             outbox::enqueue(pass, memory, id, Alert::Notice(text.clone())).expires = expires;
         }

@@ -106,8 +106,18 @@ pub struct Label {
     pub token: String,
 }
 
+/// The channel that a test goes through.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trial {
+    Known(ChannelId),
+    /// One that is not in the policy yet, as a `[[channel]]` entry with its secrets written out.
+    New(String),
+}
+
 /// How one attempt went.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Posted {
     Delivered,
     /// Delivered, as the message that the service knows by this id.
@@ -124,6 +134,10 @@ pub enum Posted {
 }
 
 impl Posted {
+    pub fn failed(reason: String) -> Posted {
+        Posted::Failed { reason, retry_after: None }
+    }
+
     pub fn failure(&self) -> Option<&str> {
         match self {
             Posted::Failed { reason, .. } | Posted::Rejected(reason) => Some(reason),

@@ -18,8 +18,6 @@ pub enum Command {
     Resume {
         session: Option<String>,
     },
-    /// Send a test notice through every channel.
-    Test,
     Away,
     Back {
         span: Span,

@@ -189,6 +189,20 @@ impl Memory {
             let deaf = health.deaf.iter().map(move |why| format!("{id} gets no replies: {why}"));
             failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
-        self.fleet.damage.iter().chain(self.fleet.problems.keys()).cloned().chain(channels)
+        let own = self.fleet.damage.iter().chain(self.fleet.problems.keys()).cloned();
+        own.chain(channels).chain(self.undelivered())
+    }
+
+    /// The open needs that a channel has not taken, together where their fate is the same.
+    fn undelivered(&self) -> impl Iterator<Item = String> {
+        let mut fates: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (id, thread) in self.needs.keys().filter_map(|id| Some((id, self.threads.get(id)?))) {
+            let others = thread.fallbacks.iter().filter(|it| !thread.missed.contains_key(it));
+            let others: String = others.map(|it| format!("; {} stands in", it.0)).collect();
+            for (ChannelId(channel), why) in &thread.missed {
+                fates.entry(format!("{channel}: {why}{others}")).or_default().push(id.to_string());
+            }
+        }
+        fates.into_iter().map(|(fate, ids)| format!("{} did not reach {fate}", ids.join(", ")))
     }
 }

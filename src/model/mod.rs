@@ -32,7 +32,7 @@ pub mod when;
 mod word;
 
 pub use action::{Action, Decision, Entry, Errand, Job};
-pub use alert::{Alert, ChannelHealth, Delivery, Dress, Label, Manner, Notice, Posted};
+pub use alert::{Alert, ChannelHealth, Delivery, Dress, Label, Manner, Notice, Posted, Trial};
 pub use amount::{Amount, Gauge};
 pub use brain::{Brain, Charter, Pacer, Plea, Tidings};
 pub use budget::Budget;

@@ -1,6 +1,6 @@
 //! The exchange with a person about one need, and what a phone sends back.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,10 @@ pub struct Thread {
     /// The first push, or the latest reminder.
     pub pushed_at: Option<Timestamp>,
     pub reminders: usize,
+    /// The channels that have refused it or keep failing to take it, with why.
+    pub missed: BTreeMap<ChannelId, String>,
+    /// The channels that were given it for that reason alone.
+    pub fallbacks: BTreeSet<ChannelId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

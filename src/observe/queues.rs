@@ -83,7 +83,12 @@ impl Queues {
             observation.ties.extend(ties);
 
             let reader = self.readers.entry(at.site.clone()).or_default();
-            let result = reader.answer.as_mut().and_then(|answer| answer.try_recv().ok());
+            let result = reader.answer.as_mut().and_then(|answer| match answer.try_recv() {
+                Err(oneshot::error::TryRecvError::Closed) => {
+                    Some(Err("its reader broke off".into()))
+                }
+                result => result.ok(),
+            });
             if let Some(result) = &result {
                 (reader.answer, reader.failures) =
                     (None, if result.is_ok() { 0 } else { reader.failures + 1 });

@@ -123,12 +123,17 @@ impl Servers {
         self.screens.clear();
         for server in self.servers.values_mut() {
             let Some(call) = &mut server.call else { continue };
+            let broken = || Err(Error::Failed("the call broke off".into()));
             // A server that has failed before is not waited for again.
             let answer = if call.late.is_none() || server.error == Some(Error::Hung) {
-                call.answer.try_recv().ok()
+                match call.answer.try_recv() {
+                    Err(oneshot::error::TryRecvError::Closed) => Some(broken()),
+                    answer => answer.ok(),
+                }
             } else {
                 eventful = true;
-                tokio::time::timeout_at(deadline, &mut call.answer).await.ok().and_then(Result::ok)
+                let answer = tokio::time::timeout_at(deadline, &mut call.answer).await;
+                answer.ok().map(|answer| answer.unwrap_or_else(|_| broken()))
             };
             match answer {
                 None => drop(call.late.take().map(|late| late.send(()))),

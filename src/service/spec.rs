@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::host::dirs::Dirs;
 
 /// These are passed on if they are set.
-const PASSED_ON: [&str; 15] = [
+const PASSED_ON: [&str; 17] = [
     "AINB_HOME",
     "CLAUDE_PEERS_DB",
     "CLAUDE_PEERS_PORT",
@@ -22,6 +22,8 @@ const PASSED_ON: [&str; 15] = [
     "https_proxy",
     "HTTP_PROXY",
     "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
     "NO_PROXY",
     "no_proxy",
 ];

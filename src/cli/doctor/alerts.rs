@@ -1,36 +1,30 @@
 //! Whether an alert would get through.
 
-use std::time::Duration;
-
 use anyhow::Result;
+use futures_util::future::join_all;
 
 use super::Findings;
 use crate::channel::{self, ntfy};
-use crate::cli::state::{self, View};
+use crate::cli::phone::Sender;
+use crate::cli::state::View;
 use crate::cli::{Context, output};
-use crate::model::{Alert, Command, Notice, Posted};
+use crate::host;
+use crate::model::{ChannelHealth, Posted};
 use crate::policy::{Channel, Ntfy, Policy, Secret, Way};
 
-const FIX: &str = "check its address and secret in the policy, then try `fleet-atc doctor --test`";
+/// Each reason names its own cause, which may be the service's and no fault of the policy.
+const FIX: &str =
+    "deal with that cause unless it passes by itself, then try `fleet-atc doctor --test`";
+const REPLIES_FIX: &str = "deal with that cause unless it passes by itself; the daemon keeps trying, and a reload makes it try at once";
 
-/// Has the daemon send the test, since its environment is the one that counts, and waits until each
-/// channel has been tried.
-pub async fn test_through_daemon(context: &Context) -> Result<()> {
-    state::carry_out(context, Command::Test).await?;
-    for _ in 0..200 {
-        let outbox = state::look(context).await?.memory.outbox;
-        if !outbox.values().any(|delivery| {
-            delivery.attempts == 0 && delivery.alert == Alert::Notice(Notice::TEST.into())
-        }) {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    }
-    Ok(())
-}
-
-/// With `test`, each channel is tried from here.
-pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Policy, test: bool) {
+/// With `test`, each channel is tried now.
+pub async fn channels(
+    findings: &mut Findings,
+    context: &Context,
+    view: Option<&View>,
+    policy: &Policy,
+    test: bool,
+) {
     if !policy.reaches_beyond_the_desktop() {
         findings.warn(
             "channel",
@@ -50,11 +44,15 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
             (Err(why), _) => findings.fail("secret", why, "correct its source in the policy"),
         }
     }
+    let daemon = view.and_then(|view| view.health.as_ref());
+    let sender = Sender::given(context, daemon);
+    let tests = policy.channels().filter(|_| test).map(|it| sender.test(context, it, policy));
+    let mut results = join_all(tests).await.into_iter();
     for channel in policy.channels() {
         let name = channel.label();
         let health = view.and_then(|view| view.memory.fleet.channels.get(&channel.id()));
         match health.map(|health| (&health.failing, health.delivered_at)) {
-            _ if test => send_test(findings, channel, policy).await,
+            _ if let Some(result) = results.next() => tested(findings, channel, sender, result),
             Some((Some(why), _)) => {
                 findings.fail("channel", format!("{name} failed its last delivery: {why}"), FIX)
             }
@@ -68,28 +66,41 @@ pub async fn channels(findings: &mut Findings, view: Option<&View>, policy: &Pol
                 "try it with `fleet-atc doctor --test`",
             ),
         }
-        replies(findings, channel, health.and_then(|health| health.deaf.as_ref()), policy).await;
+        replies(findings, channel, health, policy).await;
     }
 }
 
-async fn send_test(findings: &mut Findings, channel: &Channel, policy: &Policy) {
-    let (name, result) = (channel.label(), channel::test(channel, policy).await);
+fn tested(findings: &mut Findings, channel: &Channel, sender: Sender, result: Result<Posted>) {
+    let name = channel.label();
+    let result = result.unwrap_or_else(|error| Posted::failed(format!("{error:#}")));
     match result.failure() {
-        Some(reason) => findings.fail("channel", format!("{name} failed the test: {reason}"), FIX),
+        Some(why) => {
+            findings.fail("channel", format!("{name} failed the test from {sender}: {why}"), FIX)
+        }
         None if result == Posted::Skipped => {}
-        None => findings.ok("channel", format!("{name} took a test notice")),
+        None => {
+            let now = output::local(host::now());
+            findings.ok(
+                "channel",
+                format!("{name} took a test notice from {sender}; last delivered at {now}"),
+            )
+        }
     }
 }
 
 async fn replies(
     findings: &mut Findings,
     channel: &Channel,
-    deaf: Option<&String>,
+    health: Option<&ChannelHealth>,
     policy: &Policy,
 ) {
     let name = channel.label();
-    if let Some(why) = deaf {
-        return findings.fail("replies", format!("{name} gets no replies: {why}"), FIX);
+    if let Some(why) = health.and_then(|health| health.deaf.as_ref()) {
+        return findings.fail("replies", format!("{name} gets no replies: {why}"), REPLIES_FIX);
+    }
+    // The questions below would use up what a waiting alert needs.
+    if health.is_some_and(|health| health.failing.is_some()) {
+        return;
     }
     let Way::Ntfy(ntfy @ Ntfy { reply_topic: Some(_), .. }) = &channel.way else { return };
     let Ok(server) = ntfy::Server::of(ntfy, policy).await else { return };

@@ -7,7 +7,6 @@ mod queues;
 mod rivals;
 mod running;
 
-pub use alerts::test_through_daemon;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
@@ -88,7 +87,7 @@ impl Doctor {
         let (health, manager) = (state::health(context).await, Native::find(&context.dirs).await);
         let is_valid = findings.0.is_empty();
         if self.test && health.is_ok() {
-            alerts::test_through_daemon(context).await?;
+            state::refuse_agents(context).await?;
         }
         if is_valid {
             running::policy(&mut findings, context, &policy, health.as_ref().ok());
@@ -113,13 +112,7 @@ impl Doctor {
         fleets::check(&mut findings, context, health.as_ref().ok());
         rivals::check(&mut findings, context, &manager);
         if is_valid {
-            alerts::channels(
-                &mut findings,
-                view.as_ref().ok(),
-                &policy,
-                self.test && health.is_err(),
-            )
-            .await;
+            alerts::channels(&mut findings, context, view.as_ref().ok(), &policy, self.test).await;
         }
 
         let [failures, warnings] = [Level::Fail, Level::Warn]

@@ -8,9 +8,10 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use toml::Value;
 
+use super::Sender;
 use crate::cli::{Context, output, state};
 use crate::host::file;
-use crate::model::Exit;
+use crate::model::{Exit, Trial};
 use crate::policy::{Channel, ChannelKind, Policy, Source};
 
 pub struct Entry {
@@ -72,19 +73,14 @@ impl Entry {
                 .because(format!("the channel cannot be added to {}: {cause}", path.display()))
         })?;
         let channel = trial.settings.channels.last().context("the channel was not added")?.clone();
-        super::try_out(&channel, &trial).await.map_err(|why| {
-            let hint = match (self.kind, why.contains(" 401 "), why.contains(" 403 ")) {
-                (ChannelKind::Ntfy, _, true) => {
-                    "; this server wants a --token that may write to new topics"
-                }
-                (_, true, _) => "; check the token",
-                _ => "",
-            };
-            Exit::Missing.because(format!(
-                "nothing was saved, since a test to {} failed: {why}{hint}",
-                channel.label()
-            ))
-        })?;
+        let (sender, entry) =
+            (Sender::find(context).await?, Trial::New(self.added_to("", |_| None)));
+        if let Some(why) = sender.send(context, entry, &channel, &trial).await?.failure() {
+            let name = channel.label();
+            let why =
+                format!("nothing was saved, since a test from {sender} to {name} failed: {why}");
+            return Err(Exit::Missing.because(why).into());
+        }
 
         let secret_path =
             |name: &str| path.with_file_name(format!("secrets/{}-{name}", channel.id().0));
@@ -116,7 +112,9 @@ impl Entry {
                 "The daemon uses it from now on."
             }
             Ok(_) => "The daemon that is running reads another policy.",
-            Err(_) => "Start the daemon with `fleet-atc service install` or `fleet-atc run`.",
+            Err(_) => {
+                "Start the daemon with `fleet-atc service install` or `fleet-atc run`, and try it from there with `fleet-atc phone test`."
+            }
         };
         let path = output::short_path(path, &context.dirs.home);
         let others =
@@ -126,18 +124,20 @@ impl Entry {
             .collect();
         Ok((
             channel,
-            format!("A test has been sent, and the channel is saved in {path}. {next}{others}"),
+            format!(
+                "A test has been sent from {sender}, and the channel is saved in {path}. {next}{others}"
+            ),
         ))
     }
 }
 
 /// For a channel that is in the policy already.
-pub async fn confirm(channel: &Channel, policy: &Policy) -> Result<String> {
-    super::try_out(channel, policy).await.map_err(|why| {
-        Exit::Missing.because(format!(
-            "{} is in the policy already, and its test failed: {why}",
-            channel.label()
-        ))
-    })?;
-    Ok("This channel is in the policy already, and a test has been sent.".into())
+pub async fn confirm(context: &Context, channel: &Channel, policy: &Policy) -> Result<String> {
+    let (sender, name) = (Sender::find(context).await?, channel.label());
+    if let Some(why) = sender.test(context, channel, policy).await?.failure() {
+        let why =
+            format!("{name} is in the policy already, and a test from {sender} failed: {why}");
+        return Err(Exit::Missing.because(why).into());
+    }
+    Ok(format!("This channel is in the policy already, and a test has been sent from {sender}."))
 }

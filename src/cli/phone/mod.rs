@@ -3,19 +3,21 @@
 mod entry;
 mod ntfy;
 mod telegram;
+mod trial;
 
 use std::io::IsTerminal;
 
 use anyhow::Result;
 use entry::Entry;
+use futures_util::future::try_join_all;
 use qrcode::QrCode;
 use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
+pub use trial::Sender;
 
-use super::{Context, doctor, output, state};
-use crate::channel;
+use super::{Context, output, state};
 use crate::model::Exit;
-use crate::policy::{Channel, ChannelKind, Policy, web_address};
+use crate::policy::{ChannelKind, web_address};
 
 /// Get alerts on your phone, and answer from there
 #[derive(clap::Subcommand)]
@@ -95,7 +97,7 @@ fn show_code(context: &Context, link: &str) -> Result<()> {
     context.out.pretty(&code.lines().map(paint).collect::<Vec<_>>().join("\n"))
 }
 
-/// Through the daemon if there is one, since its environment is the one that counts.
+/// The channels are those that the daemon has in force, if there is one.
 async fn test(context: &Context) -> Result<()> {
     let view = state::look_with(context, || Ok(context.source.load()?)).await?;
     let policy = view.policy(context)?;
@@ -104,21 +106,13 @@ async fn test(context: &Context) -> Result<()> {
             .because("there is no channel; `fleet-atc phone setup` adds one")
             .into());
     }
-    let is_current = view.health.is_some_and(|health| health.policy_digest == policy.digest());
-    let mut health = None;
-    if is_current {
-        doctor::test_through_daemon(context).await?;
-        health = Some(state::look(context).await?.memory.fleet.channels);
-    }
-    let mut results = Vec::new();
-    for channel in policy.channels().filter(|channel| !channel.is_optional()) {
-        let failure = match health.as_ref().map(|all| all.get(&channel.id())) {
-            Some(Some(health)) => health.failing.clone(),
-            Some(None) => Some("it has not answered yet".into()),
-            None => try_out(channel, &policy).await.err(),
-        };
-        results.push((channel.label(), failure));
-    }
+    let sender = if view.health.is_some() { Sender::Daemon } else { Sender::Terminal };
+    view.absence.iter().for_each(|absence| context.out.note(absence));
+    let tests = policy.channels().map(async |channel| {
+        let failure = sender.test(context, channel, &policy).await?.failure().map(str::to_owned);
+        anyhow::Ok((!channel.is_optional()).then(|| (channel.label(), failure)))
+    });
+    let results: Vec<_> = try_join_all(tests).await?.into_iter().flatten().collect();
     if context.out.json {
         let rows =
             results.iter().map(|(channel, error)| json!({"channel": channel, "error": error}));
@@ -132,8 +126,4 @@ async fn test(context: &Context) -> Result<()> {
     }
     let all_sent = results.iter().all(|(_, failure)| failure.is_none());
     if all_sent { Ok(()) } else { Err(output::Reported(Exit::Missing).into()) }
-}
-
-async fn try_out(channel: &Channel, policy: &Policy) -> Result<(), String> {
-    channel::test(channel, policy).await.failure().map_or(Ok(()), |why| Err(why.into()))
 }

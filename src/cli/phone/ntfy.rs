@@ -27,7 +27,7 @@ pub struct Ntfy {
 impl Ntfy {
     pub async fn run(self, context: &Context) -> Result<()> {
         let policy = entry::policy(context)?;
-        let (server, outcome) = match self.existing(&policy).await? {
+        let (server, outcome) = match self.existing(context, &policy).await? {
             Some(found) => found,
             None => {
                 let (channel, outcome) = self.entry(context)?.save(context).await?;
@@ -61,7 +61,11 @@ impl Ntfy {
     }
 
     /// A second run shows the same topics again, for a second phone.
-    async fn existing(&self, policy: &Policy) -> Result<Option<(Server, String)>> {
+    async fn existing(
+        &self,
+        context: &Context,
+        policy: &Policy,
+    ) -> Result<Option<(Server, String)>> {
         for channel in policy.channels() {
             let Way::Ntfy(ntfy) = &channel.way else { continue };
             let server = Server::of(ntfy, policy).await.map_err(anyhow::Error::msg)?;
@@ -75,7 +79,7 @@ impl Ntfy {
                     channel.label()
                 ));
             } else if is_same {
-                return Ok(Some((server, entry::confirm(channel, policy).await?)));
+                return Ok(Some((server, entry::confirm(context, channel, policy).await?)));
             }
         }
         Ok(None)

@@ -42,7 +42,7 @@ impl Telegram {
             if let Way::Telegram(known) = &channel.way
                 && reveal(&known.token, &policy).await.as_ref() == Ok(&token)
             {
-                return context.out.done(&entry::confirm(channel, &policy).await?);
+                return context.out.done(&entry::confirm(context, channel, &policy).await?);
             }
         }
         let url = self.url.as_deref().or(ChannelKind::Telegram.usual_url()).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Alerts on a phone, and answers from one.
 
+mod delivery;
 mod manners;
 mod ntfy;
 mod one_way;

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-use crate::support::{Lab, QUICK, Receiver, Telegram, in_lab, question};
+use crate::support::{Lab, QUICK, Ran, Receiver, Socks, Telegram, in_lab, question};
 
 #[test]
 fn ntfy_is_set_up_beside_a_running_daemon_and_its_button_reaches_the_model() {
@@ -113,4 +113,46 @@ fn a_mistake_in_a_channel_names_its_cause() {
         let ran = lab.run(&["policy", "check"]);
         assert!(ran.code == 2 && ran.err.contains(cause), "{ran:?}");
     }
+}
+
+#[test]
+fn a_test_goes_through_the_daemon_and_its_socks_proxy() {
+    in_lab(|lab| {
+        let (slack, proxy) = (Receiver::start(), Socks::start());
+        let url = lab.write("url", slack.url.replace("127.0.0.1", Socks::HOST));
+        let run = |proxy: &str, args: &[&str]| {
+            Ran::of(
+                lab.atc().env("ALL_PROXY", proxy).args(args).stdin(fs::File::open(&url).unwrap()),
+            )
+        };
+        let setup = ["phone", "setup", "slack"];
+
+        // Only the terminal has the proxy.
+        let daemon = lab.start(QUICK);
+        let refused = run(&proxy.url, &setup);
+        assert!(refused.code == 3 && refused.err.contains("test from the daemon"), "{refused:?}");
+        drop(daemon);
+        assert!(run(&proxy.url, &setup).out.contains("sent from this terminal"));
+        let daemon = lab.start_as(lab.atc().arg("run"));
+        assert!(
+            run(&proxy.url, &["doctor", "--test"]).out.contains("failed the test from the daemon")
+        );
+        assert_eq!(run(&proxy.url, &["phone", "test"]).code, 3);
+        assert_eq!(slack.posts().len(), 1);
+        drop(daemon);
+
+        // Only the daemon has it.
+        let _daemon = lab.start_as(lab.atc().env("all_proxy", &proxy.url).arg("run"));
+        assert!(run("", &["doctor", "--test"]).out.contains("took a test notice from the daemon"));
+        assert!(!lab.ok(&["status"]).contains("failing"));
+        assert!(run("", &setup).out.contains("sent from the daemon"));
+        assert_eq!(slack.posts().len(), 3);
+
+        let names = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+        let names = names.map(|name| [name.to_owned(), name.to_lowercase()]).concat();
+        let mut install = lab.atc();
+        install.envs(names.iter().map(|name| (name, &proxy.url)));
+        let unit = Ran::of(install.args(["service", "install", "--dry-run"])).out;
+        assert!(names.iter().all(|name| unit.contains(&format!("{name}={}", proxy.url))), "{unit}");
+    });
 }

@@ -12,6 +12,9 @@ use super::{Lab, Ran, http, until, until_some};
 /// The network is the test's own, so the port is free.
 const URL: &str = "http://127.0.0.1:2586";
 
+/// The address that the phone says it has, which only a server `behind-proxy` believes.
+const PHONE: &str = "127.0.0.9";
+
 pub fn bin() -> PathBuf {
     repo().join("target/tools/ntfy/bin/ntfy")
 }
@@ -27,10 +30,22 @@ pub struct Ntfy<'a> {
 
 impl Lab {
     pub fn ntfy(&self, protected: bool) -> Ntfy<'_> {
+        self.ntfy_with(protected, "visitor-request-limit-exempt-hosts: 127.0.0.1")
+    }
+
+    /// The daemon's address has the stock allowance, and the phone has an address with no limit.
+    pub fn limited_ntfy(&self) -> Ntfy<'_> {
+        self.ntfy_with(
+            true,
+            &format!("behind-proxy: true\nvisitor-request-limit-exempt-hosts: {PHONE}"),
+        )
+    }
+
+    fn ntfy_with(&self, protected: bool, limits: &str) -> Ntfy<'_> {
         let (root, access) =
             (self.root().display(), if protected { "deny-all" } else { "read-write" });
         let settings = [
-            "listen-http: 127.0.0.1:2586\nvisitor-request-limit-exempt-hosts: 127.0.0.1".into(),
+            format!("listen-http: 127.0.0.1:2586\n{limits}"),
             format!("base-url: {URL}\ncache-file: {root}/ntfy.db\nauth-file: {root}/users.db"),
             format!("auth-default-access: {access}\n"),
         ];
@@ -89,11 +104,25 @@ impl Ntfy<'_> {
 
     fn call(&self, method: &str, path: &str, body: &str) -> String {
         let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
-        let headers = Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer)));
+        let mut headers = vec![("x-forwarded-for", PHONE)];
+        headers.extend(bearer.as_deref().map(|bearer| ("authorization", bearer)));
         let (status, body) =
             http::request(method, &format!("{URL}/{path}"), &headers, body).unwrap();
         assert_eq!(status, 200, "{body}");
         body
+    }
+
+    /// Uses up the allowance of the daemon's address.
+    pub fn exhaust(&self) {
+        let ask = || http::request("GET", &format!("{URL}/other/auth"), &[], "").unwrap().0;
+        assert!((0..200).any(|_| ask() == 429));
+    }
+
+    /// While this lives, the server cannot read who may do what.
+    pub fn lock_users(&self) -> rusqlite::Connection {
+        let users = rusqlite::Connection::open(self.lab.root().join("users.db")).unwrap();
+        users.execute_batch("begin exclusive").unwrap();
+        users
     }
 
     /// All that the phone has been sent, clearings included.

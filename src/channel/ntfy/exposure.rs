@@ -1,0 +1,90 @@
+//! Finds out what a stranger can do with the topics, and so which token a button may hold.
+//!
+//! ntfy answers 403 to a stranger who is refused, and the same 403 when it cannot read its database
+//! of users, even for a public topic. So a refusal is believed only if it comes twice, with proof
+//! in between that the database can be read, and the second time sooner than a lock gives up.
+
+use std::time::Duration;
+
+use reqwest::RequestBuilder;
+
+use super::{Server, Trouble, Turn};
+use crate::channel::http;
+
+/// Just under the 5 s for which ntfy waits on a locked database.
+const PROMPT: Duration = Duration::from_millis(4500);
+
+/// What someone with no account can do there.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Exposure {
+    /// Or it cannot be shown that they do not.
+    pub reads_alerts: bool,
+    pub writes_replies: bool,
+}
+
+impl Exposure {
+    /// Whoever reads the alerts also has the token in their buttons.
+    pub fn is_private(self) -> bool {
+        !self.reads_alerts && !self.writes_replies
+    }
+}
+
+impl Server {
+    /// Asks the server, with no token. Having one proves nothing: on ntfy.sh a topic is open to all
+    /// until it is reserved.
+    pub async fn exposure(&self) -> Result<Exposure, String> {
+        self.probe(Turn::Once).await.map_err(|trouble| trouble.why)
+    }
+
+    pub(super) async fn probe(&self, turn: Turn) -> Result<Exposure, Trouble> {
+        let (Some(_), Some(replies)) = (&self.token, &self.reply_topic) else {
+            return Ok(Exposure { reads_alerts: true, writes_replies: true });
+        };
+        let read = |topic: &str| self.client.get(http::below(&self.url, &[topic, "auth"]));
+        // Access is checked before the priority, so this publishes nothing either way.
+        let write =
+            || self.client.post(http::below(&self.url, &[replies])).header("priority", "none");
+        let reads_alerts = self.refusal(read(&self.topic), turn).await?.is_none();
+        let writes_replies = self.refusal(write(), turn).await?.is_none();
+        if reads_alerts {
+            return Ok(Exposure { reads_alerts, writes_replies });
+        }
+        let (proof, _) = self.ask(self.signed(read(replies)), turn).await?;
+        if matches!(proof.status.as_u16(), 401 | 429 | 500..) {
+            return Err(Trouble::of(&proof));
+        }
+        let mut refusals = vec![self.refusal(read(&self.topic), turn).await?];
+        let writes_replies = writes_replies || {
+            let refusal = self.refusal(write(), turn).await?;
+            refusals.extend(refusal.map(Some));
+            refusal.is_none()
+        };
+        let is_proven = proof.status.is_success()
+            && refusals.iter().all(|took| took.is_some_and(|took| took < PROMPT));
+        Ok(Exposure { reads_alerts: !is_proven, writes_replies })
+    }
+
+    /// How long the server took to refuse it, if it did.
+    async fn refusal(
+        &self,
+        request: RequestBuilder,
+        turn: Turn,
+    ) -> Result<Option<Duration>, Trouble> {
+        let (answer, took) = self.ask(request, turn).await?;
+        match answer.status.as_u16() {
+            401 | 403 => Ok(Some(took)),
+            429 | 500.. => Err(Trouble::of(&answer)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The token that a button needs, or `None` if no button could work without giving the
+    /// daemon's own token to the public.
+    pub fn button_token(&self, exposure: Exposure) -> Option<Option<&str>> {
+        match &self.reply_token {
+            _ if exposure.writes_replies => Some(None),
+            Some(token) if self.reply_token != self.token => Some(Some(token)),
+            _ => (!exposure.reads_alerts).then_some(self.token.as_deref()),
+        }
+    }
+}
