@@ -5,6 +5,7 @@ mod caller;
 mod calm;
 mod claim;
 mod event;
+mod guard;
 mod listen;
 mod metering;
 mod pace;
@@ -14,6 +15,7 @@ mod requests;
 mod server;
 mod step;
 mod supervisor;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::pin::pin;

@@ -13,6 +13,7 @@ mod damage;
 
 mod escalate;
 
+mod fallback;
 mod heartbeat;
 
 mod inbox;
@@ -48,7 +49,7 @@ pub use incident::after_downtime;
 pub use liveness::revival_failed;
 pub use lost_taps::unheard_since;
 pub use notice::notice;
-pub use outbox::posted;
+pub use outbox::{posted, tested};
 pub use pass::Pass;
 pub use progress::report;
 
@@ -103,6 +104,7 @@ pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     bulletin::update(pass, memory);
     push::update(pass, memory);
     lost_taps::update(pass, memory);
+    fallback::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
 }

@@ -74,8 +74,9 @@ pub fn successors(
 
 /// A server takes a moment to say which CLI has taken a thread up.
 fn awaits_cli(seen: &Sighting, until: Timestamp, now: Timestamp) -> bool {
-    let is_fresh = seen.prompted_at.is_some_and(|at| at > until && now < at + PROMPT_LANDS);
-    is_fresh && cli_of(seen).is_none_or(|cli| !process::exists(cli.pid))
+    let began_at = seen.prompted_at.max(Some(seen.since).filter(|_| is_working(seen)));
+    let is_fresh = began_at.is_some_and(|at| at > until && now < at + PROMPT_LANDS);
+    is_fresh && cli_of(seen).is_none_or(|cli| !matches!(process::same(cli), Ok(Some(_))))
 }
 
 fn is_working(seen: &Sighting) -> bool {

@@ -1,5 +1,6 @@
 //! Alerts on a phone, and answers from one.
 
+mod delivery;
 mod lost_taps;
 mod manners;
 mod ntfy;
