@@ -176,7 +176,7 @@ mod tests {
 
     fn trouble(status: u16, code: Option<u32>) -> Trouble {
         let (status, json) = (status.try_into().unwrap(), json!({"code": code}));
-        Trouble::of(&Answer { status, retry_after: None, json })
+        Trouble::of(&Answer { status, retry_after: None, json, body: Default::default() })
     }
 
     #[test]
