@@ -12,8 +12,8 @@ pub async fn run(site: Site, job: QueueJob, policy: Arc<Policy>) -> Result<Hande
     let work = move || {
         let at = At::of(&site, &policy).context("it is no longer in the policy")?;
         match &job {
-            QueueJob::HandBack { worker, sessions, reason, release, .. } => {
-                at.system().hand_back(at, worker, sessions, reason, *release)
+            QueueJob::HandBack { holder, reason, release, .. } => {
+                at.system().hand_back(at, holder, reason, *release)
             }
             QueueJob::Answer { matter, text, .. } => {
                 at.system().answer(at, matter, text).map(|()| Handed::Nothing)

@@ -48,13 +48,13 @@ pub use lineage::{Ancestor, AncestorKind, Origin, Runs};
 pub use mail::{Delay, Mail, Obstacle, Outcome, Purpose, Report, Stage};
 pub use member::{
     Bound, Chore, EndState, Farewell, Life, Means, Member, Membership, Roll, Stint, Stints,
-    Stretch, Successor, Warrant,
+    Stretch, Successor, Warrant, is_ahead,
 };
 pub use memory::{Bulletin, Fleet, Memory, Outage, Pause, Presence};
 pub use need::{Need, NeedFields, NeedKind};
 pub use queue::{
-    Board, Comment, Desk, Handed, Handing, Matter, Post, QueueJob, QueueKind, QueueState, Site,
-    Tie, is_plain_name,
+    Board, Comment, Desk, Handed, Handing, Holder, Matter, Post, QueueJob, QueueKind, QueueState,
+    Site, Tie, is_plain_name,
 };
 pub use session::{Departure, Incident, Metering, Plan, Revival, Session};
 pub use sighting::{

@@ -88,6 +88,8 @@ pub struct Desk {
     pub lease_ends: Option<Timestamp>,
     /// What is addressed to it.
     pub waiting: Vec<String>,
+    /// What it has answered, though the queue still lists that as waiting.
+    pub answered: Vec<String>,
 }
 
 /// Something in a queue that needs a person.
@@ -121,13 +123,22 @@ pub struct Comment {
     pub busy: bool,
 }
 
+/// A session, as a queue's files may name it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub worker: String,
+    pub sessions: BTreeSet<SessionId>,
+    /// A rule gives it that name, and no other session at work has it. So a claim in that name is
+    /// its own, unless the claim names another session.
+    pub owns_name: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum QueueJob {
-    /// Give up the lease of this worker, if one of these conversations holds it.
+    /// Give up the lease of this worker, if it is this session that holds it.
     HandBack {
         key: SessionKey,
-        worker: String,
-        sessions: BTreeSet<SessionId>,
+        holder: Holder,
         reason: String,
         release: bool,
     },

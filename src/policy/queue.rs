@@ -126,7 +126,7 @@ impl Queue {
                 self.next_action(worker)
             ),
             QueueKind::Barkpark => format!(
-                "A Barkpark order is ready for {worker}. Run `bp task ready -o json`, and claim the one that names you."
+                "A Barkpark order is ready for {worker}. Run `bp task ready --all -o json`, and claim the one that names you."
             ),
             QueueKind::Spur => format!(
                 "Mail is queued for spur guest {worker}. Resume your loop with `spur agent wait --inbox {worker}`, and rejoin first if your lease has lapsed."

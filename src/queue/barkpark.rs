@@ -13,9 +13,11 @@ use serde_json::Value;
 use super::{At, System, has_words};
 use crate::host::process::Environment;
 use crate::host::{self, dirs};
-use crate::model::{Board, Desk, Handed, Matter, NeedKind, SessionId, Span, is_plain_name};
+use crate::model::{Board, Desk, Handed, Holder, Matter, NeedKind, Span, is_plain_name};
 
 pub const HOME: &str = "FLEET_HOME";
+/// The variables that name a worker, first the one that counts most.
+const NAMES: [&str; 4] = ["PELLE_ROLE", "FLEET_WORKER", "BARKPARK_WORKER", "WORKER"];
 const LEASE: Span = Span::mins(45);
 
 pub struct Barkpark;
@@ -32,6 +34,13 @@ struct Listener {
     task: Option<String>,
     #[serde(default)]
     capacity: Value,
+}
+
+#[derive(Deserialize)]
+struct Ready {
+    /// Some versions of `--all` rename it.
+    #[serde(alias = "documents")]
+    docs: Vec<Order>,
 }
 
 #[derive(Deserialize)]
@@ -55,13 +64,19 @@ fn roster(at: At) -> Result<Vec<Listener>> {
     Ok(at.run(&["fleet", "roster", "-o", "json"])?.json::<Roster>()?.documents)
 }
 
+/// Each order once, by the id that the roster has for it. An order that was never published is
+/// listed as `drafts.<id>`, and every verb takes the bare id too.
 fn ready(at: At) -> Result<Vec<Order>> {
-    let ran = at.run(&["task", "ready", "-o", "json"])?;
+    let ran = at.run(&["task", "ready", "--all", "-o", "json"])?;
     if serde_json::from_str::<Value>(&ran.out).is_ok_and(|it| it["reason"] == "no_ready") {
         return Ok(Vec::new());
     }
-    serde_json::from_value(ran.json::<Value>()?["docs"].take())
-        .context("`bp task ready` printed something unexpected")
+    let (Ready { mut docs }, mut seen) = (ran.json()?, BTreeSet::new());
+    docs.retain_mut(|Order { doc_id, .. }| {
+        *doc_id = doc_id.strip_prefix("drafts.").unwrap_or(doc_id).to_owned();
+        seen.insert(doc_id.clone())
+    });
+    Ok(docs)
 }
 
 /// That of this worker on this order, if it has one.
@@ -80,23 +95,15 @@ impl System for Barkpark {
         Some(folder(home)).filter(|dir| dir.is_dir())
     }
 
-    /// Its runner exports only the prompt, which begins with the name.
+    /// Its runner exports only the prompt, which begins with the name, and outranks any variable
+    /// that the runner has inherited.
     fn worker(&self, environment: &Environment) -> Option<String> {
-        let named = ["FLEET_WORKER", "BARKPARK_WORKER", "WORKER"]
-            .iter()
-            .find_map(|it| environment.get(*it));
-        let prompted = || {
-            environment
-                .get("FLEET_PROMPT")?
-                .strip_prefix("You are fleet worker '")?
-                .split('\'')
-                .next()
-        };
-        named
-            .map(|name| name.trim())
-            .or_else(prompted)
-            .filter(|it| is_plain_name(it))
-            .map(String::from)
+        let prompted = environment
+            .get("FLEET_PROMPT")
+            .and_then(|prompt| prompt.strip_prefix("You are fleet worker '")?.split('\'').next());
+        let named = NAMES.iter().filter_map(|it| Some(environment.get(*it)?.trim()));
+        let name = prompted.into_iter().chain(named).find(|it| !it.is_empty());
+        name.filter(|it| is_plain_name(it)).map(String::from)
     }
 
     fn is_parked(&self, command: &[String]) -> bool {
@@ -176,12 +183,11 @@ impl System for Barkpark {
     fn hand_back(
         &self,
         at: At,
-        worker: &str,
-        _: &BTreeSet<SessionId>,
+        Holder { worker, .. }: &Holder,
         _: &str,
         release: bool,
     ) -> Result<Handed> {
-        let listener = roster(at)?.into_iter().find(|it| it.worker == worker);
+        let listener = roster(at)?.into_iter().find(|it| it.worker == *worker);
         let Some(order) = listener.and_then(|it| it.task) else { return Ok(Handed::Nothing) };
         let Some(held) = claim(at, &order, worker)? else { return Ok(Handed::Nothing) };
         if !release {

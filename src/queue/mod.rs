@@ -14,7 +14,7 @@ pub use barkpark::{Spent, spent};
 use serde::de::DeserializeOwned;
 
 use crate::host::process::Environment;
-use crate::model::{Board, Handed, Matter, QueueKind, SessionId, Site, Tie};
+use crate::model::{Board, Handed, Holder, Matter, QueueKind, SessionId, Site, Tie};
 use crate::policy::{self, Policy};
 
 pub const KINDS: [QueueKind; 3] = [QueueKind::Kraken, QueueKind::Barkpark, QueueKind::Spur];
@@ -59,14 +59,7 @@ pub trait System {
     fn read(&self, at: At, workers: &BTreeSet<String>, before: &Board) -> Result<Board>;
 
     /// Without `release` it only finds what the worker holds.
-    fn hand_back(
-        &self,
-        at: At,
-        worker: &str,
-        sessions: &BTreeSet<SessionId>,
-        reason: &str,
-        release: bool,
-    ) -> Result<Handed>;
+    fn hand_back(&self, at: At, holder: &Holder, reason: &str, release: bool) -> Result<Handed>;
 
     fn answer(&self, _at: At, _matter: &Matter, _text: &str) -> Result<()> {
         bail!("it takes no answers")

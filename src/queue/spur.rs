@@ -1,6 +1,6 @@
 //! spur: a project's guests have records in its folder, and mail in its database.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use super::{At, System, has_words, records};
 use crate::host;
-use crate::model::{
-    Board, Desk, Handed, Matter, NeedKind, SessionId, Span, Tie, is_plain_name, text,
-};
+use crate::model::{Board, Desk, Handed, Holder, Matter, NeedKind, Span, Tie, is_plain_name, text};
 
 const GUESTS: &str = ".spur/run/guests";
 
@@ -39,7 +37,11 @@ struct Message {
     body: String,
     #[serde(default)]
     created_at: Value,
-    /// Why its delivery is unresolved.
+    from_id: Option<String>,
+    in_reply_to: Option<String>,
+    #[serde(default)]
+    read_at: Value,
+    /// Why spur cannot show that it was dealt with.
     reason: Option<String>,
 }
 
@@ -48,6 +50,37 @@ impl Message {
         let counted = self.created_at.as_i64().and_then(|it| Timestamp::from_millisecond(it).ok());
         counted.or_else(|| self.created_at.as_str()?.parse().ok())
     }
+
+    /// A guest leaves no receipt of a run, so all that it is handed has the reason `outcome-unknown`
+    /// or `run-exit-only`.
+    fn has_failed(&self) -> bool {
+        self.status == "failed"
+            || matches!(self.reason.as_deref(), Some("delivery-failed" | "attempts-exhausted"))
+    }
+}
+
+fn inbox(at: At, agent: &str) -> Result<Vec<Message>> {
+    Ok(at.run(&["message", "inbox", "--agent", agent, "--json"])?.json::<Inbox>()?.messages)
+}
+
+/// Older versions leave mail `queued` for good, and only a reply in its sender's inbox shows that
+/// it was dealt with. An inbox lists only its newest mail, so what is `known` is kept.
+fn answered(at: At, queued: &[&Message], known: &[String]) -> Result<Vec<String>> {
+    let (mut answered, mut by_sender) = (Vec::new(), BTreeMap::<&str, Vec<&String>>::new());
+    for Message { id, from_id, .. } in queued {
+        if known.contains(id) {
+            answered.push(id.clone());
+        } else if let Some(sender) = from_id.as_deref().filter(|it| is_plain_name(it)) {
+            by_sender.entry(sender).or_default().push(id);
+        }
+    }
+    for (sender, ids) in by_sender {
+        let replies = inbox(at, sender)?.into_iter().filter_map(|it| it.in_reply_to);
+        answered.extend(replies.filter(|id| ids.contains(&id)));
+    }
+    answered.sort();
+    answered.dedup();
+    Ok(answered)
 }
 
 impl System for Spur {
@@ -67,26 +100,32 @@ impl System for Spur {
         has_words(command, &["agent", "wait", "--inbox"])
     }
 
-    fn read(&self, at: At, workers: &BTreeSet<String>, _: &Board) -> Result<Board> {
+    fn read(&self, at: At, workers: &BTreeSet<String>, before: &Board) -> Result<Board> {
         let mut board = Board { at: host::now(), ..Board::default() };
         if workers.is_empty() {
             at.run(&["--version"])?.success()?;
         }
         for guest in workers {
-            let Inbox { messages } =
-                at.run(&["message", "inbox", "--agent", guest, "--json"])?.json()?;
-            let queued = || messages.iter().filter(|it| it.status == "queued");
+            let messages = inbox(at, guest)?;
+            let is_queued = |it: &&Message| it.status == "queued" && it.read_at.is_null();
+            let mut queued = Vec::from_iter(messages.iter().filter(is_queued));
+            let known = before.workers.get(guest).map_or(&[][..], |desk| &desk.answered);
+            let answered = answered(at, &queued, known)?;
+            queued.retain(|it| !answered.contains(&it.id));
             let is_old = |it: &&Message| {
                 it.sent_at().is_some_and(|sent| Span::between(sent, board.at) >= at.entry.old_after)
             };
-            let old: Vec<_> = queued().filter(is_old).collect();
-            let unresolved: Vec<_> = messages.iter().filter(|it| it.reason.is_some()).collect();
+            // A reply wants no answer, so nothing would ever show that it has been read.
+            let asking = queued.iter().copied().filter(|it| it.in_reply_to.is_none());
+            let old: Vec<_> = asking.filter(is_old).collect();
+            let unresolved: Vec<_> = messages.iter().filter(|it| it.has_failed()).collect();
             for (what, all) in [("old", old), ("unresolved", unresolved)] {
                 let Some(first) = all.first() else { continue };
-                let why = first
-                    .reason
-                    .clone()
-                    .unwrap_or(format!("queued for over {}", at.entry.old_after));
+                let why = match &first.reason {
+                    Some(reason) => reason.clone(),
+                    None if first.has_failed() => first.status.clone(),
+                    None => format!("queued for over {}", at.entry.old_after),
+                };
                 let count = text::counted(all.len(), "message", "messages");
                 board.matters.push(Matter {
                     id: format!("{what} {guest}"),
@@ -98,8 +137,8 @@ impl System for Spur {
                     ),
                 });
             }
-            let waiting = queued().map(|it| it.id.clone()).collect();
-            board.workers.insert(guest.clone(), Desk { waiting, ..Desk::default() });
+            let waiting = queued.iter().map(|it| it.id.clone()).collect();
+            board.workers.insert(guest.clone(), Desk { waiting, answered, ..Desk::default() });
         }
         Ok(board)
     }
@@ -107,13 +146,15 @@ impl System for Spur {
     fn hand_back(
         &self,
         at: At,
-        worker: &str,
-        sessions: &BTreeSet<SessionId>,
+        Holder { worker, sessions, .. }: &Holder,
         _: &str,
         release: bool,
     ) -> Result<Handed> {
         if !release
-            || !self.ties(at).iter().any(|it| it.worker == worker && sessions.contains(&it.session))
+            || !self
+                .ties(at)
+                .iter()
+                .any(|it| it.worker == *worker && sessions.contains(&it.session))
         {
             return Ok(Handed::Nothing);
         }

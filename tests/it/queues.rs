@@ -63,6 +63,13 @@ impl<'a> Queues<'a> {
         )
     }
 
+    /// Runs `kraken.py` as a worker whose CLI gives it no session id.
+    fn kraken(&self, words: &str) {
+        let mut command = self.0.command(self.0.home().join("shims/kraken.py"));
+        command.current_dir(self.0.home()).env("AS_WORKER", "1").args(words.split(' '));
+        assert!(command.status().unwrap().success());
+    }
+
     fn step(&self, line: &str) -> Value {
         bash(&format!("{}/shims/{line}", self.0.home().display()))
     }
@@ -356,7 +363,6 @@ fn a_spur_guest_is_woken_for_mail_parks_without_stalling_and_is_signed_off() {
                 mail("m1", "queued", "2020-01-01T00:00:00Z".into()),
                 mail("m2", "failed", Value::Null)
             ]);
-            state["mail"][1]["reason"] = "delivery-failed".into();
         });
         lab.until_need("old mail");
         lab.until_need("delivery-failed");
@@ -403,5 +409,89 @@ fn a_lost_workers_torn_claim_file_is_reported_and_read_again() {
         assert_eq!(queues.calls(" release "), 0);
         lab.write(".kraken/claim-w1.json", &claim);
         until("the release", || queues.task("7")["state"] == "queued");
+    });
+}
+
+#[test]
+fn a_claim_with_no_session_goes_back_only_for_the_one_session_that_a_rule_names() {
+    let lab = &Lab::new();
+    let tasks = json!({"7": queued("A"), "8": queued("B"), "9": queued("C"), "10": queued("D")});
+    let queues = Queues::new(lab, json!({"tasks": tasks}));
+    for claim in ["7 w1", "8 w2", "9 w3", "10 unnamed"] {
+        queues.kraken(&format!("claim acme/tasks {claim}"));
+    }
+    queues.edit(|state| state["tasks"]["9"]["worker"] = "thief".into());
+    let rules = [("api", "w1"), ("twin", "w2"), ("robbed", "w3")]
+        .map(|(name, worker)| format!("[[rule]]\nname = '{name}'\nworker = '{worker}'\n"));
+    let lost = ["api", "twin", "robbed", "unnamed"].map(|name| lab.stand_in(name));
+    let twin = lab.stand_in("twin");
+    let _daemon = lab.start(&format!("{QUICK}{KRAKEN}{}", rules.concat()));
+    until_task(lab, "api", "7");
+    drop(lost);
+    lab.until_logged("Task 7 (A) has gone back");
+    queues.read_again("list-startable");
+    assert_eq!(queues.calls(" release "), 1);
+    drop(twin);
+    until("the last twin's task", || queues.task("8")["state"] == "queued");
+}
+
+#[test]
+fn a_reaped_task_asks_its_own_question_and_a_merged_one_waits_for_nobody() {
+    let lab = &Lab::new();
+    let review = |orphan| json!({"state": "awaiting-merge", "title": "Done", "orphan": orphan});
+    let queues = Queues::new(
+        lab,
+        json!({"tasks": {"7": queued("Store"), "8": review(true), "9": review(false)}}),
+    );
+    lab.write("question", "Postgres or SQLite?");
+    queues.kraken("escalate acme/tasks 7 w1 question");
+    let _daemon = lab.start(&format!("{QUICK}{KRAKEN}"));
+    let need = lab.until_need("Postgres or SQLite?");
+    assert!(!need.to_string().contains("Kraken worker"), "{need}");
+    assert_eq!(lab.json(&["status"])["queues"][0]["review"], json!(["9"]));
+    lab.ok(&["answer", need["id"].as_str().unwrap(), "SQLite"]);
+    queues.kraken("claim acme/tasks 7 w1");
+    queues.kraken("reap acme/tasks");
+    lab.until_need("keep dying");
+    assert!(!json!(lab.needs()).to_string().contains("Postgres"));
+}
+
+#[test]
+fn spur_mail_that_was_handed_over_or_answered_needs_nobody() {
+    let lab = &Lab::new();
+    let mail = |id: &str, status: &str| json!({"id": id, "fromId": "operator", "toId": "g1", "status": status, "body": id, "createdAt": 1});
+    let reply = |to: &str, id: &str| json!({"id": "r", "toId": to, "status": "queued", "inReplyTo": id, "createdAt": 1});
+    let all = [
+        reply("operator", "answered"),
+        mail("answered", "queued"),
+        mail("handed", "delivered"),
+        mail("taken", "claimed"),
+    ];
+    let (queues, guest) = (Queues::new(lab, json!({"mail": all})), lab.stand_in("api"));
+    let record = json!({"id": "g1", "sessionId": guest.registry["sessionId"]});
+    lab.write("app/.spur/run/guests/g1.json", record.to_string());
+    let _daemon =
+        lab.start(&format!("{QUICK}[[queue]]\nkind = 'spur'\ndir = '~/app'\nevery = '1s'\n"));
+    let waiting = || lab.sessions()[0]["worker"]["waiting"].clone();
+    until("a reading", || waiting() == 0);
+    // Our reply drops out of its sender's inbox, and one comes for the guest.
+    queues.edit(|state| state["mail"][0] = reply("g1", "asked"));
+    until("that reply", || waiting() == 1);
+    assert_eq!(lab.needs(), [] as [Value; 0]);
+    queues.edit(|state| state["mail"][0] = mail("ignored", "queued"));
+    lab.until_need("old mail (1 message; queued for over 30m): ignored");
+}
+
+#[test]
+fn a_barkpark_worker_is_named_by_its_role_and_sees_an_order_beyond_the_first_page() {
+    in_lab(|lab| {
+        let mut orders: Value = (0..60).map(|it| (format!("o{it}"), json!({}))).collect();
+        orders["z"] = json!({"assignee": "b1"});
+        let _queues = Queues::new(lab, json!({"orders": orders}));
+        let worker = lab.stand_in_pane("api", "export PELLE_ROLE=b1");
+        let environment = format!("/proc/{}/environ", worker.pid);
+        until("its exec", || fs::read_to_string(&environment).unwrap().contains("PELLE_ROLE=b1"));
+        let _daemon = lab.start(&format!("{QUICK}{BARKPARK}"));
+        until("its order", || lab.sessions()[0]["worker"]["waiting"] == 1);
     });
 }

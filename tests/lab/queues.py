@@ -19,6 +19,12 @@ from typing import Any
 
 Json = dict[str, Any]
 HOME = Path.home()
+# What spur says of a guest's mail, for which it never has the receipt of a run.
+REASONS: dict[str, Json] = {
+    "claimed": {"reason": "outcome-unknown"},
+    "delivered": {"reason": "outcome-unknown"},
+    "failed": {"reason": "delivery-failed"},
+}
 
 
 def show(value: object) -> int:
@@ -29,6 +35,13 @@ def show(value: object) -> int:
 def as_worker() -> None:
     if "AS_WORKER" not in os.environ:
         raise PermissionError
+
+
+def comment(task: Json, worker: str, prose: str, kind: str) -> None:
+    """What kraken posts: a line that says who wrote it, the words, and a hidden marker."""
+    parts = [f"> 🐙 **Kraken worker `{worker}`** — not a person.", prose]
+    parts.append(f"<!-- kraken {json.dumps({'type': kind})} -->")
+    task.setdefault("comments", []).append("\n\n".join(parts))
 
 
 def kraken(state: Json, words: list[str]) -> int:
@@ -49,14 +62,26 @@ def kraken(state: Json, words: list[str]) -> int:
             as_worker()
             tasks[issue] |= {"state": "in-progress", "worker": worker, "at": time.time()}
             claim = {"repo": repo, "issue": issue, "worker": worker}
-            claim["session"] = os.environ["CLAUDE_CODE_SESSION_ID"]
+            if session := os.environ.get("CLAUDE_CODE_SESSION_ID"):
+                claim["session"] = session
             (HOME / ".kraken").mkdir(exist_ok=True)
             (HOME / f".kraken/claim-{worker}.json").write_text(json.dumps(claim))
-        case ["release", "acme/tasks", issue, worker, _]:
+        case ["release", "acme/tasks", issue, worker, reason]:
             (HOME / f".kraken/claim-{worker}.json").unlink(missing_ok=True)
             if tasks[issue].get("worker") != worker:
                 return 10
             tasks[issue] |= {"state": "queued", "worker": None}
+            comment(tasks[issue], worker, reason, "released")
+        case ["escalate", "acme/tasks", issue, worker, file]:
+            as_worker()
+            (HOME / f".kraken/claim-{worker}.json").unlink(missing_ok=True)
+            tasks[issue] |= {"state": "needs-decision", "worker": None}
+            comment(tasks[issue], worker, Path(file).read_text(), "needs-decision")
+        case ["reap", "acme/tasks"]:  # as if every lease had run out for the last time
+            as_worker()
+            for task in (it for it in tasks.values() if it["state"] == "in-progress"):
+                task |= {"state": "needs-decision", "worker": None}
+                comment(task, "reconciler", "Its workers keep dying.", "stale-claim")
         case _:
             raise PermissionError
     return 0
@@ -82,9 +107,11 @@ def bp(state: Json, words: list[str]) -> int:
             held = {it["claim"]["worker"]: key for key, it in orders.items() if it.get("claim")}
             rows = [it | {"task": held.get(it["worker"])} for it in state.get("listeners", [])]
             return show({"ok": True, "documents": rows})
-        case ["task", "ready", "-o", "json"]:
-            ready = [{"doc_id": key, **it} for key, it in orders.items() if not it.get("claim")]
-            return show({"docs": ready} if ready else {"ok": False, "reason": "no_ready"})
+        case ["task", "ready", *flags, "-o", "json"] if flags in ([], ["--all"]):
+            # Only this listing has the prefix of an order that was never published.
+            free = {key: it for key, it in orders.items() if not it.get("claim")}
+            ready = [{"doc_id": f"drafts.{key}", **it} for key, it in free.items()]
+            return show({"docs": ready if flags else ready[:50]})
         case ["task", "get", key, "-o", "json"]:
             claim = orders[key].get("claim")
             life = "in_progress" if claim else "open"
@@ -111,7 +138,8 @@ def spur(state: Json, words: list[str]) -> int:
         case ["--version"]:
             return 0
         case ["message", "inbox", "--agent", guest, "--json"]:
-            messages = [it for it in state.get("mail", []) if it["toId"] == guest]
+            mail = [it for it in state.get("mail", []) if it["toId"] == guest]
+            messages = [REASONS.get(it["status"], {}) | it for it in mail[::-1][:100]]
             return show({"messages": messages, "count": len(messages)})
         case ["agent", "join", "--id", guest]:
             as_worker()

@@ -3,7 +3,8 @@
 use super::state;
 use crate::decide::{Pass, liveness, notice};
 use crate::model::{
-    Action, Handed, Handing, Memory, QueueJob, Session, SessionKey, Span, State, StopStage,
+    Action, Handed, Handing, Holder, Memory, QueueJob, QueueKind, Session, SessionKey, Span, State,
+    StopStage,
 };
 
 const TRIES: u32 = 5;
@@ -56,10 +57,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             continue;
         }
         // With no claim file, a name is all that ties an order to it. A runner releases its own.
-        if post.task.is_none()
-            && (session.seen.one_shot
-                || at_work.contains(&(post.site.clone(), post.worker.clone())))
-        {
+        let is_shared = at_work.contains(&(post.site.clone(), post.worker.clone()));
+        let has_runner = session.seen.one_shot && entry.kind != QueueKind::Kraken;
+        if post.task.is_none() && (has_runner || is_shared) {
             handing.next_try = None;
             continue;
         }
@@ -70,11 +70,14 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let release =
             entry.releases() && !(is_lost && losses + 1 >= entry.max_losses && task.is_some());
         (handing.busy, handing.tries) = (true, handing.tries + 1);
-        let (worker, sessions) = (post.worker.clone(), session.conversations.clone());
+        let is_named = pass.policy.terms(&session.seen).worker == Some(post.worker.as_str());
         let job = QueueJob::HandBack {
             key,
-            worker,
-            sessions,
+            holder: Holder {
+                worker: post.worker.clone(),
+                sessions: session.conversations.clone(),
+                owns_name: is_named && !is_shared,
+            },
             reason: format!("fleet-atc: its session {fate}"),
             release,
         };

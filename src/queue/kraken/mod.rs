@@ -1,4 +1,6 @@
-//! kraken: tasks are GitHub issues, and a worker's claim file names its session.
+//! kraken: tasks are GitHub issues, and a claim file names its worker and perhaps its session.
+
+mod thread;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,11 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
+use thread::Thread;
 
 use super::{At, System, has_words, records};
 use crate::host::{self, dirs};
 use crate::model::{
-    Board, Desk, Handed, Matter, NeedKind, SessionId, Span, Tie, is_plain_name, text,
+    Board, Desk, Handed, Holder, Matter, NeedKind, SessionId, Span, Tie, is_plain_name, text,
 };
 
 pub const STATE_DIR: &str = "KRAKEN_STATE_DIR";
@@ -27,7 +30,19 @@ struct Claim {
     repo: String,
     issue: Value,
     worker: String,
-    session: String,
+    /// kraken knows only some CLIs' session ids, and not those of Codex and Gemini.
+    session: Option<String>,
+}
+
+impl Claim {
+    fn task(&self) -> Option<String> {
+        let number = self.issue.as_u64().or_else(|| self.issue.as_str()?.parse().ok());
+        number.map(|number| number.to_string())
+    }
+
+    fn session(&self) -> Option<SessionId> {
+        self.session.clone().filter(|id| !id.is_empty()).map(SessionId)
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,16 +60,9 @@ struct Task {
     worker: Option<String>,
     heartbeat_age_seconds: Option<f64>,
     pr_url: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Thread {
-    comments: Vec<Remark>,
-}
-
-#[derive(Deserialize)]
-struct Remark {
-    body: String,
+    /// Its pull request has been merged, and only its issue is still open.
+    #[serde(default)]
+    orphan: bool,
 }
 
 fn state_dir(home: &Path) -> PathBuf {
@@ -70,24 +78,23 @@ fn status(at: At) -> Result<Status> {
     at.run(&["status", repo, "--project", project, "--json"])?.json()
 }
 
-/// The question is on the issue's thread, in the last comment that is marked as one.
-fn decision(at: At, task: &Task) -> Result<Matter> {
+fn claims(at: At) -> impl Iterator<Item = Claim> {
+    let is_ours =
+        move |it: &Claim| it.repo.eq_ignore_ascii_case(names(at)[0]) && is_plain_name(&it.worker);
+    records(&state_dir(&at.policy.home), "claim-").into_iter().filter(is_ours)
+}
+
+/// `None` if its question has been answered, and kraken has yet to requeue it.
+fn decision(at: At, task: &Task) -> Result<Option<Matter>> {
     let (number, [repo, _]) = (task.number.to_string(), names(at));
     let arguments = ["issue", "view", &number, "--repo", repo, "--json", "comments"];
-    let Thread { comments } = at.run_other(&["gh".into()], &arguments)?.json()?;
-    let is_marker = |line: &&str| line.trim_start().starts_with("<!-- kraken");
-    let asks = |it: &&Remark| {
-        it.body.lines().filter(is_marker).any(|line| line.contains("needs-decision"))
-    };
-    let body = comments.iter().rfind(asks).or(comments.last()).map_or("", |it| &it.body);
-    let question = body.lines().filter(|line| !is_marker(line)).collect::<Vec<_>>().join("\n");
-    Ok(Matter {
-        // Any comment requeues the task, so another count is another question.
-        id: format!("decision {number} {}", comments.len()),
+    let thread: Thread = at.run_other(&["gh".into()], &arguments)?.json()?;
+    Ok(thread.question().map(|(place, question)| Matter {
+        id: format!("decision {number} {place}"),
         kind: NeedKind::Ask,
-        text: format!("Task {number}, {}, needs a decision.\n{}", task.title, question.trim()),
+        text: format!("Task {number}, {}, needs a decision.\n{question}", task.title),
         task: number,
-    })
+    }))
 }
 
 impl System for Kraken {
@@ -97,12 +104,10 @@ impl System for Kraken {
 
     fn ties(&self, at: At) -> Vec<Tie> {
         let tie = |claim: Claim| {
-            let issue = claim.issue.as_u64().or_else(|| claim.issue.as_str()?.parse().ok())?;
-            let is_ours =
-                claim.repo.eq_ignore_ascii_case(names(at)[0]) && is_plain_name(&claim.worker);
-            is_ours.then(|| at.tie(claim.worker, claim.session, Some(issue.to_string())))
+            let (task, session) = (claim.task()?, claim.session()?);
+            Some(at.tie(claim.worker, session.0, Some(task)))
         };
-        records(&state_dir(&at.policy.home), "claim-").into_iter().filter_map(tie).collect()
+        claims(at).filter_map(tie).collect()
     }
 
     fn is_parked(&self, command: &[String]) -> bool {
@@ -137,21 +142,26 @@ impl System for Kraken {
                     task: Some(task.number.to_string()),
                     title: Some(task.title),
                     lease_ends,
-                    waiting: Vec::new(),
+                    ..Desk::default()
                 },
             ))
         };
-        let reviews = review_queue.into_iter().map(|Task { number, title, pr_url, .. }| {
-            let text =
-                format!("Task {number}, {title}, waits for review. {}", pr_url.unwrap_or_default());
-            Ok(Matter {
-                id: format!("review {number}"),
-                kind: NeedKind::Idle,
-                task: number.to_string(),
-                text,
-            })
-        });
-        let decisions = decision_queue.iter().take(QUESTIONS).map(|task| decision(at, task));
+        let reviews = review_queue.into_iter().filter(|task| !task.orphan).map(
+            |Task { number, title, pr_url, .. }| {
+                let text = format!(
+                    "Task {number}, {title}, waits for review. {}",
+                    pr_url.unwrap_or_default()
+                );
+                Ok(Matter {
+                    id: format!("review {number}"),
+                    kind: NeedKind::Idle,
+                    task: number.to_string(),
+                    text,
+                })
+            },
+        );
+        let decisions =
+            decision_queue.iter().take(QUESTIONS).filter_map(|task| decision(at, task).transpose());
         Ok(Board {
             at: now,
             workers: in_flight.into_iter().filter_map(desk).collect(),
@@ -163,21 +173,28 @@ impl System for Kraken {
     fn hand_back(
         &self,
         at: At,
-        worker: &str,
-        sessions: &BTreeSet<SessionId>,
+        Holder { worker, sessions, owns_name }: &Holder,
         reason: &str,
         release: bool,
     ) -> Result<Handed> {
-        let claim = self
-            .ties(at)
-            .into_iter()
-            .find(|it| it.worker == worker && sessions.contains(&it.session));
-        let Some(issue) = claim.and_then(|claim| claim.task) else {
+        let is_its = |claim: &Claim| {
+            claim.worker == *worker
+                && claim.session().map_or(*owns_name, |id| sessions.contains(&id))
+        };
+        let Some((issue, claim)) = claims(at).filter(is_its).find_map(|it| Some((it.task()?, it)))
+        else {
             let (dir, name) = (state_dir(&at.policy.home), format!("claim-{worker}.json"));
             let is_torn = dir.join(&name).exists() && records::<Claim>(&dir, &name).is_empty();
             ensure!(!is_torn, "its claim file {name} cannot be read");
             return Ok(Handed::Nothing);
         };
+        // Such a file may be an earlier session's, and the versions that never name a session
+        // release a task whoever holds it.
+        let holds =
+            |task: &Task| task.number.to_string() == issue && task.worker.as_ref() == Some(worker);
+        if claim.session().is_none() && !status(at)?.in_flight.iter().any(holds) {
+            return Ok(Handed::Nothing);
+        }
         if !release {
             return Ok(Handed::Kept(issue));
         }
@@ -191,7 +208,7 @@ impl System for Kraken {
     fn answer(&self, at: At, matter: &Matter, text: &str) -> Result<()> {
         let asking =
             status(at)?.decision_queue.into_iter().find(|it| it.number.to_string() == matter.task);
-        let now = asking.map(|task| decision(at, &task)).transpose()?;
+        let now = asking.map(|task| decision(at, &task)).transpose()?.flatten();
         ensure!(now.is_some_and(|now| now.id == matter.id), "it is no longer being asked");
         let body = text.replace("<!--", "&lt;!--");
         let arguments = ["issue", "comment", &matter.task, "--repo", names(at)[0], "--body", &body];
