@@ -22,7 +22,7 @@ pub fn enter(fleet: &Shared, chore: &Chore, by: &str) -> Result<bool> {
     let mut fleet = fleet.get();
     match chore {
         Chore::Start(successor) => fleet.start_successor(successor, by),
-        Chore::Spend(place, total) => fleet.report_spend(&place.member, total, by).map(|()| true),
+        Chore::Spend(place, total) => fleet.report_spend(&place.member, total, by),
         Chore::Close { swarm, .. } => Ok(!fleet.close(swarm, by)?.is_empty()),
         Chore::End { farewell, .. } => match fleet
             .end_turn(&farewell.place.member, farewell.state)?

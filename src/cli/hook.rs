@@ -3,17 +3,22 @@
 use std::io::Read;
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::Context;
+use super::{Context, in_force};
 use crate::engine;
-
 use crate::openfleet::hook::{self, Answer, Help};
 use crate::openfleet::{Home, install};
+use crate::policy::{Redactor, Source};
 
 /// A payload holds the whole of a file that is about to be written.
 const LARGEST: u64 = 64 << 20;
 /// The exit code with which the CLI drops a prompt.
 const BLOCK: u8 = 2;
+/// The agent waits for its hook.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// In place of an agent's text, since a ledger is never rewritten and is copied to other hosts.
+const WITHHELD: &str = "[withheld: the policy could not be read]";
 
 /// Handle one Claude Code hook event, with its payload on standard input
 ///
@@ -30,10 +35,16 @@ impl Hook {
     pub fn run(&self, context: &Context) -> ExitCode {
         let mut payload = Vec::new();
         let _ = std::io::stdin().take(LARGEST).read_to_end(&mut payload);
-        let source = context.source.clone();
-        let redactor = std::cell::LazyCell::new(move || source.redactor());
+        let own = Context {
+            dirs: context.dirs.clone(),
+            source: context.source.clone(),
+            out: context.out,
+        };
+        let redactor = std::cell::LazyCell::new(move || redactor(&own));
         let help = Help {
-            redact: Rc::new(move |text| redactor.redact(text)),
+            redact: Rc::new(move |text| {
+                redactor.as_ref().map_or(WITHHELD.into(), |it| it.redact(text))
+            }),
             last_turn: engine::last_turn,
             settings: install::default_path(&context.dirs.home),
         };
@@ -47,4 +58,14 @@ impl Hook {
         }
         ExitCode::SUCCESS
     }
+}
+
+/// `None` if it is not known which patterns the policy in force adds.
+fn redactor(context: &Context) -> Option<Redactor> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    let text = match runtime.block_on(in_force::snapshot(context, PATIENCE)).ok()? {
+        Some(daemon) => daemon.policy,
+        None => context.source.read().ok()?,
+    };
+    Source::redactor(&text)
 }

@@ -10,6 +10,7 @@ mod explain;
 mod fleet;
 mod hook;
 mod hooks;
+mod in_force;
 mod limit;
 mod log;
 mod logging;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, EngineName, Gauge, PaneRef, ProcessId, Route, SessionId, Spend, StopOrder, words,
+    Amount, EngineName, Gauge, PaneRef, ProcessId, Route, SessionId, Span, Spend, StopOrder, words,
 };
 
 words! {
@@ -71,7 +71,7 @@ pub struct Member {
     pub end: Option<EndState>,
     /// The one that governs it.
     pub budget: Option<Amount>,
-    /// The total of its last spend line, and that line's time.
+    /// The total of its last spend line, and when that was written.
     pub reported: Option<(Amount, Timestamp)>,
     pub stint: Stint,
     pub life: Life,
@@ -106,6 +106,11 @@ pub struct Stretch {
     pub conversation: SessionId,
     pub from: Timestamp,
     pub until: Timestamp,
+}
+
+/// Whether a time cannot have come yet. A line may be a moment newer than the look that reads it.
+pub fn is_ahead(at: Timestamp, now: Timestamp) -> bool {
+    at > now + Span::secs(5)
 }
 
 impl Stint {

@@ -108,6 +108,8 @@ impl Arrival {
     }
 
     fn derive(&self, mut fleet: Fleet, parent: &Record) -> Result<Result<Berth, Refusal>> {
+        // This can be slow, and siblings wait for the lock.
+        let task = (self.task)();
         let _lock = fleet.lock()?;
         let (by, above) = (parent.member(), fleet.facts(parent.member()));
         let is_own = |swarm: &&String| {
@@ -130,7 +132,7 @@ impl Arrival {
         } else {
             let number = |id: &String| id.strip_prefix(by)?.strip_prefix('-')?.parse::<u32>().ok();
             let highest = fleet.fold.swarms.keys().filter_map(number).max().unwrap_or(0);
-            let (swarm, task) = (format!("{by}-{}", u64::from(highest) + 1), (self.task)());
+            let swarm = format!("{by}-{}", u64::from(highest) + 1);
             let pieces = [json!({"member": member})];
             let line = json!({"swarm": swarm, "parent_swarm": above.swarm, "task": task, "ceiling": {}, "pieces": pieces});
             fleet.append("swarm.spawn", by, line)?;

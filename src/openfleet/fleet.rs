@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use memchr::memmem::Finder;
 
 use super::fold::{Dated, End, Fold, Spawn};
@@ -21,7 +22,9 @@ pub struct Fleet {
     /// Goes up whenever a line has been read.
     pub version: u64,
     pub(super) fold: Fold,
-    ledgers: Ledgers,
+    pub(super) ledgers: Ledgers,
+    /// When we last wrote each member's spend, which that line's own time may be ahead of.
+    pub(super) spend_written: BTreeMap<String, Timestamp>,
     /// By member.
     records: BTreeMap<String, Facts>,
     corrupt_records: u64,
@@ -51,6 +54,7 @@ impl Fleet {
             version: 0,
             fold: Fold::default(),
             ledgers: Ledgers::default(),
+            spend_written: BTreeMap::new(),
             records: BTreeMap::new(),
             corrupt_records: 0,
             focus: None,

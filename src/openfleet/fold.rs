@@ -121,7 +121,11 @@ impl Fold {
                 for piece in listed.filter_map(Value::as_object) {
                     let member = json::text(piece, "member").filter(|id| is_safe(id));
                     let Some(member) = member else { continue };
-                    let facts = Facts { swarm: Some(swarm.clone()), ..Facts::of_piece(piece) };
+                    let facts = Facts {
+                        swarm: Some(swarm.clone()),
+                        task: text("task"),
+                        ..Facts::of_piece(piece)
+                    };
                     first_facts(&mut self.member(member.clone()).piece, place, facts);
                     pieces.push(member);
                 }

@@ -77,6 +77,14 @@ impl Ledgers {
         Ok(holds)
     }
 
+    /// The earliest whole second with which a line of ours sorts after this one.
+    pub fn time_after(&self, place: Place) -> Option<Timestamp> {
+        let is_later_file =
+            self.0.get(place.file).is_some_and(|it| it.path.file_name() > Some(OWN.as_ref()));
+        let step = is_later_file || place.at.subsec_nanosecond() > 0;
+        Timestamp::from_second(place.at.as_second() + i64::from(step)).ok()
+    }
+
     pub fn corrupt(&self) -> u64 {
         self.0.iter().map(|ledger| ledger.corrupt + u64::from(ledger.torn)).sum()
     }

@@ -71,6 +71,8 @@ impl Fleet {
             });
         }
         bounds.retain(|bound| bound.gauge.is_some() || bound.until.is_some());
+        // A ceiling holds from when it is read, even if its line is dated ahead.
+        bounds.iter_mut().for_each(|bound| bound.since = bound.since.min(now));
         let members = ids.iter().filter_map(|id| self.member(id)).collect();
         Roll { fleet: self.id.clone(), bounds, members, unclosed, successors: Vec::new() }
     }
@@ -87,11 +89,12 @@ impl Fleet {
     fn member(&self, id: &str) -> Option<Member> {
         let facts = Some(self.facts(id)).filter(|facts| self.is_here(facts))?;
         let spend = self.fold.members.get(id)?.spend.as_ref();
+        let written = self.spend_written.get(id).copied().unwrap_or(Timestamp::MAX);
         Some(Member {
             place: self.place(id),
             end: self.end_state(id),
             budget: self.member_terms(&facts).budget(),
-            reported: spend.map(|spend| (spend.fact.clone(), spend.place.at)),
+            reported: spend.map(|spend| (spend.fact.clone(), spend.place.at.min(written))),
             stint: Stint { from: facts.started?, until: self.until(id), ..Stint::default() },
             life: Life::Unknown,
             is_done: false,

@@ -7,7 +7,8 @@ use super::admit::VERSION;
 use super::home::is_safe;
 use super::json::{self, present, stamp};
 use super::{Approvals, Facts, Fleet, Turn};
-use crate::model::{EngineName, Successor};
+use crate::host;
+use crate::model::{EngineName, Successor, is_ahead};
 
 impl Fleet {
     /// It is already at work, so no ceiling can refuse it; rule 6 ends it instead. Returns whether
@@ -20,13 +21,14 @@ impl Fleet {
             _ => continues,
         };
         let first = if is_safe(&format!("{first}.{}", u32::MAX)) { first } else { "member" };
+        let covers = |until| until > successor.from && !is_ahead(until, host::now());
         let mut member = String::new();
         for number in 2u32.. {
             member = format!("{first}.{number}");
             self.read_record(&member);
             let is_its = self.facts(&member).session.as_ref() == Some(&conversation.0);
             match (self.has_started(&member), self.until(&member)) {
-                (true, until) if is_its && until.is_none_or(|at| at > successor.from) => {
+                (true, until) if is_its && until.is_none_or(covers) => {
                     return Ok(false);
                 }
                 // A record with no start line is ours, from a try that failed, or else a hook's.

@@ -126,12 +126,27 @@ impl Terms {
     /// The first key of `wanted` that does not fit inside this ceiling.
     pub fn excess(&self, wanted: &Terms) -> Option<Excess> {
         let key = KEYS.into_iter().find(|key| wanted.has(key) && !self.admits(wanted, key))?;
-        let allowed = match key {
-            "approvals" => self.approvals().to_string().into(),
-            "depth" => self.depth().into(),
-            _ => self.0[key].clone(),
+        Some(Excess { key, wanted: wanted.0[key].clone(), allowed: self.limit(key)? })
+    }
+
+    /// What holds for this key, by default if need be. `None` if nothing does.
+    fn limit(&self, key: &str) -> Option<Value> {
+        match key {
+            "approvals" => Some(self.approvals().to_string().into()),
+            "depth" => Some(self.depth().into()),
+            _ => self.0.get(key).filter(|_| self.has(key)).cloned(),
+        }
+    }
+
+    /// Each limit of this ceiling that the next one widens or lacks, like `depth 1 (now 2)`.
+    pub fn lifted_by(&self, next: &Terms) -> Vec<String> {
+        let lifted = |key: &str| {
+            let (old, new) = (plain(&self.limit(key)?), next.limit(key));
+            let is_lifted = new.is_none() || !self.admits(next, key);
+            let new = new.as_ref().map_or("no limit".into(), plain);
+            is_lifted.then(|| format!("{key} {old} (now {new})"))
         };
-        Some(Excess { key, wanted: wanted.0[key].clone(), allowed })
+        KEYS.into_iter().filter_map(lifted).collect()
     }
 
     /// Takes over each key that narrows this ceiling. One that would widen it is passed over.

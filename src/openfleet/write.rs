@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::home::checked;
 use super::json::{present, stamp};
+use super::ledger::Place;
 use super::marks::{Mark, Turn};
 use super::{Fleet, SYSOP, Terms, ledger};
 use crate::host;
@@ -62,19 +63,41 @@ impl Fleet {
         Ok(Turn::Written)
     }
 
-    pub fn cap(&mut self, target: &str, terms: &Terms, now: Timestamp) -> Result<()> {
-        self.append_at(now, "fleet.cap", SYSOP, json!({"target": target, "ceiling": terms}))
+    /// The time for a line that has to replace this one. Every reader takes the last by time, so
+    /// after a line that is dated ahead, one with the true time would count for nothing.
+    fn superseding(&self, last: Option<Place>) -> Result<Timestamp> {
+        let Some(last) = last else { return Ok(host::now()) };
+        let earliest = self.ledgers.time_after(last).with_context(|| {
+            format!(
+                "no line can follow the one dated {} in {}; correct its date",
+                last.at,
+                self.dir().display()
+            )
+        })?;
+        Ok(earliest.max(host::now()))
     }
 
-    /// Writes nothing unless the total has grown, or is in another unit.
-    pub fn report_spend(&mut self, member: &str, total: &Amount, by: &str) -> Result<()> {
+    /// Returns the line's time.
+    pub fn cap(&mut self, target: &str, terms: &Terms) -> Result<Timestamp> {
+        let at = self.superseding(self.fold.caps.get(target).map(|cap| cap.place))?;
+        self.append_at(at, "fleet.cap", SYSOP, json!({"target": target, "ceiling": terms}))?;
+        Ok(at)
+    }
+
+    /// Writes nothing unless the total has grown, or is in another unit. Returns whether it wrote.
+    pub fn report_spend(&mut self, member: &str, total: &Amount, by: &str) -> Result<bool> {
         self.refresh()?;
         let amount = total.beyond(self.spend(member));
         if amount.value.is_zero() {
-            return Ok(());
+            return Ok(false);
         }
         let (amount, total) = (amount.to_string(), total.to_string());
-        self.append("member.spend", by, json!({"member": member, "amount": amount, "total": total}))
+        let last = self.fold.members.get(member).and_then(|entry| entry.spend.as_ref());
+        let at = self.superseding(last.map(|line| line.place))?;
+        let line = json!({"member": member, "amount": amount, "total": total});
+        self.append_at(at, "member.spend", by, line)?;
+        self.spend_written.insert(member.to_owned(), host::now());
+        Ok(true)
     }
 
     /// The right to write a member's end line. A stop takes it before any signal, so that the
@@ -124,6 +147,12 @@ impl Fleet {
         self.close_as(swarm, by, None)
     }
 
+    /// A swarm with one piece ends with that member's summary.
+    fn sole_summary(&self, swarm: &str) -> Option<&String> {
+        let [member] = &self.spawn(swarm)?.pieces[..] else { return None };
+        self.end(member)?.fact.summary.as_ref()
+    }
+
     fn close_as(&mut self, swarm: &str, by: &str, state: Option<EndState>) -> Result<Vec<String>> {
         self.refresh()?;
         let mut due: Vec<_> = (self.groups().1.into_iter())
@@ -138,7 +167,9 @@ impl Fleet {
             match self.turn(&marker, |fleet| fleet.swarm_state(&id).is_some())? {
                 Turn::Ours(mark) => {
                     let state = state.filter(|_| id == swarm).unwrap_or(own);
-                    self.append("swarm.end", by, json!({"swarm": id, "state": state}))?;
+                    let line =
+                        json!({"swarm": id, "state": state, "summary": self.sole_summary(&id)});
+                    self.append("swarm.end", by, line)?;
                     mark.keep();
                     ended.push(id);
                 }

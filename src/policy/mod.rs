@@ -64,13 +64,9 @@ impl Source {
         Policy::parse("", &self.home, TimeZone::system()).expect("the built-in policy is valid")
     }
 
-    /// For a hook, which has no time to build a whole policy and must not fail on a mistake in it.
-    pub fn redactor(&self) -> Redactor {
-        let text = std::fs::read_to_string(&self.path)
-            .ok()
-            .filter(|text| text.to_lowercase().contains("redact"));
-        let settings = text.and_then(|text| parse::settings(&text).ok());
-        Redactor::new(&settings.map(|settings| settings.notify.redact).unwrap_or_default())
+    /// For a hook, which has no time to build a whole policy. `None` if the text has a mistake.
+    pub fn redactor(text: &str) -> Option<Redactor> {
+        Some(Redactor::new(&parse::settings(text).ok()?.notify.redact))
     }
 
     pub fn load(&self) -> Result<Policy, Denial> {

@@ -70,10 +70,16 @@ impl Brain {
 /// A timer would fail at every beat once the service has gone, so any later daemon keeps time
 /// instead. Returns a line for each brain.
 pub async fn without_timers(context: &Context, manager: &Native, dry_run: bool) -> Result<String> {
+    let brains = match store::read(&context.dirs.database()) {
+        Ok(saved) => saved.memory.fleet.brains,
+        Err(error) => {
+            return Ok(format!(
+                "\nIf there is a brain, its timer stays until `fleet-atc brain teardown`: {error:#}"
+            ));
+        }
+    };
     let mut lines = String::new();
-    for (name, brain) in
-        store::read(&context.dirs.database()).unwrap_or_default().memory.fleet.brains
-    {
+    for (name, brain) in brains {
         lines += &format!(
             "\nThe brain {name} stays, with no timer; `fleet-atc brain teardown {name}` ends it."
         );

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::{folder, status};
 use crate::act;
-use crate::cli::{Context, output, service, state};
+use crate::cli::{Context, in_force, output, service, state};
 use crate::host::{file, tmux};
 use crate::model::{Cadence, Charter, Command, Exit, Pacer, Span};
 use crate::service::{Manager, Native};
@@ -38,11 +38,22 @@ pub struct Setup {
 
 impl Setup {
     pub async fn run(self, context: &Context) -> Result<()> {
+        // A slow daemon must not pass for none, whose brain would then be started a second time.
+        let look = async || {
+            let daemon = in_force::snapshot(context, state::PATIENCE).await?;
+            let view =
+                state::look_with(context, || in_force::policy(context, daemon.as_ref())).await?;
+            ensure!(
+                view.health.is_some() || daemon.is_none(),
+                "the daemon has stopped answering; run setup again"
+            );
+            Ok(view)
+        };
+        let view = look().await?;
         state::refuse_agents(context).await?;
         let (name, dir) = (&self.name, context.dirs.brain(&self.name));
-        let look = async || state::look_with(context, || Ok(context.source.load()?)).await;
         if let Some(wanted) = &self.session {
-            look().await?.memory.find(wanted)?;
+            view.memory.find(wanted)?;
         }
         context.dirs.create_state()?;
         let unwritable = || format!("cannot write in {}", dir.display());

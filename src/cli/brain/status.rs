@@ -14,7 +14,7 @@ use crate::service::{Manager, Native};
 pub async fn trouble(view: &View, manager: &Native, name: &str, brain: &Brain) -> Option<String> {
     match brain::fit(&view.memory, brain) {
         Err(why) => Some(why),
-        _ if view.health.is_none() => Some("no daemon is running, so nothing nudges it".into()),
+        _ if view.health.is_none() => Some("no daemon is at work, so nothing nudges it".into()),
         _ if brain.charter.pacer == Pacer::Timer && !manager.is_scheduled(name).await => {
             Some("its timer is not running".into())
         }

@@ -50,7 +50,7 @@ impl Cap {
             }
         }
         let target = swarm.clone().unwrap_or(fleet.id.clone());
-        fleet.cap(&target, &terms, now)?;
+        let at = fleet.cap(&target, &terms)?;
 
         let is_beyond = |id: &&str| {
             let facts = fleet.facts(id);
@@ -68,7 +68,7 @@ impl Cap {
         let outcome = halt(context, &census, &Shared::new(fleet), beyond, Vec::new()).await?;
         let kind = swarm.as_ref().map_or("fleet", |_| "swarm");
         if context.out.json {
-            let capped = json!({"target": target, "kind": kind, "fleet": id, "ceiling": terms, "at": stamp(now), "stopped": outcome.members});
+            let capped = json!({"target": target, "kind": kind, "fleet": id, "ceiling": terms, "at": stamp(at), "stopped": outcome.members});
             super::print(context, &capped)?;
         } else {
             context.out.text(&format!("capped {kind} {target}: {terms}"))?;
@@ -76,14 +76,22 @@ impl Cap {
         }
 
         self.flags.caution(context, home, now);
+        let lifted = before.lifted_by(&after);
+        if !lifted.is_empty() {
+            context.out.note(&format!("Lifted: {}.", lifted.join("; ")));
+        }
         let (old, mut dropped) = (before.flags(), before);
+        let given = self.flags.terms(None);
         dropped
             .0
-            .retain(|key, value| !terms.0.contains_key(key) && after.0.get(key) != Some(value));
+            .retain(|key, value| !given.0.contains_key(key) && after.0.get(key) != Some(value));
         if !dropped.0.is_empty() {
             context.out.note(&format!(
-                "A cap replaces the last one, so this no longer applies: {dropped}.\nTo go back: fleet-atc fleet cap {target}{old}"
+                "A cap replaces the last one, so this no longer applies: {dropped}."
             ));
+        }
+        if !lifted.is_empty() || !dropped.0.is_empty() {
+            context.out.note(&format!("To go back: fleet-atc fleet cap {target}{old}"));
         }
         if terms.budget().is_some() || terms.until().is_some() {
             census.caution_if_unwatched(context);

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
-use crate::cli::{Context, spend, state};
-use crate::control::{self, Reply, Request};
+use crate::cli::{Context, in_force, spend, state};
 use crate::decide::{self, Pass, members};
 use crate::model::{Caller, Exit, Member, Memory, Observation, Stint};
 use crate::observe::Observer;
@@ -27,21 +26,55 @@ pub struct Census {
     saved: Saved,
 }
 
+struct Known {
+    policy: Policy,
+    memory: Memory,
+    is_watched: bool,
+    saved: Saved,
+}
+
+impl Known {
+    async fn find(context: &Context) -> Result<Known> {
+        let daemon = in_force::snapshot(context, state::PATIENCE).await?;
+        let policy = in_force::policy(context, daemon.as_ref())?;
+        let saved = store::read(&context.dirs.database());
+        Ok(match daemon {
+            Some(daemon) => Known {
+                policy,
+                is_watched: daemon.health.openfleet == context.dirs.openfleet,
+                memory: daemon.memory,
+                saved: saved.unwrap_or_default(),
+            },
+            None => Known::alone(policy, saved?),
+        })
+    }
+
+    fn guess(context: &Context) -> Known {
+        let policy = context.source.load().unwrap_or_else(|_| context.source.defaults());
+        Known::alone(policy, store::read(&context.dirs.database()).unwrap_or_default())
+    }
+
+    fn alone(policy: Policy, saved: Saved) -> Known {
+        Known { policy, memory: saved.memory.clone(), is_watched: false, saved }
+    }
+}
+
 impl Census {
-    /// A broken policy or state must not stand in the way of a stop.
+    /// For a verb that acts. It fails unless the policy and the state in force are known.
     pub async fn take(context: &Context) -> Result<Census> {
-        let policy = context.source.load().unwrap_or_else(|mistake| {
-            context.out.note(&format!("The default policy is used: {mistake}"));
-            context.source.defaults()
-        });
-        let saved = store::read(&context.dirs.database()).unwrap_or_default();
-        let (memory, is_watched) =
-            match control::ask(&context.dirs.state, &Request::Snapshot, state::PATIENCE).await {
-                Ok(Some(Reply::Snapshot(seen))) => {
-                    (seen.memory, seen.health.openfleet == context.dirs.openfleet)
-                }
-                _ => (saved.memory.clone(), false),
-            };
+        let known = Known::find(context).await.context("nothing was changed")?;
+        Ok(Census::of(context, known).await)
+    }
+
+    /// For one that can also just show. With an error, the census is good for nothing else.
+    pub async fn take_anyway(context: &Context) -> (Census, Option<anyhow::Error>) {
+        match Known::find(context).await {
+            Ok(known) => (Census::of(context, known).await, None),
+            Err(error) => (Census::of(context, Known::guess(context)).await, Some(error)),
+        }
+    }
+
+    async fn of(context: &Context, Known { policy, memory, is_watched, saved }: Known) -> Census {
         let (observer, observation) =
             (state::observer(context, &saved.bookmarks), Observation::default());
         let mut census =
@@ -49,7 +82,7 @@ impl Census {
         census.refresh().await;
         let named = std::env::var("OPENFLEET_MEMBER").ok().filter(|id| !id.trim().is_empty());
         census.agent = named.or_else(|| census.session_asking());
-        Ok(census)
+        census
     }
 
     fn session_asking(&self) -> Option<String> {

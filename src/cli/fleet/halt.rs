@@ -27,8 +27,9 @@ pub struct MemberRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     engine: Option<String>,
     stopped: bool,
+    /// An end state, or `unclaimed`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<EndState>,
+    state: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +50,7 @@ const NEVER_STARTED: &str = "never started";
 impl MemberRow {
     fn of(fleet: &Shared, member: &str) -> MemberRow {
         let fleet = fleet.get();
-        let (engine, state) = (fleet.facts(member).engine, fleet.end_state(member));
+        let (engine, state) = (fleet.facts(member).engine, fleet.end_state(member).map(Into::into));
         MemberRow { member: member.to_owned(), engine, state, ..MemberRow::default() }
     }
 
@@ -72,7 +73,9 @@ impl MemberRow {
                 row.note = Some("suspended, since it may hold a draft")
             }
             (_, Err(error)) => (row.stopped, row.error) = (true, Some(format!("{error:#}"))),
-            _ if row.state != Some(warrant.farewell.state) => row.note = Some("ended meanwhile"),
+            _ if row.state != Some(warrant.farewell.state.into()) => {
+                row.note = Some("ended meanwhile")
+            }
             _ => row.stopped = true,
         }
         (row, result)
@@ -107,7 +110,9 @@ async fn stop_one(
                 let host = facts.host.unwrap_or_default();
                 MemberRow { error: Some(format!("it runs on {host}; stop it there")), ..row }
             }
-            None if has_record => MemberRow { note: Some(NEVER_STARTED), ..row },
+            None if has_record => {
+                MemberRow { state: Some("unclaimed"), note: Some(NEVER_STARTED), ..row }
+            }
             None => MemberRow { note: Some("no record and no member.start"), ..row },
         });
     };

@@ -35,8 +35,13 @@ impl Tree {
     pub async fn run(self, context: &Context, home: &Home) -> Result<()> {
         let only =
             self.fleet.as_deref().map(|wanted| super::find_fleet(home, wanted)).transpose()?;
-        let mut census = Census::take(context).await?;
-        let enforced = if census.is_watched {
+        let (mut census, doubt) = Census::take_anyway(context).await;
+        let enforced = if let Some(doubt) = doubt {
+            context
+                .out
+                .note(&format!("Warning: this only draws, and enforces no ceiling: {doubt:#}"));
+            Outcome::default()
+        } else if census.is_watched {
             Outcome::default()
         } else {
             self.enforce(context, &mut census, only.as_ref()).await?

@@ -9,7 +9,7 @@ use anyhow::Result;
 use record::{Page, Record};
 pub use record::{forget, read as last_run};
 
-use super::{Context, output, state};
+use super::{Context, in_force, output, state};
 use crate::channel::{self, Message};
 use crate::host;
 use crate::model::{Alert, Dress, Exit, NeedFields, NeedId, NeedKind, Posted, Span, text};
@@ -47,7 +47,7 @@ impl Watchdog {
             tokio::time::sleep(SECOND_LOOK).await;
             health = state::health(context).await;
         }
-        let (policy, policy_fault) = record::policy(context, health.as_ref().ok())?;
+        let (policy, policy_fault) = record::policy(context, health.as_ref().ok()).await?;
         let trouble = match health {
             Ok(health) => crash_loop(&mut record, health.starts),
             Err(error) => Some(error),
@@ -145,6 +145,9 @@ async fn diagnose(
         }
         Some(status) => {
             format!("Its service is {}, and `{}` says why.", status.state, Native::LOG_HINT)
+        }
+        None if in_force::snapshot(context, Duration::from_millis(100)).await.is_err() => {
+            "It still runs, so resume or end it before you start another.".into()
         }
         None => "`fleet-atc run` starts it.".into(),
     };

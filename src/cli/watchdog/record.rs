@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::channel;
-use crate::cli::Context;
+use crate::cli::{Context, in_force, state};
 use crate::control::Health;
 use crate::host::{self, dirs::Dirs};
 use crate::model::{Alert, ChannelId};
@@ -84,17 +84,30 @@ impl Record {
     }
 }
 
-/// The policy, or else the last valid one with the reason why. A typo that keeps the daemon from
-/// starting must not also keep the watchdog from saying so, and nor must a file that has gone
-/// missing, unless a daemon has been seen to run without it.
-pub fn policy(context: &Context, daemon: Option<&Health>) -> Result<(Policy, Option<String>)> {
+/// The daemon's policy, else the file's, else the last valid one with the reason why. A typo that
+/// keeps the daemon from starting must not also keep the watchdog from saying so, and nor must a
+/// file that has gone missing, unless a daemon has been seen to run without it.
+pub async fn policy(
+    context: &Context,
+    daemon: Option<&Health>,
+) -> Result<(Policy, Option<String>)> {
     let [_, copy] = paths(&context.dirs);
     let last = || Source { path: copy.clone(), named: true, ..context.source.clone() }.load();
-    match context.source.load() {
-        Ok(policy)
-            if context.source.path.exists()
-                || daemon.is_some_and(|daemon| daemon.policy_digest == policy.digest()) =>
-        {
+    let is_in_force =
+        |policy: &Policy| daemon.is_some_and(|it| it.policy_digest == policy.digest());
+    let mut found = context.source.load();
+    if daemon.is_some() && !found.as_ref().is_ok_and(is_in_force) {
+        let asked = async || {
+            let daemon = in_force::snapshot(context, state::PATIENCE).await.ok()??;
+            in_force::policy(context, Some(&daemon)).ok()
+        };
+        found = match last().ok().filter(is_in_force) {
+            Some(policy) => Ok(policy),
+            None => asked().await.map_or(found, Ok),
+        };
+    }
+    match found {
+        Ok(policy) if context.source.path.exists() || is_in_force(&policy) => {
             // On a full disk the older copy has to do.
             let _ = service::write(&copy, &policy.text);
             Ok((policy, None))

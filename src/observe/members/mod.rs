@@ -188,6 +188,7 @@ impl Members {
         };
         let is_spoken_for = |id: &SessionId| matches!(seat(id), Some(None));
         let strays = assign::assign(&mut cases, is_spoken_for, &mut self.leaders, scene);
+        cases.iter_mut().for_each(|case| case.correct_times(scene.now));
         divide::divide(&mut cases);
         let found = resumed::successors(&strays, &cases, seat, &self.home, scene.now);
         self.is_expectant = found.is_imminent;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::trace::{Case, cli_of};
 use crate::host::process;
-use crate::model::{Activity, SessionId, Sighting, Span, Successor};
+use crate::model::{Activity, SessionId, Sighting, Span, Successor, is_ahead};
 use crate::openfleet::{Home, herd};
 
 /// A turn shows as begun before its hooks have run, and they may refuse it.
@@ -47,7 +47,8 @@ pub fn successors(
     let predecessor = |seen: &Sighting, id: &SessionId| {
         let seated = match seat(id) {
             Some(None) => return None,
-            seated => seated.flatten(),
+            // Its case has the true time of an end that is dated ahead.
+            seated => seated.flatten().filter(|it| !is_ahead(it.until, now)),
         };
         let cases = [by_conversation.get(id), cli_of(seen).and_then(|cli| by_cli.get(&cli))];
         let followed = cases.into_iter().flatten().filter_map(|Case { member, .. }| {
@@ -59,7 +60,7 @@ pub fn successors(
     let mut found = Found::default();
     for (seen, id) in strays.iter().filter_map(|seen| Some((seen, seen.id.as_ref()?))) {
         match predecessor(seen, id) {
-            Some(before) if has_worked(seen, before.until) => {
+            Some(before) if has_worked(seen, before.until, now) => {
                 found.successors.push(describe(seen, id, before, home));
             }
             Some(before) if is_working(seen) && seen.since > before.until => {
@@ -76,10 +77,13 @@ fn is_working(seen: &Sighting) -> bool {
 }
 
 /// Being resumed is not yet work, though the CLI may then close the last turn with a line of its own.
-fn has_worked(seen: &Sighting, until: Timestamp) -> bool {
-    let since = Some(until.max(seen.attached_at));
-    let has_replied = seen.attached_at < until && seen.output_at > since;
-    seen.prompted_at > since || (seen.progress_at > since && (is_working(seen) || has_replied))
+/// Nor is what was written before the clock was set back, which would follow every end.
+fn has_worked(seen: &Sighting, until: Timestamp, now: Timestamp) -> bool {
+    let is_since = |at: Option<Timestamp>| {
+        at.is_some_and(|at| at > until.max(seen.attached_at) && !is_ahead(at, now))
+    };
+    let has_replied = seen.attached_at < until && is_since(seen.output_at);
+    is_since(seen.prompted_at) || (is_since(seen.progress_at) && (is_working(seen) || has_replied))
 }
 
 fn describe(seen: &Sighting, id: &SessionId, before: Ended, home: &Home) -> Successor {

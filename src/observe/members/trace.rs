@@ -13,6 +13,7 @@ use crate::engine;
 use crate::host::process;
 use crate::model::{
     EndState, EngineName, Life, Means, Member, ProcessId, SessionId, Sighting, Span, Stretch,
+    is_ahead,
 };
 use crate::openfleet::{Facts, Seating, herd};
 
@@ -35,6 +36,9 @@ pub struct History {
     pub has_exited: bool,
     /// What other members, by their ids, have had of its conversations.
     pub ceded: BTreeSet<(String, Stretch)>,
+    /// These stand for the times of a start line and an end line that were dated ahead.
+    pub started_by: Option<Timestamp>,
+    pub ended_by: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -296,6 +300,25 @@ impl<'a> Case<'a> {
         self.trace.blind = blind_spot.clone().map(|why| (since, why));
         self.member.means = blind_spot
             .map_or_else(|| means::complete(self.member, &self.sessions, scene), Means::None);
+    }
+
+    /// Otherwise nothing would count until a start that is dated ahead, and work after such an end
+    /// would not be stopped.
+    pub fn correct_times(&mut self, now: Timestamp) {
+        let (History { started_by, ended_by, .. }, stint) =
+            (&mut self.trace.history, &mut self.member.stint);
+        stint.from = stint.from.min(started_by.unwrap_or(Timestamp::MAX));
+        if is_ahead(stint.from, now) {
+            stint.from =
+                self.sessions.iter().map(|seen| seen.attached_at).fold(now, Timestamp::min);
+            *started_by = Some(stint.from);
+        }
+        stint.until = stint.until.map(|at| at.min(ended_by.unwrap_or(at)));
+        match stint.until {
+            Some(at) if is_ahead(at, now) => (stint.until, *ended_by) = (Some(now), Some(now)),
+            Some(_) => {}
+            None => *ended_by = None,
+        }
     }
 
     /// For one that has no session and no process.

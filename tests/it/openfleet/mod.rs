@@ -1,6 +1,8 @@
 //! OpenFleet. The files here are written as the other tools would write them.
 
+mod clock;
 mod daemon;
+mod doubt;
 mod files;
 mod hooks;
 mod install;

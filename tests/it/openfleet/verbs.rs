@@ -219,3 +219,52 @@ fn a_tmux_member_is_found_on_any_server_and_no_other_pane_is_touched() {
         assert_eq!((left("default").as_str(), fleet.ends().len()), ("twin\nworker-10", 3));
     });
 }
+
+#[test]
+fn cap_names_each_limit_that_it_lifts_and_no_other() {
+    let (lab, until) = (Lab::new(), at(600));
+    lab.open_fleet(&["--budget", "9 USD", "--depth", "0", "--fan-out", "2", "--until", &until]);
+    let said = |flags: &[&str]| lab.run(&[&["fleet", "cap", "night"], flags].concat()).err;
+    let lifted = format!(
+        "Lifted: budget 9 USD (now 20 USD); depth 0 (now 1); until {until} (now no limit).\n"
+    );
+    let hosts = format!("netcup,{}", host());
+    let first = said(&["--budget", "20 USD", "--fan-out", "1"]);
+    assert!(first.contains(&lifted) && first.contains("To go back"), "{first}");
+    assert!(!said(&["--budget", "5 USD", "--fan-out", "1", "--depth", "0"]).contains("Lifted"));
+    assert!(
+        said(&["--hosts", &hosts, "--approvals", "bypass"])
+            .contains("approvals native (now bypass)")
+    );
+    let last = said(&[]);
+    assert!(last.contains("hosts netcup,") && !last.contains("Lifted"), "{last}");
+}
+
+#[test]
+fn a_piece_has_its_swarms_task_and_is_unclaimed_until_it_starts() {
+    let lab = Lab::new();
+    let fleet = lab.open_fleet(&[]);
+    fleet.spawn(
+        "s",
+        "sysop",
+        json!({"task": "Review", "pieces": [{"member": "a"}, {"member": "b"}]}),
+    );
+    fleet.write_record("b", json!({"swarm": "s", "task": "Its own"}));
+    let members = &fleet.tree()["swarms"][0]["members"];
+    assert_eq!([&members[0]["task"], &members[1]["task"]], ["Review", "Its own"]);
+    assert_eq!(
+        lab.json(&["fleet", "stop", "s"])["members"][1],
+        json!({"member": "b", "stopped": false, "state": "unclaimed", "note": "never started"})
+    );
+}
+
+#[test]
+fn a_swarm_of_one_ends_with_its_members_summary() {
+    let lab = Lab::new();
+    let fleet = lab.open_fleet(&[]);
+    lab.arrive("boss", "default", &[]);
+    lab.arrive("child", "default", &[("OPENFLEET_RECORD", &fleet.record_path("boss"))]);
+    lab.hook("Stop", "child", json!({"last_assistant_message": "All green"}), &[]);
+    lab.hook("SessionEnd", "child", json!({}), &[]);
+    assert_eq!(fleet.events("swarm.end")[0]["summary"], "All green");
+}
