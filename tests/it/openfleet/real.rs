@@ -151,7 +151,7 @@ fn a_child_derives_and_ends_as_it_really_did_and_an_agent_is_kept_in_its_place()
             json!(ends),
             json!([
                 ["done", "SUMMARY: first"],
-                ["done", null],
+                ["done", "SUMMARY: first"],
                 ["failed", null],
                 ["failed", null],
                 ["done", "Bye"]
