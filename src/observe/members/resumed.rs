@@ -60,6 +60,7 @@ pub fn successors(
     let mut found = Found::default();
     for (seen, id) in strays.iter().filter_map(|seen| Some((seen, seen.id.as_ref()?))) {
         match predecessor(seen, id) {
+            Some(before) if is_changing_hands(seen, before.until, now) => found.is_imminent = true,
             Some(before) if has_worked(seen, before.until, now) => {
                 found.successors.push(describe(seen, id, before, home));
             }
@@ -74,6 +75,14 @@ pub fn successors(
 
 fn is_working(seen: &Sighting) -> bool {
     matches!(seen.activity, Activity::Working { .. })
+}
+
+/// A turn has just begun in a server, which has yet to name the CLI that took the thread over from
+/// one that has gone. The new one says which fleet it joins, and has to be ended with it.
+fn is_changing_hands(seen: &Sighting, until: Timestamp, now: Timestamp) -> bool {
+    let began = seen.prompted_at.max(is_working(seen).then_some(seen.since));
+    began.is_some_and(|at| at > until && now < at + PROMPT_LANDS && !is_ahead(at, now))
+        && cli_of(seen).is_some_and(|cli| matches!(process::same(cli), Ok(None)))
 }
 
 /// Being resumed is not yet work, though the CLI may then close the last turn with a line of its own.
