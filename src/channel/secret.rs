@@ -18,8 +18,8 @@ pub async fn reveal(secret: &Secret, policy: &Policy) -> Result<String, String> 
         }
         Secret::File(file) => {
             let path = policy.path(&file.0);
-            let value =
-                std::fs::read_to_string(&path).map_err(|error| format!("cannot be read: {error}"));
+            let value = crate::host::file::read_text(&path)
+                .map_err(|error| format!("cannot be read: {error}"));
             (value, format!("the file {}", path.display()))
         }
         Secret::Command(words) => (run(words, policy).await, format!("the command {}", words[0])),

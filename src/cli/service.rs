@@ -103,7 +103,7 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
             .into());
     }
     // Installing from another shell, or without --policy, can drop a setting that mattered.
-    let old = std::fs::read_to_string(&files[0].0).unwrap_or_default();
+    let old = crate::host::file::read_text(&files[0].0).unwrap_or_default();
     let dropped: String = old
         .lines()
         .filter(|line| !line.starts_with('#') && !files[0].1.contains(line))

@@ -91,5 +91,6 @@ fn catch_up(context: &Context, mut meter: Meter, policy: &Policy) -> Result<Mete
         }
     }
     bar.finish_and_clear();
+    meter.gap().iter().for_each(|gap| context.out.note(&format!("Warning: {gap}")));
     Ok(meter)
 }

@@ -111,7 +111,7 @@ impl Address {
         if path.as_os_str().len() <= LONGEST_PATH || !cfg!(target_os = "linux") {
             return Ok(Address { path, _dir: None });
         }
-        let dir = File::open(state)?;
+        let dir = crate::host::file::open_dir(state)?;
         Ok(Address {
             path: format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into(),
             _dir: Some(dir),

@@ -285,8 +285,7 @@ fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
 /// It outlasts a person's own retry, so that the failure of that is no second alert.
 fn alarm(session: &Session) -> Option<(&Incident, &String)> {
     let incident = session.incident.as_ref()?;
-    let stands = !matches!(session.state, State::Idle | State::Asking);
-    Some((incident, incident.alarm.as_ref().filter(|_| stands)?))
+    Some((incident, incident.alarm.as_ref()?))
 }
 
 /// A fault of the account, which each of its sessions will meet in turn.

@@ -4,13 +4,16 @@
 use jiff::Timestamp;
 
 use super::Pass;
-use crate::model::{Failure, Fault, Incident, Memory, Purpose, Session, Span, text};
+use crate::model::{Failure, Fault, Incident, Memory, Purpose, Session, Span, State, text};
 
 /// A one-shot run exits on its error, which is then its exit's to report.
 const EXITS_WITHIN: Span = Span::secs(5);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     for session in memory.sessions.values_mut() {
+        if is_dealt_with(pass, session) {
+            session.incident.iter_mut().for_each(|incident| incident.alarm = None);
+        }
         if !session.is_supervised() {
             continue;
         }
@@ -36,6 +39,19 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             session.sends.retain(|&at| failure.at < at + Span::hours(24));
             session.incident = Some(with_error(pass, session.incident.take(), failure));
         }
+    }
+}
+
+/// Someone has left the error behind, as by `/compact`, `/clear`, an interrupt or an exit. The incident
+/// and its counts go on, but only another error is news. A dialog such as `/login` may lead back to
+/// the same one, and nobody has seen to a session that is revived.
+fn is_dealt_with(pass: &Pass, session: &Session) -> bool {
+    let Some(incident) = &session.incident else { return false };
+    match session.state {
+        State::Idle | State::Ended => true,
+        State::Asking => session.prompted_at > Some(incident.error_at),
+        State::Lost => !pass.policy.terms(&session.seen).revive,
+        _ => false,
     }
 }
 

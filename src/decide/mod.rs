@@ -8,6 +8,7 @@ pub mod bulletin;
 mod buttons;
 pub mod ceiling;
 mod chat;
+mod clock;
 mod command;
 mod damage;
 
@@ -73,6 +74,8 @@ pub fn awaited(memory: &Memory) -> impl Iterator<Item = &Session> {
 /// Applies every rule to one observation.
 pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
     sleep::update(pass, memory, observation);
+    clock::remembered(pass, memory);
+    let observation = &*clock::observed(pass, memory, observation);
     track(pass, memory, observation);
     brain::bind(pass, memory);
     members::enrol(memory, observation);

@@ -1,4 +1,4 @@
-//! When the machine should stay awake, and what a sleep or a jump of the clock does to the plans.
+//! When the machine should stay awake, and what a sleep does to the plans.
 
 use jiff::Timestamp;
 
@@ -19,29 +19,6 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
             "woke",
             "the machine slept, or its clock jumped",
         );
-    }
-    // A clock that was set back leaves past events in the future, where they would hold up all else.
-    let now = pass.now;
-    let pull_back = |at: &mut Timestamp| *at = now.min(*at);
-    memory.fleet.released_at.iter_mut().chain(&mut memory.fleet.woke_at).for_each(pull_back);
-    for outage in memory.fleet.outages.values_mut() {
-        [&mut outage.since, &mut outage.probed_at].into_iter().for_each(pull_back);
-    }
-    memory.needs.values_mut().map(|need| &mut need.fields.since).for_each(pull_back);
-    memory.fleet.breaches.values_mut().for_each(|breach| {
-        pull_back(&mut breach.at);
-        breach.counted.values_mut().for_each(pull_back);
-    });
-    for session in memory.sessions.values_mut() {
-        session.incident.iter_mut().for_each(|incident| pull_back(&mut incident.error_at));
-        let times = [
-            &mut session.prompted_at,
-            &mut session.own_prompt_at,
-            &mut session.attended_at,
-            &mut session.replied_at,
-        ];
-        times.into_iter().flatten().for_each(pull_back);
-        session.stop.iter_mut().for_each(|stop| stop.times().for_each(pull_back));
     }
 }
 

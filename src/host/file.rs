@@ -1,9 +1,81 @@
-//! Writes files so that nobody ever reads half of one.
+//! Opens files so that nothing under a file's name can make us wait, and writes them so that nobody
+//! ever reads half of one.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::libc::{O_DIRECTORY, O_NOCTTY, O_NONBLOCK};
+
+/// For reading. Anything but a regular file is an error that says what it is: opening a FIFO waits
+/// for a writer, and a device may never end.
+pub fn open(path: impl AsRef<Path>) -> io::Result<File> {
+    open_with(File::options().read(true), path)
+}
+
+pub fn open_with(options: &mut OpenOptions, path: impl AsRef<Path>) -> io::Result<File> {
+    // Merely opening a device or a FIFO can have effects.
+    refuse_irregular(path.as_ref())?;
+    // It may have been replaced since. The flags mean nothing to a regular file.
+    let file = options.custom_flags(O_NONBLOCK | O_NOCTTY).open(path)?;
+    ensure_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+/// For a path from the command line, which may be a pipe from the caller's shell, as `<(...)` is.
+pub fn open_argument(path: &Path) -> io::Result<File> {
+    let is_ours = ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it));
+    if is_ours { File::open(path) } else { open(path) }
+}
+
+pub fn open_dir(path: impl AsRef<Path>) -> io::Result<File> {
+    File::options().read(true).custom_flags(O_DIRECTORY).open(path)
+}
+
+pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    io::read_to_string(open(path)?)
+}
+
+/// The path, if SQLite can be left to open it and the files that it keeps beside it.
+pub fn database(path: &Path) -> io::Result<&Path> {
+    for suffix in ["", "-wal", "-shm", "-journal"] {
+        let mut part = path.as_os_str().to_owned();
+        part.push(suffix);
+        refuse_irregular(part.as_ref())
+            .map_err(|error| io::Error::other(format!("{}: {error}", part.display())))?;
+    }
+    Ok(path)
+}
+
+/// Whether something has this name that `open` would refuse.
+pub fn is_irregular(path: &Path) -> bool {
+    refuse_irregular(path).is_err()
+}
+
+/// What keeps a path from being examined is left for the opening to report.
+fn refuse_irregular(path: &Path) -> io::Result<()> {
+    path.metadata().map_or(Ok(()), |found| ensure_regular(&found))
+}
+
+/// `/dev/null` passes, since a link to it is the usual way to say "empty".
+fn ensure_regular(found: &Metadata) -> io::Result<()> {
+    let is_null = || fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev());
+    let what = match found.file_type() {
+        kind if kind.is_file() || (kind.is_char_device() && is_null()) => return Ok(()),
+        kind if kind.is_dir() => "a directory",
+        kind if kind.is_fifo() => "a FIFO",
+        kind if kind.is_socket() => "a socket",
+        _ => "a device",
+    };
+    Err(io::Error::other(format!("it is {what}, not a regular file")))
+}
 
 /// Makes the directory and any above it, for this user alone.
 pub fn private_dir(path: &Path) -> io::Result<()> {

@@ -18,7 +18,8 @@ impl Lock {
         dirs.create_state()?;
         let path = dirs.state.join("lock");
         let context = || format!("cannot lock {}", path.display());
-        let file = File::options().create(true).append(true).open(&path).with_context(context)?;
+        let file = super::file::open_with(File::options().create(true).append(true), &path)
+            .with_context(context)?;
         let deadline = Instant::now() + patience;
         loop {
             match file.try_lock() {

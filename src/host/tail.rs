@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::file;
 use crate::model::Stamp;
 
 /// How much of what was last read must still be there for the offset to be trusted.
@@ -44,7 +45,7 @@ pub enum Progress {
 impl Cursor {
     /// At the first line that starts within `window` bytes of the end.
     pub fn near_end(path: &Path, window: u64) -> io::Result<Cursor> {
-        let file = File::open(path)?;
+        let file = file::open(path)?;
         let offset = file.metadata()?.len().saturating_sub(window + 1);
         Ok(Cursor {
             start: offset,
@@ -93,7 +94,7 @@ impl Cursor {
         if self.is_at_end_of(stamp) {
             return Ok(Progress::UpToDate);
         }
-        let mut file = File::open(path)?;
+        let mut file = file::open(path)?;
         if file.metadata()?.len() < self.offset
             || (self.offset > 0 && witness(&file, self.offset)? != self.witness)
         {

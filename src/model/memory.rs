@@ -48,6 +48,9 @@ pub struct Fleet {
     /// The last time that a staggered send was let go.
     pub released_at: Option<Timestamp>,
     pub woke_at: Option<Timestamp>,
+    /// Times that were in the future after the clock was set back, and what each is taken for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub moved: BTreeMap<Timestamp, Timestamp>,
     /// The ceilings that `limit` gave, one for each scope at most.
     pub limits: Vec<Ceiling>,
     /// Who has been told that a ceiling is near, by the ceiling's id.

@@ -116,7 +116,7 @@ pub struct Incident {
     pub followed: bool,
     /// The resume time that a notice has covered.
     pub announced: Option<Timestamp>,
-    /// What the person has been told. It stands until the incident ends or the fault changes.
+    /// What the person has been told. It stands until the error is left behind or the fault changes.
     pub alarm: Option<String>,
 
     // The rest is about the latest error alone.

@@ -85,6 +85,10 @@ pub struct Observation {
     pub sources: BTreeMap<String, String>,
     /// When a person last used any tmux client.
     pub client_used_at: Option<Timestamp>,
+    /// When each pane that a terminal such as iTerm2 shows last had input, ours included.
+    pub pane_inputs: Vec<(PaneRef, Timestamp)>,
+    /// When a session outside tmux last had input.
+    pub typed_at: Option<Timestamp>,
     pub ties: Vec<Tie>,
     /// Each queue that is watched, with its reading if one has just come in.
     pub boards: Vec<(Site, Option<Result<Board, String>>)>,

@@ -7,6 +7,7 @@ pub mod queues;
 mod servers;
 mod sleep;
 mod sources;
+mod typing;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,6 +28,8 @@ const SOON: Duration = Duration::from_millis(60);
 
 pub struct Observer {
     watchers: Vec<Box<dyn Watcher>>,
+    home: Dirs,
+    typing: typing::Terminals,
     servers: servers::Servers,
     sleep: sleep::Detector,
     sources: sources::Sources,
@@ -47,7 +50,9 @@ impl Observer {
     /// `wake` is told when another pass is worth making at once.
     pub fn new(dirs: &Dirs, bookmarks: &Bookmarks, wake: Arc<Notify>) -> Observer {
         Observer {
-            watchers: engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks)).into(),
+            watchers: watchers(dirs, bookmarks),
+            home: dirs.clone(),
+            typing: typing::Terminals::default(),
             servers: servers::Servers::new(wake.clone()),
             sleep: sleep::Detector::default(),
             sources: sources::Sources::new(dirs),
@@ -68,6 +73,11 @@ impl Observer {
         memory: &Memory,
         patience: Duration,
     ) -> Observation {
+        // The engines time their next looks by the clock, so they start again as after a restart.
+        if self.sleep.take_set_back(policy.settings.scan.interval.0) {
+            let bookmarks = self.bookmarks();
+            self.watchers = watchers(&self.home, &bookmarks);
+        }
         let mut reading = Reading { budget: BUDGET, ..Reading::default() };
         self.read(policy, &mut reading);
         let screens = std::mem::take(&mut reading.screens);
@@ -114,12 +124,14 @@ impl Observer {
             self.wake.notify_one();
         }
         let mut observation = Observation {
+            client_used_at: self.servers.client_used_at(),
+            pane_inputs: self.servers.pane_inputs().collect(),
+            typed_at: self.typing.input_at(&sightings),
             sightings,
             parked: reading.parked,
 
             heard: reading.heard,
             problems: reading.problems,
-            client_used_at: self.servers.client_used_at(),
 
             rolls,
 
@@ -180,6 +192,10 @@ impl Observer {
         self.members.bookmark(&mut bookmarks);
         bookmarks
     }
+}
+
+fn watchers(dirs: &Dirs, bookmarks: &Bookmarks) -> Vec<Box<dyn Watcher>> {
+    engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks)).into()
 }
 
 fn accounts(watchers: &[Box<dyn Watcher>], policy: &Policy) -> meter::Accounts {

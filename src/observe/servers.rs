@@ -192,6 +192,13 @@ impl Servers {
         self.servers.values().filter_map(|server| server.survey.client_used_at).max()
     }
 
+    pub fn pane_inputs(&self) -> impl Iterator<Item = (PaneRef, Timestamp)> {
+        self.servers.iter().flat_map(|(socket, server)| {
+            let inputs = server.survey.inputs.iter();
+            inputs.map(|&(id, at)| (PaneRef { socket: socket.clone(), id }, at))
+        })
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = String> {
         let absent = (!self.installed)
             .then(|| format!("{}, so no pane can be seen or typed into", Error::NotInstalled));

@@ -16,6 +16,7 @@ pub struct Detector {
     pub woke_at: Option<Timestamp>,
     /// The last look before that.
     pub slept_at: Option<Timestamp>,
+    is_set_back: bool,
 }
 
 impl Detector {
@@ -24,10 +25,17 @@ impl Detector {
         self.at(crate::host::now(), Instant::now(), interval)
     }
 
+    /// Whether the clock has been set back since this was last asked.
+    pub fn take_set_back(&mut self, interval: Span) -> bool {
+        self.look(interval);
+        std::mem::take(&mut self.is_set_back)
+    }
+
     fn at(&mut self, wall: Timestamp, monotonic: Instant, interval: Span) -> Option<Timestamp> {
         if let Some((last_wall, last_monotonic)) = self.last.replace((wall, monotonic)) {
             let gap = (monotonic - last_monotonic).as_secs_f64();
             let drift = wall.duration_since(last_wall).as_secs_f64() - gap;
+            self.is_set_back |= drift < -TOLERANCE_SECS;
             if drift.abs().max(gap - interval.std().as_secs_f64()) > TOLERANCE_SECS {
                 (self.slept_at, self.woke_at) = (Some(last_wall), Some(wall));
             }
@@ -54,6 +62,7 @@ mod tests {
             let found =
                 detector.at(later, monotonic + Duration::from_secs(monotonic_secs), Span::secs(3));
             assert_eq!(found, woke.then_some(later), "{wall_secs} {monotonic_secs}");
+            assert_eq!(detector.is_set_back, wall_secs < 0);
         }
     }
 }

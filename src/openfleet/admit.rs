@@ -243,7 +243,7 @@ impl Arrival {
                 let started = fleet.fold.members[&member].start.as_ref();
                 let named = started.and_then(|start| start.fact.session.as_ref());
                 let is_other = named.is_some_and(|id| *id != session && *id != self.conversation)
-                    || std::fs::read_to_string(&claim).is_ok_and(|id| id != self.conversation);
+                    || file::read_text(&claim).is_ok_and(|id| id != self.conversation);
                 return Ok(if is_other { Start::Taken } else { Start::Started });
             }
             // The command line gave only a guess at its approvals.
@@ -298,7 +298,7 @@ impl Fleet {
     /// Sessions that start together take turns at counting siblings and numbering swarms.
     pub(super) fn lock(&mut self) -> Result<File> {
         file::private_dir(&self.dir())?;
-        let dir = File::open(self.dir())?;
+        let dir = file::open_dir(self.dir())?;
         lock::within(&dir, PATIENCE);
         self.refresh()?;
         Ok(dir)

@@ -104,7 +104,7 @@ impl Home {
 
     /// The fleet that a new root joins, unless its environment names one.
     pub fn current(&self) -> String {
-        let written = std::fs::read_to_string(self.dir.join("current")).unwrap_or_default();
+        let written = file::read_text(self.dir.join("current")).unwrap_or_default();
         let id = written.trim_start_matches('\u{feff}').trim();
         if is_safe(id) { id.to_owned() } else { self.implicit.clone() }
     }

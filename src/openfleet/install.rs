@@ -32,7 +32,7 @@ pub fn default_path(home: &Path) -> PathBuf {
 
 /// Whether the reference tool's hooks are installed there, and would run.
 pub fn has_rival(settings: &Path) -> bool {
-    std::fs::read_to_string(settings).is_ok_and(|text| text.contains(RIVAL))
+    file::read_text(settings).is_ok_and(|text| text.contains(RIVAL))
         && which::which("logicsrc").is_ok()
 }
 
@@ -85,9 +85,7 @@ impl Settings {
             Exit::Usage.because(format!("{} {why}; it was left as it is", path.display()))
         };
         let mut text = String::new();
-        match std::fs::File::open(path)
-            .and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text))
-        {
+        match file::open(path).and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text)) {
             Ok(size) if size as u64 > LARGEST => return Err(refuse("is over 16 MiB".into())),
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(refuse(format!("cannot be read ({error})")));

@@ -28,7 +28,7 @@ pub fn parse(bytes: &[u8]) -> Option<Object> {
 
 pub fn read(path: &Path) -> Option<Object> {
     let mut bytes = Vec::new();
-    let file = path.is_file().then(|| std::fs::File::open(path).ok())??;
+    let file = file::open(path).ok()?;
     file.take(LARGEST as u64).read_to_end(&mut bytes).ok()?;
     parse(&bytes)
 }

@@ -126,7 +126,7 @@ impl Ledger {
             return Ok(false);
         }
         // A last line that lacks only its line break counts.
-        let file = File::open(&path)?;
+        let file = file::open(&path)?;
         let left = file.metadata()?.len().saturating_sub(cursor.offset());
         let mut rest = vec![0; (left as usize).min(LARGEST)];
         file.read_exact_at(&mut rest, cursor.offset())?;
@@ -138,8 +138,10 @@ impl Ledger {
 /// One write, so that racing lines never mix. After a torn line it starts a new one.
 pub fn append(dir: &Path, line: &Object) -> io::Result<()> {
     file::private_dir(dir)?;
-    let mut ledger =
-        File::options().read(true).append(true).create(true).mode(0o600).open(dir.join(OWN))?;
+    let mut ledger = file::open_with(
+        File::options().read(true).append(true).create(true).mode(0o600),
+        dir.join(OWN),
+    )?;
     // A line that is being written looks torn, so our own writers take turns. The others do not
     // lock, and a race with one costs a blank line at worst.
     let _ = lock::within(&ledger, PATIENCE);

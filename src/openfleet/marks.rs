@@ -35,7 +35,7 @@ impl Mark {
         let path = dir.join(name);
         let made = File::options().write(true).create_new(true).mode(0o600).open(&path);
         let (file, is_new) = match made {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => match file::open(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Turn::Contested),
                 found => (found?, false),
             },

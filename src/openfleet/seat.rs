@@ -74,7 +74,7 @@ impl Seat {
 
     /// That of the conversation which this process had before `/clear` or `/resume`.
     pub fn of_process(home: &Home, process: ProcessId) -> Option<Seat> {
-        let conversation = std::fs::read_to_string(Seat::pointer(home, process)).ok()?;
+        let conversation = file::read_text(Seat::pointer(home, process)).ok()?;
         let seat = Seat::read(home, super::home::checked(&conversation).ok()?)?;
         (seat.ours.process == Some(process)).then_some(seat)
     }
@@ -84,7 +84,7 @@ impl Seat {
         let Some(pointer) = self.ours.process.map(|id| Seat::pointer(home, id)) else {
             return Ok(());
         };
-        match std::fs::read_to_string(&pointer) {
+        match file::read_text(&pointer) {
             Ok(known) if known == conversation => Ok(()),
             _ => file::replace(&pointer, conversation.as_bytes()),
         }

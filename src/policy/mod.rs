@@ -31,6 +31,7 @@ pub use rule::Terms;
 pub use secret::{Secret, check_token, check_topic, signing_key, web_address};
 pub use settings::Settings;
 
+use crate::host::file;
 use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};
 
 /// The brain's instructions, in which `{name}` stands for its name.
@@ -66,9 +67,8 @@ impl Source {
 
     /// For a hook, which has no time to build a whole policy and must not fail on a mistake in it.
     pub fn redactor(&self) -> Redactor {
-        let text = std::fs::read_to_string(&self.path)
-            .ok()
-            .filter(|text| text.to_lowercase().contains("redact"));
+        let text =
+            file::read_text(&self.path).ok().filter(|text| text.to_lowercase().contains("redact"));
         let settings = text.and_then(|text| parse::settings(&text).ok());
         Redactor::new(&settings.map(|settings| settings.notify.redact).unwrap_or_default())
     }
@@ -81,8 +81,9 @@ impl Source {
     pub fn read(&self) -> Result<String, Denial> {
         let path = self.path.display();
         let mut text = String::new();
-        let read = std::fs::File::open(&self.path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        let file =
+            if self.named { file::open_argument(&self.path) } else { file::open(&self.path) };
+        let read = file.and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
         Err(Exit::Usage.because(match read {
             Ok(size) if size as u64 > LARGEST_FILE => {
                 format!("{path} is over 1 MiB, which is more than a policy may be")

@@ -221,7 +221,7 @@ impl Spent {
 pub fn spent(home: &Path) -> (Vec<Spent>, usize) {
     let (mut rows, mut unread) = (Vec::new(), 0);
     for worker in folder(home).read_dir().into_iter().flatten().flatten() {
-        let Ok(file) = std::fs::File::open(worker.path().join("spend.jsonl")) else { continue };
+        let Ok(file) = crate::host::file::open(worker.path().join("spend.jsonl")) else { continue };
         for line in std::io::BufReader::new(file).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line);
             let is_sane = |row: &Spent| {

@@ -108,7 +108,7 @@ fn records<T: DeserializeOwned>(dir: &Path, prefix: &str) -> Vec<T> {
         let name = entry.file_name().into_string().ok()?;
         let is_small = entry.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
         (name.starts_with(prefix) && name.ends_with(".json") && is_small).then_some(())?;
-        let text = std::fs::read_to_string(entry.path()).ok()?;
+        let text = crate::host::file::read_text(entry.path()).ok()?;
         serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()
     };
     dir.read_dir().into_iter().flatten().flatten().filter_map(read).collect()

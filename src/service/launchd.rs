@@ -200,7 +200,9 @@ impl Manager for Launchd {
             .lines()
             .find_map(|row| row.strip_suffix(DAEMON)?.split_whitespace().next()?.parse().ok());
         let loaded = self.is_loaded(DAEMON).await;
-        let plist: Option<plist::Dictionary> = plist::from_file(&self.paths()[0]).ok();
+        let plist: Option<plist::Dictionary> = crate::host::file::open(&self.paths()[0])
+            .ok()
+            .and_then(|it| plist::from_reader(it).ok());
         let state = match (pid, loaded) {
             (Some(_), _) => "running",
             (None, true) => "loaded, and not running",

@@ -88,7 +88,7 @@ pub struct Status {
 
 /// Returns whether the file had to change. It is the user's alone, as a proxy's address may be in it.
 pub fn write(path: &Path, content: &str) -> Result<bool> {
-    if fs::read(path).is_ok_and(|present| present == content.as_bytes()) {
+    if crate::host::file::read(path).is_ok_and(|present| present == content.as_bytes()) {
         return Ok(false);
     }
     let replace = || {

@@ -8,11 +8,13 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction};
 use rusqlite_migration::{HookError, M, Migrations};
 
+use crate::host::file;
+
 /// One version of a schema: its SQL, and then whatever has to be done to the rows.
 pub type Version = (&'static str, Option<fn(&Connection) -> Result<()>>);
 
 pub fn open(path: &Path, schema: &[Version]) -> Result<Connection> {
-    let connection = Connection::open(path)?;
+    let connection = Connection::open(file::database(path)?)?;
     // A commit is then safe from any crash of ours, though not from a power cut, which ends the
     // sessions too.
     connection.pragma_update(None, "journal_mode", "wal")?;
@@ -30,7 +32,8 @@ pub fn frugal(connection: Connection) -> Result<Connection> {
 
 /// For reading on a full disk, where there is no room for the index that readers share.
 pub fn open_alone(path: &Path, schema: &[Version]) -> Result<Connection> {
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let connection =
+        Connection::open_with_flags(file::database(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "locking_mode", "exclusive")?;
     in_memory(Some(connection), schema)
 }
@@ -62,7 +65,7 @@ pub fn current(path: &Path, schema: &[Version]) -> Result<Connection> {
 
 pub fn read_only(path: &Path) -> Result<Option<Connection>> {
     let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-    Ok(path.try_exists()?.then(open).transpose()?)
+    Ok(file::database(path)?.try_exists()?.then(open).transpose()?)
 }
 
 /// A file, or something in it, is not as it was written.

@@ -10,6 +10,7 @@ use anyhow::Result;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::host::file;
 use crate::model::Memory;
 
 /// Enough for some two hundred sessions.
@@ -20,12 +21,9 @@ const DIGEST: usize = 32;
 pub fn write(database: &Path, serial: u64, memory: &Memory) -> Result<()> {
     let json = serde_json::to_vec(&(serial, memory, super::SCHEMA.len()))?;
     let mut bytes = [&Sha256::digest(&json)[..], &json, b"\n"].concat();
-    let file = File::options()
-        .create(true)
-        .truncate(false)
-        .write(true)
-        .mode(0o600)
-        .open(database.with_extension("spare"))?;
+    let mut options = File::options();
+    options.create(true).truncate(false).write(true).mode(0o600);
+    let file = file::open_with(&mut options, database.with_extension("spare"))?;
     if file.metadata()?.len() < SPACE as u64 {
         bytes.resize(bytes.len().max(SPACE), b' ');
     }
@@ -34,7 +32,7 @@ pub fn write(database: &Path, serial: u64, memory: &Memory) -> Result<()> {
 
 /// `None` if there is none, or its writing was cut short.
 pub fn read(database: &Path) -> Option<(u64, Memory)> {
-    let bytes = std::fs::read(database.with_extension("spare")).ok()?;
+    let bytes = file::read(database.with_extension("spare")).ok()?;
     let (digest, rest) = bytes.split_at_checked(DIGEST)?;
     let json = &rest[..memchr::memchr(b'\n', rest)?];
     (Sha256::digest(json)[..] == *digest).then_some(())?;

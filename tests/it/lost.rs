@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::support::{Lab, QUICK, Receiver, bash, in_lab, until, until_some};
+use crate::support::{Engine, Lab, QUICK, Receiver, Terminal, bash, in_lab, until, until_some};
 
 fn signal(lab: &Lab, name: &str, signal: Signal) {
     let pid = lab.json(&["explain", name])["pid"].as_i64().unwrap();
@@ -129,27 +129,99 @@ fn an_exit_that_takes_the_last_pane_and_its_server_along_is_no_loss() {
     });
 }
 
-/// No test can restart the machine, so the stored sessions are made to have begun before it started.
-#[test]
-fn a_reboot_is_one_alert() {
-    let (lab, hook) = (Lab::new(), Receiver::start());
-    let sessions = ["a", "b"].map(|name| lab.stand_in(name));
-    let policy = format!("{QUICK}{}", hook.channel());
-    let daemon = lab.start(&policy);
-    lab.scan_for(0);
-    drop((daemon, sessions));
-    std::fs::remove_dir_all(lab.home().join(".claude/sessions")).unwrap();
+/// As it seems after the machine has been paused, when its uptime has stood still.
+fn date_stored_sessions_before_the_boot(lab: &Lab) -> usize {
+    edit_stored_sessions(lab, "'$.attached_at', '2001-01-01T00:00:00Z'")
+}
+
+fn edit_stored_sessions(lab: &Lab, change: &str) -> usize {
     let database =
         rusqlite::Connection::open(lab.home().join(".local/state/fleet-atc/state.db")).unwrap();
-    let backdate = "UPDATE document SET json = json_quote(json_set(json ->> '$', '$.attached_at', '2001-01-01T00:00:00Z') || '')
-                    WHERE kind = 'bookmark' AND id LIKE '%session%'";
-    assert_eq!(database.execute(backdate, []), Ok(2));
-    let _daemon = lab.start(&policy);
-    let need = hook.until_post(0);
-    assert!(
-        need["name"] == "2 sessions" && need["text"].as_str().unwrap().contains("has restarted"),
-        "{need}"
+    let update = format!(
+        "UPDATE document SET json = json_quote(json_set(json ->> '$', {change}) || '')
+         WHERE kind = 'bookmark' AND id LIKE '%session%'"
     );
+    database.execute(&update, []).unwrap()
+}
+
+#[test]
+fn a_clean_exit_after_the_machine_was_paused_is_no_loss() {
+    in_lab(|lab| {
+        let agents = [Engine::Claude, Engine::CodexEmbedded].map(|it| it.start(lab, it.name()));
+        let daemon = lab.start(QUICK);
+        agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "idle")));
+        drop(daemon);
+        assert_eq!(date_stored_sessions_before_the_boot(lab), 2);
+        let _daemon = lab.start(QUICK);
+        agents.iter().for_each(|agent| agent.enter("/exit"));
+        agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "ended")));
+        assert!(lab.needs().is_empty());
+    });
+}
+
+/// Codex and Gemini leave the same behind either way. That a kill is a loss is in `engines`.
+#[test]
+fn closing_the_pane_of_any_engine_in_a_turn_is_no_loss_but_the_death_of_its_server_is() {
+    in_lab(|lab| {
+        let engines = [Engine::CodexEmbedded, Engine::Gemini, Engine::Copilot];
+        let agents = engines.map(|engine| engine.start(lab, engine.name()));
+        let _last = Engine::CodexEmbedded.start(lab, "last");
+        let _daemon = lab.start(QUICK);
+        for (agent, how) in agents.iter().zip(["kill-pane", "kill-window", "kill-session"]) {
+            agent.go([json!({"hang": 600})]);
+            lab.until_state(&agent.name, "working");
+            lab.tmux(&[how, "-t", &agent.pane]);
+        }
+        agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "ended")));
+        lab.until_state("last", "idle");
+        lab.tmux(&["kill-server"]);
+        assert_eq!(lab.until_need("A tmux server has died")["name"], "last");
+        assert_eq!(lab.output().matches("need-opened").count(), 1);
+    });
+}
+
+#[test]
+fn closing_a_terminal_outside_tmux_is_no_loss() {
+    in_lab(|lab| {
+        let _for_its_settings = Engine::CodexEmbedded.start(lab, "first");
+        lab.write(
+            ".codex/config.toml",
+            std::fs::read_to_string(lab.home().join(".codex/config.toml"))
+                .unwrap()
+                .replace("work/first", "work/api"),
+        );
+        let _daemon = lab.start(QUICK);
+        let mut terminal = Terminal::open(lab, "bash --norc");
+        terminal.type_in(&format!("{}\n", lab.line_as("api", "codex --no-daemon")));
+        lab.until_state("api", "idle");
+        drop(terminal);
+        lab.until_state("api", "ended");
+        assert!(lab.needs().is_empty());
+    });
+}
+
+/// No test can restart the machine, so the stored sessions are made to be from another boot. Those
+/// that name none are judged by their time.
+#[test]
+fn a_reboot_is_one_alert() {
+    for change in ["'$.boot', 'another'", "'$.boot', NULL, '$.attached_at', '2001-01-01T00:00:00Z'"]
+    {
+        let (lab, hook) = (Lab::new(), Receiver::start());
+        let sessions = ["a", "b"].map(|name| lab.stand_in(name));
+        let policy = format!("{QUICK}{}", hook.channel());
+        let daemon = lab.start(&policy);
+        lab.scan_for(0);
+        drop((daemon, sessions));
+        std::fs::remove_dir_all(lab.home().join(".claude/sessions")).unwrap();
+        assert_eq!(edit_stored_sessions(&lab, change), 2);
+        let _daemon = lab.start(&policy);
+        let need = hook.until_post(0);
+        assert!(
+            need["name"] == "2 sessions"
+                && need["text"].as_str().unwrap().contains("has restarted"),
+            "{need}"
+        );
+    }
 }
 
 #[test]

@@ -121,7 +121,8 @@ fn a_file_that_is_no_policy_is_refused_and_a_missing_default_one_is_not() {
     let utf16 = lab.write("utf16.toml", b"\xff\xfe[\0");
     for (path, cause) in [
         ("/nowhere.toml", "No such file"),
-        ("/dev/zero", "over 1 MiB"),
+        ("/dev/zero", "it is a device"),
+        (lab.write("huge.toml", vec![b'#'; 2 << 20]).to_str().unwrap(), "over 1 MiB"),
         (utf16.to_str().unwrap(), "as UTF-8"),
     ] {
         let ran = lab.run(&["--policy", path, "status"]);

@@ -28,7 +28,7 @@ pub fn write(dir: &Path, name: &str) -> io::Result<()> {
         file::private_dir(&dir.join(".git"))?;
     }
     let path = dir.join("CLAUDE.md");
-    let old = match std::fs::read_to_string(&path) {
+    let old = match file::read_text(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => INVITATION.into(),
         old => old?,
     };

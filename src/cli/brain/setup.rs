@@ -48,7 +48,7 @@ impl Setup {
         let unwritable = || format!("cannot write in {}", dir.display());
         file::private_dir(&dir).with_context(unwritable)?;
         // Two set-ups at once would each start a session.
-        let turn = std::fs::File::open(&dir)?;
+        let turn = file::open_dir(&dir)?;
         turn.try_lock()
             .map_err(|_| Exit::Failed.because(format!("{name} is being set up already")))?;
         folder::write(&dir, name).with_context(unwritable)?;

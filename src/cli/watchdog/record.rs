@@ -1,7 +1,7 @@
 //! What the watchdog keeps between runs: what it has sent, and the last policy that was valid.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -58,7 +58,10 @@ fn paths(dirs: &Dirs) -> [PathBuf; 2] {
 
 pub fn read(dirs: &Dirs) -> Record {
     let [path, _] = paths(dirs);
-    fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    host::file::read(path)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default()
 }
 
 impl Record {
@@ -66,7 +69,8 @@ impl Record {
     pub fn open(dirs: &Dirs) -> Result<Option<Record>> {
         let [path, _] = paths(dirs);
         dirs.create_state()?;
-        let file = File::options().create(true).write(true).truncate(false).open(&path);
+        let file =
+            host::file::open_with(File::options().create(true).write(true).truncate(false), &path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
         if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             return Ok(None);

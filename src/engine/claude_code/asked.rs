@@ -10,6 +10,7 @@ use super::call::Call;
 use super::menu::{self, Entry, Menu};
 use super::steer;
 use crate::engine::common::asked::approval;
+use crate::host::file;
 use crate::host::screen::Screen;
 use crate::model::{Dialog, Form, Mark, Part, Question, text};
 use crate::policy::{Dialect, Redactor};
@@ -97,8 +98,7 @@ impl Reader<'_> {
             .split_once(".md")
             .filter(|(name, _)| !name.contains('/'))?;
         let mut plan = String::new();
-        let file =
-            std::fs::File::open(self.config.join("plans").join(format!("{name}.md"))).ok()?;
+        let file = file::open(self.config.join("plans").join(format!("{name}.md"))).ok()?;
         file.take(1 << 20).read_to_string(&mut plan).ok().map(|_| plan)
     }
 

@@ -118,7 +118,7 @@ impl Digest {
 
     /// A clock that was set back leaves what has been read in the future.
     pub fn pull_back(&mut self, now: Timestamp) {
-        let times = self.last.iter_mut().map(|(_, at)| at).chain(&mut self.output_at);
+        let times = self.last.iter_mut().map(|(_, at)| at);
         times.filter(|at| **at > now + AHEAD).for_each(|at| *at = now);
     }
 

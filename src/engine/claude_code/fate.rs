@@ -50,6 +50,7 @@ pub fn probe<'a>(sessions: impl Iterator<Item = &'a mut Session>, now: Timestamp
         live.probed_at = Some(now);
         match process::same(session.process) {
             Ok(Some(facts)) => {
+                session.boot.confirm();
                 note_company(session, &facts, &tenants);
                 (session.live.facts, session.live.misses) = (Some(facts), 0);
             }
@@ -116,7 +117,7 @@ fn judge(session: &Session, now: Timestamp) -> Fate {
     let was_busy = status == Some("busy") && !session.is_one_shot();
     if session.id().is_none() {
         Fate::Ended
-    } else if process::booted_at(now).is_some_and(|boot| session.attached_at < boot) {
+    } else if session.boot.is_over(session.attached_at, now) {
         Fate::Lost(Loss::Reboot)
     } else if is_gone(session.server) && (session.live.is_tenant || (was_busy && !left_behind)) {
         Fate::Lost(Loss::Server)

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::engine::common::arguments::{Arguments, Table, Takes, is_among};
 use crate::engine::common::{base, is_runtime};
+use crate::host::file;
 use crate::host::process::Environment;
 
 /// These run the program without starting a session.
@@ -107,7 +108,7 @@ pub fn is_unrecorded(
     config: &Path,
     cwd: &Path,
 ) -> bool {
-    let read = |path: PathBuf| path.is_file().then(|| std::fs::read_to_string(path).ok())?;
+    let read = |path: PathBuf| file::read_text(path).ok();
     let given = arguments.value("--settings").and_then(|settings| match settings.trim_start() {
         json if json.starts_with('{') => Some(json.to_owned()),
         path => read(cwd.join(path)),

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::engine::{Reading, World};
+use crate::host::file;
 use crate::model::{
     Account, Activity, Billing, EngineName, ProcessId, Route, SessionId, Sighting, Span, Stamp,
     Tags, text,
@@ -78,7 +79,7 @@ fn parked(
     since: Timestamp,
     world: &World,
 ) -> Result<Option<Sighting>, String> {
-    let file = std::fs::File::open(path).map_err(|error| error.to_string())?;
+    let file = file::open(path).map_err(|error| error.to_string())?;
     let state: Value = serde_json::from_reader(std::io::BufReader::new(file.take(1 << 20)))
         .map_err(|error| error.to_string())?;
     let word = |key: &str| state[key].as_str().filter(|word| !word.is_empty());

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::host::file;
 use crate::host::process::{self, Facts};
 use crate::model::Span;
 
@@ -39,8 +40,7 @@ pub struct Registry {
 impl Registry {
     pub fn read(path: &Path) -> Result<Registry, String> {
         let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes));
+        let read = file::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes));
         read.map_err(|error| error.to_string())?;
         // The file is rewritten in place, and has been seen with the end of an older one after it.
         let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
@@ -81,7 +81,7 @@ impl Registry {
     /// The conversation that this job carries on under a new id, if it was moved from a terminal.
     pub fn moved_from(&self, config: &Path) -> Option<String> {
         let job = self.job_id.as_ref().filter(|id| !id.contains('/'))?;
-        let state = std::fs::read(config.join("jobs").join(job).join("state.json")).ok()?;
+        let state = file::read(config.join("jobs").join(job).join("state.json")).ok()?;
         let state: serde_json::Value = serde_json::from_slice(&state).ok()?;
         state["movedFromSessionId"].as_str().map(str::to_owned)
     }

@@ -16,7 +16,7 @@ use super::team::Teammate;
 use super::transcript::{self, Transcript};
 use super::{discover, invocation};
 use crate::engine::{Reading, World};
-use crate::host::process::{self, Environment, Facts};
+use crate::host::process::{self, Boot, Environment, Facts};
 use crate::host::tail::Cursor;
 use crate::host::tmux;
 use crate::model::{Heard, ProcessId, Question, Span, Stamp};
@@ -27,6 +27,8 @@ const EXITS_WITHIN: Span = Span::secs(2);
 #[derive(Serialize, Deserialize)]
 pub struct Session {
     pub process: ProcessId,
+    #[serde(default)]
+    pub boot: Boot,
     pub config: PathBuf,
     pub cwd: PathBuf,
     pub provider: String,
@@ -125,6 +127,7 @@ impl Session {
             (process::command(facts.id.pid), process::environment(facts.id.pid));
         let mut session = Session {
             process: facts.id,
+            boot: Boot::current(),
             config: discover::storable(config),
             cwd: discover::storable(process::cwd(facts.id.pid).unwrap_or_default()),
             provider: discover::provider(&environment),
@@ -300,7 +303,7 @@ impl Session {
     pub fn read_transcripts(&mut self, world: &World, reading: &mut Reading) {
         self.live.confirmed_at = Some(world.now);
         self.live.found_at.get_or_insert(world.now);
-        self.attached_at = self.attached_at.min(world.now);
+        self.pull_back(world.now);
         if self.live.origin.is_none() && self.live.facts.is_some() {
             self.read_origin();
         }
@@ -366,6 +369,15 @@ impl Session {
             reading.routine.extend(files.map(|file| (process, file.path.clone())));
             reading.routine_bytes += budget - reading.budget;
         }
+    }
+
+    /// A clock that was set back leaves its start in the future. What it inherited stays before that.
+    fn pull_back(&mut self, now: Timestamp) {
+        let last = self.transcript.as_mut().and_then(|it| it.digest.last.as_mut());
+        if let Some((_, at)) = last.filter(|(_, at)| (now..self.attached_at).contains(at)) {
+            *at = now - Span::millis(1);
+        }
+        self.attached_at = self.attached_at.min(now);
     }
 
     fn find_transcript(&mut self, now: Timestamp) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::session::Session;
 use crate::engine::common::arguments::Arguments;
+use crate::host::file;
 use crate::model::{Activity, ProcessId, Rest, SessionId, Sighting};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ impl Teammate {
     pub fn of(arguments: &Arguments, config: &Path) -> Option<Teammate> {
         let team = arguments.value("--team-name").filter(|team| !team.contains('/'))?;
         let lead_pid = || {
-            let json = std::fs::read(config.join("teams").join(team).join("config.json")).ok()?;
+            let json = file::read(config.join("teams").join(team).join("config.json")).ok()?;
             let pid =
                 serde_json::from_slice::<Value>(&json).ok()?["leadProcess"]["pid"].as_i64()?;
             pid.try_into().ok()

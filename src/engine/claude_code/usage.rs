@@ -89,7 +89,7 @@ pub fn files(account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
         .flat_map(|root| WalkDir::new(root).follow_links(true).max_depth(6))
         .flatten();
     let files = entries.filter(|entry| {
-        entry.file_type().is_file() && entry.path().extension().is_some_and(|e| e == "jsonl")
+        !entry.file_type().is_dir() && entry.path().extension().is_some_and(|e| e == "jsonl")
     });
     let metered = files.filter_map(|entry| {
         let parts: Vec<Component> =

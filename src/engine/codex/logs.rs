@@ -11,6 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::locks;
 use crate::engine::Metered;
 use crate::engine::common::files;
+use crate::host::file;
 use crate::model::{EngineName, Span};
 
 /// A folder is a day in the CLI's own zone.
@@ -111,7 +112,8 @@ pub fn metered(home: &Path, transcript: Option<&Path>) -> Vec<Metered> {
     };
     let file = |path: PathBuf| {
         let ids = ids_of(&path)?;
-        let root = root_of(&path)?;
+        // The meter reports one that it cannot open.
+        let root = root_of(&path).or_else(|| file::is_irregular(&path).then(|| ids.0.into()))?;
         Some(Metered {
             is_main: ids == (&root, ""),
             ..files::metered(EngineName::Codex, home, root, path)

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
 use crate::engine::common::story::{items, word};
+use crate::host::file;
 use crate::model::ProcessId;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,7 +23,7 @@ pub struct Server {
 
 /// Whether this is the server that listens in `home`. An editor runs one of its own, which does not.
 pub fn listens(home: &Path, process: ProcessId) -> bool {
-    let file = std::fs::read(home.join("app-server-daemon/daemon.pid")).unwrap_or_default();
+    let file = file::read(home.join("app-server-daemon/daemon.pid")).unwrap_or_default();
     serde_json::from_slice::<Value>(&file).is_ok_and(|it| it["pid"] == process.pid)
 }
 

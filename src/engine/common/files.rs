@@ -1,7 +1,6 @@
 //! Small readings of the files in a config directory.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -9,6 +8,7 @@ use std::sync::Mutex;
 use jiff::Timestamp;
 
 use crate::engine::Metered;
+use crate::host::file;
 use crate::model::{Conversation, EngineName, SessionId};
 
 pub fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -31,7 +31,7 @@ pub fn owner(path: &Path, find: fn(&str) -> Option<&str>) -> Option<String> {
         return Some(id.clone());
     }
     let mut head = Vec::new();
-    File::open(path).ok()?.take(4096).read_to_end(&mut head).ok()?;
+    file::open(path).ok()?.take(4096).read_to_end(&mut head).ok()?;
     let id = find(&String::from_utf8_lossy(&head))?.to_owned();
     KNOWN.lock().ok()?.insert(path.to_owned(), id.clone());
     Some(id)

@@ -3,6 +3,7 @@
 
 pub mod arguments;
 pub mod asked;
+pub mod fate;
 pub mod files;
 pub mod input;
 pub mod lookout;

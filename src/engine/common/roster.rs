@@ -124,6 +124,7 @@ impl<F: Finder> Watcher for Watch<F> {
         roster.configs.extend(roster.usual());
         roster.configs.retain(|dir| dir.is_dir());
         for session in roster.sessions.values_mut() {
+            session.pull_back(world.now);
             session.probe(world.now, reading);
             let running = session.live.facts.as_ref().filter(|facts| !facts.stopped);
             reading.programs.taken.extend(running.map(|facts| facts.leader));

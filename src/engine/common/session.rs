@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::fate::Fate;
 use super::story::{Context, Fold, Log, Story, Turn};
 use super::{asked, files, menu, screen, storable};
 use crate::engine::{Reading, View, World};
-use crate::host::process::{self, Facts};
+use crate::host::process::{self, Boot, Facts};
 use crate::host::screen::Screen;
 use crate::host::tmux;
-use crate::model::{EngineName, Form, Heard, Loss, PaneRef, ProcessId, Question, Route, Span};
+use crate::model::{EngineName, Form, Heard, PaneRef, ProcessId, Question, Route, Span};
 
 /// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
 pub const MISSES: u8 = 3;
@@ -20,8 +21,6 @@ pub const MISSES: u8 = 3;
 pub const REDRAW: Span = Span::millis(300);
 /// After this the screen shows whatever a line of the log has led to.
 pub const SETTLE: Span = Span::secs(2);
-/// A process is gone a moment before its tmux server is.
-const LINGERS: Span = Span::millis(400);
 /// A one-shot run has its log this soon after its start, and exits this soon after its turn.
 const LOGS_WITHIN: Span = Span::secs(10);
 const EXITS_WITHIN: Span = Span::secs(1);
@@ -56,6 +55,8 @@ pub enum Mode {
 #[derive(Serialize, Deserialize)]
 pub struct Session {
     pub process: ProcessId,
+    #[serde(default)]
+    pub boot: Boot,
     pub config: PathBuf,
     pub cwd: PathBuf,
     pub id: Option<String>,
@@ -63,6 +64,9 @@ pub struct Session {
     pub socket: Option<PathBuf>,
     /// The tmux server that it runs under, if that would outlive it.
     pub server: Option<ProcessId>,
+    /// The interactive shell in its terminal, for as long as it would go with that.
+    #[serde(default)]
+    pub shell: Option<ProcessId>,
     /// The value of the variable that names its config directory.
     pub moved_to: Option<String>,
     pub zone: Option<String>,
@@ -99,14 +103,11 @@ pub struct Live {
     pub lack: Option<(&'static str, &'static str)>,
     /// When a subagent last wrote.
     pub helped_at: Option<Timestamp>,
-    gone_at: Option<Timestamp>,
+    /// When its fate will be judged, once its process has been missed.
+    pub judged_at: Option<Timestamp>,
+    /// When it was first seen to outlive its shell.
+    pub orphaned_at: Option<Timestamp>,
     known_layout: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Ended,
-    Lost(Loss),
 }
 
 #[derive(Debug)]
@@ -128,10 +129,14 @@ impl Session {
         let gateway = environment.get(cli.gateway).and_then(|url| url::Url::parse(url).ok());
         let host =
             gateway.map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].into());
-        let is_under_shell = facts.parent != facts.leader && pid != facts.leader;
+        let shell = process::shell(facts);
+        let is_under_shell =
+            shell.is_some() || (facts.parent != facts.leader && pid != facts.leader);
         let mode = (cli.mode)(pid, &process::command(pid));
         Session {
             process: facts.id,
+            boot: Boot::current(),
+            shell,
             config: storable(config.to_owned()),
             cwd: storable(process::cwd(pid).unwrap_or_default()),
             id: None,
@@ -170,50 +175,15 @@ impl Session {
         world.panes.get(&self.live.leader?)
     }
 
-    pub fn probe(&mut self, now: Timestamp, reading: &mut Reading) {
-        let live = &mut self.live;
-        live.doubt = None;
-        match process::same(self.process) {
-            Ok(Some(facts)) => (live.leader, live.facts) = (Some(facts.leader), Some(facts)),
-            // The next run of a loop may be there already. `settle_run` has the last word.
-            Ok(None) if self.one_shot => (live.facts, live.fate) = (None, Some(Fate::Ended)),
-            Ok(None) if now < *live.gone_at.get_or_insert(now) + LINGERS => {
-                (live.facts, live.doubt) = (None, Some("its process was not found".into()));
-                reading.expectant = true;
-            }
-            Ok(None) => self.live.fate = Some(self.judge(now)),
-            Err(error) => live.doubt = Some(format!("its process cannot be examined: {error}")),
-        }
-    }
-
-    /// No log says why a process went, so this goes by what it left.
-    fn judge(&self, now: Timestamp) -> Fate {
-        let is_cut_off = self.is_cut_off();
-        let server_died = self.server.is_some_and(|it| matches!(process::same(it), Ok(None)));
-        if process::booted_at(now).is_some_and(|boot| self.attached_at < boot) {
-            Fate::Lost(Loss::Reboot)
-        } else if server_died && self.process.part.is_none() && (is_cut_off || self.token.is_some())
-        {
-            Fate::Lost(Loss::Server)
-        } else if is_cut_off || self.token.as_ref().is_some_and(|token| token.exists()) {
-            Fate::Lost(Loss::Killed)
-        } else {
-            Fate::Ended
-        }
-    }
-
-    /// Judges a one-shot run that has gone, once the end of its log has been read. A signal that it
-    /// can catch ends its turn, or leaves no token.
-    pub fn settle_run(&mut self, now: Timestamp) {
-        if self.one_shot && self.live.fate.is_some() {
-            let is_left = self.token.as_ref().is_some_and(|token| token.exists());
-            self.live.fate =
-                Some(if is_left && self.is_cut_off() { self.judge(now) } else { Fate::Ended });
-        }
-    }
-
-    fn is_cut_off(&self) -> bool {
-        self.story.turn == Turn::Open && self.story.since > Some(self.attached_at)
+    /// A clock that was set back leaves these in the future, where no look at its screen would be
+    /// later, and every new error would seem inherited. What it did inherit stays before its start.
+    pub fn pull_back(&mut self, now: Timestamp) {
+        let story = &mut self.story;
+        let times = [&mut story.since, &mut story.progress_at].into_iter().flatten();
+        let inherited = times.filter(|at| (now..self.attached_at).contains(at));
+        inherited.for_each(|at| *at = now - Span::millis(1));
+        self.attached_at = self.attached_at.min(now);
+        story.progress_at = story.progress_at.min(Some(now));
     }
 
     /// It is a one-shot run that is about to make its log, or to exit. No file event may tell of either.

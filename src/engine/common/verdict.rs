@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::session::{Cli, Fate, MISSES, REDRAW, SETTLE, Session};
+use super::fate::Fate;
+use super::session::{Cli, MISSES, REDRAW, SETTLE, Session};
 use super::story::Turn;
 use crate::engine::{View, World};
 use crate::model::prose::LastWords;

@@ -15,7 +15,7 @@ use crate::engine::common::session::{Cli, Mode, Session};
 use crate::engine::common::story::Log;
 use crate::engine::common::{base, files, is_runtime};
 use crate::engine::{Reading, World};
-use crate::host::process;
+use crate::host::{file, process};
 use crate::model::{EngineName, ProcessId, Sighting, Span};
 
 /// It writes its log within this time of its start.
@@ -78,7 +78,7 @@ fn mode(pid: i32, command: &[String]) -> Mode {
 fn announced(session: &Session, started_at: Timestamp) -> Option<(Timestamp, PathBuf)> {
     let note = session.config.join(format!("panes/{}.json", session.process.pid));
     let at = files::changed_at(&note).filter(|at| *at > started_at)?;
-    let said: Value = serde_json::from_slice(&std::fs::read(note).ok()?).ok()?;
+    let said: Value = serde_json::from_slice(&file::read(note).ok()?).ok()?;
     Some((at, Path::new(said["transcript_path"].as_str()?).canonicalize().ok()?))
 }
 

@@ -16,6 +16,7 @@ pub use finder::Chats;
 use super::common::{files, roster};
 use super::{Counter, Engine, Metered, Watcher};
 use crate::host::dirs::Dirs;
+use crate::host::file;
 use crate::host::process::{self, Environment};
 use crate::model::{Bookmarks, EngineName, Sighting};
 
@@ -40,7 +41,7 @@ const PLACES: [&str; 9] = [
 pub struct Gemini;
 
 fn logs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    files::entries(folder).filter(|path| files::name(path).ends_with(".jsonl"))
+    files::entries(folder).filter(|path| files::name(path).ends_with(".jsonl") && path.is_file())
 }
 
 /// With the `.json` documents of older versions, which a resume copies to a log and leaves behind.
@@ -61,7 +62,7 @@ fn subagents_of(log: &Path, id: &str) -> Vec<PathBuf> {
 /// with no header, of which only the name holds the start of the id.
 fn id_of(log: &Path) -> Option<String> {
     files::owner(log, |head| files::string_at(head, "sessionId")).or_else(|| {
-        log.metadata().ok().filter(|file| file.len() > 0)?;
+        log.metadata().ok().filter(|it| it.len() > 0 || file::is_irregular(log))?;
         let start = log.file_stem()?.to_str()?.rsplit('-').next()?;
         (start.len() == ID_START).then(|| start.to_owned())
     })
@@ -69,7 +70,7 @@ fn id_of(log: &Path) -> Option<String> {
 
 /// The directory that a folder under `tmp/` is for.
 fn root_of(project: &Path) -> Option<PathBuf> {
-    Some(std::fs::read_to_string(project.join(".project_root")).ok()?.trim_end().into())
+    Some(file::read_text(project.join(".project_root")).ok()?.trim_end().into())
 }
 
 impl Engine for Gemini {

@@ -11,7 +11,7 @@ use crate::engine::common::arguments::Arguments;
 use crate::engine::common::files;
 use crate::engine::common::session::Session;
 use crate::engine::common::story::{Context, Log, Story, Turn};
-use crate::host::process;
+use crate::host::{file, process};
 use crate::model::Span;
 
 /// The report of an error is written this near to the last line of the log.
@@ -52,7 +52,7 @@ impl Run {
             Vec::from_iter(files::entries(&self.temp).filter(is_report).flat_map(near));
         reports.sort();
         let report = reports.iter().find_map(|(_, path)| {
-            let text = std::fs::read_to_string(path).ok()?;
+            let text = file::read_text(path).ok()?;
             // It holds the conversation, which begins by naming the directory.
             text.contains(session.cwd.to_str()?)
                 .then(|| serde_json::from_str::<Value>(&text).ok())?

@@ -2,7 +2,7 @@
 
 use super::platform::{is_fork, terminal};
 use super::{Facts, command, facts, input_at, is_in_foreground, is_raw, same};
-use crate::model::{Ancestor, AncestorKind, Origin, text};
+use crate::model::{Ancestor, AncestorKind, Origin, ProcessId, text};
 
 const SHELLS: [&str; 11] =
     ["sh", "bash", "zsh", "dash", "ash", "ksh", "mksh", "fish", "tcsh", "csh", "nu"];
@@ -38,6 +38,12 @@ pub fn ancestors(pid: i32) -> Vec<Ancestor> {
         }
     }
     found
+}
+
+/// The interactive shell whose terminal it shares. That outlives it, however it is killed.
+pub fn shell(process: &Facts) -> Option<ProcessId> {
+    let last = ancestors(process.id.pid).pop().filter(|it| it.kind == AncestorKind::Shell)?;
+    Some(same(last.process).ok()?.filter(|shell| shell.leader == process.leader)?.id)
 }
 
 fn describe(facts: &Facts) -> Ancestor {

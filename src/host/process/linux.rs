@@ -103,6 +103,10 @@ fn uptime_ms() -> io::Result<i64> {
     Ok(uptime.tv_sec() * 1000 + uptime.tv_nsec() / 1_000_000)
 }
 
+pub fn boot_id() -> Option<String> {
+    Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+}
+
 pub fn booted_at(now: Timestamp) -> Option<Timestamp> {
     Some(now - SignedDuration::from_millis(uptime_ms().ok()?))
 }

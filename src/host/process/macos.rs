@@ -123,6 +123,12 @@ pub fn all_children(pid: i32) -> Vec<i32> {
     numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default()
 }
 
+pub fn boot_id() -> Option<String> {
+    let output =
+        Command::new("/usr/sbin/sysctl").args(["-n", "kern.bootsessionuuid"]).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()).filter(|id| !id.is_empty())
+}
+
 pub fn booted_at(_now: Timestamp) -> Option<Timestamp> {
     Timestamp::from_second(System::boot_time().ok()? as i64).ok()
 }

@@ -1,6 +1,7 @@
 //! Facts about processes, one file for each system.
 
 mod ancestors;
+mod boot;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
@@ -9,15 +10,16 @@ mod terminal;
 use std::collections::HashMap;
 use std::io;
 
-pub use ancestors::{ancestors, launcher, origin};
+pub use ancestors::{ancestors, launcher, origin, shell};
+pub use boot::Boot;
 use jiff::Timestamp;
 pub use platform::{
     all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
     is_in_foreground, is_redirected, is_start_of, listeners, lock_holders, namespace, of_user,
-    open_files, recent_children, shares,
+    open_files, recent_children, shares, terminal,
 };
 
-pub use terminal::{input_at, is_raw, make_raw};
+pub use terminal::{input_after_start, input_at, is_raw, make_raw};
 
 use crate::model::ProcessId;
 

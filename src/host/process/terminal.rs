@@ -2,18 +2,31 @@
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use jiff::Timestamp;
 use nix::libc::{O_NOCTTY, O_NONBLOCK};
 use nix::sys::termios::{LocalFlags, SetArg, cfmakeraw, tcgetattr, tcsetattr};
 
 use super::platform::terminal;
-use super::{is_in_foreground, same};
-use crate::model::ProcessId;
+use super::{Facts, is_in_foreground, same};
+use crate::model::{ProcessId, Span};
+
+/// A program has asked its terminal what that can do within this time of its start.
+const STARTING: Span = Span::secs(5);
 
 /// When a key was last read from it.
 pub fn input_at(pid: i32) -> Option<Timestamp> {
-    terminal(pid)?.metadata().ok()?.accessed().ok()?.try_into().ok()
+    read_at(&terminal(pid)?)
+}
+
+/// The same for this terminal of a process, less its making and the program's questions to it.
+pub fn input_after_start(terminal: &Path, process: &Facts) -> Option<Timestamp> {
+    read_at(terminal).filter(|&at| at > process.started_at + STARTING)
+}
+
+fn read_at(terminal: &Path) -> Option<Timestamp> {
+    terminal.metadata().ok()?.accessed().ok()?.try_into().ok()
 }
 
 fn open(pid: i32) -> Option<File> {

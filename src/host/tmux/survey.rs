@@ -8,14 +8,22 @@ use jiff::Timestamp;
 use tokio::net::UnixStream;
 
 use super::{Error, call};
+use crate::host::process;
 use crate::host::screen::Screen;
 use crate::model::PaneId;
+
+/// For a control client on a terminal, each pane of its session. iTerm2 attaches so, with `-CC`, and
+/// tmux records no activity for it. A program that drives tmux through pipes has no terminal.
+const SHOWN: &str =
+    "#{?client_control_mode,#{?client_tty,#{W:#{P: #{pane_id} #{pane_pid} #{pane_tty}}},},}";
 
 #[derive(Debug, Default)]
 pub struct Survey {
     pub server_pid: Option<i32>,
     pub panes: Vec<Listed>,
     pub client_used_at: Option<Timestamp>,
+    /// When each pane that a terminal shows through control mode last had input.
+    pub inputs: Vec<(PaneId, Timestamp)>,
     pub screens: Vec<(PaneId, Screen)>,
 }
 
@@ -67,7 +75,7 @@ pub async fn survey(socket: &Path, with_panes: bool, screens: &[PaneId]) -> Resu
     // On lines of their own, commands carry on past a pane that has vanished.
     let mut script = format!(
         "display-message -p '{marker}server #{{pid}}'\n\
-         list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}'\n"
+         list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}{SHOWN}'\n"
     );
     if with_panes {
         let _ = writeln!(
@@ -103,10 +111,16 @@ fn read(record: &str, survey: &mut Survey) -> Option<()> {
             pid: pid.parse().ok()?,
             address: address.join(" "),
         }),
-        // A client in control mode is a program.
         ["client", "0", at] => {
             let at = Timestamp::from_second(at.parse().ok()?).ok();
             survey.client_used_at = survey.client_used_at.max(at);
+        }
+        ["client", "1", _, ref shown @ ..] => {
+            let input = |[id, pid, terminal]: &[&str; 3]| {
+                let first = process::facts(pid.parse().ok()?).ok()??;
+                Some((pane(id)?, process::input_after_start(terminal.as_ref(), &first)?))
+            };
+            survey.inputs.extend(shown.as_chunks().0.iter().filter_map(input));
         }
         ["screen", id, x, y, ref title @ ..] => {
             let screen = Screen::parse(body, (x.parse().ok()?, y.parse().ok()?));

@@ -3,7 +3,7 @@
 mod queues;
 mod worker;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -15,6 +15,7 @@ use serde_json::Value;
 pub use worker::{Brief, Count, Worker};
 
 use crate::engine::{self, Metered};
+use crate::host::file;
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
     Billing, Charge, Conversation, EngineName, Particulars, Session, SessionId, Span, Spend, Stamp,
@@ -42,6 +43,8 @@ pub struct Meter {
     touched: HashSet<SessionId>,
     /// All that it has read, with any repeats.
     entered: Spend,
+    /// Why each of these could not be read when it was last tried.
+    unreadable: BTreeMap<PathBuf, io::Error>,
 }
 
 struct Unread {
@@ -87,7 +90,15 @@ impl Item<'_> {
 
 impl Meter {
     pub fn new(ledger: Ledger) -> Meter {
-        Meter { ledger, queue: Vec::new(), touched: HashSet::new(), entered: Spend::default() }
+        let (queue, touched, entered, unreadable) = Default::default();
+        Meter { ledger, queue, touched, entered, unreadable }
+    }
+
+    /// Says that some spend is missing from every count, if any is.
+    pub fn gap(&self) -> Option<String> {
+        let (path, error) = self.unreadable.first_key_value()?;
+        let others = if self.unreadable.len() > 1 { ", and in other files," } else { "" };
+        Some(format!("the spend in {}{others} is not counted: {error}", path.display()))
     }
 
     /// Queues every file of these accounts that has changed, the newest to be read first.
@@ -100,6 +111,8 @@ impl Meter {
         let mut dated: Vec<_> = unread.collect();
         dated.sort_by_key(|(changed, _)| *changed);
         self.queue = dated.into_iter().map(|(_, unread)| unread).collect();
+        let queued: HashSet<&PathBuf> = self.queue.iter().map(|it| &it.file.path).collect();
+        self.unreadable.retain(|path, _| queued.contains(path));
         let is_gone = |path: &&String| std::fs::exists(path).is_ok_and(|exists| !exists);
         self.ledger.forget_files(places.keys().filter(is_gone))
     }
@@ -134,7 +147,8 @@ impl Meter {
         let round = Mutex::new(round);
         let work = || {
             let next = || round.lock().ok()?.pop();
-            std::iter::from_fn(next).filter_map(|unread| read(unread, policy)).collect::<Vec<_>>()
+            let read = |unread: Unread| (unread.file.path.clone(), read(unread, policy));
+            std::iter::from_fn(next).map(read).collect::<Vec<_>>()
         };
         let results = std::thread::scope(|scope| {
             let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
@@ -143,7 +157,18 @@ impl Meter {
                 .extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()));
             results
         });
-        let (batches, unfinished): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        let (mut batches, mut unfinished) = (Vec::new(), Vec::new());
+        for (path, result) in results {
+            self.unreadable.remove(&path);
+            match result {
+                Ok((batch, rest)) => {
+                    batches.push(batch);
+                    unfinished.extend(rest);
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => drop(self.unreadable.insert(path, error)),
+            }
+        }
         self.ledger.enter(&batches)?;
         let mut rates = HashMap::new();
         for Charge { tariff, usage, .. } in batches.iter().flat_map(|batch| &batch.charges) {
@@ -151,7 +176,7 @@ impl Meter {
                 rates.entry(tariff).or_insert_with(|| policy.prices.rates(tariff)).apply(*usage);
         }
         self.touched.extend(batches.into_iter().map(|batch| batch.conversation.id));
-        self.queue.extend(unfinished.into_iter().flatten());
+        self.queue.extend(unfinished);
         Ok(())
     }
 
@@ -268,7 +293,7 @@ impl Place {
         if path.extension().is_some_and(|it| it == "json") {
             // One that is caught half written has another stamp once it is whole.
             self.whole = Some(Stamp::of(&path.metadata()?));
-            each(&std::fs::read(path)?, &mut self.particulars);
+            each(&file::read(path)?, &mut self.particulars);
             return Ok(Progress::UpToDate);
         }
         self.cursor.read(path, LONGEST_LINE, &mut SLICE.clone(), |line| {
@@ -281,7 +306,7 @@ impl Place {
 
 /// One slice of a file, and the file again if there is more. One that cannot be read now is met
 /// again at the next sweep.
-fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> {
+fn read(mut unread: Unread, policy: &Policy) -> io::Result<(Batch, Option<Unread>)> {
     let Unread { file, place, born, .. } = &mut unread;
     let mut counter = engine::named(file.conversation.engine).counter(&place.counter);
     let (mut charges, now) = (Vec::<Charge>::new(), Timestamp::now());
@@ -295,8 +320,7 @@ fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> 
                 charges.push(charge);
             }
         }
-    });
-    let progress = progress.ok()?;
+    })?;
     place.counter = counter.save();
     if progress == Progress::Rewritten {
         (place.cursor, place.counter) = Default::default();
@@ -322,7 +346,7 @@ fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> 
         particulars: particulars.clone(),
         is_main: file.is_main,
         charges,
-        place: serde_json::to_string(&unread.place).ok()?,
+        place: serde_json::to_string(&unread.place)?,
     };
-    Some((batch, (progress != Progress::UpToDate).then_some(unread)))
+    Ok((batch, (progress != Progress::UpToDate).then_some(unread)))
 }

@@ -163,7 +163,8 @@ impl Desk {
             count.problem = self
                 .failure
                 .as_ref()
-                .map(|(why, _)| format!("spend is counted in memory only: {why}"));
+                .map(|(why, _)| format!("spend is counted in memory only: {why}"))
+                .or_else(|| self.meter.as_ref()?.gap());
             count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
             count.has_begun = true;
             let is_news = is_news || standing != (count.partial, count.problem.clone());

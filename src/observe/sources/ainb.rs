@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::host::file;
 use crate::host::tmux::Listed;
 use crate::model::{Sighting, text};
 
@@ -19,7 +20,7 @@ pub struct Row {
 
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let mut text = String::new();
-    std::fs::File::open(path)?.take(LARGEST).read_to_string(&mut text)?;
+    file::open(path)?.take(LARGEST).read_to_string(&mut text)?;
     let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
     let sessions = file["sessions"].as_object().context("it has no \"sessions\" object")?;
     let row = |(key, session): (&String, &Value)| {

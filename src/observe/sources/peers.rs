@@ -8,6 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
 
+use crate::host::file;
 use crate::host::process;
 use crate::model::{ProcessId, Route, Sighting, Span};
 use crate::policy::Policy;
@@ -24,7 +25,8 @@ pub struct Peer {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Peer>> {
-    let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let database =
+        Connection::open_with_flags(file::database(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     // This runs in the loop, so a lock is tried again at the next scan.
     database.busy_timeout(Duration::ZERO)?;
     let mut select = database.prepare(

@@ -60,7 +60,8 @@ fn log(dir: &Path, message: &str) -> std::io::Result<()> {
     if path.metadata().is_ok_and(|log| log.len() > LONGEST_LOG) {
         std::fs::rename(&path, dir.join("hooks.log.old"))?;
     }
-    let mut log = std::fs::File::options().append(true).create(true).mode(0o600).open(path)?;
+    let mut log =
+        file::open_with(std::fs::File::options().append(true).create(true).mode(0o600), path)?;
     log.write_all(format!("{} {}\n", super::stamp(host::now()), text::one_line(message)).as_bytes())
 }
 
@@ -240,7 +241,8 @@ impl Call<'_> {
             }
             None => String::new(),
         };
-        let mut file = std::fs::File::options().append(true).create(true).mode(0o600).open(path)?;
+        let mut file =
+            file::open_with(std::fs::File::options().append(true).create(true).mode(0o600), path)?;
         Ok(file.write_all(variables.map(line).concat().as_bytes())?)
     }
 

@@ -69,8 +69,7 @@ proptest! {
         night.run_for(Span::hours(16));
 
         for session in night.memory.sessions.values().filter(|s| s.seen.activity.failure().is_some()) {
-            let mut needs = night.memory.needs.values();
-            prop_assert!(needs.any(|need| need.fields.key.is_none_or(|key| key == session.key)), "{session:#?}");
+            prop_assert!(night.is_reported(session), "{session:#?}");
         }
         for need in night.memory.needs.values().filter(|need| !need.quiet && need.fields.kind != NeedKind::Idle) {
             prop_assert_eq!(night.opened().iter().filter(|told| told.id == need.fields.id).count(), 1);
@@ -230,6 +229,64 @@ fn a_clock_that_is_set_back_holds_nothing_up() {
     night.happen(Fails(0, Fault::Transient, 0));
     night.run_for(Span::mins(1));
     assert_eq!((night.states()[0], times(&night, Purpose::Retry).len()), (State::Idle, 1));
+}
+
+#[test]
+fn a_clock_that_is_set_back_at_any_point_of_an_incident_gives_no_more_retries() {
+    for back in [Span::secs(8), Span::mins(20), Span::hours(5)] {
+        for after in [0, 2, 5, 16, 60, 400, 4000] {
+            let mut night = Night::new("", 1);
+            night.happen(Finishes(0));
+            night.run_for(Span::secs(4));
+            night.happen(Fails(0, Fault::Transient, 100));
+            night.run_for(Span::secs(after));
+            night.set_clock_back(back);
+            night.run_for(Span::mins(70));
+            let outcome = (night.agents[0].sends.len(), night.opened().len(), night.received.len());
+            assert_eq!(outcome, (3, 1, 1), "{back} {after}");
+            assert!(night.log.iter().all(|entry| entry.action != "recovered"), "{back} {after}");
+
+            night.happen(Finishes(0));
+            night.run_for(Span::secs(5));
+            assert!(night.log.iter().any(|entry| entry.action == "recovered"), "{back} {after}");
+        }
+    }
+}
+
+#[test]
+fn replies_from_before_the_clock_was_set_back_hide_no_outage_and_no_stall() {
+    let mut night = Night::new("", 5);
+    (0..4).for_each(|agent| night.happen(Finishes(agent)));
+    night.run_for(Span::mins(1));
+    night.happen(Exits(3));
+    night.set_clock_back(Span::hours(5));
+    night.run_for(Span::mins(20));
+    assert_eq!(night.states()[4], State::Stalled);
+    (0..3).for_each(|agent| night.happen(Prompted(agent)));
+    night.happen(Outage(Span::hours(2)));
+    night.run_for(Span::mins(130));
+    assert_eq!(night.states()[..3], [State::Idle; 3]);
+    assert!(!times(&night, Purpose::Probe).is_empty());
+}
+
+#[test]
+fn an_error_that_a_person_has_left_behind_is_not_told_again_but_a_new_one_is() {
+    let ways = [&[Interrupted(0)][..], &[Prompted(0), Asks(0)], &[Exits(0), Resumed(0)]];
+    for way in ways {
+        let mut night = Night::new("", 1);
+        let errors =
+            |night: &Night| night.opened().iter().filter(|it| it.kind == NeedKind::Err).count();
+        night.happen(Fails(0, Fault::Context, 0));
+        night.run_for(Span::mins(1));
+        for &step in way.iter().chain(&[Prompted(0)]) {
+            night.happen(step);
+            night.run_for(Span::mins(1));
+        }
+        assert_eq!(errors(&night), 1, "{way:?}");
+        night.happen(Fails(0, Fault::Context, 0));
+        night.run_for(Span::mins(1));
+        assert_eq!(errors(&night), 2, "{way:?}");
+    }
 }
 
 #[test]

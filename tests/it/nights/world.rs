@@ -161,14 +161,13 @@ impl Night {
         self.turn();
     }
 
-    /// The engine pulls the times that it has read back to the present.
+    /// The times that the agents have written stay as they are, and the daemon has yet to look.
     pub fn set_clock_back(&mut self, span: Span) {
         self.now = self.now - span;
         (self.woke_at, self.limited_until, self.down_until) = (Some(self.now), self.now, self.now);
-        self.agents
-            .iter_mut()
-            .for_each(|agent| agent.seen.output_at = agent.seen.output_at.min(Some(self.now)));
-        self.turn();
+        self.wake = Some(self.now);
+        let ends = self.agents.iter_mut().filter_map(|agent| agent.busy_until.as_mut());
+        ends.for_each(|at| *at = *at - span);
     }
 
     pub fn run_for(&mut self, span: Span) {
@@ -436,15 +435,26 @@ impl Night {
         for session in
             memory.sessions.values().filter(|session| session.seen.activity.failure().is_some())
         {
-            let need = memory
-                .needs
-                .values()
-                .any(|need| need.fields.key.is_none_or(|key| key == session.key));
+            let need = self.is_reported(session);
             let timed = session.plan.as_ref().is_some_and(|plan| plan.at > Some(self.now));
             let pending =
                 (timed || memory.mail_for(session.key).next().is_some()) && self.wake.is_some();
             assert!(need || pending, "{session:#?} is forgotten in {memory:#?}");
         }
+    }
+
+    /// Whether some need is about this session's error: its own, or one for a group that it is in.
+    pub fn is_reported(&self, session: &Session) -> bool {
+        let (seen, fault) = (&session.seen, session.seen.activity.failure().map(|it| it.fault));
+        let covers = |need: &NeedFields| match (need.key, need.kind) {
+            (Some(key), kind) => key == session.key && kind != NeedKind::Idle,
+            (None, NeedKind::Err) if need.name == seen.provider => fault == Some(Fault::Transient),
+            (None, NeedKind::Err | NeedKind::Budget | NeedKind::Deadline) => {
+                need.text.split(|c: char| !c.is_alphanumeric()).any(|word| word == seen.name)
+            }
+            (None, _) => false,
+        };
+        self.memory.needs.values().any(|need| covers(&need.fields))
     }
 
     pub fn opened(&self) -> Vec<&NeedFields> {

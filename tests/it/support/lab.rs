@@ -229,7 +229,8 @@ impl Drop for Lab {
             }
             let files =
                 walkdir::WalkDir::new(self.home().join(".claude/projects")).into_iter().flatten();
-            for text in files.filter_map(|file| fs::read_to_string(file.path()).ok()) {
+            for text in files.filter_map(|file| fleet_atc::host::file::read_text(file.path()).ok())
+            {
                 let lines =
                     text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
                 let lines: Vec<Value> = lines.filter(|line| line["message"].is_object()).collect();

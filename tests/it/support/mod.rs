@@ -12,6 +12,7 @@ mod spawned;
 mod stand_in;
 mod systemd;
 mod telegram;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,7 @@ pub use spawned::spawn;
 pub use stand_in::StandIn;
 pub use systemd::in_systemd;
 pub use telegram::Telegram;
+pub use terminal::Terminal;
 
 /// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
 /// `FLEET_ATC_TEST_PATIENCE` sets it in seconds, to see a failure sooner.
