@@ -12,7 +12,7 @@ use crate::control::Reply;
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::host::watch::Paths;
-use crate::model::{Done, Member};
+use crate::model::{Done, Exit, Member};
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
@@ -115,7 +115,14 @@ impl Daemon {
     fn reload(&mut self) -> Result<(), String> {
         let complain =
             |error| format!("The policy was not reloaded, and the old one stays in force. {error}");
-        let loaded = self.source.load().map_err(complain);
+        let loaded = match self.source.path.metadata() {
+            // It would be empty by now, and so lift every budget.
+            Ok(file) if !file.is_file() => {
+                Err(Exit::Usage.because("It came through a pipe, which can be read only once."))
+            }
+            _ => self.source.load(),
+        };
+        let loaded = loaded.map_err(complain);
         self.reload_error = loaded.as_ref().err().cloned();
         self.policy = Arc::new(loaded?);
         Ok(())

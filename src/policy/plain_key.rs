@@ -27,7 +27,7 @@ impl Policy {
                 Secret::Env(name) => std::env::var(name).ok()?,
                 Secret::File(file) => {
                     let path = Some(self.path(&file.0)).filter(|path| path.is_file())?;
-                    std::fs::read_to_string(path).ok()?
+                    crate::host::file::read_text(&path).ok()?
                 }
                 Secret::Command(_) => return None,
             })

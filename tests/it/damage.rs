@@ -175,7 +175,7 @@ fn one_bad_row_pauses_only_what_it_governed_and_every_limit_holds() {
         lab.until_state("late", "idle");
         lab.ok(&["send", "busy", "next"]);
         let all = ["busy", "first", "late", "second"];
-        let cases: [(&str, &str, &[u8], &[&str], &str); 4] = [
+        let cases: [(_, _, &[u8], &[&str], _); 4] = [
             ("session", r#"%"name":"late"%"#, b"", &["late"], "is not on record is paused"),
             (
                 "session",

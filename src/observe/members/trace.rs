@@ -334,8 +334,8 @@ impl<'a> Case<'a> {
             _ => {
                 let mut conversations = self.member.stint.conversations.iter();
                 conversations.any(|id| is_on_file(&id.0, scene) == Some(true))
-                    || process::booted_at(scene.now)
-                        .is_some_and(|boot| self.member.stint.from + SLACK < boot)
+                    // A paused virtual machine seems to have booted later than it did.
+|| (!self.trace.witnessed && process::booted_at(scene.now).is_some_and(|boot| self.member.stint.from + SLACK < boot))
             }
         }
     }
