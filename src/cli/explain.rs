@@ -7,6 +7,7 @@ use super::state::{self, View};
 use super::{Context, log, needs, output, spend, status};
 use crate::decide::ceiling::alerts;
 use crate::model::{Mail, Route, Session, Span, text};
+use crate::policy::Redactor;
 use crate::store::{self, Query};
 
 /// Say what a session is doing, on what evidence, and what happens next
@@ -33,7 +34,9 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
         store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect();
     let open = view.memory.needs.values().map(|need| &need.fields);
     let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
-    let mailbox: Vec<String> = view.memory.mail_for(session.key).map(describe_mail).collect();
+    let redactor = context.source.redactor();
+    let mailbox: Vec<String> =
+        view.memory.mail_for(session.key).map(|it| describe_mail(it, &redactor)).collect();
     let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
     let mut value = status::session_json(&view, session, spent.as_ref());
     value["daemon"] = view.daemon_json();
@@ -165,11 +168,11 @@ fn route(session: &Session) -> Option<String> {
     }
 }
 
-fn describe_mail(mail: &Mail) -> String {
+fn describe_mail(mail: &Mail, redactor: &Redactor) -> String {
     let standing = mail.stuck.as_ref().or(mail.hold.as_ref().map(|hold| &hold.reason));
     format!(
         "{:?} ({}): {}",
-        text::clip(&mail.text, 80),
+        redactor.clip(&mail.text, 80),
         mail.purpose,
         standing.map_or("on its way", String::as_str)
     )

@@ -115,7 +115,8 @@ impl Daemon {
     fn reload(&mut self) -> Result<(), String> {
         let complain =
             |error| format!("The policy was not reloaded, and the old one stays in force. {error}");
-        let loaded = self.source.load().map_err(complain);
+        let loaded =
+            self.source.load().map_err(|error| self.policy.redactor.redact(&complain(error)));
         self.reload_error = loaded.as_ref().err().cloned();
         self.policy = Arc::new(loaded?);
         Ok(())
@@ -130,9 +131,12 @@ impl Daemon {
                 decide::ceiling::stop::carried_out(pass, &mut self.memory, &whom, result)
             }
             Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
-            Event::RevivalFailed(key, why) => {
-                decide::revival_failed(pass, &mut self.memory, key, why)
-            }
+            Event::RevivalFailed(key, why) => decide::revival_failed(
+                pass,
+                &mut self.memory,
+                key,
+                self.policy.redactor.excerpt(&why),
+            ),
             Event::Queue(site, job, result) => {
                 self.queues.outdate(&site);
                 decide::queue::done(pass, &mut self.memory, &site, *job, result);
@@ -142,7 +146,7 @@ impl Daemon {
                 pass.log(
                     self.memory.sessions.get(&mail.session),
                     "would-send",
-                    format!("{:?}", mail.text),
+                    format!("{:?}", self.policy.redactor.excerpt(&mail.text)),
                 );
             }
             Event::SleepRefusal(refusal) => {

@@ -45,7 +45,7 @@ pub fn take(
         (Some((id, words)), _) => respond(pass, memory, channel, id, words),
         (None, Some(age)) => Err(Exit::Missing.because(format!(
             "{:?} was written {} ago, so it was not carried out",
-            text::clip(written, 60),
+            pass.policy.redactor.clip(written, 60),
             age.rough()
         ))),
         (None, None) => obey(pass, memory, channel, written),
@@ -216,7 +216,7 @@ pub fn report(pass: &Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) 
             session.awaited = Some((channel.clone(), mail.intended_at.unwrap_or(pass.now)));
             format!(
                 "Delivered to {name}: {:?}. Its reply follows when its turn ends.",
-                text::clip(mail.text.trim(), 60)
+                pass.policy.redactor.clip(mail.text.trim(), 60)
             )
         }
     };

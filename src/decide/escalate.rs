@@ -7,7 +7,7 @@ use super::{Pass, ceiling, lineage, liveness, outage, plea, push, queue, thread}
 use crate::model::prose::LastWords;
 use crate::model::{
     Activity, Fault, Form, Incident, Memory, Need, NeedFields, NeedId, NeedKind, Outage, Purpose,
-    Rest, Route, Session, SessionKey, Site, State,
+    Rest, Route, Session, SessionKey, Site, State, text,
 };
 
 pub struct Wanted {
@@ -51,7 +51,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         match wants.remove(&need.cause) {
             Some(wanted) => {
                 need.can_wait = wanted.can_wait;
-                describe(pass, &mut need.fields, wanted, &memory.sessions);
+                describe(&mut need.fields, wanted, &memory.sessions);
             }
             // A failed probe resolves nothing.
             None if need.fields.kind != NeedKind::Lost
@@ -69,18 +69,13 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         memory.fleet.last_need += 1;
         let (id, quiet, can_wait) = (NeedId(memory.fleet.last_need), wanted.quiet, wanted.can_wait);
         let mut fields = NeedFields::blank(id, wanted.kind, pass.now);
-        describe(pass, &mut fields, wanted, &memory.sessions);
+        describe(&mut fields, wanted, &memory.sessions);
         log(pass, memory, &fields, "need-opened");
         memory.needs.insert(id, Need { fields, cause, quiet, can_wait, pushed: BTreeSet::new() });
     }
 }
 
-fn describe(
-    pass: &Pass,
-    fields: &mut NeedFields,
-    wanted: Wanted,
-    sessions: &BTreeMap<SessionKey, Session>,
-) {
+fn describe(fields: &mut NeedFields, wanted: Wanted, sessions: &BTreeMap<SessionKey, Session>) {
     let seen = wanted.key.and_then(|key| sessions.get(&key)).map(|session| &session.seen);
     fields.key = wanted.key;
     fields.name = wanted.name;
@@ -103,9 +98,7 @@ fn describe(
             // A question of no session is a queue's.
             let takes_text = route.map_or(wanted.is_open, |route| !matches!(route, Route::None(_)));
             fields.form = takes_text.then_some(Form::Text);
-            if fields.text != wanted.text {
-                fields.text = pass.policy.redactor.excerpt(&wanted.text);
-            }
+            fields.text = text::excerpt(&wanted.text);
         }
     }
 }

@@ -53,6 +53,7 @@ impl<'a> Pass<'a> {
             key: session.map(|session| session.key),
             name: session.map(|session| session.seen.name.clone()),
             action: action.to_owned(),
+            // The errors of other programs come in here.
             reason: self.policy.redactor.excerpt(reason.as_ref()),
             since,
         });

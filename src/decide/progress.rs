@@ -62,7 +62,11 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: Report) 
                 Route::Queue(_) => mailbox::entrust(pass, mail, "its engine's queue"),
                 _ => {}
             }
-            pass.log(Some(session), "sent", format!("{:?}", text::clip(&mail.text, 200)));
+            pass.log(
+                Some(session),
+                "sent",
+                format!("{:?}", pass.policy.redactor.clip(&mail.text, 200)),
+            );
         }
         (Report::Stuck(mut reason), _) => {
             if mail.enters > 0 && matches!(session.seen.route, Route::Pane(_)) {
@@ -193,7 +197,7 @@ fn count(pass: &Pass, mail: &Mail, session: &mut Session) {
 }
 
 fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
-    let text = text::clip(&pass.policy.redactor.excerpt(&mail.text), 200);
+    let text = pass.policy.redactor.clip(mail.text.trim(), 200);
     let what = format!("{text:?} did not arrive: {reason}");
     pass.log(Some(session), "undelivered", &what);
     if matches!(mail.purpose, Purpose::Person | Purpose::Agent | Purpose::Heartbeat) {

@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::{Pass, brain, buttons, outbox, thread};
-use crate::model::{Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Notice, Thread};
+use crate::model::{
+    Alert, ChannelId, Manner, Memory, Need, NeedId, NeedKind, Notice, Thread, text,
+};
 use crate::policy::{Channel, Policy};
 
 /// Notices that may wait for the morning. The latest are kept.
@@ -108,7 +110,7 @@ fn notices(
             memory.fleet.notices.extend((!is_moot).then_some(notice));
             continue;
         }
-        let text = pass.policy.redactor.excerpt(&notice.text);
+        let text = text::excerpt(&notice.text);
         for (id, _) in channels.iter().filter(|(_, channel)| channel.notices || is_test) {
             let expires = notice.waits_until.filter(|&until| until > pass.now);
             outbox::enqueue(pass, memory, id, Alert::Notice(text.clone())).expires = expires;

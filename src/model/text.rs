@@ -25,6 +25,14 @@ pub fn clip(text: &str, max: usize) -> String {
     }
 }
 
+/// Characters in an excerpt.
+pub const EXCERPT: usize = 1500;
+
+/// For text whose secrets are blanked already.
+pub fn excerpt(text: &str) -> String {
+    clip(text.trim(), EXCERPT)
+}
+
 /// As much as fits in `room`, where each character takes up its `weight`. It ends in `…` if cut.
 pub fn fit(text: &str, room: usize, weight: impl Fn(char) -> usize) -> String {
     if text.chars().map(&weight).sum::<usize>() <= room {

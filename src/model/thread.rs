@@ -36,6 +36,14 @@ pub struct Thread {
     pub reminders: usize,
 }
 
+impl Thread {
+    /// It holds an answer in someone's own words, which has yet to be typed.
+    pub fn has_text(&self) -> bool {
+        let sending = self.attempt.iter().flat_map(|attempt| &attempt.choices);
+        self.draft.iter().chain(sending).any(|choice| choice.text.is_some())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Button {
     pub channel: ChannelId,

@@ -122,7 +122,7 @@ impl System for Kraken {
         let startable = startable.with_context(|| {
             format!(
                 "`list-startable` printed something unexpected: {}",
-                text::clip(&text::one_line(&listing), 100)
+                text::one_line(&at.policy.redactor.clip(&listing, 100))
             )
         })?;
         let Status { review_queue, decision_queue, in_flight } = status(at)?;

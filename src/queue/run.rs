@@ -75,7 +75,8 @@ impl Ran {
         bail!(
             "{} ended with {code}: {}",
             self.what,
-            text::clip(&text::one_line(said.unwrap_or("no message")), 200)
+            // Its secrets are blanked before it is cut any shorter.
+            text::clip(&text::one_line(said.unwrap_or("no message")), 2 * text::EXCERPT)
         )
     }
 

@@ -94,7 +94,7 @@ impl System for Spur {
                     task: first.id.clone(),
                     text: format!(
                         "Guest {guest} has {what} mail ({count}; {why}): {}",
-                        text::clip(&first.body, 300)
+                        at.policy.redactor.clip(&first.body, 300)
                     ),
                 });
             }

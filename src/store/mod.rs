@@ -4,6 +4,7 @@ mod database;
 mod documents;
 mod ledger;
 mod log;
+mod scrub;
 mod spare;
 mod upgrade;
 
@@ -34,6 +35,8 @@ pub struct Store {
     /// What the last save was to have written, if that failed.
     unsaved: Option<Memory>,
     changes: u64,
+    /// The write-ahead log may hold text that has been delivered, as it may after a crash.
+    is_stained: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,6 +85,7 @@ impl Store {
                 saved,
                 unsaved: unsaved.map(|it| it.1),
                 changes: 0,
+                is_stained: true,
             })
         };
         let store =
@@ -114,6 +118,7 @@ impl Store {
                 connection: Some(connection),
                 unsaved: None,
                 changes: 0,
+                is_stained: false,
             })
         };
         copy().with_context(|| format!("cannot read the database {}", path.display()))
@@ -142,8 +147,12 @@ impl Store {
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
         let has_new_limits = memory.fleet.limits != self.saved.memory.fleet.limits;
+        let has_left = scrub::has_left(&self.saved.memory, memory);
         let result = self.commit(memory, bookmarks, log, scanned_at);
-        if result.is_ok() && (self.unsaved.take().is_some() || has_new_limits) {
+        if result.is_ok() && (has_left || self.is_stained) {
+            self.is_stained = !self.connection.as_ref().is_some_and(scrub::empty_log);
+        }
+        if result.is_ok() && (self.unsaved.take().is_some() || has_new_limits || has_left) {
             self.keep_spare(self.saved.serial, memory);
         } else if result.is_err() && self.unsaved.as_ref() != Some(memory) {
             self.keep_spare(self.saved.serial + 1, memory);
@@ -229,7 +238,9 @@ impl Store {
 }
 
 fn connect(path: &Path) -> Result<Connection> {
-    database::open(path, &SCHEMA).and_then(database::frugal)
+    let connection = database::open(path, &SCHEMA).and_then(database::frugal)?;
+    connection.pragma_update(None, "secure_delete", true)?;
+    Ok(connection)
 }
 
 fn load(connection: &Connection) -> Result<Saved> {

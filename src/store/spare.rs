@@ -26,9 +26,8 @@ pub fn write(database: &Path, serial: u64, memory: &Memory) -> Result<()> {
         .write(true)
         .mode(0o600)
         .open(database.with_extension("spare"))?;
-    if file.metadata()?.len() < SPACE as u64 {
-        bytes.resize(bytes.len().max(SPACE), b' ');
-    }
+    // All of it is written, so that nothing is left of a longer one.
+    bytes.resize(bytes.len().max(SPACE).max(file.metadata()?.len().try_into()?), b' ');
     Ok(file.write_all_at(&bytes, 0)?)
 }
 

@@ -32,6 +32,7 @@ mod recovery;
 mod report;
 mod runaways;
 mod runs;
+mod secrets;
 mod seeing;
 mod service;
 mod sources;

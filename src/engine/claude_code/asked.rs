@@ -108,13 +108,13 @@ impl Reader<'_> {
         let is_field = field.is_hidden()
             || field.begins(|label| self.dialect.matches(|layout| &layout.free_text, label));
         let shown: Vec<&Entry> = options.iter().take_while(|entry| !entry.is_hidden()).collect();
-        let words = |text: &str| self.redactor.excerpt(&text::one_line(text));
+        let words = |text: &str| text::one_line(&self.redactor.excerpt_of_rows(text));
         let part = Part {
             text: words(&menu::unquoted(&menu.head[gap..])),
             options: shown.iter().map(|entry| words(entry.lines[0])).collect(),
             details: shown
                 .iter()
-                .map(|entry| text::clip(&words(&entry.lines[1..].join(" ")), 300))
+                .map(|entry| text::clip(&words(&entry.lines[1..].join("\n")), 300))
                 .collect(),
             multi: shown.first().filter(|_| is_field)?.ticked.is_some(),
         };

@@ -62,7 +62,7 @@ fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Questio
     let lines =
         [title].into_iter().chain(subject.map(|(_, text)| text.trim().into())).chain(details);
     let full = lines.collect::<Vec<_>>().join("\n");
-    let keep = |text: &str| text::clip(&redactor.redact(text), LONGEST);
+    let keep = |text: &str| redactor.clip(text, LONGEST);
     let mark = match subject.filter(|_| is_built_in) {
         Some(("command", command)) if tool == "Bash" => Mark::Command(keep(command)),
         // A path is shown from the project's folder, and a plan as formatted text.

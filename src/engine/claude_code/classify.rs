@@ -239,7 +239,7 @@ fn in_team(session: &Session, world: &World) -> Verdict {
             _ if glance.waits_for_lead => {
                 Some("It waits for an answer in the pane of its lead.".into())
             }
-            View::Dialog(words) => Some(world.policy.redactor.excerpt(words)),
+            View::Dialog(words) => Some(world.policy.redactor.excerpt_of_rows(words)),
             _ => None,
         };
         if let Some(question) = words.map(Question::on_screen) {
@@ -349,7 +349,7 @@ fn waiting(session: &Session, world: &World) -> Verdict {
         session.registry.as_ref().and_then(|r| r.waiting_for.as_deref()).unwrap_or("a dialog");
     let glance = session.live.glance.as_ref().filter(|glance| glance.at >= since);
     let dialog = glance.and_then(|glance| match &glance.view {
-        View::Dialog(words) => Some(world.policy.redactor.excerpt(words)),
+        View::Dialog(words) => Some(world.policy.redactor.excerpt_of_rows(words)),
         _ => None,
     });
     let leader = session.live.facts.as_ref().map(|facts| facts.leader);
@@ -431,7 +431,7 @@ fn by_screen(session: &Session, world: &World) -> Option<Verdict> {
         session.live.glance.as_ref().filter(|glance| glance.at >= session.status_since())?;
     let (redactor, at) = (&world.policy.redactor, glance.since);
     if let View::Dialog(words) = &glance.view {
-        let question = Question::on_screen(redactor.excerpt(words));
+        let question = Question::on_screen(redactor.excerpt_of_rows(words));
         return Some((Activity::Asking(question), at, "its screen shows a dialog".into()));
     }
     let dialect = world.policy.dialect(EngineName::ClaudeCode);

@@ -254,17 +254,17 @@ impl Digest {
                 self.open.push(Call::of(block, context.redactor));
             }
         }
+        let text = context.redactor.redact(&text);
         let flagged = prose::flagged(&text).into_iter().take(FLAGGED);
-        self.flagged
-            .extend(flagged.map(|line| (at, text::clip(&context.redactor.excerpt(line), 500))));
+        self.flagged.extend(flagged.map(|line| (at, text::clip(line, 500))));
         self.flagged.drain(..self.flagged.len().saturating_sub(FLAGGED));
         if !text.trim().is_empty() {
-            self.last_words = Some(context.redactor.excerpt(&text));
+            self.last_words = Some(text::excerpt(&text));
         }
         self.is_final = message.stop_reason.word() == "end_turn";
         let words = match self.last.take() {
             Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,
-            _ => LastWords::of(&text, |part| context.redactor.excerpt(part)),
+            _ => LastWords::of(&text, text::excerpt),
         };
         self.last = Some((Last::Reply { words, ended: false }, at));
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::engine::{Reading, World};
 use crate::model::{
     Account, Activity, Billing, EngineName, ProcessId, Route, SessionId, Sighting, Span, Stamp,
-    Tags, text,
+    Tags,
 };
 
 /// An older file is of a job that has been given up.
@@ -92,7 +92,7 @@ fn parked(
         process: ProcessId::NONE,
         id: Some(SessionId(id.into())),
         continues: None,
-        name: text::clip(&text::one_line(word("name").unwrap_or(job)), 100),
+        name: world.policy.redactor.name(word("name").unwrap_or(job)),
         cwd: word("cwd").unwrap_or("/").into(),
         version: None,
         account: Account {

@@ -7,18 +7,20 @@ use crate::engine::common::arguments::{Flag, look_up};
 use crate::engine::common::is_runtime;
 use crate::host::process::{self, Environment};
 use crate::model::Launch;
+use crate::policy::Redactor;
 
 /// These belong to the pane or the shell that it first ran in.
 const LOCAL: [&str; 7] = ["TMUX", "TMUX_PANE", "TERM", "PWD", "OLDPWD", "SHLVL", "_"];
 
 /// The flags that a person needs to get the same session back, less any whose value is a prompt,
-/// a URL or a piece of JSON, where a secret could be.
-pub fn shareable_flags(command: &[String]) -> Vec<String> {
+/// a URL or a piece of JSON, where a secret could be, or is seen to hold one.
+pub fn shareable_flags(command: &[String], redactor: &Redactor) -> Vec<String> {
     let is_plain =
         |word: &String| word.len() <= 100 && !word.contains(['{', '\n']) && !word.contains("://");
     let groups = split(command).map(|(_, groups)| groups).unwrap_or_default().into_iter();
     groups
         .filter(|group| !group[0].contains("system-prompt") && group.iter().all(is_plain))
+        .filter(|group| redactor.redact(&group.join(" ")) == group.join(" "))
         .flatten()
         .cloned()
         .collect()
@@ -167,8 +169,10 @@ mod tests {
             r#"{"key": "T0KEN"}"#,
             "--system-prompt",
             "x",
+            "--name",
+            "DB_PASSWORD=T0KEN",
         ];
-        let flags = shareable_flags(&command.map(str::to_owned));
+        let flags = shareable_flags(&command.map(str::to_owned), &Redactor::new(&[]));
         let line =
             resume_line("id", &flags, Path::new("/a b/$(x)"), Some(Path::new("/c"))).unwrap();
         assert_eq!(

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::process::{self, Facts};
 use crate::model::Span;
+use crate::policy::Redactor;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,6 +46,13 @@ impl Registry {
         // The file is rewritten in place, and has been seen with the end of an older one after it.
         let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
         values.next().ok_or("it is empty")?.map_err(|error| error.to_string())
+    }
+
+    /// Fit to be stored and shown.
+    pub fn redacted(self, redactor: &Redactor) -> Registry {
+        let [name, waiting_for] =
+            [&self.name, &self.waiting_for].map(|it| it.as_deref().map(|it| redactor.name(it)));
+        Registry { name, waiting_for, ..self }
     }
 
     /// A killed CLI leaves its file behind, and its pid goes to some other process.

@@ -134,7 +134,7 @@ impl Session {
                 .and_then(|variable| process::facts(tmux::server_of(variable)?).ok()?)
                 .map(|server| server.id),
             own_config: environment.contains_key(discover::CONFIG_DIR),
-            flags: super::launch::shareable_flags(&command),
+            flags: Vec::new(),
             zone: environment.get("TZ").cloned(),
             unrecorded: false,
             is_single_turn: false,
@@ -161,9 +161,13 @@ impl Session {
     }
 
     /// Asking where its output goes is slow on macOS, and needless if its registry file says `cli`.
-    fn read_origin(&mut self) {
+    fn read_origin(&mut self, world: &World) {
         let pid = self.process.pid;
         let command = process::command(pid);
+        let flags = super::launch::shareable_flags(&command, &world.policy.redactor);
+        if !flags.is_empty() {
+            self.flags = flags;
+        }
         let is_at_terminal = self.registry.as_ref().is_some_and(Registry::is_at_terminal);
         self.is_single_turn |= invocation::is_single_turn(&command, || {
             !is_at_terminal && process::is_redirected(pid, 1)
@@ -302,7 +306,7 @@ impl Session {
         self.live.found_at.get_or_insert(world.now);
         self.attached_at = self.attached_at.min(world.now);
         if self.live.origin.is_none() && self.live.facts.is_some() {
-            self.read_origin();
+            self.read_origin(world);
         }
         self.find_transcript(world.now);
         // The end of such a turn shows in the registry, so its lines are worth no pass.

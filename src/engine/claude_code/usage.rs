@@ -283,12 +283,8 @@ impl Counter for Replies {
         }
         match line.kind.word() {
             "api-request-route" => particulars.billing = Some(billing(line.credential.word())),
-            "custom-title" => {
-                particulars.title = line.custom_title.text().map(|title| text::clip(&title, 200))
-            }
-            "ai-title" if particulars.title.is_none() => {
-                particulars.title = line.ai_title.text().map(|title| text::clip(&title, 200))
-            }
+            "custom-title" => particulars.title = line.custom_title.text(),
+            "ai-title" if particulars.title.is_none() => particulars.title = line.ai_title.text(),
             "assistant" => return self.reply(&line, particulars.billing).unwrap_or_default(),
             _ => {}
         }

@@ -77,7 +77,7 @@ impl Sessions {
             Ok(entries) => {
                 let (mut named, mut spares, mut has_foreign) = (Vec::new(), Vec::new(), false);
                 for entry in entries.flatten() {
-                    match self.read_registry(config, &entry, before, world.now) {
+                    match self.read_registry(config, &entry, before, world) {
                         Some(Entry::Foreign) => has_foreign = true,
                         Some(Entry::Names(pid)) => named.push((pid, entry)),
                         Some(Entry::Spare(pid)) => spares.push(pid),
@@ -105,7 +105,7 @@ impl Sessions {
         config: &Path,
         entry: &DirEntry,
         before: &HashMap<i32, (ProcessId, Stamp)>,
-        now: Timestamp,
+        world: &World,
     ) -> Option<Entry> {
         let name = entry.file_name();
         let (pid, kind) = name.to_str()?.split_once('.')?;
@@ -117,8 +117,9 @@ impl Sessions {
         let (stamp, written_at) =
             (Stamp::of(&file), Timestamp::try_from(file.modified().ok()?).ok()?);
         let is_foreign = || {
-            (now < written_at + FOREIGN_FOR && Registry::read(&entry.path()).ok()?.is_foreign())
-                .then_some(Entry::Foreign)
+            (world.now < written_at + FOREIGN_FOR
+                && Registry::read(&entry.path()).ok()?.is_foreign())
+            .then_some(Entry::Foreign)
         };
         if let Some((id, _)) = before.get(&pid).filter(|(_, known)| *known == stamp) {
             self.sessions.get_mut(id)?.live.registered = Some(stamp);
@@ -131,7 +132,7 @@ impl Sessions {
                 let new = || Session::new(&facts, config.to_owned());
                 let session = self.sessions.entry(facts.id).or_insert_with(new);
                 session.config = discover::storable(config.to_owned());
-                session.register(registry);
+                session.register(registry.redacted(&world.policy.redactor));
                 self.learned.insert(session.config.clone());
                 (session.live.registered, session.live.facts) = (Some(stamp), Some(facts));
             }

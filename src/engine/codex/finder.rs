@@ -15,7 +15,9 @@ use crate::engine::common::session::{Cli, Fate, Session};
 use crate::engine::common::story::{Log, Turn, word};
 use crate::engine::{Reading, View, World};
 use crate::host::process;
-use crate::model::{Activity, Address, EngineName, ProcessId, Question, Route, Sighting, Span};
+use crate::model::{
+    Activity, Address, EngineName, ProcessId, Question, Route, Sighting, Span, text,
+};
 
 /// A CLI has its thread and its title within this time.
 const STARTING: Span = Span::secs(15);
@@ -370,7 +372,7 @@ impl Finder for Threads {
             && session.process.part.is_some()
             && seen.activity.is_at_prompt()
         {
-            let text = format!("Implement this plan?\n{}", world.policy.redactor.excerpt(plan));
+            let text = text::excerpt(&format!("Implement this plan?\n{plan}"));
             seen.activity = Activity::Asking(Question::on_screen(text));
         }
         seen.tags.client = self.clients.of(session.process);

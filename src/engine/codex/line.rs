@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::engine::common::asked::LONGEST;
 use crate::engine::common::story::{self, Context, Story, Turn, content, items, word};
-use crate::model::{Billing, Form, text};
+use crate::model::{Billing, Form};
 
 /// An error stalls a goal, and an ordinary message would run one turn and leave it stalled.
 pub const RESUME_GOAL: &str = "/goal resume";
@@ -79,7 +79,7 @@ fn item(story: &mut Story, item: &Value, context: &mut Context) {
         }
         "Plan" => {
             let full = word(&item["text"]).trim();
-            let kept = text::clip(&context.redactor.redact(full), LONGEST);
+            let kept = context.redactor.clip(full, LONGEST);
             story.plan = Some((kept.clone(), kept == full));
         }
         // A command can end after its turn has.

@@ -13,12 +13,7 @@ pub const LONGEST: usize = 4000;
 
 /// It stays whole only if nothing in `full` has to be blanked or cut.
 pub fn approval(full: &str, dialog: Dialog, redactor: &Redactor) -> Question {
-    // The pane's edge can cut a secret in two, and neither half would then be known for one.
-    let blanked = redactor.redact(full);
-    let joined = full.replace('\n', "");
-    let rejoined = redactor.redact(&joined);
-    let is_split = blanked.replace('\n', "") != rejoined && rejoined != joined;
-    let text = text::clip(&if is_split { rejoined } else { blanked }, LONGEST);
+    let text = text::clip(&redactor.redact_rows(full), LONGEST);
     let whole = dialog.whole && text == full;
     Question::approval(text, Dialog { whole, ..dialog })
 }

@@ -127,7 +127,7 @@ pub fn content(value: &Value) -> String {
 
 /// A question with a list of options, each with its `label` and `description`.
 pub fn part(question: &Value, redactor: &Redactor) -> Part {
-    let words = |value: &Value| redactor.excerpt(&text::one_line(word(value)));
+    let words = |value: &Value| text::one_line(&redactor.excerpt(word(value)));
     let options = items(&question["options"]).iter().take(20);
     Part {
         text: words(&question["question"]),
@@ -166,9 +166,9 @@ impl Story {
         if reply.trim().is_empty() {
             return;
         }
-        let excerpt = |part: &str| context.redactor.excerpt(part);
+        let (reply, excerpt) = (&context.redactor.redact(reply), text::excerpt);
         let flagged = prose::flagged(reply).into_iter().take(KEPT);
-        self.flagged.extend(flagged.map(|line| (context.at, text::clip(&excerpt(line), 500))));
+        self.flagged.extend(flagged.map(|line| (context.at, text::clip(line, 500))));
         self.flagged.drain(..self.flagged.len().saturating_sub(KEPT));
         (self.words, self.last_words) = (Some(LastWords::of(reply, excerpt)), Some(excerpt(reply)));
     }

@@ -168,9 +168,10 @@ fn verdict(cli: &Cli, session: &Session, world: &World) -> Verdict {
             return working("the title of its pane says so");
         }
         Turn::Finished => {
-            let plan = story.plan.as_ref().map(|(plan, _)| {
-                format!("Implement this plan?\n{}", world.policy.redactor.excerpt(plan))
-            });
+            let plan = story
+                .plan
+                .as_ref()
+                .map(|(plan, _)| text::excerpt(&format!("Implement this plan?\n{plan}")));
             let words =
                 plan.or(story.aside.clone()).map(LastWords::Question).or(story.words.clone());
             let words = words.unwrap_or(LastWords::Statement(String::new()));
@@ -199,7 +200,7 @@ fn asking(session: &Session, world: &World) -> Option<Verdict> {
         // A viewer's dialog holds up nothing in the server.
         session.process.part.is_none().then_some(())?;
         (
-            Question::on_screen(world.policy.redactor.excerpt(words)),
+            Question::on_screen(world.policy.redactor.excerpt_of_rows(words)),
             glance.since,
             "a dialog is open",
         )

@@ -89,7 +89,7 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
 
 /// Only a form with one field of text or of one choice can be answered.
 fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
-    let words = |value: &Value| redactor.excerpt(&text::one_line(word(value)));
+    let words = |value: &Value| text::one_line(&redactor.excerpt(word(value)));
     let fields = arguments["requestedSchema"]["properties"].as_object();
     let fields: Vec<&Value> = fields.into_iter().flat_map(|fields| fields.values()).collect();
     let text = words(&arguments["message"]);

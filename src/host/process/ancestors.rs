@@ -65,8 +65,14 @@ fn describe(facts: &Facts) -> Ancestor {
         AncestorKind::Shell
     };
     // Any other argument could be a prompt or a secret.
-    let script =
-        script.filter(|it| it.contains('.') || it.contains('/')).filter(|it| !it.contains(' '));
+    let is_extension = |end: &str| end.len() <= 4 && end.bytes().all(|it| it.is_ascii_lowercase());
+    let is_file = |it: &&String| {
+        let is_plain = it.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+        is_plain
+            && (it.starts_with(['/', '.'])
+                || it.rsplit_once('.').is_some_and(|(_, end)| is_extension(end)))
+    };
+    let script = script.filter(is_file);
     let label = script.map_or(program.clone(), |it| format!("{program} {}", base(it)));
     Ancestor { process: facts.id, kind, label: text::clip(&text::one_line(&label), 60) }
 }

@@ -314,7 +314,7 @@ fn read(mut unread: Unread, policy: &Policy) -> Option<(Batch, Option<Unread>)> 
     }
     let particulars = &mut place.particulars;
     particulars.cwd = particulars.cwd.take().or(file.cwd.clone());
-    particulars.title = particulars.title.take().map(|title| policy.redactor.excerpt(&title));
+    particulars.title = particulars.title.take().map(|title| policy.redactor.clip(&title, 200));
     let batch = Batch {
         path: file.path.to_string_lossy().into_owned(),
         born: *born,

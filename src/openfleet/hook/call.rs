@@ -122,7 +122,7 @@ impl<'a> Call<'a> {
     pub fn last_message(&self) -> Option<String> {
         self.word("last_assistant_message")
             .filter(|words| !words.trim().is_empty())
-            .map(str::to_owned)
+            .map(|words| (self.help.redact)(words))
     }
 
     /// After `/clear` and `/resume` the process carries on, and is the same member.
@@ -139,7 +139,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// From a line that starts with `SUMMARY:`, or else the reply's end. Secrets go before the cut.
+    /// From a line that starts with `SUMMARY:`, or else the reply's end. The reference tool's hooks
+    /// store a reply with its secrets, which go before the cut.
     pub fn summary(&self, reply: &str) -> String {
         let reply = (self.help.redact)(reply.trim());
         let mut starts = [0].into_iter().chain(reply.match_indices('\n').map(|(at, _)| at + 1));

@@ -36,6 +36,7 @@ pub enum Answer {
 
 /// Whatever goes wrong is logged, and lets the agent carry on.
 pub fn run(home: &Home, event: &str, payload: &[u8], help: Help) -> Answer {
+    let redact = help.redact.clone();
     let handle = || {
         anyhow::ensure!(EVENTS.contains(&event), "that is not one of the five events");
         let Some(call) = Call::read(home, payload, help)? else { return Ok(Answer::Nothing) };
@@ -49,7 +50,7 @@ pub fn run(home: &Home, event: &str, payload: &[u8], help: Help) -> Answer {
         }
     };
     handle().unwrap_or_else(|error| {
-        let _ = log(&home.dir, &format!("{event}: {error:#}"));
+        let _ = log(&home.dir, &redact(&format!("{event}: {error:#}")));
         Answer::Nothing
     })
 }

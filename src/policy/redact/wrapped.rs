@@ -1,0 +1,55 @@
+//! Finds secrets in rows that a terminal has wrapped.
+
+use super::Found;
+
+/// A dialog's parts are indented differently, so their widths differ by up to this much.
+const SLACK: usize = 10;
+
+/// A break that may be the pane's, with the spaces around it.
+struct Break {
+    start: usize,
+    end: usize,
+    /// The row before it is full, so it may be in the middle of a word.
+    is_full: bool,
+}
+
+/// A break may have been a line's end, a space or nothing, so the rows are searched each way.
+pub fn find(rows: &str, search: impl Fn(&str) -> Found) -> Found {
+    let breaks = breaks(rows);
+    let joints: [fn(&Break) -> &'static str; 3] =
+        [|_| " ", |_| "", |it| if it.is_full { "" } else { " " }];
+    let mut found = search(rows);
+    for joint in joints {
+        // For each byte of the joined text, its place in the rows.
+        let (mut joined, mut places, mut done) = (String::new(), Vec::new(), 0);
+        for each in &breaks {
+            joined.extend([&rows[done..each.start], joint(each)]);
+            places.extend(done..each.start + joint(each).len());
+            done = each.end;
+        }
+        joined += &rows[done..];
+        places.extend(done..rows.len());
+        let secrets = search(&joined).into_iter().filter(|it| !it.is_empty());
+        found.extend(secrets.map(|it| places[it.start]..places[it.end - 1] + 1));
+    }
+    found
+}
+
+/// Those after which the next word would not have fitted.
+fn breaks(text: &str) -> Vec<Break> {
+    let width = |row: &str| row.trim().chars().count();
+    let room = text.lines().map(width).max().unwrap_or(0).saturating_sub(SLACK);
+    let rows: Vec<&str> = text.split('\n').collect();
+    let (mut breaks, mut at) = (Vec::new(), 0);
+    for pair in rows.windows(2) {
+        let (row, next) = (pair[0], pair[1]);
+        let start = at + row.trim_end_matches(' ').len();
+        at += row.len() + 1;
+        let word = next.split_whitespace().next().map(width);
+        if width(row) > 0 && word.is_some_and(|word| width(row) + word >= room) {
+            let end = at + next.len() - next.trim_start_matches(' ').len();
+            breaks.push(Break { start, end, is_full: width(row) >= room });
+        }
+    }
+    breaks
+}
