@@ -108,13 +108,13 @@ fn ordinary_text_stays_whole() {
 }
 
 #[test]
-fn forms_that_the_rules_were_not_tuned_on_do_as_well_as_the_docs_say() {
+fn the_held_out_forms_do_as_well_as_the_docs_say() {
     let share = |set| {
         let all = mistakes(set);
         100 * all.concat().len() / (all.len() * FILLS)
     };
-    assert!(share("held-out") <= 100);
-    assert!(share("held-out-ordinary") <= 100);
+    assert!(share("held-out") <= 10);
+    assert!(share("held-out-ordinary") <= 5);
 }
 
 #[test]

@@ -46,10 +46,21 @@ fn breaks(text: &str) -> Vec<Break> {
         let start = at + row.trim_end_matches(' ').len();
         at += row.len() + 1;
         let word = next.split_whitespace().next().map(width);
-        if width(row) > 0 && word.is_some_and(|word| width(row) + word >= room) {
+        if width(row) > 0
+            && word.is_some_and(|word| width(row) + word >= room)
+            && !opens_sentence(next)
+        {
             let end = at + next.len() - next.trim_start_matches(' ').len();
             breaks.push(Break { start, end, is_full: width(row) >= room });
         }
     }
     breaks
+}
+
+/// The dialog's own next line would make a word of the command's end, and that could look random.
+fn opens_sentence(row: &str) -> bool {
+    let mut words = row.split_whitespace();
+    let is_lower = |word: &str| !word.is_empty() && word.chars().all(char::is_lowercase);
+    words.next().and_then(|first| first.strip_prefix(char::is_uppercase)).is_some_and(is_lower)
+        && words.next().is_some_and(is_lower)
 }

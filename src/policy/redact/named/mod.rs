@@ -244,8 +244,9 @@ impl<'a> Name<'a> {
             is_quoted && self.is(&["password", "secret"]) && !self.before.ends_with(['\'', '"']);
         let is_shown =
             rest.starts_with('`') && self.is(&["password"]) && self.before.ends_with("and ");
-        let is_set =
-            [" set ", "ENV ", "setenv ", "setx "].iter().any(|it| self.before.ends_with(it));
+        let is_set = [" set ", "ENV ", "#define ", "setenv ", "setx "]
+            .iter()
+            .any(|it| self.before.ends_with(it));
         let is_literal =
             is_sql || is_shown || self.is_option() || (is_set && self.name.contains(['_', '.']));
         let is_negated = self.name.starts_with("--no-") || self.name.starts_with("--ask-");
