@@ -9,8 +9,8 @@ use super::call::{self, Call};
 use super::line::{Line, Message};
 use crate::engine::reset;
 use crate::host::tail;
-use crate::model::prose::{self, LastWords};
-use crate::model::{Billing, OwnResume, Resolution, Span, text};
+use crate::model::prose::LastWords;
+use crate::model::{Billing, OwnResume, Resolution, Span};
 use crate::policy::Redactor;
 
 const OPEN_CALLS: usize = 32;
@@ -254,17 +254,16 @@ impl Digest {
                 self.open.push(Call::of(block, context.redactor));
             }
         }
-        let text = context.redactor.redact(&text);
-        let flagged = prose::flagged(&text).into_iter().take(FLAGGED);
-        self.flagged.extend(flagged.map(|line| (at, text::clip(line, 500))));
+        let reply = context.redactor.reply(&text, FLAGGED);
+        self.flagged.extend(reply.flagged.into_iter().map(|line| (at, line)));
         self.flagged.drain(..self.flagged.len().saturating_sub(FLAGGED));
         if !text.trim().is_empty() {
-            self.last_words = Some(text::excerpt(&text));
+            self.last_words = Some(reply.excerpt);
         }
         self.is_final = message.stop_reason.word() == "end_turn";
         let words = match self.last.take() {
             Some((Last::Reply { words, ended: false }, _)) if text.is_empty() => words,
-            _ => LastWords::of(&text, text::excerpt),
+            _ => reply.words,
         };
         self.last = Some((Last::Reply { words, ended: false }, at));
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::engine::{World, reset};
 use crate::host::tail::{Cursor, Line, Progress};
-use crate::model::prose::{self, LastWords};
+use crate::model::prose::LastWords;
 use crate::model::{Billing, Dialog, Form, Mark, Part, Question, Resolution, Span, text};
 use crate::policy::Redactor;
 
@@ -166,11 +166,10 @@ impl Story {
         if reply.trim().is_empty() {
             return;
         }
-        let (reply, excerpt) = (&context.redactor.redact(reply), text::excerpt);
-        let flagged = prose::flagged(reply).into_iter().take(KEPT);
-        self.flagged.extend(flagged.map(|line| (context.at, text::clip(line, 500))));
+        let reply = context.redactor.reply(reply, KEPT);
+        self.flagged.extend(reply.flagged.into_iter().map(|line| (context.at, line)));
         self.flagged.drain(..self.flagged.len().saturating_sub(KEPT));
-        (self.words, self.last_words) = (Some(LastWords::of(reply, excerpt)), Some(excerpt(reply)));
+        (self.words, self.last_words) = (Some(reply.words), Some(reply.excerpt));
     }
 
     /// `question` is set for a call that puts one to a person.

@@ -65,16 +65,16 @@ fn describe(facts: &Facts) -> Ancestor {
         AncestorKind::Shell
     };
     // Any other argument could be a prompt or a secret.
-    let is_extension = |end: &str| end.len() <= 4 && end.bytes().all(|it| it.is_ascii_lowercase());
-    let is_file = |it: &&String| {
-        let is_plain = it.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
-        is_plain
-            && (it.starts_with(['/', '.'])
-                || it.rsplit_once('.').is_some_and(|(_, end)| is_extension(end)))
-    };
-    let script = script.filter(is_file);
+    let script = script.filter(|it| is_file_name(it));
     let label = script.map_or(program.clone(), |it| format!("{program} {}", base(it)));
     Ancestor { process: facts.id, kind, label: text::clip(&text::one_line(&label), 60) }
+}
+
+fn is_file_name(word: &str) -> bool {
+    let is_extension = |end: &str| end.len() <= 4 && end.bytes().all(|it| it.is_ascii_lowercase());
+    word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c))
+        && (word.starts_with(['/', '.'])
+            || word.rsplit_once('.').is_some_and(|(_, end)| is_extension(end)))
 }
 
 /// With no owner.
@@ -97,4 +97,15 @@ pub fn launcher(origin: &Origin) -> Option<&Ancestor> {
 /// A shell edits its command line with the terminal's own line editing turned off.
 fn is_at_prompt(pid: i32) -> bool {
     is_in_foreground(pid).unwrap_or(false) && is_raw(pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_takes_a_script_and_no_address_or_token() {
+        assert!(["loop.sh", "./loop", "/srv/a/run.py"].into_iter().all(is_file_name));
+        assert!(!["db://me:T0KEN@host.org", "T0KEN.T0KEN", "T0/KEN"].into_iter().any(is_file_name));
+    }
 }

@@ -8,6 +8,7 @@ mod lists;
 mod looks;
 mod named;
 mod nearby;
+mod reply;
 mod shapes;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! The rules themselves are measured on whole sets of forms, in `tests/it/secrets.rs`.
 
 use super::*;
+use crate::model::prose::LastWords;
 
 fn plain() -> Redactor {
     Redactor::new(&[])
@@ -74,6 +75,22 @@ fn the_cut_leaves_no_half_of_a_secret() {
         let excerpt = plain().excerpt(&format!("{lead}{secret} {}", "and so on ".repeat(2000)));
         assert!(excerpt.ends_with('…') && !excerpt.contains(&secret[..4]), "{excerpt}");
     }
+}
+
+#[test]
+fn a_reply_of_any_length_keeps_its_question_and_needs_and_no_secret() {
+    for filler in [1, 10_000] {
+        let middle = "And so on.\n".repeat(filler);
+        let reply = format!(
+            "PGPASSWORD=quzzle\n{middle}NEED: DB_PASS=quzzle\n{middle}\nUse DB_PASS=quzzle?"
+        );
+        let kept = plain().reply(&reply, 8);
+        assert_eq!(kept.words, LastWords::Question("Use DB_PASS=[redacted]?".into()));
+        assert_eq!(kept.flagged, ["DB_PASS=[redacted]"]);
+        assert!(kept.excerpt.starts_with("PGPASSWORD=[redacted]\n"));
+    }
+    let parted = plain().reply("Password:\n\nHunter2!x\nShall I go on?", 8);
+    assert_eq!(parted.words, LastWords::Question("[redacted]\nShall I go on?".into()));
 }
 
 #[test]

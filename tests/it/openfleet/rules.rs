@@ -406,6 +406,9 @@ fn rule_15_no_credential_is_written_and_unknown_keys_survive() {
         json!({"last_assistant_message": format!("I used {secret}")}),
         &child,
     );
+    let files = walkdir::WalkDir::new(lab.home().join(".openfleet")).into_iter().flatten();
+    let written: String = files.filter_map(|it| std::fs::read_to_string(it.path()).ok()).collect();
+    assert!(written.contains("I used [redacted]") && !written.contains("Zq7"));
     lab.hook("SessionEnd", "child", json!({}), &child);
     assert_eq!(fleet.events("member.end")[0]["summary"], "I used [redacted]");
     assert_eq!(fleet.record("child")["task"], "sh -c read -r x -p [redacted]");
