@@ -166,7 +166,10 @@ fn dialogs_that_are_not_in_the_transcript_are_read_from_the_screen() {
         );
         lab.ok(&["answer", &second, "not twice"]);
         assert!(agent.until_result(4).ends_with("[person] not twice"));
-        lab.ok(&["answer", &id(lab, "1 hello"), "no"]);
+        // On a busy machine the CLI may log this call, and the daemon then reads it from there.
+        lab.until_need("hello");
+        let shown = if is_recorded("notes.txt") { "content: hello" } else { "1 hello" };
+        lab.ok(&["answer", &id(lab, shown), "no"]);
         lab.until_state("api", "idle");
         assert!(lab.home().join("project/a").exists() && !path.exists());
 
