@@ -122,7 +122,7 @@ impl Daemon {
             }
             _ => self.source.load(),
         };
-        let loaded = loaded.map_err(complain);
+        let loaded = loaded.map_err(|error| self.policy.redactor.redact(&complain(error)));
         self.reload_error = loaded.as_ref().err().cloned();
         self.policy = Arc::new(loaded?);
         Ok(())
@@ -137,9 +137,12 @@ impl Daemon {
                 decide::ceiling::stop::carried_out(pass, &mut self.memory, &whom, result)
             }
             Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
-            Event::RevivalFailed(key, why) => {
-                decide::revival_failed(pass, &mut self.memory, key, why)
-            }
+            Event::RevivalFailed(key, why) => decide::revival_failed(
+                pass,
+                &mut self.memory,
+                key,
+                self.policy.redactor.excerpt(&why),
+            ),
             Event::Queue(site, job, result) => {
                 self.queues.outdate(&site);
                 decide::queue::done(pass, &mut self.memory, &site, *job, result);
@@ -149,7 +152,7 @@ impl Daemon {
                 pass.log(
                     self.memory.sessions.get(&mail.session),
                     "would-send",
-                    format!("{:?}", mail.text),
+                    format!("{:?}", self.policy.redactor.excerpt(&mail.text)),
                 );
             }
             Event::SleepRefusal(refusal) => {

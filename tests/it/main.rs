@@ -37,6 +37,7 @@ mod recovery;
 mod report;
 mod runaways;
 mod runs;
+mod secrets;
 mod seeing;
 mod service;
 mod sources;

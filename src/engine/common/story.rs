@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::engine::{World, reset};
 use crate::host::tail::{Cursor, Line, Progress};
-use crate::model::prose::{self, LastWords};
+use crate::model::prose::LastWords;
 use crate::model::{Billing, Dialog, Form, Mark, Part, Question, Resolution, Span, text};
 use crate::policy::Redactor;
 
@@ -127,7 +127,7 @@ pub fn content(value: &Value) -> String {
 
 /// A question with a list of options, each with its `label` and `description`.
 pub fn part(question: &Value, redactor: &Redactor) -> Part {
-    let words = |value: &Value| redactor.excerpt(&text::one_line(word(value)));
+    let words = |value: &Value| text::one_line(&redactor.excerpt(word(value)));
     let options = items(&question["options"]).iter().take(20);
     Part {
         text: words(&question["question"]),
@@ -166,11 +166,10 @@ impl Story {
         if reply.trim().is_empty() {
             return;
         }
-        let excerpt = |part: &str| context.redactor.excerpt(part);
-        let flagged = prose::flagged(reply).into_iter().take(KEPT);
-        self.flagged.extend(flagged.map(|line| (context.at, text::clip(&excerpt(line), 500))));
+        let reply = context.redactor.reply(reply, KEPT);
+        self.flagged.extend(reply.flagged.into_iter().map(|line| (context.at, line)));
         self.flagged.drain(..self.flagged.len().saturating_sub(KEPT));
-        (self.words, self.last_words) = (Some(LastWords::of(reply, excerpt)), Some(excerpt(reply)));
+        (self.words, self.last_words) = (Some(reply.words), Some(reply.excerpt));
     }
 
     /// `question` is set for a call that puts one to a person.
