@@ -34,9 +34,10 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
         store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect();
     let open = view.memory.needs.values().map(|need| &need.fields);
     let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
-    let redactor = context.source.redactor();
-    let mailbox: Vec<String> =
-        view.memory.mail_for(session.key).map(|it| describe_mail(it, &redactor)).collect();
+    let mut mail = view.memory.mail_for(session.key).peekable();
+    let policy = mail.peek().map(|_| view.policy(context)).transpose()?;
+    let mailbox =
+        Vec::from_iter(mail.filter_map(|it| Some(describe_mail(it, &policy.as_ref()?.redactor))));
     let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
     let mut value = status::session_json(&view, session, spent.as_ref());
     value["daemon"] = view.daemon_json();
