@@ -235,7 +235,14 @@ impl Episode {
         }
         self.screen = agent.screen();
         match self.kind {
-            Kind::Question | Kind::Permission => agent.press("Escape"),
+            // The note waits for a turn that finishes.
+            Kind::Question | Kind::Permission => {
+                agent.press("Escape");
+                lab.until_state(&self.name, "idle");
+                // Escape can put the prompt back into the box.
+                agent.press("C-u");
+                agent.go([]);
+            }
             Kind::Draft => agent.press("C-u"),
             Kind::Crash => drop(lab.tmux(&["kill-pane", "-t", &agent.pane])),
             _ => {}
@@ -246,13 +253,7 @@ impl Episode {
     pub fn is_over(&self, agent: &Agent, posts: &[Value]) -> bool {
         match self.kind {
             _ if self.is_cut => true,
-            Kind::Question | Kind::Permission => {
-                // Escape can put the prompt back into the box.
-                if agent.screen().contains("❯\u{a0}go") {
-                    agent.press("C-u");
-                }
-                agent.prompts().last().unwrap().contains("a note")
-            }
+            Kind::Question | Kind::Permission => agent.prompts().last().unwrap().contains("a note"),
             Kind::Draft => self.has_got_through(agent, posts),
             _ => true,
         }
