@@ -153,7 +153,9 @@ pub async fn run(dirs: &Dirs, source: Source, dry_run: bool) -> Result<()> {
     while !daemon.stopping {
         let events = daemon.wait(&mut inbox, next).await;
         daemon.keep_claim().await?;
+        let began = Instant::now();
         next = daemon.step(events).await;
+        daemon.give_way_to_stops(began.elapsed()).await;
     }
     daemon.drain(&mut inbox).await;
     Ok(())

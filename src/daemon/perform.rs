@@ -1,5 +1,7 @@
 //! Starts each action beside the loop, or in a dry run only its checks.
 
+use std::time::{Duration, Instant};
+
 use crate::host;
 use crate::observe::meter::Meter;
 use crate::report::{self, Sources};
@@ -124,6 +126,18 @@ impl Daemon {
                     Some(Event::RevivalFailed(key, result.flatten().err()?))
                 });
             }
+        }
+    }
+
+    /// Tasks run only between turns, and a stop takes several steps. On an overloaded machine, one
+    /// slow turn after another would let it take just one step for each.
+    pub(super) async fn give_way_to_stops(&self, turn_took: Duration) {
+        let until = Instant::now() + (turn_took * 4).min(Duration::from_secs(5));
+        let is_stopping = |(_, step, task): &(_, StopStep, AbortHandle)| {
+            !matches!(step, StopStep::HoldLoop { .. }) && !task.is_finished()
+        };
+        while Instant::now() < until && self.stops.iter().any(is_stopping) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 

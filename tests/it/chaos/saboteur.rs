@@ -125,8 +125,11 @@ impl<'a> Saboteur<'a> {
         if self.daemon.is_none() && !is_down {
             let log =
                 File::options().create(true).append(true).open(self.lab.root().join("daemon.log"));
-            self.daemon =
-                Some(Daemon(self.lab.atc().arg("run").stderr(log.unwrap()).spawn().unwrap()));
+            // Like a service, it has a session of its own, and so its own share of the processors.
+            let (atc, mut command) = (self.lab.atc(), self.lab.command("setsid"));
+            command.envs(atc.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            command.arg(atc.get_program()).arg("run").stderr(log.unwrap());
+            self.daemon = Some(Daemon(command.spawn().unwrap()));
         }
     }
 
