@@ -80,8 +80,8 @@ impl Daemon {
             decide::absorb(&mut self.memory, &store::read(&path).unwrap_or_default().memory);
             store::remove(&path)?;
             self.meter = meter::Worker::start(self.dirs.ledger(), false, self.wake.clone());
-            self.watch = Watch::new(self.stir.clone(), self.meter.ear());
         }
+        self.watch = Watch::new(self.stir.clone(), self.meter.ear());
         let mut pass = Pass::new(&self.policy, host::now());
         let text = format!(
             "Files in {} were removed while the daemon ran. It has made them again, with every pause and limit; the log may be lost.",

@@ -106,6 +106,8 @@ impl Daemon {
             dirs.extend(path.parent().filter(|_| is_awaited || keeps_budget).map(Into::into));
             routine.extend((!is_awaited).then(|| path.into()));
         }
+        // The lock never changes, so an event for it means that the state directory is being removed.
+        dirs.extend(self.claim.as_ref().map(|_| self.dirs.lock().into()));
         // What was written before a directory came under watch has made no event.
         if self.watch.set(&dirs) | self.watch.set_routine(routine) {
             self.stir.notify_one();

@@ -71,7 +71,7 @@ impl Watch {
         })
     }
 
-    /// Watches these directories and no others. Returns whether any is new.
+    /// Watches these directories or files, and no others. Returns whether any is new.
     pub fn set(&mut self, dirs: &Paths) -> bool {
         let Some(watcher) = &mut self.watcher else { return false };
         for old in self.watched.extract_if(|dir| !dirs.contains(dir)) {
@@ -79,7 +79,7 @@ impl Watch {
             let _ = watcher.unwatch(Path::new(&old));
         }
         let before = self.watched.len();
-        let new = dirs.difference(&self.watched).filter(|dir| Path::new(dir).is_dir());
+        let new = dirs.difference(&self.watched).filter(|dir| Path::new(dir).exists());
         for dir in Vec::from_iter(new.cloned()) {
             match watcher.watch(Path::new(&dir), RecursiveMode::NonRecursive) {
                 Ok(()) => drop(self.watched.insert(dir)),

@@ -261,3 +261,17 @@ fn a_command_that_a_frozen_daemon_did_not_answer_is_never_carried_out() {
         assert_eq!(lab.json(&["status"])["paused"], true);
     });
 }
+
+#[test]
+fn a_removed_state_directory_is_made_again_without_waiting_for_a_scan() {
+    in_lab(|lab| {
+        let _daemon = lab.start("scan.interval = '1h'");
+        lab.ok(&["pause"]);
+        for _ in 0..2 {
+            fs::rename(state(lab), lab.home().join("gone")).unwrap();
+            fs::remove_dir_all(lab.home().join("gone")).unwrap();
+            until("its socket", || state(lab).join("control.sock").exists());
+            assert_eq!(lab.json(&["status"])["paused"], true);
+        }
+    });
+}

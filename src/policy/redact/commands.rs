@@ -107,7 +107,9 @@ impl<'a> Search<'a> {
                 if let Some(value) = self.argument(rule.takes, before, word, at) {
                     self.blank(&value);
                     // What follows `sshpass -p …` is another program, with a `-p` of its own.
-                    rule.awaits = "\n";
+                    if !matches!(rule.takes, Takes::Login(_)) {
+                        rule.awaits = "\n";
+                    }
                 }
             } else if word == next || is_among_options(next, word) {
                 (rule.awaits, is_awaited) = (later, true);
@@ -172,7 +174,7 @@ impl<'a> Search<'a> {
                     || (is_among_options(option, before) && before.ends_with(&option[1..]));
                 let login = next(is_after).or_else(|| joined(option))?;
                 // Some services take a key as the user, with no password.
-                let (user, _) = login.text.split_once([':', ',', '%'])?;
+                let (user, _) = login.text.split_once([':', ',', '%', '='])?;
                 Some(if looks::is_opaque(user) { login } else { login.from(user.len() + 1) })
             }
             Takes::Last | Takes::Input => None,

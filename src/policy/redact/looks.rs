@@ -108,9 +108,9 @@ pub fn is_wordy(text: &str) -> bool {
 
 /// A variable, a template, a path or an example, as is written in place of a secret.
 pub fn is_stand_in(value: &str) -> bool {
-    const OPENERS: [&str; 18] = [
-        ", ", ")", "(?", "&[", "\\S", "C:\\", "${", "$(", "{{", "#{", "%(", "\\$", "./", "../",
-        "~/", "env:", "file:", "op://",
+    const OPENERS: [&str; 19] = [
+        " ", ", ", ")", "(?", "&[", "\\S", "C:\\", "${", "$(", "{{", "#{", "%(", "\\$", "./",
+        "../", "~/", "env:", "file:", "op://",
     ];
     const NOTHINGS: &str = "true false yes no on off none null nil undefined empty unset required \
         optional string str text bool boolean int number bytes any include omit same-origin";

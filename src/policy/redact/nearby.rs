@@ -83,8 +83,18 @@ fn is_password(word: &str) -> bool {
         && if has(|it| SIGNS.contains(it)) {
             !is_encoded()
         } else {
-            has_number() && is_title() && !is_release(word)
+            is_spelt_with_digits(word) || (has_number() && is_title() && !is_release(word))
         }
+}
+
+/// Such as `W1nterC0ming`, with a digit in the place of a letter and at least one more.
+fn is_spelt_with_digits(word: &str) -> bool {
+    let stands_in = |it: &[u8]| {
+        it[0].is_ascii_alphabetic() && b"013457".contains(&it[1]) && it[2].is_ascii_lowercase()
+    };
+    word.as_bytes().windows(3).any(stands_in)
+        && word.matches(char::is_numeric).count() >= 2
+        && word.chars().all(char::is_alphanumeric)
 }
 
 /// Such as `Windows11`.

@@ -1,6 +1,7 @@
 //! Secrets that are known by the name before them, in code, settings, options and prose alike.
 
 mod judge;
+mod table;
 
 use super::Found;
 use super::lists::LISTS;
@@ -31,6 +32,7 @@ enum Tie {
 }
 
 pub fn find(text: &str, found: &mut Found) {
+    table::find(text, found);
     let mut done = 0;
     for run in runs(text, |it| it.is_ascii_alphanumeric() || b"_-.".contains(&it)) {
         let name = text[run.clone()].trim_end_matches('.');
@@ -104,6 +106,11 @@ impl<'a> Name<'a> {
             && let Some(cookies) = self.cookies(end)
         {
             return Some(cookies);
+        }
+        if let Some(password) = self.second_argument(near).map(value)
+            && (Name { kind: Kind::Chosen, ..*self }).holds(&password, Tie::Literal)
+        {
+            return Some(password);
         }
         let ways = [
             self.assigned(near),
@@ -187,6 +194,15 @@ impl<'a> Name<'a> {
             _ if is_literal(rest) => Some((rest, Tie::Literal)),
             _ => Some(below(rest).or_else(|| typed(rest)).unwrap_or((rest, Tie::Loose))),
         }
+    }
+
+    /// The password in `login("me", "…")`.
+    fn second_argument<'n>(&self, near: &'n str) -> Option<&'n str> {
+        let verb = looks::words(self.name).last()?;
+        ["login", "auth"].iter().find(|it| it.eq_ignore_ascii_case(verb))?;
+        let (user, rest) = near.strip_prefix('(')?.split_once(',')?;
+        let rest = rest.trim_start_matches(' ');
+        (!user.contains([')', '\n']) && rest.starts_with(['"', '\''])).then_some(rest)
     }
 
     /// The name is itself a value, as in `name: DB_PASSWORD, value: …`.
