@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::card::{Card, Reach};
-use super::{Carrier, Message, http, refusal};
+use super::{Carrier, Message, http};
 use crate::model::{Alert, Posted, text};
 use crate::policy::{Policy, Secret};
 
@@ -75,7 +75,7 @@ async fn send(webhook: &Url, earlier: Option<&str>, body: &Value) -> Result<Post
         && matches!(answer.status.as_u16(), 400 | 401 | 403 | 404);
     let is_gone = matches!(code, Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN))
         || (answer.status == StatusCode::NOT_FOUND && earlier.is_none());
-    let outcome = refusal::outcome(&answer, is_final, answer.explained(words));
+    let outcome = answer.judged(is_final, answer.explained(words));
     Ok(match (outcome, answer.json["id"].as_str()) {
         (Posted::Delivered, Some(id)) => Posted::Placed(id.into()),
         (Posted::Rejected(reason), _) if is_gone => {

@@ -87,15 +87,16 @@ impl Answer {
         self.reason() + &words.unwrap_or_default()
     }
 
-    /// A 410, or one of the `fatal` statuses, is not worth another try.
-    pub fn outcome(&self, fatal: &[u16]) -> Posted {
-        self.outcome_because(fatal, self.reason())
+    /// For a receiver that has no error body of its own, where only a 410 is final.
+    pub fn outcome(&self) -> Posted {
+        self.judged(self.status == StatusCode::GONE, self.reason())
     }
 
-    pub fn outcome_because(&self, fatal: &[u16], reason: String) -> Posted {
+    /// A service's `is_final` comes from the body, since a proxy can send any status.
+    pub fn judged(&self, is_final: bool, reason: String) -> Posted {
         match self.status.as_u16() {
             200..300 => Posted::Delivered,
-            status if status == 410 || fatal.contains(&status) => Posted::Rejected(reason),
+            400..500 if is_final => Posted::Rejected(reason),
             _ => Posted::Failed { reason, retry_after: self.retry_after },
         }
     }

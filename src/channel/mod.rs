@@ -8,7 +8,6 @@ mod http;
 mod links;
 pub mod ntfy;
 mod pushover;
-mod refusal;
 mod secret;
 mod slack;
 pub mod telegram;
@@ -123,6 +122,6 @@ pub async fn listen(channel: &Channel, since: Timestamp, policy: &Policy, ear: &
 /// Fetches a dead-man URL, whose owner raises the alarm when the fetches stop.
 pub async fn ping(url: &Secret, policy: &Policy) -> Result<(), String> {
     let url = http::address(url, policy).await?;
-    let outcome = http::send(http::client()?.get(url)).await?.outcome(&[]);
+    let outcome = http::send(http::client()?.get(url)).await?.outcome();
     outcome.failure().map_or(Ok(()), |reason| Err(reason.into()))
 }

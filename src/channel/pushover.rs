@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::card::{Card, Reach};
-use super::{Carrier, Message, http, links, refusal, reveal};
+use super::{Carrier, Message, http, links, reveal};
 use crate::model::{Alert, Posted, Span, text};
 use crate::policy::{Policy, Pushover};
 
@@ -38,6 +38,6 @@ impl Carrier for Pushover {
         answer.retry_after = answer.retry_after.max(Some(RETRY_AFTER));
         // Even its 429 is final, which means that the month's messages are used up.
         let error = &answer.json["errors"][0];
-        Ok(refusal::outcome(&answer, error.is_string(), answer.explained(error)))
+        Ok(answer.judged(error.is_string(), answer.explained(error)))
     }
 }

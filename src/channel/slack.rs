@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::card::{Card, Reach};
-use super::{Carrier, Message, http, links, refusal};
+use super::{Carrier, Message, http, links};
 use crate::model::{Alert, Posted};
 use crate::policy::{Policy, Secret};
 
@@ -49,7 +49,7 @@ impl Carrier for Slack<'_> {
         let answer = http::send(http::with_json(request, &body)).await?;
         let code = error_code(&answer.body);
         let is_final = code.is_some_and(|code| FINAL.contains(&code));
-        Ok(refusal::outcome(&answer, is_final, answer.explained(&code.into())))
+        Ok(answer.judged(is_final, answer.explained(&code.into())))
     }
 }
 

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::card::{Card, Reach};
 use super::http::{self, Answer};
-use super::{Carrier, Ear, Message, refusal, reveal};
+use super::{Carrier, Ear, Message, reveal};
 use crate::model::{Alert, Body, Incoming, Label, Manner, Posted, Span, text};
 use crate::policy::{Policy, Secret, Telegram, check_token};
 
@@ -96,7 +96,7 @@ fn content(card: &Card, buttons: &[Label]) -> Value {
 /// Only its own 400 is final: a person can unblock the bot, or put a new token in its file.
 fn outcome(answer: &Answer) -> Posted {
     let is_final = answer.json["ok"] == false && answer.json["error_code"] == 400;
-    refusal::outcome(answer, is_final, answer.explained(&answer.json["description"]))
+    answer.judged(is_final, answer.explained(&answer.json["description"]))
 }
 
 impl Carrier for Telegram {

@@ -27,7 +27,7 @@ impl Carrier for Webhook<'_> {
             let key = policy::signing_key(&reveal(secret, policy).await?)?;
             request = request.header("webhook-signature", signature(&key, message.id, now, &body));
         }
-        Ok(http::send(request.body(body)).await?.outcome(&[]))
+        Ok(http::send(request.body(body)).await?.outcome())
     }
 }
 

@@ -35,7 +35,6 @@ use crate::control::Reply;
 use crate::decide::{self, Pass};
 use crate::host;
 use crate::host::dirs::Dirs;
-
 use crate::host::watch::Watch;
 use crate::model::{
     Ceiling, Entry, Gauge, MailId, Memory, NeedId, SessionKey, Span, Stamp, StopStep, text,

@@ -79,7 +79,8 @@ async fn serve(mut stream: UnixStream, events: mpsc::UnboundedSender<Event>) -> 
         Ok(request) => {
             let (reply, answer) = oneshot::channel();
             let caller = Connection(stream.as_fd().try_clone_to_owned().ok()?, peer.pid());
-events.send(Event::Request { caller, request, reply }).ok()?; answer.await.ok()?
+            events.send(Event::Request { caller, request, reply }).ok()?;
+            answer.await.ok()?
         }
     };
     tokio::time::timeout(PATIENCE, control::write(&mut stream, &reply)).await.ok()?.ok()

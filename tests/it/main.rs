@@ -39,6 +39,7 @@ mod runaways;
 mod runs;
 mod secrets;
 mod seeing;
+mod self_prompts;
 mod service;
 mod sources;
 mod stored;

@@ -39,7 +39,7 @@ pub fn run_as(name: &str) -> String {
     format!("ANTHROPIC_BASE_URL=${{ANTHROPIC_BASE_URL%/*}}/{name} {RUN}")
 }
 
-fn times(agent: &Agent) -> Vec<f64> {
+pub fn times(agent: &Agent) -> Vec<f64> {
     agent.requests().iter().map(|request| request["time"].as_f64().unwrap()).collect()
 }
 
@@ -454,7 +454,7 @@ fn a_member_pays_for_the_runs_that_its_tools_start_and_they_end_with_it() {
 }
 
 /// A reply of a thousand tokens that ends its turn after a second.
-fn answer(engine: Engine) -> Value {
+pub fn answer(engine: Engine) -> Value {
     let price = if engine == Engine::Claude { claude_costing } else { costing };
     price(1000, json!({"text": "OK", "hang": 1, "times": -1}))
 }
@@ -491,59 +491,6 @@ fn a_copilot_loop_and_tools_run_are_stopped() {
 #[test]
 fn a_gemini_loop_and_tools_run_are_stopped() {
     in_lab(|lab| a_loop_and_a_tools_run_are_stopped(lab, Engine::Gemini));
-}
-
-fn what_prompts_itself_is_no_person(lab: &Lab, engine: Engine, agent: &Agent) {
-    let _daemon = lab.start(UNWARNED);
-    lab.ok(&["limit", "--budget", "2000 tokens"]);
-    agent.go([answer(engine)]);
-    lab.until_need("The budget of 2000 tokens");
-    agent.until_request(1);
-    lab.scan_for(5);
-    assert!(stays_silent(lab, agent) <= 4, "{:?}", times(agent));
-    assert!(!lab.ok(&["log"]).contains("a person's own prompt"));
-}
-
-#[test]
-fn copilots_autopilot_is_no_person() {
-    in_lab(|lab| {
-        let agent = lab.other("copilot", "api", &["--allow-all", "--autopilot"], &[]);
-        what_prompts_itself_is_no_person(lab, Engine::Copilot, &agent);
-    });
-}
-
-#[test]
-fn copilots_stop_hook_is_no_person() {
-    in_lab(|lab| {
-        let hook = json!({"type": "command", "bash": r#"echo '{"decision": "block", "reason": "Go on"}'"#});
-        let hooks = json!({"version": 1, "hooks": {"agentStop": [hook]}});
-        lab.write(".copilot/hooks/ralph.json", hooks.to_string());
-        what_prompts_itself_is_no_person(lab, Engine::Copilot, &Engine::Copilot.start(lab, "api"));
-    });
-}
-
-#[test]
-fn geminis_stop_hook_is_no_person() {
-    in_lab(|lab| {
-        let hook = json!({"type": "command", "command": r#"echo '{"decision": "deny", "reason": "Keep going"}'"#});
-        let security =
-            json!({"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}});
-        let settings = json!({"security": security, "general": {"enableAutoUpdate": false}, "hooks": {"AfterAgent": [{"hooks": [hook]}]}});
-        lab.write(".gemini/settings.json", settings.to_string());
-        what_prompts_itself_is_no_person(lab, Engine::Gemini, &Engine::Gemini.start(lab, "api"));
-    });
-}
-
-#[test]
-fn claude_codes_stop_hook_is_no_person() {
-    in_lab(|lab| {
-        let hook = json!({"type": "command", "command": r#"echo '{"decision": "block", "reason": "Go on"}'"#});
-        lab.write(
-            ".claude/settings.json",
-            json!({"hooks": {"Stop": [{"hooks": [hook]}]}}).to_string(),
-        );
-        what_prompts_itself_is_no_person(lab, Engine::Claude, &worker(lab, "api"));
-    });
 }
 
 #[test]

@@ -102,13 +102,13 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mu
         if entries.iter().any(is_affected) {
             entries.retain(is_affected);
         }
-        // The remedy comes before the list, which a long fleet may have cut short.
         let mut names: BTreeMap<&str, usize> = BTreeMap::new();
         entries.iter().for_each(|it| *names.entry(it.name).or_default() += 1);
         let lines = entries.iter().map(|it| {
             let key = it.session.filter(|_| names[it.name] > 1).map(|it| format!(" ({})", it.key));
             format!("\n{}{} {}.", it.name, key.unwrap_or_default(), describe(it.stop, it.session))
         });
+        // The remedy comes before the list, which a long fleet may have cut short.
         let text = format!("{} {}{}", hold.reason, hold.remedy, lines.collect::<String>());
         // What a session owns is told of with it.
         let root = |it: &Entry| {

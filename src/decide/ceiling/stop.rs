@@ -294,7 +294,6 @@ fn next_step(
         _ => match due(pass, stop)? {
             // Members are ended in the order of their swarms.
             EndReason::Member(place) if super::members::is_open(observation, place) => None,
-
             why => Some(StopStep::End(why.clone())),
         },
     }
