@@ -59,6 +59,7 @@ HEAD = """\
 web_search = {web_search}  # each
 us_only = {us_only}  # multiplies the token rates when inference is kept in the US
 unpriced = "{unpriced}"  # a model that is not listed costs as much as this one
+family = "claude-"  # these names are matched without a prefix, a date or a revision
 """
 
 

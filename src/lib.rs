@@ -16,6 +16,6 @@ pub mod observe;
 pub mod openfleet;
 pub mod policy;
 pub mod queue;
-pub mod report;
 pub mod service;
 pub mod store;
+pub mod view;

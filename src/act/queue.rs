@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::model::{Handed, QueueJob, Site};
+use crate::model::{LeaseResult, QueueId, QueueJob};
 use crate::policy::Policy;
-use crate::queue::At;
+use crate::queue::{Client, HandBack};
 
-pub async fn run(site: Site, job: QueueJob, policy: Arc<Policy>) -> Result<Handed, String> {
+pub async fn run(
+    queue_id: QueueId,
+    job: QueueJob,
+    policy: Arc<Policy>,
+) -> Result<LeaseResult, String> {
     let work = move || {
-        let at = At::of(&site, &policy).context("it is no longer in the policy")?;
+        let at = Client::of(&queue_id, &policy).context("it is no longer in the policy")?;
         match &job {
             QueueJob::HandBack { holder, reason, release, .. } => {
-                at.system().hand_back(at, holder, reason, *release)
+                at.system().hand_back(at, HandBack { holder, reason, release: *release })
             }
-            QueueJob::Answer { matter, text, .. } => {
-                at.system().answer(at, matter, text).map(|()| Handed::Nothing)
+            QueueJob::Answer { item, text, .. } => {
+                at.system().answer(at, item, text).map(|()| LeaseResult::Nothing)
             }
         }
     };

@@ -3,37 +3,26 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
-use tokio::process::Command;
+use anyhow::{Context, Result, anyhow, ensure};
 use zbus::wire::Variant;
 
-use super::{Carrier, Message};
+use super::{Attempt, escape_markup};
 use crate::host::bus::{self, Object};
-use crate::model::{Alert, NeedId, Posted, text};
-use crate::policy::Policy;
+use crate::host::run;
+use crate::model::{Alert, NeedId, Posted, Span, text};
 
 const NOTIFICATIONS: &str = "org.freedesktop.Notifications";
+const PATH: &str = "/org/freedesktop/Notifications";
 
 /// The desktop's ids for the needs on show. One that a restart forgets stays until it is dismissed.
 static SHOWN: Mutex<BTreeMap<NeedId, u32>> = Mutex::new(BTreeMap::new());
 
-pub struct Desktop {
-    /// Nobody asked for it, so a machine with no desktop is no failure.
-    pub optional: bool,
-}
-
-impl Carrier for Desktop {
-    async fn post(&self, message: &Message<'_>, _: &Policy) -> Result<Posted, String> {
-        let shown = if cfg!(target_os = "macos") {
-            show_on_macos(message.alert).await
-        } else {
-            show(message.alert).await
-        };
-        match shown {
-            Ok(()) => Ok(Posted::Delivered),
-            Err(_) if self.optional => Ok(Posted::Skipped),
-            Err(error) => Err(format!("{error:#}")),
-        }
+/// If it is `optional`, nobody asked for it, so a machine with no desktop is no failure.
+pub async fn post(alert: &Alert, optional: bool) -> Attempt {
+    match if cfg!(target_os = "macos") { show_on_macos(alert).await } else { show(alert).await } {
+        Ok(()) => Ok(Posted::Delivered),
+        Err(_) if optional => Ok(Posted::Skipped),
+        Err(error) => Err(format!("{error:#}")),
     }
 }
 
@@ -49,12 +38,8 @@ fn words(alert: &Alert) -> Option<(String, String)> {
 
 async fn show(alert: &Alert) -> Result<()> {
     let bus = bus::session().await.context("there is no session bus")?;
-    let desktop = Object {
-        bus: &bus,
-        service: NOTIFICATIONS,
-        path: "/org/freedesktop/Notifications",
-        interface: NOTIFICATIONS,
-    };
+    let desktop =
+        Object { bus: &bus, service: NOTIFICATIONS, path: PATH, interface: NOTIFICATIONS };
     let abilities: Vec<String> =
         desktop.call("GetCapabilities", &()).await.context("no desktop takes notifications")?;
     let need = alert.need().map(|need| need.id);
@@ -67,17 +52,13 @@ async fn show(alert: &Alert) -> Result<()> {
         return Ok(());
     };
     if abilities.iter().any(|ability| ability == "body-markup") {
-        body = body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        body = escape_markup(&body);
     }
     let (actions, hints) = (Vec::<&str>::new(), HashMap::<&str, Variant>::new());
     // A need stays until it is dealt with, and a notice for as long as the desktop likes.
     let expiry: i32 = if need.is_some() { 0 } else { -1 };
-    let id: u32 = desktop
-        .call(
-            "Notify",
-            &("fleet-atc", earlier.unwrap_or(0), "", title, body, actions, hints, expiry),
-        )
-        .await?;
+    let arguments = ("fleet-atc", earlier.unwrap_or(0), "", title, body, actions, hints, expiry);
+    let id: u32 = desktop.call("Notify", &arguments).await?;
     if let (Some(need), Ok(mut shown)) = (need, SHOWN.lock()) {
         shown.insert(need, id);
     }
@@ -87,22 +68,11 @@ async fn show(alert: &Alert) -> Result<()> {
 /// The text goes in as arguments, so none of it is ever read as script.
 async fn show_on_macos(alert: &Alert) -> Result<()> {
     let Some((title, body)) = words(alert) else { return Ok(()) };
-    let script = [
-        "on run argv",
-        "display notification (item 2 of argv) with title (item 1 of argv)",
-        "end run",
-    ];
-    let mut command = Command::new("/usr/bin/osascript");
-    command
-        .args(script.into_iter().flat_map(|line| ["-e", line]))
-        .args(["--", &title, &body])
-        .kill_on_drop(true);
-    let output =
-        tokio::time::timeout(std::time::Duration::from_secs(15), command.output()).await??;
-    ensure!(
-        output.status.success(),
-        "osascript failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
+    let display = "display notification (item 2 of argv) with title (item 1 of argv)";
+    let mut command = run::command("/usr/bin/osascript");
+    command.args(["-e", "on run argv", "-e", display, "-e", "end run", "--", &title, &body]);
+    let output = run::output(&mut command, Span::secs(15)).await;
+    let output = output.map_err(|error| anyhow!("osascript {error}"))?;
+    ensure!(output.status.success(), "osascript failed: {}", output.err.trim());
     Ok(())
 }

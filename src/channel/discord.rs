@@ -8,8 +8,8 @@ use reqwest::header::USER_AGENT;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::card::{Card, Reach};
-use super::{Carrier, Message, http};
+use super::notification::{Abilities, Notification};
+use super::{Attempt, Message, http};
 use crate::model::{Alert, Posted, text};
 use crate::policy::{Policy, Secret};
 
@@ -26,35 +26,32 @@ const INVALID_WEBHOOK_TOKEN: u64 = 50027;
 /// It comes from the firewall in front of Discord, and passes.
 const BLOCKED_BY_CLOUDFLARE: u64 = 40333;
 
-pub struct Discord<'a>(pub &'a Secret);
-
-impl Carrier for Discord<'_> {
-    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        let card = Card::of(message, Reach::default());
-        // Nothing in a code block is formatted or linked, and backticks kept apart cannot end it.
-        let quoted = format!("{}\n{}", card.title, card.body).replace('`', "`\u{200b}");
-        let content =
-            format!("```\n{}\n```\n{}", text::fit(&quoted, ROOM, char::len_utf16), card.advice);
-        let body = json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
-        let webhook = versioned(http::address(self.0, policy).await?);
-        if !matches!(message.alert, Alert::Closed(_)) {
-            return send(&webhook, None, &body).await;
-        }
-        let mut outcome = Posted::Skipped;
-        for id in &message.dress.earlier {
-            match send(&webhook, Some(id), &body).await? {
-                failed @ Posted::Failed { .. } => return Ok(failed),
-                Posted::Delivered | Posted::Placed(_) => outcome = Posted::Delivered,
-                // Someone may have deleted the message.
-                Posted::Rejected(_) | Posted::Skipped => {}
-            }
-        }
-        Ok(outcome)
+pub async fn post(url: &Secret, message: &Message<'_>, policy: &Policy) -> Attempt {
+    let shown = Notification::of(message, Abilities::default());
+    // Nothing in a code block is formatted or linked, and backticks kept apart cannot end it.
+    let quoted = format!("{}\n{}", shown.title, shown.body).replace('`', "`\u{200b}");
+    let content =
+        format!("```\n{}\n```\n{}", text::fit(&quoted, ROOM, char::len_utf16), shown.advice);
+    let body =
+        json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
+    let webhook = versioned(http::address(url, policy).await?);
+    if !matches!(message.alert, Alert::Closed(_)) {
+        return send(&webhook, None, &body).await;
     }
+    let mut outcome = Posted::Skipped;
+    for id in &message.presentation.earlier {
+        match send(&webhook, Some(id), &body).await? {
+            failed @ Posted::Failed { .. } => return Ok(failed),
+            Posted::Delivered | Posted::Placed(_) => outcome = Posted::Delivered,
+            // Someone may have deleted the message.
+            Posted::Rejected(_) | Posted::Skipped => {}
+        }
+    }
+    Ok(outcome)
 }
 
 /// Posts a new message, or changes the one with the id `earlier`.
-async fn send(webhook: &Url, earlier: Option<&str>, body: &Value) -> Result<Posted, String> {
+async fn send(webhook: &Url, earlier: Option<&str>, body: &Value) -> Attempt {
     if let Some(reason) = gone().get(webhook) {
         return Ok(Posted::Rejected(reason.clone()));
     }

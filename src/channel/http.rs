@@ -14,6 +14,7 @@ use crate::policy::{Policy, Secret, web_address};
 
 /// No answer that matters is longer, and a batch of Telegram's updates is the longest.
 const LONGEST: usize = 4 << 20;
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Answer {
     pub status: StatusCode,
@@ -25,16 +26,12 @@ pub struct Answer {
 
 /// Alerts are rare, so no client is kept between them.
 pub fn client() -> Result<Client, String> {
-    builder().timeout(Duration::from_secs(15)).build().map_err(describe)
+    builder().timeout(TIMEOUT).build().map_err(describe)
 }
 
 /// For a request that stays open, and counts as broken after this much silence.
 pub fn patient_client(silence: Duration) -> Result<Client, String> {
-    builder()
-        .connect_timeout(Duration::from_secs(15))
-        .read_timeout(silence)
-        .build()
-        .map_err(describe)
+    builder().connect_timeout(TIMEOUT).read_timeout(silence).build().map_err(describe)
 }
 
 fn builder() -> reqwest::ClientBuilder {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::card::Card;
+use super::notification::Notification;
 
 /// A bare name counts only with a path or a common ending, since `main.rs` could be a host too.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
@@ -15,9 +15,9 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&forms.join("|")).expect("it is valid")
 });
 
-/// The card, with brackets in each address that an agent may have written.
-pub fn broken(card: Card) -> Card {
-    Card { title: bracketed(&card.title), body: bracketed(&card.body), ..card }
+/// The notification, with brackets in each address that an agent may have written.
+pub fn broken(shown: Notification) -> Notification {
+    Notification { title: bracketed(&shown.title), body: bracketed(&shown.body), ..shown }
 }
 
 fn bracketed(text: &str) -> String {

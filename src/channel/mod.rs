@@ -1,27 +1,26 @@
 //! The ways to reach a person, one file each. A channel only formats, posts and listens: holding,
 //! retrying, redacting and deciding what a reply means are done elsewhere.
 
-mod card;
 mod desktop;
 mod discord;
 mod http;
 mod links;
+mod notification;
 pub mod ntfy;
 mod pushover;
-mod secret;
 mod slack;
 pub mod telegram;
 mod webhook;
 
 use std::convert::Infallible;
-use std::future::Future;
 use std::time::Duration;
 
 use jiff::Timestamp;
-pub use secret::reveal;
+use ntfy::Server;
 
-use crate::model::{Alert, Dress, Incoming, Notice, Posted, Span};
-use crate::policy::{Channel, Policy, Secret, Way};
+use crate::model::{Alert, Incoming, Notice, Posted, Presentation, Span};
+pub use crate::policy::reveal;
+use crate::policy::{Channel, Endpoint, Policy, Secret};
 
 /// One alert, as every channel gets it.
 pub struct Message<'a> {
@@ -30,7 +29,7 @@ pub struct Message<'a> {
     pub host: &'a str,
     pub at: Timestamp,
     pub alert: &'a Alert,
-    pub dress: &'a Dress,
+    pub presentation: &'a Presentation,
 }
 
 /// An id for a message that is sent without the daemon's outbox.
@@ -38,17 +37,15 @@ pub fn fresh_id() -> String {
     format!("msg_{:032x}", fastrand::u128(..))
 }
 
-trait Carrier {
-    /// An error is a reason to try again, in words that hold no secret.
-    fn post(
-        &self,
-        message: &Message,
-        policy: &Policy,
-    ) -> impl Future<Output = Result<Posted, String>>;
+/// An error is a reason to try again, in words that hold no secret.
+type Attempt = Result<Posted, String>;
+
+fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// Whoever takes the replies of a two-way channel.
-pub trait Ear {
+pub trait ReplySink {
     /// The service is being heard.
     fn connected(&self);
 
@@ -62,17 +59,20 @@ pub trait Ear {
 }
 
 /// Why a listener has stopped, and how long to stay away.
-pub struct Lapse {
+pub struct Disconnect {
     pub why: String,
-    /// Seconds after each lapse in a row; the last repeats.
+    /// Seconds after each disconnect in a row; the last repeats.
     waits: &'static [u64],
     retry_after: Option<Span>,
 }
 
-impl Lapse {
+/// Listening ends only in a disconnect.
+type Listened = Result<Infallible, Disconnect>;
+
+impl Disconnect {
     const USUAL: &[u64] = &[1, 1, 2, 5, 10, 20];
 
-    /// `earlier` lapses have come before it in a row.
+    /// `earlier` disconnects have come before it in a row.
     pub fn wait(&self, earlier: usize) -> Duration {
         let own = self.waits.get(earlier).or(self.waits.last()).copied().unwrap_or_default();
         let asked = self.retry_after.unwrap_or_default().min(Span::hours(1));
@@ -80,24 +80,27 @@ impl Lapse {
     }
 }
 
-impl From<String> for Lapse {
-    fn from(why: String) -> Lapse {
-        Lapse { why, waits: Lapse::USUAL, retry_after: None }
+impl From<String> for Disconnect {
+    fn from(why: String) -> Disconnect {
+        Disconnect { why, waits: Disconnect::USUAL, retry_after: None }
     }
 }
 
 /// Makes one attempt, which ends within a few minutes.
 pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> Posted {
-    let result = match &channel.way {
-        Way::Ntfy(ntfy) => ntfy.post(message, policy).await,
-        Way::Telegram(bot) => bot.post(message, policy).await,
-        Way::Slack { url } => slack::Slack(url).post(message, policy).await,
-        Way::Discord { url } => discord::Discord(url).post(message, policy).await,
-        Way::Pushover(app) => app.post(message, policy).await,
-        Way::Webhook { url, secret } => {
-            webhook::Webhook { url, secret: secret.as_ref() }.post(message, policy).await
+    let is_closed = matches!(message.alert, Alert::Closed(_));
+    let result = match &channel.endpoint {
+        // Neither can change a message.
+        Endpoint::Slack { .. } | Endpoint::Pushover(_) if is_closed => Ok(Posted::Skipped),
+        Endpoint::Ntfy(ntfy) => ntfy::post(ntfy, message, policy).await,
+        Endpoint::Telegram(chat) => telegram::post(chat, message, policy).await,
+        Endpoint::Slack { url } => slack::post(url, message, policy).await,
+        Endpoint::Discord { url } => discord::post(url, message, policy).await,
+        Endpoint::Pushover(app) => pushover::post(app, message, policy).await,
+        Endpoint::Webhook { url, secret } => {
+            webhook::post(url, secret.as_ref(), message, policy).await
         }
-        &Way::Desktop { optional } => desktop::Desktop { optional }.post(message, policy).await,
+        &Endpoint::Desktop { optional } => desktop::post(message.alert, optional).await,
     };
     result.unwrap_or_else(Posted::failed)
 }
@@ -105,18 +108,26 @@ pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> 
 /// Sends a test notice from this process.
 pub async fn test(channel: &Channel, policy: &Policy) -> Posted {
     let (id, host, alert) = (fresh_id(), crate::host::name(), Alert::Notice(Notice::TEST.into()));
-    let (at, dress) = (crate::host::now(), &Dress::default());
-    post(channel, &Message { id: &id, host: &host, at, alert: &alert, dress }, policy).await
+    let (at, presentation) = (crate::host::now(), &Presentation::default());
+    post(channel, &Message { id: &id, host: &host, at, alert: &alert, presentation }, policy).await
 }
 
 /// Hands over replies from `since` on, perhaps again, and returns why it can go on no longer.
-pub async fn listen(channel: &Channel, since: Timestamp, policy: &Policy, ear: &impl Ear) -> Lapse {
-    let Err(lapse) = match &channel.way {
-        Way::Ntfy(ntfy) => ntfy::listen(ntfy, since, policy, ear).await,
-        Way::Telegram(bot) => telegram::listen(bot, policy, ear).await.map_err(Lapse::from),
-        _ => Err::<Infallible, _>("it takes no replies".to_owned().into()),
+pub async fn listen(
+    channel: &Channel,
+    since: Timestamp,
+    policy: &Policy,
+    sink: &impl ReplySink,
+) -> Disconnect {
+    let listening = async {
+        match &channel.endpoint {
+            Endpoint::Ntfy(it) => ntfy::listen(Server::of(it, policy).await?, since, sink).await,
+            Endpoint::Telegram(bot) => telegram::listen(bot, policy, sink).await,
+            _ => Err("it takes no replies".to_owned().into()),
+        }
     };
-    lapse
+    let Err(disconnect) = listening.await;
+    disconnect
 }
 
 /// Fetches a dead-man URL, whose owner raises the alarm when the fetches stop.

@@ -2,55 +2,29 @@
 
 use serde_json::json;
 
-use super::card::{Card, Reach};
-use super::{Carrier, Message, http, links};
-use crate::model::{Alert, Posted};
+use super::notification::{Abilities, Notification};
+use super::{Attempt, Message, escape_markup, http, links};
 use crate::policy::{Policy, Secret};
 
 /// A section holds 3,000 characters, of which the note and the advice take some.
 const ROOM: usize = 1800;
-/// The errors that no retry mends. Each comes as the whole body.
-const FINAL: &[&str] = &[
-    "action_prohibited",
-    "channel_is_archived",
-    "channel_not_found",
-    "invalid_blocks",
-    "invalid_blocks_format",
-    "invalid_payload",
-    "invalid_token",
-    "no_active_hooks",
-    "no_service",
-    "no_service_id",
-    "no_team",
-    "no_text",
-    "posting_to_general_channel_denied",
-    "team_disabled",
-    "user_not_found",
-];
+/// The errors that no retry mends, one on each line. Each comes as the whole body.
+const FINAL: &str = include_str!("../../policy/slack-errors.txt");
 
-pub struct Slack<'a>(pub &'a Secret);
-
-impl Carrier for Slack<'_> {
-    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        if matches!(message.alert, Alert::Closed(_)) {
-            return Ok(Posted::Skipped);
-        }
-        let card = links::broken(Card::of(message, Reach::default()));
-        let (title, text) = card.plain(ROOM, |c| if "&<>".contains(c) { 5 } else { c.len_utf16() });
-        // Plain text is never formatted, and escaping disarms `<!channel>`.
-        let escaped =
-            |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        let section = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
-        let body = json!({
-            "text": escaped(title), "blocks": [section(title), section(&text)],
-            "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false,
-        });
-        let request = http::client()?.post(http::address(self.0, policy).await?);
-        let answer = http::send(http::with_json(request, &body)).await?;
-        let code = error_code(&answer.body);
-        let is_final = code.is_some_and(|code| FINAL.contains(&code));
-        Ok(answer.judged(is_final, answer.explained(&code.into())))
-    }
+pub async fn post(url: &Secret, message: &Message<'_>, policy: &Policy) -> Attempt {
+    let shown = links::broken(Notification::of(message, Abilities::default()));
+    let (title, text) = shown.plain(ROOM, |c| if "&<>".contains(c) { 5 } else { c.len_utf16() });
+    // Plain text is never formatted, and escaping disarms `<!channel>`.
+    let section = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escape_markup(text), "emoji": false}});
+    let body = json!({
+        "text": escape_markup(title), "blocks": [section(title), section(&text)],
+        "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false,
+    });
+    let request = http::client()?.post(http::address(url, policy).await?);
+    let answer = http::send(http::with_json(request, &body)).await?;
+    let code = error_code(&answer.body);
+    let is_final = code.is_some_and(|code| FINAL.lines().any(|it| it == code));
+    Ok(answer.judged(is_final, answer.explained(&code.into())))
 }
 
 /// Any other body is a proxy's page, which may repeat the address and its token.

@@ -1,6 +1,5 @@
 //! A Telegram bot in a private chat with one user, read by long polling.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,17 +7,17 @@ use reqwest::Client;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::card::{Card, Reach};
 use super::http::{self, Answer};
-use super::{Carrier, Ear, Message, reveal};
-use crate::model::{Alert, Body, Incoming, Label, Manner, Posted, Span, text};
+use super::notification::{Abilities, Notification};
+use super::{Attempt, Listened, Message, ReplySink, reveal};
+use crate::model::{Alert, Body, Incoming, Label, Posted, PushKind, Span, text};
 use crate::policy::{Policy, Secret, Telegram, check_token};
 
 /// Seconds for which one request waits for an update.
 const POLL: u64 = 50;
 /// Long enough to meet a rival poller, and short enough to tell soon that there is none.
 pub const FIRST_POLL: u64 = 6;
-pub const CONFLICT: &str =
+const CONFLICT: &str =
     "another program polls this bot, or it has a webhook; each machine needs a bot of its own";
 
 /// An edit that changes nothing is refused, with no code of its own but these words.
@@ -40,11 +39,8 @@ impl Bot {
     }
 
     async fn request(&self, method: &str, body: &Value) -> Result<Answer, String> {
-        let seconds = body["timeout"].as_u64().unwrap_or(0) + 15;
-        let request = self
-            .client
-            .post(http::below(&self.url, &[method]))
-            .timeout(Duration::from_secs(seconds));
+        let timeout = Duration::from_secs(body["timeout"].as_u64().unwrap_or(0) + 15);
+        let request = self.client.post(http::below(&self.url, &[method])).timeout(timeout);
         Ok(http::send(http::with_json(request, body)).await?.waiting("/parameters/retry_after"))
     }
 
@@ -74,15 +70,16 @@ impl Bot {
 
 /// No markup is parsed. What an agent may have written is marked as code, in which Telegram makes
 /// no link, mention or command.
-fn content(card: &Card, buttons: &[Label]) -> Value {
-    let body = text::fit(&card.body, Telegram::ROOM, text::in_json);
+fn content(shown: &Notification, buttons: &[Label]) -> Value {
+    let body = text::fit(&shown.body, Telegram::ROOM, text::in_json);
     let (mut text, mut entities) = (String::new(), Vec::new());
-    for (part, kind) in [(&card.title, Some("code")), (&body, Some("pre")), (&card.advice, None)] {
+    for (part, kind) in [(&shown.title, Some("code")), (&body, Some("pre")), (&shown.advice, None)]
+    {
         let (part, offset) = (part.trim_end(), text.encode_utf16().count());
         if !part.is_empty() {
             let length = part.encode_utf16().count();
-            entities
-                .extend(kind.map(|kind| json!({"type": kind, "offset": offset, "length": length})));
+            let entity = |kind| json!({"type": kind, "offset": offset, "length": length});
+            entities.extend(kind.map(entity));
             text = format!("{text}{part}\n");
         }
     }
@@ -99,71 +96,68 @@ fn outcome(answer: &Answer) -> Posted {
     answer.judged(is_final, answer.explained(&answer.json["description"]))
 }
 
-impl Carrier for Telegram {
-    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        let (bot, dress) = (Bot::of(&self.url, &self.token, policy).await?, message.dress);
-        let reach = Reach {
-            room: Some(Telegram::ROOM),
-            has_buttons: !dress.buttons.is_empty(),
-            typing: Some(|need| format!("reply to this message ({})", need.id)),
-        };
-        let card = Card::of(message, reach);
-        let mut body = content(&card, &dress.buttons);
-        body["chat_id"] = self.user_id.into();
-        let is_closed = matches!(message.alert, Alert::Closed(_));
-        let mut edited = Posted::Skipped;
-        for id in dress.earlier.iter().filter(|_| is_closed || dress.manner == Manner::Quiet) {
-            let mut edit = body.clone();
-            edit["message_id"] = id.parse::<i64>().unwrap_or_default().into();
-            let answer = bot.request("editMessageText", &edit).await?;
-            let words = answer.json["description"].as_str().unwrap_or_default();
-            match outcome(&answer) {
-                failed @ Posted::Failed { .. } => return Ok(failed),
-                Posted::Rejected(_) if !words.contains(NOT_MODIFIED) => {} // It has been deleted.
-                _ => edited = Posted::Delivered,
-            }
+pub async fn post(chat: &Telegram, message: &Message<'_>, policy: &Policy) -> Attempt {
+    let (bot, presentation) =
+        (Bot::of(&chat.url, &chat.token, policy).await?, message.presentation);
+    let can = Abilities {
+        room: Some(Telegram::ROOM),
+        has_buttons: !presentation.buttons.is_empty(),
+        typing: Some(|need| format!("reply to this message ({})", need.id)),
+    };
+    let shown = Notification::of(message, can);
+    let mut body = content(&shown, &presentation.buttons);
+    body["chat_id"] = chat.user_id.into();
+    let is_closed = matches!(message.alert, Alert::Closed(_));
+    let mut edited = Posted::Skipped;
+    let is_edit = is_closed || presentation.kind == PushKind::Quiet;
+    for id in presentation.earlier.iter().filter(|_| is_edit) {
+        let mut edit = body.clone();
+        edit["message_id"] = id.parse::<i64>().unwrap_or_default().into();
+        let answer = bot.request("editMessageText", &edit).await?;
+        let words = answer.json["description"].as_str().unwrap_or_default();
+        match outcome(&answer) {
+            failed @ Posted::Failed { .. } => return Ok(failed),
+            Posted::Rejected(_) if !words.contains(NOT_MODIFIED) => {} // It has been deleted.
+            _ => edited = Posted::Delivered,
         }
-        if is_closed || edited == Posted::Delivered {
-            return Ok(edited);
-        }
-        body["disable_notification"] = card.is_silent.into();
-        let answer = bot.request("sendMessage", &body).await?;
-        let id = answer.json["result"]["message_id"].as_i64();
-        Ok(id.map_or_else(|| outcome(&answer), |id| Posted::Placed(id.to_string())))
     }
+    if is_closed || edited == Posted::Delivered {
+        return Ok(edited);
+    }
+    body["disable_notification"] = shown.is_silent.into();
+    let answer = bot.request("sendMessage", &body).await?;
+    let id = answer.json["result"]["message_id"].as_i64();
+    Ok(id.map_or_else(|| outcome(&answer), |id| Posted::Placed(id.to_string())))
 }
 
 /// An offset is sent only to confirm what is on record. After a quiet week the numbers start again
 /// at random, and an old offset could then throw new updates away.
-pub async fn listen(
-    telegram: &Telegram,
-    policy: &Policy,
-    ear: &impl Ear,
-) -> Result<Infallible, String> {
-    let bot = Bot::of(&telegram.url, &telegram.token, policy).await?;
+pub async fn listen(chat: &Telegram, policy: &Policy, sink: &impl ReplySink) -> Listened {
+    let bot = Bot::of(&chat.url, &chat.token, policy).await?;
     let (mut offset, mut seconds) = (None, FIRST_POLL);
     loop {
         let updates = bot.updates(offset, seconds).await?;
-        ear.connected();
+        sink.connected();
         seconds = POLL;
         for update in &updates {
-            let Some(incoming) = incoming(update, telegram.user_id) else { continue };
-            ear.hear(incoming).await?;
+            let Some(incoming) = incoming(update, chat.user_id) else { continue };
+            sink.hear(incoming).await?;
             if let Some(id) = update["callback_query"]["id"].as_str() {
                 // This only stops the button's spinner, and fails for a tap that is old.
                 let _ = bot.request("answerCallbackQuery", &json!({"callback_query_id": id})).await;
             }
         }
-        offset = updates
-            .iter()
-            .filter_map(|update| update["update_id"].as_i64())
-            .max()
-            .map(|last| last + 1);
+        offset = offset_after(&updates);
         if updates.is_empty() {
             // A server that does not hold the request open must not be asked in a tight loop.
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
+}
+
+/// The offset that confirms these updates.
+pub fn offset_after(updates: &[Value]) -> Option<i64> {
+    Some(updates.iter().filter_map(|update| update["update_id"].as_i64()).max()? + 1)
 }
 
 /// Only what the user has written themselves, in their own chat with the bot. Others get no answer.

@@ -6,29 +6,27 @@ use jiff::Timestamp;
 use serde_json::json;
 use sha2::Sha256;
 
-use super::{Carrier, Message, http, reveal};
-use crate::model::{Alert, Posted};
+use super::{Attempt, Message, http, reveal};
+use crate::model::Alert;
 use crate::policy::{self, Policy, Secret};
 
-pub struct Webhook<'a> {
-    pub url: &'a Secret,
-    pub secret: Option<&'a Secret>,
-}
-
-impl Carrier for Webhook<'_> {
-    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        let url = http::address(self.url, policy).await?;
-        let (body, now) = (body(message), Timestamp::now().as_second());
-        let mut request = (http::client()?.post(url))
-            .header("content-type", "application/json")
-            .header("webhook-id", message.id)
-            .header("webhook-timestamp", now);
-        if let Some(secret) = self.secret {
-            let key = policy::signing_key(&reveal(secret, policy).await?)?;
-            request = request.header("webhook-signature", signature(&key, message.id, now, &body));
-        }
-        Ok(http::send(request.body(body)).await?.outcome())
+pub async fn post(
+    url: &Secret,
+    key: Option<&Secret>,
+    message: &Message<'_>,
+    policy: &Policy,
+) -> Attempt {
+    let url = http::address(url, policy).await?;
+    let (body, now) = (body(message), Timestamp::now().as_second());
+    let mut request = (http::client()?.post(url))
+        .header("content-type", "application/json")
+        .header("webhook-id", message.id)
+        .header("webhook-timestamp", now);
+    if let Some(secret) = key {
+        let key = policy::signing_key(&reveal(secret, policy).await?)?;
+        request = request.header("webhook-signature", signature(&key, message.id, now, &body));
     }
+    Ok(http::send(request.body(body)).await?.outcome())
 }
 
 fn body(message: &Message) -> String {

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Context, needs, send, state};
-use crate::model::{Command, Denial, Exit, Form, NeedFields, NeedKind, choose, text};
+use super::{Context, look, needs, send};
+use crate::model::{Command, Denial, Exit, Form, NeedFields, choose, text};
+use crate::view::Select;
 
 /// Answer a question, a permission prompt or a plan
 ///
@@ -37,22 +38,15 @@ impl Answer {
 pub async fn walk(context: &Context) -> Result<()> {
     let (mut last, mut failure) = (None, None);
     loop {
-        let view = state::look(context).await?;
-        if view.health.is_none() {
-            return Err(Exit::Missing
-                .because("only a running daemon can deliver an answer")
-                .into());
-        }
-        let open = view.memory.needs.into_values().map(|need| need.fields);
-        let Some(need) =
-            open.filter(|need| need.kind != NeedKind::Idle).find(|need| Some(need.id) > last)
-        else {
+        let unheard = Exit::Missing.because("only a running daemon can deliver an answer");
+        let view = look::at(context, Select::None).await?.with_daemon(unheard)?;
+        let Some(need) = view.pressing().find(|need| Some(need.id) > last) else {
             context.out.text(last.map_or("Nothing needs a person.", |_| "That was the last."))?;
             break;
         };
         last = Some(need.id);
-        context.out.text(&needs::describe(&need, view.now))?;
-        let Some(words) = ask(context, &need)? else { break };
+        context.out.text(&needs::describe(need, view.now))?;
+        let Some(words) = ask(context, need)? else { break };
         if !words.is_empty() {
             let command = Command::Answer { need: need.id.to_string(), words, as_text: false };
             if let Err(error) = send::deliver(context, command).await {

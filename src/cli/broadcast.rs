@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::output::{self, cell};
 use super::targets::{self, Targets};
-use super::{Context, send, state};
+use super::{Context, client, look, send};
 use crate::control::Reply;
-use crate::decide::{self, Pass};
-use crate::model::{Command, Denial, Exit, Session};
+use crate::model::{Command, Denial, State};
+use crate::view::{Select, SessionView};
 
 /// Sends that are at the gate at one time.
 const AT_ONCE: usize = 16;
@@ -34,54 +34,37 @@ pub struct Broadcast {
 
 impl Broadcast {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (view, text) = (state::look(context).await?, self.text.join(" "));
-        if view.health.is_none() && !self.dry_run {
-            return Err(state::no_daemon().into());
+        let (mut view, text) = (look::at(context, Select::Listed).await?, self.text.join(" "));
+        if !self.dry_run {
+            view = view.with_daemon(client::no_daemon())?;
         }
-        let (sessions, caller) = self.targets.choose(&view.memory)?;
+        let sessions = self.targets.choose(&view)?;
         targets::caution_if_command(context, &text, self.raw);
-        let command = |it: &Session| Command::Send {
+        let raw = self.raw;
+        let command = |it: &SessionView| Command::Send {
             session: it.key.to_string(),
             text: text.clone(),
-            raw: self.raw,
+            raw,
         };
         let outcomes: Vec<Result<(&str, Option<String>)>> = if self.dry_run {
-            let (policy, mut memory) = (view.policy(context)?, view.memory.clone());
-            let rehearse = |session: &&Session| {
-                decide::command(
-                    &mut Pass::new(&policy, view.now),
-                    &mut memory,
-                    caller,
-                    command(session),
-                )?;
+            let mut local = look::here(&context.muted()).await?.seen;
+            let effects = local.rehearse(sessions.iter().map(|it| command(it)));
+            let outcome = |(session, effect): (&&SessionView, Result<_, Denial>)| {
+                let is_at_prompt =
+                    matches!(session.state, State::Idle | State::Error | State::Limited);
                 let delay = format!("it would wait, since the session is {}", session.state);
-                Ok(("would-send", (!session.seen.activity.is_at_prompt()).then_some(delay)))
+                Ok(effect.map(|_| ("would-send", (!is_at_prompt).then_some(delay)))?)
             };
-            sessions.iter().map(rehearse).collect()
+            sessions.iter().zip(effects).map(outcome).collect()
         } else {
-            let send = async |session: &&Session| match state::ask(
-                context,
-                command(session),
-                send::PATIENCE,
-            )
-            .await?
-            {
-                Reply::Sent(receipt) => Ok((
-                    receipt.waiting.as_ref().map_or("delivered", |_| "queued"),
-                    receipt.waiting,
-                )),
-                other => Err(state::unexpected(other)),
-            };
-            stream::iter(&sessions).map(send).buffered(AT_ONCE).collect().await
+            let sends = stream::iter(&sessions).map(|it| deliver(context, command(it)));
+            sends.buffered(AT_ONCE).collect().await
         };
-        let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-        let exit = errors
-            .map(|error| error.downcast_ref::<Denial>().map_or(Exit::Failed, |it| it.exit))
-            .next();
+        let exit = outcomes.iter().find_map(|outcome| outcome.as_ref().err()).map(super::exit_of);
         let rows = sessions.iter().zip(outcomes).map(|(session, outcome)| {
             let (status, reason) =
                 outcome.unwrap_or_else(|error| ("refused", Some(format!("{error:#}"))));
-            (session.key, &session.seen.name, status, reason)
+            (session.key, &session.name, status, reason)
         });
         if context.out.json {
             let rows = rows.map(|(key, name, status, reason)| json!({"key": key, "name": name, "status": status, "reason": reason}));
@@ -93,5 +76,13 @@ impl Broadcast {
             context.out.table(&["KEY", "NAME", "RESULT", "WHY"], &["NAME"], rows.collect())?;
         }
         exit.map_or(Ok(()), |exit| Err(output::Reported(exit).into()))
+    }
+}
+
+/// Its status, and why it waits if it does.
+async fn deliver(context: &Context, command: Command) -> Result<(&'static str, Option<String>)> {
+    match client::ask(context, command, send::PATIENCE).await? {
+        Reply::Sent(receipt) => Ok((receipt.status(), receipt.waiting)),
+        other => Err(client::unexpected(other)),
     }
 }

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use clap::ValueEnum;
 use comfy_table::CellAlignment;
+use itertools::Itertools;
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
 use super::output::{self, cell};
-use super::{Context, spend, state};
-use crate::host;
+use super::{Context, client, look, spend};
 use crate::model::{Billing, Spend, float};
 use crate::observe::meter::Item;
-use crate::store;
+use crate::{host, view};
 
 /// Show what has been spent, at API list prices
 ///
@@ -78,35 +78,31 @@ impl Row {
 
 impl Cost {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (policy, saved) = (context.source.load()?, store::read(&context.dirs.database())?);
-        let mut meter = spend::of_everything(context, &policy, &saved)?;
-        state::note_absence(context, "no budget is enforced").await;
+        let local = look::stored(context, context.source.load()?)?;
+        let (policy, mut meter) = (local.policy(), spend::of_everything(context, &local)?);
+        client::note_absence(context, "no budget is enforced").await;
         let today = policy.zone.to_datetime(host::now()).date();
-        let since = match self.period {
-            Period::Today => policy.zone.to_timestamp(today.into())?,
-            Period::Week => policy.zone.to_timestamp(today.saturating_sub(6.days()).into())?,
-            Period::Month => policy.zone.to_timestamp(today.saturating_sub(29.days()).into())?,
-            Period::All => Timestamp::UNIX_EPOCH,
+        let days_ago =
+            |days: i32| policy.zone.to_timestamp(today.saturating_sub(days.days()).into());
+        let (since, period) = match self.period {
+            Period::Today => (days_ago(0)?, "today"),
+            Period::Week => (days_ago(6)?, "in the last 7 days"),
+            Period::Month => (days_ago(29)?, "in the last 30 days"),
+            Period::All => (Timestamp::UNIX_EPOCH, "so far"),
         };
-        let holders = saved.memory.holders();
+        let spender = local.view().spender();
 
         // What tells rows apart, and what they are called.
         let classify = |item: &Item| {
-            let same = |key: String| (key.clone(), key);
-            match self.by {
-                By::Session => item.owner(holders.get(&item.conversation.id).copied()),
-                By::Model => same(item.model.to_owned()),
-                By::Day => same(policy.zone.to_datetime(item.at).date().to_string()),
-                By::Project => same(
-                    item.particulars
-                        .cwd
-                        .as_ref()
-                        .map_or("(unknown)".into(), |cwd| cwd.display().to_string()),
-                ),
-                By::Account => {
-                    same(format!("{} ({})", item.conversation.account.display(), item.billing))
-                }
-            }
+            let (account, cwd) = (item.conversation.account.display(), item.info.cwd.as_ref());
+            let key = match self.by {
+                By::Session => return spender(item),
+                By::Model => item.model.to_owned(),
+                By::Day => policy.zone.to_datetime(item.at).date().to_string(),
+                By::Project => cwd.map_or("(unknown)".into(), |cwd| cwd.display().to_string()),
+                By::Account => format!("{account} ({})", item.billing),
+            };
+            (key.clone(), key)
         };
 
         let (mut rows, mut total, mut unpriced) =
@@ -121,48 +117,31 @@ impl Cost {
             }
             unpriced.extend((item.spend.unpriced_tokens > 0).then(|| item.model.to_owned()));
         };
-        meter.itemise(since, &policy, &mut enter)?;
-        meter.itemise_queues(since, &policy, enter)?.inspect(|caveat| context.out.note(caveat));
+        meter.itemise(since, policy, &mut enter)?;
+        meter.itemise_queues(since, policy, enter)?.inspect(|caveat| context.out.note(caveat));
         let mut rows: Vec<Row> = rows.into_values().collect();
         if self.by != By::Day {
             rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));
         }
         if context.out.json {
-            print_json(context, since, &rows, &total)
-        } else {
-            self.print_table(context, rows, total, &unpriced)
-        }
-    }
-
-    fn print_table(
-        &self,
-        context: &Context,
-        mut rows: Vec<Row>,
-        mut total: Row,
-        unpriced: &BTreeSet<String>,
-    ) -> Result<()> {
-        let period = match self.period {
-            Period::Today => "today",
-            Period::Week => "in the last 7 days",
-            Period::Month => "in the last 30 days",
-            Period::All => "so far",
-        };
-        if rows.is_empty() {
+            return print_json(context, since, &rows, &total);
+        } else if rows.is_empty() {
             return context.out.text(&format!("Nothing has been spent {period}."));
         }
-        let billings: Vec<_> = BILLINGS
-            .into_iter()
-            .filter(|(billing, _)| total.by_billing.contains_key(billing))
-            .collect();
-        let first = self
-            .by
-            .to_possible_value()
-            .map_or(String::new(), |value| value.get_name().to_uppercase());
-        let header: Vec<&str> = [first.as_str(), "TOKENS"]
-            .into_iter()
-            .chain(billings.iter().map(|(_, name)| *name))
-            .collect();
-        total.label = format!("Total {period}");
+        self.print_table(context, rows, Row { label: format!("Total {period}"), ..total })?;
+        let models = unpriced.iter().join(", ");
+        let note = format!(
+            "* Unpriced, so counted at the dearest usual rates until the policy has a [[price]]: {models}"
+        );
+        if unpriced.is_empty() { Ok(()) } else { context.out.text(&note) }
+    }
+
+    fn print_table(&self, context: &Context, mut rows: Vec<Row>, total: Row) -> Result<()> {
+        let mut billings = BILLINGS.to_vec();
+        billings.retain(|(billing, _)| total.by_billing.contains_key(billing));
+        let first = self.by.to_possible_value().unwrap_or_default().get_name().to_uppercase();
+        let mut header = vec![first.as_str(), "TOKENS"];
+        header.extend(billings.iter().map(|(_, name)| *name));
         rows.push(total);
         let cells = rows.iter().map(|row| {
             let amounts = billings.iter().map(|(billing, _)| {
@@ -170,10 +149,8 @@ impl Cost {
             });
             let figures = [row.total().tokens.to_string()].into_iter().chain(amounts);
             let label = cell(output::short_path(row.label.as_ref(), &context.dirs.home));
-            [label]
-                .into_iter()
-                .chain(figures.map(|figure| cell(figure).set_alignment(CellAlignment::Right)))
-                .collect()
+            let figures = figures.map(|figure| cell(figure).set_alignment(CellAlignment::Right));
+            [label].into_iter().chain(figures).collect()
         });
         context.out.table(&header, &[&first], cells.collect())?;
         for (billing, _) in billings {
@@ -183,11 +160,7 @@ impl Cost {
                 Billing::Unknown => context.out.text("Under UNKNOWN, the transcripts do not say whether a key or a subscription paid.")?,
             }
         }
-        let models = unpriced.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-        let note = format!(
-            "* Unpriced, so counted at the dearest usual rates until the policy has a [[price]]: {models}"
-        );
-        if unpriced.is_empty() { Ok(()) } else { context.out.text(&note) }
+        Ok(())
     }
 }
 
@@ -200,5 +173,5 @@ fn print_json(context: &Context, since: Timestamp, rows: &[Row], total: &Row) ->
         }
         value
     });
-    context.out.value(&json!({"since": output::stamp(since), "total": total.json(), "rows": rows.collect::<Vec<_>>()}))
+    context.out.value(&json!({"since": view::stamp(since), "total": total.json(), "rows": rows.collect::<Vec<_>>()}))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Context, state};
+use super::{Context, client};
 use crate::model::Command;
 
 /// Pass a question on to the person's phone; meant for agents
@@ -20,6 +20,6 @@ pub struct Escalate {
 
 impl Escalate {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::order(context, Command::Escalate { words: self.words }).await
+        client::order(context, Command::Escalate { words: self.words }).await
     }
 }

@@ -1,14 +1,13 @@
 //! `explain`
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::state::{self, View};
-use super::{Context, log, needs, output, spend, status};
-use crate::decide::ceiling::alerts;
-use crate::model::{Mail, Route, Session, Span, text};
-use crate::policy::Redactor;
+use super::{Context, log, look, needs, output, spend, status};
+use crate::model::{Account, Pause, Span, text, when};
 use crate::store::{self, Query};
+use crate::view::{Detail, Select, SessionView};
 
 /// Say what a session is doing, on what evidence, and what happens next
 #[derive(clap::Args)]
@@ -21,46 +20,39 @@ pub struct Explain {
 impl Explain {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (words, value) = explain(context, &self.session).await?;
-        if context.out.json { context.out.value(&value) } else { context.out.text(&words) }
+        context.out.either(&words, &value)
     }
 }
 
 /// For a person, and for a script.
 pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)> {
-    let view = state::look(context).await?;
-    let session = view.memory.find(wanted)?;
+    let mut view = look::at(context, Select::One(wanted.into())).await?;
+    spend::add_to(context, &mut view);
+    let found = view.sessions.first().and_then(|it| Some((it, it.detail.as_ref()?)));
+    let (session, detail) = found.context("the daemon has sent no session")?;
     let query = Query { session: Some(session.key), limit: Some(12), ..Query::default() };
     let entries: Vec<_> =
         store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect();
-    let open = view.memory.needs.values().map(|need| &need.fields);
-    let open: Vec<_> = open.filter(|need| need.key == Some(session.key)).collect();
-    let mut mail = view.memory.mail_for(session.key).peekable();
-    let policy = mail.peek().map(|_| view.policy(context)).transpose()?;
-    let mailbox =
-        Vec::from_iter(mail.filter_map(|it| Some(describe_mail(it, &policy.as_ref()?.redactor))));
-    let spent = spend::by_session(context, &view, &[session]).remove(&session.key);
-    let mut value = status::session_json(&view, session, spent.as_ref());
+    let open = Vec::from_iter(view.needs.iter().filter(|need| need.key == Some(session.key)));
+
+    let mut value = json!(session.status);
     value["daemon"] = view.daemon_json();
-    value["transcript"] = json!(session.seen.transcript);
-    value["account"] = json!(session.seen.account);
-    value["provider"] = json!(session.seen.provider);
-    value["route"] = json!(route(session));
-    value["evidence"] = json!(session.seen.evidence);
-    value["mailbox"] = json!(mailbox);
+    value["transcript"] = json!(session.transcript);
+    value["account"] = json!(session.account);
+    value["provider"] = json!(detail.provider);
+    value["route"] = json!(detail.route);
+    value["evidence"] = json!(detail.evidence);
+    value["mailbox"] = json!(detail.mailbox);
     value["needs"] = json!(open);
     value["log"] = json!(entries);
 
-    let mut lines = vec![headline(&view, session), String::new()];
-    for (label, values) in facts(&view, session).into_iter().chain([
-        ("Spend", Vec::from_iter(spent.map(|spent| format!("{spent}, {} tokens", spent.tokens)))),
-        ("Mailbox", mailbox),
-    ]) {
-        let labels = std::iter::once(label).chain(std::iter::repeat(""));
-        lines.extend(
-            labels
-                .zip(values)
-                .map(|(label, value)| format!("{label:<11}{}", text::one_line(&value))),
-        );
+    let fault = session.fault.map_or(String::new(), |fault| format!(" ({fault})"));
+    let age = Span::between(session.since, view.now).rough();
+    let head = format!("{} ({}): {}{fault}, for {age}", session.name, session.key, session.state);
+    let mut lines = vec![head, String::new()];
+    for (label, values) in facts(session, detail, view.now) {
+        let rows = std::iter::once(label).chain(std::iter::repeat("")).zip(values);
+        lines.extend(rows.map(|(label, it)| format!("{label:<11}{}", text::one_line(&it))));
     }
     lines.extend(open.iter().map(|need| format!("\n{}", needs::describe(need, view.now))));
     lines.extend(entries.first().map(|_| String::new()));
@@ -68,113 +60,47 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
     Ok((lines.join("\n"), value))
 }
 
-fn headline(view: &View, session: &Session) -> String {
-    let fault = session
-        .seen
-        .activity
-        .failure()
-        .map_or(String::new(), |failure| format!(" ({})", failure.fault));
-    let age = Span::between(session.since, view.now).rough();
-    format!("{} ({}): {}{fault}, for {age}", session.seen.name, session.key, session.state)
-}
+/// A label, and its lines.
+type Fact = (&'static str, Vec<String>);
 
-fn facts(view: &View, session: &Session) -> Vec<(&'static str, Vec<String>)> {
-    let seen = &session.seen;
-    let when = |at| format!("{} ({})", output::local(at), output::countdown(at, view.now));
-    let next = session.plan.iter().map(|plan| match plan.at {
-        Some(at) => format!("{}, at {}", plan.text, when(at)),
+fn facts(session: &SessionView, detail: &Detail, now: Timestamp) -> Vec<Fact> {
+    let moment = |at| format!("{} ({})", output::local(at), when::countdown(at, now));
+    let next = session.next.iter().map(|plan| match plan.at {
+        Some(at) => format!("{}, at {}", plan.text, moment(at)),
         None => plan.text.clone(),
     });
-    let pause = (view.memory.pause_of(session).into_iter()).map(|pause| {
-        format!("paused until {}", pause.until.map_or("`fleet-atc resume`".into(), when))
-    });
+    let member =
+        session.member.iter().map(|it| format!("{it} of {}", status::fleet_and_swarm(session)));
+    let until = |pause: Pause| pause.until.map_or("`fleet-atc resume`".into(), moment);
+    let pause = detail.pause.map(|pause| format!("paused until {}", until(pause)));
     let ignored = session.ignored.then(|| "a [[rule]] in the policy ignores it".to_owned());
-    let incident = session.incident.iter().map(|incident| {
-        let retries = text::counted(incident.retries, "retry", "retries");
-        let daily = text::counted(session.sends.len(), "continue counts", "continues count");
-        format!(
-            "since {}, {retries}; {daily} against the daily cap",
-            output::local(incident.opened_at)
-        )
+    let incident = detail.incident.iter().map(|&(since, sends)| {
+        let retries = text::counted(session.retries, "retry", "retries");
+        let daily = text::counted(sends, "continue counts", "continues count");
+        format!("since {}, {retries}; {daily} against the daily cap", output::local(since))
     });
-    let fate = session.stop.as_ref().map(|_| format!("It {}.", alerts::fate(session)));
-    let version = seen.version.as_deref().unwrap_or("(version unknown)");
+    let fate = session.stop.as_ref().map(|stop| format!("It {}.", stop.text));
+    let (version, pid) =
+        (session.version.as_deref().unwrap_or("(version unknown)"), session.pid.unwrap_or(0));
+    let process = format!("{} {version}, pid {pid}, in {}", session.engine, session.cwd.display());
+    let Account { dir, billing } = &session.account;
+    let account = format!("{} (billing: {billing}), through {}", dir.display(), detail.provider);
     vec![
-        ("Because", seen.evidence.clone()),
+        ("Because", detail.evidence.clone()),
         ("Next", next.collect()),
-        (
-            "Member",
-            session
-                .membership
-                .iter()
-                .map(|place| format!("{} of {}", place.member, status::fleet_and_swarm(session)))
-                .collect(),
-        ),
-        (
-            "Resets",
-            seen.activity
-                .failure()
-                .and_then(|failure| failure.resets_at)
-                .map(when)
-                .into_iter()
-                .collect(),
-        ),
-        ("Hands off", pause.chain(ignored).collect()),
-        (
-            "Ceiling",
-            session
-                .hold()
-                .iter()
-                .flat_map(|hold| [hold.reason.clone(), hold.remedy.clone()])
-                .chain(fate)
-                .collect(),
-        ),
-        ("Lineage", Vec::from_iter(status::lineage(view, session))),
+        ("Member", member.collect()),
+        ("Resets", Vec::from_iter(detail.resets_at.map(moment))),
+        ("Hands off", pause.into_iter().chain(ignored).collect()),
+        ("Ceiling", detail.ceiling.iter().flatten().cloned().chain(fate).collect()),
+        ("Lineage", Vec::from_iter(session.lineage.clone())),
         ("Incident", incident.collect()),
-        ("Missing", seen.missing.clone()),
-        (
-            "Process",
-            vec![format!(
-                "{} {version}, pid {}, in {}",
-                seen.engine,
-                seen.process.pid,
-                seen.cwd.display()
-            )],
-        ),
-        ("Session id", seen.id.iter().map(|id| id.0.clone()).collect()),
-        ("Transcript", seen.transcript.iter().map(|path| path.display().to_string()).collect()),
-        (
-            "Account",
-            vec![format!(
-                "{} (billing: {}), through {}",
-                seen.account.dir.display(),
-                seen.account.billing,
-                seen.provider
-            )],
-        ),
-        ("Route", route(session).into_iter().collect()),
+        ("Missing", session.missing.clone()),
+        ("Process", vec![process]),
+        ("Session id", session.id.iter().map(|id| id.0.clone()).collect()),
+        ("Transcript", session.transcript.iter().map(|it| it.display().to_string()).collect()),
+        ("Account", vec![account]),
+        ("Route", Vec::from_iter(detail.route.clone())),
+        ("Spend", session.spend.iter().map(|it| format!("{it}, {} tokens", it.tokens)).collect()),
+        ("Mailbox", detail.mailbox.clone()),
     ]
-}
-
-fn route(session: &Session) -> Option<String> {
-    match &session.seen.route {
-        Route::Pane(pane) => Some(format!("pane {} of {}", pane.id, pane.socket.display())),
-        Route::Socket(path) => Some(format!("the socket {}", path.display())),
-        Route::Broker { port, peer } => {
-            Some(format!("the claude-peers broker on port {port}, as {peer}"))
-        }
-        Route::Server(_) => Some("its engine's shared server".into()),
-        Route::Queue(_) => Some("its engine's message queue".into()),
-        Route::None(_) => None,
-    }
-}
-
-fn describe_mail(mail: &Mail, redactor: &Redactor) -> String {
-    let standing = mail.stuck.as_ref().or(mail.hold.as_ref().map(|hold| &hold.reason));
-    format!(
-        "{:?} ({}): {}",
-        redactor.clip(&mail.text, 80),
-        mail.purpose,
-        standing.map_or("on its way", String::as_str)
-    )
 }

@@ -2,19 +2,16 @@
 
 use std::io::Read;
 use std::process::ExitCode;
-use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Context, in_force};
-use crate::engine;
-use crate::openfleet::hook::{self, Answer, Help};
-use crate::openfleet::{Home, install};
+use super::{Context, client};
+use crate::engine::hook_settings::{self, BLOCK};
+use crate::openfleet::Home;
+use crate::openfleet::hook::{self, Answer};
 use crate::policy::{Redactor, Source};
 
 /// A payload holds the whole of a file that is about to be written.
 const LARGEST: u64 = 64 << 20;
-/// The exit code with which the CLI drops a prompt.
-const BLOCK: u8 = 2;
 /// The agent waits for its hook.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// In place of an agent's text, since a ledger is never rewritten and is copied to other hosts.
@@ -35,20 +32,11 @@ impl Hook {
     pub fn run(&self, context: &Context) -> ExitCode {
         let mut payload = Vec::new();
         let _ = std::io::stdin().take(LARGEST).read_to_end(&mut payload);
-        let own = Context {
-            dirs: context.dirs.clone(),
-            source: context.source.clone(),
-            out: context.out,
-        };
-        let redactor = std::cell::LazyCell::new(move || redactor(&own));
-        let help = Help {
-            redact: Rc::new(move |text| {
-                redactor.as_ref().map_or(WITHHELD.into(), |it| it.redact(text))
-            }),
-            last_turn: engine::last_turn,
-            settings: install::default_path(&context.dirs.home),
-        };
-        match hook::run(&Home::at(context.dirs.openfleet.clone()), &self.event, &payload, help) {
+        let redactor = std::cell::LazyCell::new(|| redactor(context));
+        let redact = |text: &str| redactor.as_ref().map_or(WITHHELD.into(), |it| it.redact(text));
+        let home = Home::at(context.dirs.openfleet.clone());
+        let settings = hook_settings::default_path(&context.dirs.home);
+        match hook::run(&home, &self.event, &payload, &settings, &redact) {
             Answer::Nothing => {}
             Answer::Print(line) => drop(context.out.pretty(&line)),
             Answer::Block(why) => {
@@ -63,7 +51,7 @@ impl Hook {
 /// `None` if it is not known which patterns the policy in force adds.
 fn redactor(context: &Context) -> Option<Redactor> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-    let text = match runtime.block_on(in_force::snapshot(context, PATIENCE)).ok()? {
+    let text = match runtime.block_on(client::in_force(context, PATIENCE)).ok()? {
         Some(daemon) => daemon.policy,
         None => context.source.read().ok()?,
     };

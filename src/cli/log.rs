@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::{Context, output, state};
+use super::{Context, client, look, output};
+use crate::control::Changes;
 use crate::host;
+use crate::model::LogEntry;
 use crate::model::when::{self, Direction};
-use crate::model::{Entry, SessionKey};
 use crate::store::{self, Query};
 
 /// Show every verdict and action, with its reason
@@ -31,14 +32,16 @@ pub struct Log {
 impl Log {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (out, database) = (context.out, context.dirs.database());
-        let session = self.session.map(|wanted| key(context, &wanted)).transpose()?;
+        let stored = || look::stored(context, look::any_policy(context));
+        let key = |wanted: String| anyhow::Ok(stored()?.view().logged_key(&wanted)?);
+        let session = self.session.map(key).transpose()?;
+        let mut changes = Changes::new(&context.dirs.state);
         let mut query = Query { since: Some(self.since), session, ..Query::default() };
-        state::note_absence(context, "nothing is being added to the log").await;
+        client::note_absence(context, "nothing is being added to the log").await;
         loop {
             let rows = store::read_log(&database, &query)?;
             if out.json && !self.follow {
-                return out
-                    .value(&json!({"log": rows.iter().map(|row| &row.1).collect::<Vec<_>>()}));
+                return out.value(&json!({"log": Vec::from_iter(rows.iter().map(|row| &row.1))}));
             }
             for (place, entry) in &rows {
                 if out.json { out.value(&json!(entry)) } else { out.text(&line(entry)) }?;
@@ -50,22 +53,12 @@ impl Log {
                 }
                 return Ok(());
             }
-            tokio::time::sleep(Duration::from_millis(300)).await;
+            changes.next(Duration::from_secs(60)).await;
         }
     }
 }
 
-/// The log outlasts the memory of a session, so a key that was once given out is taken as it is.
-fn key(context: &Context, wanted: &str) -> Result<SessionKey> {
-    let saved = store::read(&context.dirs.database())?;
-    let memory = &saved.memory;
-    let given = SessionKey::try_from(wanted.to_owned())
-        .ok()
-        .filter(|key| key.0 <= memory.fleet.last_session);
-    Ok(given.map_or_else(|| memory.find(wanted).map(|session| session.key), Ok)?)
-}
-
-pub fn line(entry: &Entry) -> String {
+pub fn line(entry: &LogEntry) -> String {
     format!("{} {entry}", output::local(entry.at))
 }
 

@@ -28,12 +28,8 @@ pub fn start(json: bool) {
             "message" => write!(writer, "{value:?}"),
             _ => Ok(()),
         });
-        let plain = lines
-            .with_writer(std::io::stderr)
-            .with_ansi(false)
-            .with_target(false)
-            .with_level(false);
-        plain.with_timer(clock).fmt_fields(message).boxed()
+        let plain = lines.with_writer(std::io::stderr).with_ansi(false).with_timer(clock);
+        plain.with_target(false).with_level(false).fmt_fields(message).boxed()
     };
     tracing_subscriber::registry().with(layer).with(ours).init();
 }

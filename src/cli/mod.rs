@@ -3,6 +3,7 @@
 mod answer;
 mod brain;
 mod broadcast;
+mod client;
 mod cost;
 mod doctor;
 mod escalate;
@@ -10,10 +11,10 @@ mod explain;
 mod fleet;
 mod hook;
 mod hooks;
-mod in_force;
 mod limit;
 mod log;
 mod logging;
+mod look;
 mod manual;
 mod needs;
 mod output;
@@ -21,14 +22,12 @@ mod pause;
 mod phone;
 mod policy;
 mod presence;
-mod queues;
 mod report;
 mod run;
 mod send;
 mod sequence;
 mod service;
 mod spend;
-mod state;
 mod status;
 mod stop;
 mod targets;
@@ -124,6 +123,10 @@ impl Context {
         };
         Ok(Context { dirs, source, out: Output { json: cli.json, muted: false } })
     }
+
+    fn muted(&self) -> Context {
+        Context { out: Output { muted: true, ..self.out }, ..self.clone() }
+    }
 }
 
 /// Two verbs have exit codes that are not ours to choose: 2 from a hook would block the agent, and
@@ -170,7 +173,11 @@ pub fn main() -> ExitCode {
         ""
     };
     out.error(&format!("{error:#}{advice}"));
-    ExitCode::from(error.downcast_ref::<Denial>().map_or(Exit::Failed, |denial| denial.exit) as u8)
+    ExitCode::from(exit_of(&error) as u8)
+}
+
+fn exit_of(error: &anyhow::Error) -> Exit {
+    error.downcast_ref::<Denial>().map_or(Exit::Failed, |denial| denial.exit)
 }
 
 async fn dispatch(cli: Cli) -> Result<()> {

@@ -1,11 +1,13 @@
 //! `needs`
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, answer, state};
+use super::{Context, answer, look};
 use crate::model::{NeedFields, NeedKind, Span, text};
+use crate::view::Select;
 
 /// List what waits for a person
 #[derive(clap::Args)]
@@ -21,9 +23,8 @@ impl Needs {
         if self.answer {
             return answer::walk(context).await;
         }
-        let view = state::look(context).await?;
-        let mut needs: Vec<&NeedFields> =
-            view.memory.needs.values().map(|need| &need.fields).collect();
+        let view = look::at(context, Select::None).await?;
+        let mut needs = Vec::from_iter(&view.needs);
         needs.sort_by_key(|need| need.kind == NeedKind::Idle);
         if context.out.json {
             return context.out.value(&json!({"daemon": view.daemon_json(), "needs": needs}));
@@ -38,9 +39,9 @@ impl Needs {
 /// An agent's lines are indented, so that they cannot pass for a need of their own.
 pub fn describe(need: &NeedFields, now: Timestamp) -> String {
     let NeedFields { id, kind, name, .. } = need;
-    let places = need.key.map(String::from).into_iter().chain(need.pane.map(String::from));
-    let places = Some(places.collect::<Vec<_>>().join(", ")).filter(|places| !places.is_empty());
-    let place = places.map_or(String::new(), |places| format!(" ({places})"));
+    let mut places = need.key.map(String::from).into_iter().chain(need.pane.map(String::from));
+    let places = places.join(", ");
+    let place = if places.is_empty() { places } else { format!(" ({places})") };
     let head =
         format!("{id}  {kind}  {name}{place}, for {}", Span::between(need.since, now).rough());
     let numbered = |options: &[String], details: &[String]| {
@@ -51,14 +52,14 @@ pub fn describe(need: &NeedFields, now: Timestamp) -> String {
         };
         options.iter().enumerate().map(line).collect::<String>()
     };
-    let questions = need.questions.iter().map(|part| {
+    let mut questions = need.questions.iter().map(|part| {
         let any = if part.multi { " (any of these)" } else { "" };
         format!("{}{any}{}", part.text, numbered(&part.options, &part.details))
     });
     let body = match kind {
         NeedKind::Idle => text::clip(&text::one_line(&need.text), 200),
         _ if need.questions.is_empty() => need.text.clone() + &numbered(&need.options, &[]),
-        _ => questions.collect::<Vec<_>>().join("\n"),
+        _ => questions.join("\n"),
     };
     let caveat = match need.form {
         None if *kind == NeedKind::Ask => "\n  This can be answered only where it runs.",

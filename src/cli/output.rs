@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use crate::model::{Exit, Span, text};
+use crate::model::{Exit, text};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -19,26 +19,14 @@ pub struct Output {
 }
 
 /// Whoever was reading has had enough, as `head` does.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
 pub struct Closed;
 
-impl std::fmt::Display for Closed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("standard output was closed")
-    }
-}
-
 /// A failure that the verb's own output has already described.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {}", *.0 as u8)]
 pub struct Reported(pub Exit);
-
-impl std::fmt::Display for Reported {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "exit code {}", self.0 as u8)
-    }
-}
-
-impl std::error::Error for Reported {}
 
 impl Output {
     /// Prints lines of our own layout, with whatever is unsafe in them replaced.
@@ -57,7 +45,12 @@ impl Output {
 
     /// The outcome of a verb that changes something.
     pub fn done(self, message: &str) -> Result<()> {
-        if self.json { self.value(&json!({"message": message})) } else { self.text(message) }
+        self.either(message, &json!({"message": message}))
+    }
+
+    /// The same thing for a person, and for a script.
+    pub fn either(self, words: &str, value: &Value) -> Result<()> {
+        if self.json { self.value(value) } else { self.text(words) }
     }
 
     /// An aside, which a script that reads the output does not get.
@@ -118,7 +111,7 @@ pub fn width() -> Option<u16> {
 
 fn write(text: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(anyhow::Error::msg(Closed)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
         written => Ok(written?),
     }
 }
@@ -132,23 +125,11 @@ pub fn coloured(content: impl ToString, colour: Option<Color>) -> Cell {
     colour.filter(|_| wanted).into_iter().fold(cell(content), Cell::fg)
 }
 
-/// For JSON.
-pub fn stamp(at: Timestamp) -> String {
-    format!("{at:.0}")
-}
-
 pub fn local(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
-/// `in 5m`, or `now` for what is due.
-pub fn countdown(at: Timestamp, now: Timestamp) -> String {
-    if at > now { format!("in {}", Span::between(now, at).rough()) } else { "now".into() }
-}
-
 pub fn short_path(path: &Path, home: &Path) -> String {
-    path.strip_prefix(home)
-        .map_or(path.into(), |rest| Path::new("~").join(rest))
-        .display()
-        .to_string()
+    let short = path.strip_prefix(home).map_or(path.into(), |rest| Path::new("~").join(rest));
+    short.display().to_string()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Context, state};
+use super::{Context, client};
 use crate::model::{Command, Span};
 
 /// Keep the daemon's hands off one session, or off all
@@ -28,12 +28,12 @@ pub struct Resume {
 
 impl Pause {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::change(context, Command::Pause { session: self.session, span: self.span }).await
+        client::change(context, Command::Pause { session: self.session, span: self.span }).await
     }
 }
 
 impl Resume {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::change(context, Command::Resume { session: self.session }).await
+        client::change(context, Command::Resume { session: self.session }).await
     }
 }

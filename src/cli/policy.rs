@@ -69,6 +69,6 @@ fn warn(context: &Context, warnings: &[String]) {
 fn secret(context: &Context) -> Result<()> {
     let mut key = [0; 32];
     getrandom::fill(&mut key)?;
-    let (secret, out) = (written_key(&key), context.out);
-    if out.json { out.value(&json!({"secret": secret})) } else { out.text(&secret) }
+    let secret = written_key(&key);
+    context.out.either(&secret, &json!({"secret": secret}))
 }

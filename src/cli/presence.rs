@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Context, state};
+use super::{Context, client};
 use crate::model::{Command, Span};
 
 /// Say that you are leaving, so that questions are pushed
@@ -21,12 +21,12 @@ pub struct Back {
 
 impl Away {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::change(context, Command::Away).await
+        client::change(context, Command::Away).await
     }
 }
 
 impl Back {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::change(context, Command::Back { span: self.span }).await
+        client::change(context, Command::Back { span: self.span }).await
     }
 }

@@ -5,14 +5,13 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, log, output, spend, state};
+use super::{Context, log, look, output, spend};
 use crate::model::Exit;
-use crate::report::{self, Sources};
-use crate::store;
+use crate::view::report;
 
 /// Tell what happened overnight: what needs you, what finished, what was stopped, and the cost
 #[derive(clap::Args)]
@@ -28,32 +27,27 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (view, database) = (state::look(context).await?, context.dirs.database());
-        let policy = view.policy(context)?;
-        let first =
-            view.memory.fleet.first_started_at.filter(|&at| at < view.now).unwrap_or_default();
-        let since = self.since.unwrap_or(first.max(view.now - policy.settings.report.covers));
-        if since > view.now {
-            return Err(Exit::Usage
-                .because("--since is in the future; name an earlier time")
-                .into());
-        }
-        let mut meter = spend::of_everything(context, &policy, &store::read(&database)?)?;
-        let down_since = view.health.is_none().then(|| view.last_scan.unwrap_or(since));
-        let sources = Sources { memory: &view.memory, policy: &policy, now: view.now, down_since };
-        let report = report::Report::of(since, &database, &mut meter, sources)?;
+        let look = look::here(context).await?;
+        let source = look.view();
+        let since = self.since.unwrap_or(source.usual_report_start());
+        let too_late = "--since is in the future; name an earlier time";
+        ensure!(since <= source.now, Exit::Usage.because(too_late));
+        let mut meter = spend::of_everything(context, &look)?;
+        let down_since = (!look.is_running()).then(|| look.last_scan.unwrap_or(since));
+        let report =
+            report::Report::of(since, down_since, &context.dirs.database(), &mut meter, source)?;
         match self.html {
             Some(path) => {
                 let path = std::path::absolute(path)?;
                 // It holds the agents' words, so a new file is for this user alone.
                 let file =
                     File::options().create(true).write(true).truncate(true).mode(0o600).open(&path);
-                file.and_then(|mut file| file.write_all(report.html(&policy).as_bytes()))
+                file.and_then(|mut file| file.write_all(report.html().as_bytes()))
                     .with_context(|| format!("cannot write {}", path.display()))?;
                 context.out.done(&format!("Wrote {}", path.display()))
             }
             None if context.out.json => context.out.value(&json!(report)),
-            None => context.out.text(&report.text(&policy, output::width().map(usize::from))),
+            None => context.out.text(&report.text(output::width().map(usize::from))),
         }
     }
 }

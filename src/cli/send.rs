@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Context, state};
+use super::{Context, client};
 use crate::control::{Receipt, Reply};
 use crate::model::Command;
 
@@ -40,28 +40,25 @@ impl Send {
 /// Has the daemon take something to a session, and prints what became of it.
 pub async fn deliver(context: &Context, command: Command) -> Result<()> {
     let (words, value) = outcome(context, command).await?;
-    if context.out.json { context.out.value(&value) } else { context.out.text(&words) }
+    context.out.either(&words, &value)
 }
 
 /// What became of it: for a person, and for a script.
 pub async fn outcome(context: &Context, command: Command) -> Result<(String, Value)> {
-    match state::ask(context, command, PATIENCE).await? {
+    match client::ask(context, command, PATIENCE).await? {
         Reply::Done(done) => {
             let value = json!({"status": "delivered", "message": done.message});
             Ok((done.message, value))
         }
-        Reply::Sent(Receipt { key, name, waiting }) => {
-            let (status, words) = match &waiting {
-                Some(reason) => (
-                    "queued",
-                    format!(
-                        "Queued for {name}, since {reason}. It will be sent as soon as that is safe."
-                    ),
-                ),
-                None => ("delivered", format!("Delivered to {name}.")),
-            };
+        Reply::Sent(receipt) => {
+            let (status, Receipt { key, name, waiting }) = (receipt.status(), receipt);
+            let words = waiting.as_ref().map_or(format!("Delivered to {name}."), |reason| {
+                format!(
+                    "Queued for {name}, since {reason}. It will be sent as soon as that is safe."
+                )
+            });
             Ok((words, json!({"status": status, "key": key, "name": name, "reason": waiting})))
         }
-        other => Err(state::unexpected(other)),
+        other => Err(client::unexpected(other)),
     }
 }

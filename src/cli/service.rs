@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::{Context, brain, output, state, watchdog};
+use super::{Context, brain, client, look, output, watchdog};
 use crate::channel;
 use crate::control::Health;
 use crate::engine;
@@ -14,6 +14,7 @@ use crate::host::{logind, tmux};
 use crate::model::Exit;
 use crate::policy::{Policy, Secret};
 use crate::service::{self, Manager, Native, Spec};
+use crate::view;
 
 /// Run the daemon and its watchdog as a systemd user unit or a launchd agent
 #[derive(clap::Subcommand)]
@@ -40,11 +41,8 @@ pub enum Service {
 
 impl Service {
     pub async fn run(self, context: &Context) -> Result<()> {
-        if matches!(
-            self,
-            Service::Install { dry_run: false } | Service::Uninstall { dry_run: false }
-        ) {
-            state::refuse_agents(context).await?;
+        if let Service::Install { dry_run: false } | Service::Uninstall { dry_run: false } = self {
+            look::refuse_agents(context).await?;
         }
         let manager = Native::find(&context.dirs).await;
         match self {
@@ -57,12 +55,8 @@ impl Service {
 
 pub fn spec(context: &Context) -> Result<Spec> {
     let named = context.source.named.then_some(context.source.path.as_path());
-    let variables: Vec<&str> = engine::ALL
-        .iter()
-        .flat_map(|&name| engine::named(name).variables())
-        .copied()
-        .chain(crate::queue::VARIABLES)
-        .collect();
+    let of_engines = engine::ALL.iter().flat_map(|&name| engine::named(name).variables());
+    let variables = Vec::from_iter(of_engines.copied().chain(crate::queue::VARIABLES));
     Spec::of_this_process(&context.dirs, named, &variables)
 }
 
@@ -87,7 +81,7 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
         });
     }
 
-    let before = state::health(context).await.ok();
+    let before = client::health(context).await.ok();
     if let Some(Health { pid, .. }) = before
         && manager.status().await?.pid != Some(pid)
     {
@@ -95,20 +89,15 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
             "a daemon is already running outside the service (pid {pid}); end it, and install again"
         );
     }
-    if let Some((path, _)) =
-        files.iter().find(|(path, _)| path.read_link().is_ok_and(|to| to == Path::new("/dev/null")))
-    {
-        return Err(Exit::Refused
-            .because(format!("{} is masked; unmask it, and install again", path.display()))
-            .into());
+    for (path, _) in &files {
+        let is_masked = path.read_link().is_ok_and(|to| to == Path::new("/dev/null"));
+        let why = format!("{} is masked; unmask it, and install again", path.display());
+        ensure!(!is_masked, Exit::Refused.because(why));
     }
     // Installing from another shell, or without --policy, can drop a setting that mattered.
     let old = crate::host::file::read_text(&files[0].0).unwrap_or_default();
-    let dropped: String = old
-        .lines()
-        .filter(|line| !line.starts_with('#') && !files[0].1.contains(line))
-        .map(|line| format!("\n  {}", line.trim()))
-        .collect();
+    let dropped = old.lines().filter(|line| !line.starts_with('#') && !files[0].1.contains(line));
+    let dropped: String = dropped.map(|line| format!("\n  {}", line.trim())).collect();
     let binary = Path::new(&spec.command[0]);
     let mut restart = !before.is_some_and(|health| health.runs(binary));
     for (path, content) in &files {
@@ -122,49 +111,35 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
     let mut lines =
         vec![format!("The service {done} (pid {}). Its log: {}", health.pid, Native::LOG_HINT)];
     lines.extend((!dropped.is_empty()).then(|| format!("It no longer has:{dropped}")));
-    lines.extend(
-        (!tmux::is_installed())
-            .then(|| "tmux is not on PATH, so it cannot see or type into any pane.".to_owned()),
-    );
-    let failures = watchdog::last_run(&context.dirs).failures;
-    lines.extend(
-        failures
-            .iter()
-            .map(|failure| format!("From inside the service, the watchdog cannot reach {failure}")),
-    );
+    if !tmux::is_installed() {
+        lines.push("tmux is not on PATH, so it cannot see or type into any pane.".into());
+    }
+    let last_run = watchdog::last_run(&context.dirs);
+    for failure in &last_run.failures {
+        lines.push(format!("From inside the service, the watchdog cannot reach {failure}"));
+    }
     if Native::NEEDS_LINGERING {
         lines.extend(linger().await);
     }
     if binary.ancestors().any(|dir| dir.join("CACHEDIR.TAG").exists()) {
         lines.push(format!("It runs {}, which `cargo clean` would delete. `cargo install --locked --path .` gives it a lasting place.", binary.display()));
     }
-    lines.extend(
-        spec.withheld
-            .iter()
-            .map(|name| format!("{name} holds a password, so it is not written into the service.")),
-    );
+    for name in &spec.withheld {
+        lines.push(format!("{name} holds a password, so it is not written into the service."));
+    }
     if !policy.reaches_beyond_the_desktop() {
-        lines.push(format!(
-            "No alert will leave this machine until {} has a [[channel]].",
-            context.source.path.display()
-        ));
+        let path = context.source.path.display();
+        lines.push(format!("No alert will leave this machine until {path} has a [[channel]]."));
     }
     context.out.done(&lines.join("\n"))?;
-    if failures.iter().any(|failure| failure.starts_with(watchdog::SECRET)) {
-        Err(output::Reported(Exit::Failed).into())
-    } else {
-        Ok(())
-    }
+    if last_run.lacks_secret { Err(output::Reported(Exit::Failed).into()) } else { Ok(()) }
 }
 
 async fn check_secrets(policy: &Policy, spec: &Spec, manager: &Native) -> Result<()> {
     for secret in policy.secrets() {
         let fault = match secret {
-            Secret::Env(name)
-                if spec.environment.contains_key(name) || manager.provides(name).await =>
-            {
-                continue;
-            }
+            Secret::Env(name) if spec.environment.contains_key(name) => continue,
+            Secret::Env(name) if manager.provides(name).await => continue,
             Secret::Env(name) => format!(
                 "the policy takes a secret from the variable {name}, which the service would not see; \
                  put the secret in a file that only you can read, and name that with {{ file = \"~/…\" }}"
@@ -181,15 +156,13 @@ async fn check_secrets(policy: &Policy, spec: &Spec, manager: &Native) -> Result
 
 async fn first_scan(context: &Context) -> Result<Health> {
     for _ in 0..50 {
-        if let Ok(health) = state::health(context).await {
+        if let Ok(health) = client::health(context).await {
             return Ok(health);
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    bail!(
-        "the service is installed, but its daemon does not answer; `{}` says why",
-        Native::LOG_HINT
-    )
+    let hint = Native::LOG_HINT;
+    bail!("the service is installed, but its daemon does not answer; `{hint}` says why")
 }
 
 async fn linger() -> Option<String> {
@@ -224,68 +197,51 @@ async fn uninstall(context: &Context, manager: &Native, dry_run: bool) -> Result
 
 /// The manager's word is not enough: only a daemon that answers is at work.
 async fn status(context: &Context, manager: &Native) -> Result<()> {
-    let (installed, health) = (manager.is_installed(), state::health(context).await);
+    let (installed, health) = (manager.is_installed(), client::health(context).await);
     let status = manager.status().await;
     let lingering = if Native::NEEDS_LINGERING { logind::is_lingering().await.ok() } else { None };
-    let serving = health
-        .as_ref()
-        .ok()
-        .filter(|health| status.as_ref().is_ok_and(|status| status.pid == Some(health.pid)));
+    let pid = status.as_ref().ok().and_then(|status| status.pid);
+    let serving = health.as_ref().ok().filter(|health| pid == Some(health.pid));
     if context.out.json {
         let mut value = json!({"installed": installed, "running": serving.is_some()});
-        value["last_scan"] = json!(serving.map(|health| output::stamp(health.last_scan)));
+        value["last_scan"] = json!(serving.map(|health| view::stamp(health.last_scan)));
         value["lingering"] = json!(lingering);
         value["unit"] = json!(status.as_ref().ok().filter(|_| installed));
         context.out.value(&value)?;
     } else if let (true, Ok(status)) = (installed, &status) {
-        let either = |yes: bool, on: &str, off: &str| if yes { on } else { off }.to_owned();
+        let either = |yes: bool, on, off| if yes { on } else { off };
         let binary = status.binary.as_ref().map(|path| {
-            let outdated = serving.is_some_and(|health| !health.runs(path));
-            let remark = if !path.exists() {
-                " (missing)"
-            } else if outdated {
-                " (newer than the running daemon)"
-            } else {
-                ""
+            let remark = match serving {
+                _ if !path.exists() => " (missing)",
+                Some(health) if !health.runs(path) => " (newer than the running daemon)",
+                _ => "",
             };
             format!("{}{remark}", path.display())
         });
-        let daemon = match (&health, serving) {
-            (_, Some(health)) => {
-                format!("pid {}, last scan {}", health.pid, output::local(health.last_scan))
+        let daemon = match &health {
+            Ok(it) if serving.is_some() => {
+                format!("pid {}, last scan {}", it.pid, output::local(it.last_scan))
             }
-            (Ok(health), None) => {
-                format!("one is running outside the service (pid {})", health.pid)
-            }
-            (Err(error), None) => format!("{error:#}"),
+            Ok(it) => format!("one is running outside the service (pid {})", it.pid),
+            Err(error) => format!("{error:#}"),
         };
+        let state = format!("{}, {}", status.state, either(status.enabled, "enabled", "disabled"));
         let rows = [
-            (
-                "Service",
-                Some(format!(
-                    "{}, {}",
-                    status.state,
-                    either(status.enabled, "enabled", "disabled")
-                )),
-            ),
-            ("Daemon", Some(daemon)),
-            ("Binary", binary),
+            ("Service", Some(state.as_str())),
+            ("Daemon", Some(&daemon)),
+            ("Binary", binary.as_deref()),
             ("Watchdog", Some(either(status.watchdog, "scheduled", "not scheduled"))),
             ("Lingering", lingering.map(|on| either(on, "on", "off"))),
-            ("Log", Some(Native::LOG_HINT.into())),
+            ("Log", Some(Native::LOG_HINT)),
         ];
-        let lines: Vec<_> = rows
-            .into_iter()
-            .filter_map(|(label, value)| Some(format!("{label:<11}{}", value?)))
-            .collect();
-        context.out.text(&lines.join("\n"))?;
+        let line = |(label, value): (&str, Option<&str>)| Some(format!("{label:<11}{}", value?));
+        context.out.text(&Vec::from_iter(rows.into_iter().filter_map(line)).join("\n"))?;
+    } else if let Err(error) = &status {
+        context.out.text(&format!("{error:#}"))?;
     } else {
-        context.out.text(&status.as_ref().err().map_or(
-            "The service is not installed; `fleet-atc service install` does that.".into(),
-            |error| format!("{error:#}"),
-        ))?;
+        context.out.text("The service is not installed; `fleet-atc service install` does that.")?;
     }
-    let is_whole = status
-        .is_ok_and(|status| status.watchdog && status.binary.is_some_and(|binary| binary.exists()));
-    if serving.is_some() && is_whole { Ok(()) } else { Err(output::Reported(Exit::Missing).into()) }
+    let is_whole = status.is_ok_and(|it| it.watchdog && it.binary.is_some_and(|it| it.exists()));
+    ensure!(serving.is_some() && is_whole, output::Reported(Exit::Missing));
+    Ok(())
 }

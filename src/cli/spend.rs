@@ -1,46 +1,42 @@
 //! Brings the meter up to date for a verb.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Context;
-use super::state::{self, View};
+use super::look::Look;
+use crate::daemon::Local;
 use crate::engine;
-use crate::model::{Session, SessionKey, Span, Spend, State};
+use crate::model::{Span, State};
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
-use crate::store::{Ledger, Saved};
+use crate::store::Ledger;
+use crate::view::SessionView;
 
 /// A read that is over by then needs no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
 
 /// With all that every transcript holds by now.
-pub fn of_everything(context: &Context, policy: &Policy, saved: &Saved) -> Result<Meter> {
+pub fn of_everything(context: &Context, local: &Local) -> Result<Meter> {
     context.dirs.create_state()?;
     let mut meter = Meter::new(Ledger::open(&context.dirs.ledger())?);
-    meter.sweep(&state::observer(context, &saved.bookmarks).accounts(policy))?;
-    catch_up(context, meter, policy)
+    meter.sweep(&local.accounts())?;
+    catch_up(context, meter, local.policy())
 }
 
 /// With all that these sessions' transcripts hold by now. It makes no state where there is none.
-pub fn of_sessions(
-    context: &Context,
-    view: &View,
-    policy: &Policy,
-    sessions: &[&Session],
-) -> Result<Meter> {
+pub fn of_sessions(context: &Context, view: &Look, policy: &Policy) -> Result<Meter> {
     let path = context.dirs.ledger();
     let mut meter =
         Meter::new(if path.exists() { Ledger::open(&path) } else { Ledger::copy_of(&path) }?);
     // The daemon's meter has read all that was written some time ago, unless it says otherwise.
-    let is_metered = view.health.as_ref().is_some_and(|health| health.is_metered);
-    let may_be_unread = |it: &&&Session| {
+    let is_metered = view.health().is_some_and(|health| health.is_metered);
+    let may_be_unread = |it: &&SessionView| {
         !is_metered || it.state != State::Idle || view.now < it.since + Span::secs(30)
     };
-    for seen in sessions.iter().filter(may_be_unread).map(|session| &session.seen) {
+    for seen in view.sessions.iter().filter(may_be_unread) {
         if let Some(transcript) = &seen.transcript {
             meter.hurry(engine::named(seen.engine).metered(&seen.account.dir, Some(transcript)))?;
         }
@@ -48,31 +44,24 @@ pub fn of_sessions(
     catch_up(context, meter, policy)
 }
 
-/// What each session has spent in all.
-pub fn totals(
-    meter: &Meter,
-    policy: &Policy,
-    sessions: &[&Session],
-) -> Result<HashMap<SessionKey, Spend>> {
+/// Gives each session what it has spent in all.
+pub fn total(meter: &Meter, policy: &Policy, sessions: &mut [SessionView]) -> Result<()> {
     let by_id =
         meter.totals(&Vec::from_iter(sessions.iter().flat_map(|it| &it.conversations)), policy)?;
-    let total = |session: &Session| {
-        session.conversations.iter().filter_map(|id| by_id.get(id)).copied().sum()
-    };
-    Ok(sessions.iter().map(|session| (session.key, total(session))).collect())
+    for session in sessions {
+        let spent = session.conversations.iter().filter_map(|id| by_id.get(id));
+        session.status.spend = Some(spent.copied().sum());
+    }
+    Ok(())
 }
 
-/// The same. A meter that fails must not hide the sessions, so then this says why and is empty.
-pub fn by_session(
-    context: &Context,
-    view: &View,
-    sessions: &[&Session],
-) -> HashMap<SessionKey, Spend> {
+/// The same. A meter that fails must not hide the sessions, so then this says why.
+pub fn add_to(context: &Context, view: &mut Look) {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
-    of_sessions(context, view, &policy, sessions)
-        .and_then(|meter| totals(&meter, &policy, sessions))
-        .inspect_err(|error| context.out.note(&format!("Spend is not shown: {error:#}")))
-        .unwrap_or_default()
+    let meter = of_sessions(context, view, &policy);
+    if let Err(error) = meter.and_then(|meter| total(&meter, &policy, &mut view.seen.sessions)) {
+        context.out.note(&format!("Spend is not shown: {error:#}"));
+    }
 }
 
 fn catch_up(context: &Context, mut meter: Meter, policy: &Policy) -> Result<Meter> {

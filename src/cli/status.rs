@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use comfy_table::Color;
-use serde_json::{Value, json};
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde_json::json;
 
+use super::look::{self, Look};
 use super::output::{self, cell, coloured};
-use super::state::{self, View};
-use super::{Context, queues, spend};
-use crate::decide::ceiling::alerts;
-use crate::model::{Metering, NeedFields, ProcessId, Session, Span, Spend, State, text};
+use super::{Context, client, spend};
+use crate::model::{NeedFields, Span, Spend, State, text, when};
+use crate::view::{self, QueueView, Select, SessionView, Worker};
 
 pub const NO_SESSIONS: &str =
     "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
@@ -27,43 +29,40 @@ pub struct Status {
 impl Status {
     pub async fn run(self, context: &Context) -> Result<()> {
         if self.line {
-            // A bar asks every few seconds, so this makes no pass of its own.
-            let line = state::health(context).await.ok().map(|health| health.summary);
+            let line = client::health(context).await.ok().map(|health| health.summary);
             return context.out.done(line.as_deref().unwrap_or("fleet-atc is NOT running"));
         }
-        let view = state::look(context).await?;
-        let sessions: Vec<&Session> =
-            view.memory.sessions.values().filter(|s| s.is_listed(view.now)).collect();
-        let spent = spend::by_session(context, &view, &sessions);
+        let mut view = look::at(context, Select::Listed).await?;
+        spend::add_to(context, &mut view);
+        let sessions = &view.sessions;
         if context.out.json {
-            let fleet = &view.memory.fleet;
             return context.out.value(&json!({
                 "daemon": view.daemon_json(),
                 "policy_differs": view.policy_drift(context).is_some(),
-"paused": fleet.pause.is_some(),
-                "present": fleet.present,
-                "quiet_until": fleet.quiet_until.map(output::stamp),
-                "problems": view.memory.problems().collect::<Vec<_>>(),
-                "sources": fleet.sources,
-                "queues": fleet.queues.iter().map(queues::json).collect::<Vec<_>>(),
-                "sessions": sessions.iter().map(|session| session_json(&view, session, spent.get(&session.key))).collect::<Vec<_>>(),
+                "paused": view.pause.is_some(),
+                "present": view.present,
+                "quiet_until": view.quiet_until.map(view::stamp),
+                "problems": view.problems,
+                "sources": view.sources,
+                "queues": view.queues,
+                "sessions": Vec::from_iter(sessions.iter().map(|it| &it.status)),
             }));
         }
         if sessions.is_empty() {
             context.out.text(NO_SESSIONS)?;
         } else {
-            let needs = view.memory.pressing_by_session();
-            let in_fleets = sessions.iter().any(|session| session.membership.is_some());
+            let needs = view.pressing_by_session();
+            let in_fleets = sessions.iter().any(|session| session.fleet.is_some());
             let rows = sessions.iter().map(|session| {
                 let mut cells = vec![
                     cell(session.key),
-                    cell(&session.seen.name),
+                    cell(&session.name),
                     coloured(session.state, colour(session.state)),
                     cell(Span::between(session.since, view.now).rough()),
-                    cell(spent.get(&session.key).map_or("?".into(), Spend::to_string)),
-                    cell(session.seen.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
-                    cell(output::short_path(&session.seen.cwd, &context.dirs.home)),
-                    cell(remark(&view, session, needs.get(&session.key).copied())),
+                    cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
+                    cell(session.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
+                    cell(output::short_path(&session.cwd, &context.dirs.home)),
+                    cell(remark(session, needs.get(&session.key).copied(), view.now)),
                 ];
                 if in_fleets {
                     cells.insert(6, cell(fleet_and_swarm(session)));
@@ -75,58 +74,14 @@ impl Status {
             header.retain(|&name| in_fleets || name != "FLEET");
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
-        let needs = Some(view.memory.pressing_needs()).filter(|&count| count > 0).map(|count| {
-            format!(
-                "{} a person: see `fleet-atc needs`.",
-                text::counted(count, "thing needs", "things need")
-            )
-        });
-        warnings(&view)
-            .into_iter()
-            .chain(view.policy_drift(context))
-            .chain(needs)
-            .try_for_each(|line| context.out.text(&line))
+        let mut lines = warnings(&view);
+        lines.extend(view.policy_drift(context));
+        if let count @ 1.. = view.pressing().count() {
+            let needs = text::counted(count, "thing needs", "things need");
+            lines.push(format!("{needs} a person: see `fleet-atc needs`."));
+        }
+        lines.iter().try_for_each(|line| context.out.text(line))
     }
-}
-
-pub fn session_json(view: &View, session: &Session, spent: Option<&Spend>) -> Value {
-    let (seen, failure) = (&session.seen, session.seen.activity.failure());
-    let place = session.membership.as_ref();
-    json!({
-        "key": session.key,
-        "id": seen.id,
-        "name": seen.name,
-        "engine": seen.engine,
-        "pid": Some(seen.process.pid).filter(|_| seen.process != ProcessId::NONE),
-        "pane": seen.pane.as_ref().map(|pane| pane.id),
-        "cwd": seen.cwd,
-        "state": session.state,
-        "fault": failure.map(|failure| failure.fault),
-        "resets_at": failure.and_then(|failure| failure.resets_at).map(output::stamp),
-        "since": output::stamp(session.since),
-        "retries": session.incident.as_ref().map_or(0, |incident| incident.retries),
-        "spend": spent,
-        "held": session.hold().filter(|_| !session.is_unstopped()).map(|hold| &hold.reason),
-        "stop": session.stop.as_ref().map(|stop| json!({"stage": stop.stage.word(), "text": alerts::fate(session)})),
-        "parent": session.owner,
-        "runs": session.runs.as_ref().map(|runs| runs.count),
-        "fleet": place.map(|place| &place.fleet),
-        "swarm": place.and_then(|place| place.swarms.last()),
-        "member": place.map(|place| &place.member),
-        "worker": queues::worker_json(view, session),
-        "group": seen.tags.group,
-        "brain": view.memory.brain_name(session.key),
-        "version": seen.version,
-        "paused": view.memory.is_paused(session),
-        "ignored": session.ignored,
-        "next": session.plan.as_ref().map(|plan| json!({"text": plan.text, "at": plan.at.map(output::stamp)})),
-        "missing": seen.missing,
-    })
-}
-
-pub fn fleet_and_swarm(session: &Session) -> String {
-    let Some(place) = &session.membership else { return "-".into() };
-    place.swarms.last().map_or(place.fleet.clone(), |swarm| format!("{}/{swarm}", place.fleet))
 }
 
 fn colour(state: State) -> Option<Color> {
@@ -138,76 +93,69 @@ fn colour(state: State) -> Option<Color> {
     }
 }
 
+pub fn fleet_and_swarm(session: &SessionView) -> String {
+    let place = [&session.fleet, &session.swarm].into_iter().flatten();
+    place.cloned().reduce(|fleet, swarm| format!("{fleet}/{swarm}")).unwrap_or("-".into())
+}
+
 /// The one thing most worth knowing about a session.
-pub fn remark(view: &View, session: &Session, need: Option<&NeedFields>) -> String {
-    if session.ignored {
-        return "ignored by a rule".into();
+pub fn remark(session: &SessionView, need: Option<&NeedFields>, now: Timestamp) -> String {
+    let ignored = session.ignored.then(|| "ignored by a rule".into());
+    if let Some(remark) = ignored.or(session.hold.clone()) {
+        return remark;
     }
-    if let Some(hold) = session.hold() {
-        let word = match session.is_live() && !session.seen.tags.is_suspended {
-            true if session.is_unstopped() => "over its ceiling",
-            true => "held",
-            false => "stopped",
-        };
-        return format!("{word}: {}", hold.reason);
-    }
-    let hold = view.memory.mail_for(session.key).find_map(|mail| mail.hold.as_ref());
-    let waiting = hold.map(|hold| match hold.retry_at.filter(|_| hold.blocked_since.is_none()) {
-        Some(at) => format!(
-            "a text waits {}: {}",
-            Span::between(view.now, at.max(view.now)).rough(),
-            hold.reason
-        ),
-        None => format!("a text waits: {}", hold.reason),
+    let waiting = session.delay.as_ref().map(|(why, until)| match until {
+        Some(at) => format!("a text waits {}: {why}", Span::between(now, *at).rough()),
+        None => format!("a text waits: {why}"),
     });
-    let plan = session.plan.as_ref().map(|plan| match plan.at {
-        Some(at) => format!("{}: {}", output::countdown(at, view.now), plan.text),
+    let plan = session.next.as_ref().map(|plan| match plan.at {
+        Some(at) => format!("{}: {}", when::countdown(at, now), plan.text),
         None => plan.text.clone(),
     });
-    let remark = waiting.or(plan).or(need.map(|need| need.text.clone())).or(session
-        .seen
-        .missing
-        .first()
-        .cloned());
-    let paused = view.memory.is_paused(session).then(|| "paused".to_owned());
-    let role = view.memory.brain_name(session.key).map(|_| "the brain".to_owned());
-    text::clip(
-        &role
-            .into_iter()
-            .chain(lineage(view, session))
-            .chain(queues::worker(view, session))
-            .chain(paused)
-            .chain((session.metering == Metering::Blind).then(|| "its spend is not counted".into()))
-            .chain(remark)
-            .collect::<Vec<_>>()
-            .join("; "),
-        120,
-    )
+    let parts = [
+        session.brain.as_ref().map(|_| "the brain".into()),
+        session.lineage.clone(),
+        session.worker.as_ref().map(|it| worker(it, now)),
+        session.paused.then(|| "paused".into()),
+        session.is_unmetered.then(|| "its spend is not counted".into()),
+        waiting.or(plan).or(need.map(|it| it.text.clone())).or(session.missing.first().cloned()),
+    ];
+    text::clip(&parts.into_iter().flatten().join("; "), 120)
 }
 
-pub fn lineage(view: &View, session: &Session) -> Option<String> {
-    let runs = session.runs.as_ref().filter(|runs| runs.is_loop());
-    match (view.memory.owners(session).next(), runs) {
-        (Some(owner), _) => Some(format!("started by {}", owner.seen.name)),
-        (None, runs) => runs.map(|runs| format!("a loop of {} runs", runs.count)),
-    }
+fn worker(worker: &Worker, now: Timestamp) -> String {
+    let lease = worker.lease_ends.map(|at| match at > now {
+        true => format!("lease ends {}", when::countdown(at, now)),
+        false => "lease expired".into(),
+    });
+    let parts = [
+        worker.task.as_ref().map(|task| format!("task {task}")),
+        lease,
+        worker.parked.then(|| "parked".into()),
+        Some(worker.waiting.map_or("queue unknown".into(), |count| format!("{count} waiting"))),
+    ];
+    format!("{}: {}", worker.name, parts.into_iter().flatten().join(", "))
 }
 
-pub fn warnings(view: &View) -> Vec<String> {
-    let mut lines: Vec<String> =
-        view.memory.problems().map(|problem| format!("Problem: {problem}")).collect();
-    if let Some(why) = view.health.as_ref().and_then(|health| health.sleep_refusal.as_ref()) {
+pub fn warnings(view: &Look) -> Vec<String> {
+    let mut lines =
+        Vec::from_iter(view.problems.iter().map(|problem| format!("Problem: {problem}")));
+    if let Some(why) = view.health().and_then(|health| health.sleep_refusal.as_ref()) {
         lines.push(format!("The machine may go to sleep while agents work: {why}"));
     }
-    lines.extend(view.health.as_ref().and_then(|health| health.reload_error.clone()));
-    lines.extend(view.memory.fleet.queues.iter().filter_map(queues::line));
-    if let Some(pause) = view.memory.fleet.pause {
+    lines.extend(view.health().and_then(|health| health.reload_error.clone()));
+    lines.extend(view.queues.iter().filter_map(
+        |QueueView { name, error, review, .. }| match error {
+            Some(error) => Some(format!("The queue {name} is unknown: {error}")),
+            None if review.is_empty() => None,
+            None => Some(format!("In {name}, these wait for review: {}.", review.join(", "))),
+        },
+    ));
+    if let Some(pause) = view.pause {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
         lines.push(format!("Sessions are paused until {until}."));
     }
-    let quiet = view.memory.fleet.quiet_until.map(output::local);
-    lines.extend(
-        quiet.map(|until| format!("Quiet hours hold all but urgent alerts until {until}.")),
-    );
+    let quiet = view.quiet_until.map(output::local);
+    lines.extend(quiet.map(|end| format!("Quiet hours hold all but urgent alerts until {end}.")));
     lines
 }

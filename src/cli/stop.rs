@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, bail};
 
-use super::{Context, state};
-use crate::decide::ceiling::alerts;
-use crate::model::{Command, Done, Exit, StopStage};
+use super::{Context, client, look};
+use crate::control::Changes;
+use crate::model::{Command, Done, Exit};
+use crate::view::{Ending, Select};
 
 /// End a session's process, after saving any draft; its conversation can be resumed
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ pub struct Stop {
 
 impl Stop {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let done = state::carry_out(context, Command::Stop { session: self.session }).await?;
+        let done = client::carry_out(context, Command::Stop { session: self.session }).await?;
         context.out.done(&outcome(context, done).await?)
     }
 }
@@ -26,25 +27,22 @@ impl Stop {
 /// Waits for the end of any stop that a command has begun.
 pub async fn outcome(context: &Context, done: Done) -> Result<String> {
     let Some(key) = done.key else { return Ok(done.message) };
+    let mut changes = Changes::new(&context.dirs.state);
     // Every step of a stop has a time limit, so it ends in success or in a failure on record.
     loop {
-        let view = state::look_with(context, || Ok(context.source.load()?)).await?;
-        let session = view.memory.find(&key.to_string())?;
-        match session.stop.as_ref().map(|stop| &stop.stage) {
-            Some(StopStage::Failed { error: why, .. }) => {
-                return Err(Exit::Missing
-                    .because(format!("{} could not be stopped: {why}", session.seen.name))
-                    .into());
+        let view = look::quietly(context, Select::Keys(vec![key])).await?;
+        let session = view.sessions.first().context("its session is no longer known")?;
+        let (name, fate) = (&session.name, session.stop.as_ref().map_or("goes on", |it| &it.text));
+        match (&session.ending, &view.daemon) {
+            (Some(Ending::UnderWay), Ok(_)) => changes.next(Duration::from_secs(1)).await,
+            (Some(Ending::UnderWay), Err(Some(_))) => {
+                let why = format!("the daemon has stopped answering before {name} was ended");
+                bail!(Exit::Failed.because(why))
             }
-            Some(StopStage::Ending { .. }) if view.health.is_some() => {}
-            Some(StopStage::Ending { .. }) if view.is_slow => {
-                let name = &session.seen.name;
-                return Err(Exit::Failed
-                    .because(format!("the daemon has stopped answering before {name} was ended"))
-                    .into());
+            (Some(Ending::Failed(why)), _) => {
+                bail!(Exit::Missing.because(format!("{name} could not be stopped: {why}")))
             }
-            _ => return Ok(format!("{} {}.", session.seen.name, alerts::fate(session))),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+            _ => return Ok(format!("{name} {fate}.")),
+        };
     }
 }

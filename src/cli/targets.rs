@@ -1,11 +1,11 @@
 //! The options that choose the sessions for `broadcast` and `sequence`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::{Regex, RegexBuilder};
 
 use super::Context;
-use crate::daemon;
-use crate::model::{Caller, Exit, Memory, Session};
+use crate::model::Exit;
+use crate::view::{Overview, SessionView};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
@@ -23,38 +23,27 @@ pub struct Targets {
 
 /// An empty one, as from a variable that is not set, would choose everybody.
 fn pattern(written: &str) -> Result<Regex, String> {
-    match written.trim() {
-        "" => Err("it is empty; use --all for every session".into()),
-        _ => RegexBuilder::new(written)
-            .case_insensitive(true)
-            .build()
-            .map_err(|error| error.to_string()),
+    if written.trim().is_empty() {
+        return Err("it is empty; use --all for every session".into());
     }
+    RegexBuilder::new(written).case_insensitive(true).build().map_err(|error| error.to_string())
 }
 
 impl Targets {
-    /// With the caller. Never a brain, the caller's own session, or one that a rule ignores.
-    pub fn choose<'a>(&self, memory: &'a Memory) -> Result<(Vec<&'a Session>, Caller)> {
-        let caller = daemon::identify(nix::unistd::getpid().as_raw(), memory);
-        let is_chosen = |session: &&Session| {
-            let seen = &session.seen;
-            let mut names = seen.names().chain(seen.tags.group.as_deref());
-            session.is_supervised()
-                && !seen.one_shot
-                && caller != Caller::Agent(session.key)
-                && memory.brain_name(session.key).is_none()
-                && self.filter.as_ref().is_none_or(|filter| names.any(|name| filter.is_match(name)))
-                && self.cwd.as_ref().is_none_or(|part| {
-                    seen.cwd.to_string_lossy().contains(part.strip_prefix('~').unwrap_or(part))
-                })
+    /// Never a brain, the caller's own session, or one that a rule ignores.
+    pub fn choose<'a>(&self, view: &'a Overview) -> Result<Vec<&'a SessionView>> {
+        let is_chosen = |it: &&SessionView| {
+            let is_in = |part: &String| {
+                it.cwd.to_string_lossy().contains(part.strip_prefix('~').unwrap_or(part))
+            };
+            it.names.iter().any(|name| self.filter.as_ref().is_none_or(|it| it.is_match(name)))
+                && view.agent.as_ref().is_none_or(|(key, _)| *key != it.key)
+                && self.cwd.as_ref().is_none_or(is_in)
         };
-        let chosen: Vec<&Session> = memory.sessions.values().filter(is_chosen).collect();
-        if chosen.is_empty() {
-            return Err(Exit::Missing
-                .because("no session matches; `fleet-atc status` lists them, and brains, `claude -p` runs and ignored ones are left out")
-                .into());
-        }
-        Ok((chosen, caller))
+        let chosen = Vec::from_iter(view.sessions.iter().filter(is_chosen));
+        let nobody = "no session matches; `fleet-atc status` lists them, and brains, `claude -p` runs and ignored ones are left out";
+        ensure!(!chosen.is_empty(), Exit::Missing.because(nobody));
+        Ok(chosen)
     }
 }
 

@@ -1,20 +1,28 @@
-//! The control socket: one line of JSON each way on each connection.
+//! The control socket: one line of JSON each way on each connection, but for a subscription.
+
+mod client;
+
+pub use client::{Changes, Failure, ask};
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Done, Gauge, Memory, Posted, SessionKey, Stamp, Trial};
+use crate::model::{Command, Denial, Done, Posted, SessionKey, Stamp, TestChannel};
+use crate::view::{Overview, Select};
 
+/// Goes up with any change to a request or a reply. Only `Health` works between versions, since an
+/// upgrade and the watchdog rest on it, so its fields are never renamed or removed.
+pub const PROTOCOL: u32 = 2;
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
 const LONGEST_PATH: usize = 100;
@@ -23,50 +31,51 @@ const LONGEST_PATH: usize = 100;
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Health,
-    Snapshot,
+    Overview(Select),
+    /// A line now, and another after each turn that changes anything.
+    Subscribe,
     Command(Command),
     /// Send a test notice now, ahead of the outbox.
-    Test(Trial),
+    Test(TestChannel),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Health(Health),
-    Snapshot(Box<Snapshot>),
+    Overview(Box<(Overview, Health)>),
+    Changed,
     Done(Done),
     Sent(Receipt),
     Tested(Posted),
     Denied(Denial),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub memory: Memory,
-    pub health: Health,
-    pub ceilings: Vec<Standing>,
-    /// The text of the policy that is in force, which the file may no longer hold.
-    pub policy: String,
-}
+impl Request {
+    fn to_wire(&self) -> Value {
+        match self {
+            Request::Health => json!(self),
+            _ => json!({"protocol": PROTOCOL, "request": self}),
+        }
+    }
 
-/// A ceiling that the daemon enforces.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Standing {
-    pub gauge: Option<Gauge>,
-    pub deadline: Option<Timestamp>,
-    /// In order.
-    pub sessions: Vec<SessionKey>,
-}
-
-impl Standing {
-    pub fn covers(&self, key: SessionKey) -> bool {
-        self.sessions.binary_search(&key).is_ok()
+    /// `None` if it is of another version.
+    pub fn from_wire(mut wire: Value) -> Option<Request> {
+        match wire == json!(Request::Health) {
+            true => Some(Request::Health),
+            false if wire["protocol"] == PROTOCOL => {
+                Request::deserialize(wire["request"].take()).ok()
+            }
+            false => None,
+        }
     }
 }
 
-/// The daemon answers only after a scan, so any answer shows that its loop turns.
+/// The loop itself answers, so any answer shows that it turns.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Health {
+    #[serde(default)]
+    pub protocol: u32,
     pub pid: i32,
     pub last_scan: Timestamp,
     pub starts: u64,
@@ -79,6 +88,9 @@ pub struct Health {
     pub openfleet: PathBuf,
     pub policy_path: PathBuf,
     pub policy_digest: [u8; 32],
+    /// The text of the policy that is in force, which the file may no longer hold.
+    #[serde(default)]
+    pub policy: String,
     /// Why the last reload failed.
     pub reload_error: Option<String>,
     /// Why it cannot keep the machine awake.
@@ -101,6 +113,13 @@ pub struct Receipt {
     pub waiting: Option<String>,
 }
 
+impl Receipt {
+    /// Its word in the JSON.
+    pub fn status(&self) -> &'static str {
+        if self.waiting.is_some() { "queued" } else { "delivered" }
+    }
+}
+
 /// The socket's address. It is valid for as long as this value lives.
 pub struct Address {
     pub path: PathBuf,
@@ -115,34 +134,8 @@ impl Address {
             return Ok(Address { path, _dir: None });
         }
         let dir = crate::host::file::open_dir(state)?;
-        Ok(Address {
-            path: format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into(),
-            _dir: Some(dir),
-        })
-    }
-}
-
-/// `None` if no daemon is listening.
-pub async fn ask(state: &Path, request: &Request, patience: Duration) -> Result<Option<Reply>> {
-    let connect = async { UnixStream::connect(&Address::of(state)?.path).await };
-    let mut stream = match connect.await {
-        Ok(stream) => stream,
-        Err(error)
-            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
-        {
-            return Ok(None);
-        }
-        Err(error) => return Err(error).context("cannot reach the daemon"),
-    };
-    let exchange = async {
-        write(&mut stream, request).await?;
-        read(&mut stream, u64::MAX).await
-    };
-    match tokio::time::timeout(patience, exchange).await {
-        Ok(reply) => reply.map(Some).context("the daemon hung up, or is of another version"),
-        Err(_) => bail!(
-            "the daemon did not answer within {patience:?}; it drops a command that it has not begun, and `fleet-atc log` tells what it has done"
-        ),
+        let path = format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into();
+        Ok(Address { path, _dir: Some(dir) })
     }
 }
 

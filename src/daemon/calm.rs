@@ -1,5 +1,5 @@
 //! While every session rests and nothing has changed, most scans ask only whether each process is
-//! still there. Any file event, request or timer still brings a whole pass at once.
+//! still there. Any file event, command or timer still brings a whole pass at once.
 
 use super::Daemon;
 use crate::host::process;
@@ -18,25 +18,29 @@ pub struct Calm {
 
 impl Calm {
     pub fn after_pass(&mut self, is_unchanged: bool) {
-        *self = Calm {
-            passes: if is_unchanged { self.passes.saturating_add(1) } else { 0 },
-            skipped: 0,
-        };
+        self.passes = if is_unchanged { self.passes.saturating_add(1) } else { 0 };
+        self.skipped = 0;
     }
 }
 
 impl Daemon {
     /// Makes the short scan, if one will do. Returns whether it has found all as it was.
     pub(super) fn is_still_calm(&mut self) -> bool {
-        self.calm.skipped += 1;
+        self.waking.calm.skipped += 1;
         let rests = |it: &Session| it.state == State::Idle && process::exists(it.seen.process.pid);
-        self.calm.passes >= SETTLED
-            && self.calm.skipped < ROTA
-            && self.watch.is_whole()
+        self.waking.calm.passes >= SETTLED
+            && self.waking.calm.skipped < ROTA
+            && self.waking.watch.is_whole()
             && self.has_claim()
-            && self.policy.settings.queues.is_empty()
-            && self.memory.mailbox.is_empty()
-            && self.memory.sessions.values().filter(|it| it.is_live()).all(rests)
-            && self.observer.is_at_rest(&self.policy)
+            && self.runner.policy.settings.queues.is_empty()
+            && self.memory().mailbox.is_empty()
+            && self.memory().live().all(rests)
+            && self.runner.observer.is_at_rest(&self.runner.policy)
+            && !self.has_news()
+    }
+
+    /// Whether a pass is owed to a change that has made no file event.
+    pub(super) fn has_news(&self) -> bool {
+        self.waking.watch.has_arrival() || self.runner.observer.has_news(&self.runner.policy)
     }
 }

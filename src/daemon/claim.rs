@@ -5,17 +5,16 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::mpsc;
 
-use super::server::{self, Listening};
-use super::{Daemon, Event};
-use crate::decide::{self, Pass};
+use super::server::{self, Lines, Listening};
+use super::{Daemon, Mode};
+use crate::decide::{Input, Scan};
 use crate::host::dirs::Dirs;
 use crate::host::lock::Lock;
 use crate::host::watch::Watch;
 use crate::model::Exit;
 use crate::observe::meter;
-use crate::{control, host, store};
+use crate::{control, store};
 
 pub struct Claim {
     listening: Listening,
@@ -41,56 +40,59 @@ impl Files {
 }
 
 pub async fn lock(dirs: &Dirs) -> Result<Lock> {
+    let taken =
+        "another fleet-atc daemon is already running; `fleet-atc status` shows what it sees";
     // A verb that runs with no daemon holds the lock for a moment.
-    Ok(Lock::take(dirs, Duration::from_secs(2)).await?.ok_or_else(|| {
-        Exit::Failed.because(
-            "another fleet-atc daemon is already running; `fleet-atc status` shows what it sees",
-        )
-    })?)
+    Ok(Lock::take(dirs, Duration::from_secs(2)).await?.ok_or(Exit::Failed.because(taken))?)
 }
 
 impl Claim {
-    pub fn new(dirs: &Dirs, lock: Lock, events: &mpsc::UnboundedSender<Event>) -> Result<Claim> {
-        let listening = server::listen(&dirs.state, events.clone())?;
+    pub fn new(dirs: &Dirs, lock: Lock, lines: &Lines) -> Result<Claim> {
+        let listening = server::listen(&dirs.state, lines.clone())?;
         Ok(Claim { listening, lock, files: Files::of(dirs) })
     }
 }
 
 impl Daemon {
     pub(super) fn has_claim(&self) -> bool {
-        self.claim.as_ref().is_none_or(|claim| claim.files == Files::of(&self.dirs))
+        !matches!(&self.mode, Mode::Real(claim) if claim.files != Files::of(&self.runner.dirs))
     }
 
     /// After the daemon has itself put another database in place.
     pub(super) fn claim_database(&mut self) {
-        if let Some(claim) = &mut self.claim {
-            claim.files.database = Files::of(&self.dirs).database;
+        if let Mode::Real(claim) = &mut self.mode {
+            claim.files.database = Files::of(&self.runner.dirs).database;
         }
     }
 
     /// An error ends the daemon: another has taken its place, or the directory cannot be made.
     pub(super) async fn keep_claim(&mut self) -> Result<()> {
-        let found = Files::of(&self.dirs);
-        let Some(old) = self.claim.take_if(|claim| claim.files != found) else { return Ok(()) };
-        old.listening.abandon();
-        let lock = if found.lock == old.files.lock { old.lock } else { lock(&self.dirs).await? };
-        let path = self.dirs.database();
-        if Files::of(&self.dirs).database != old.files.database {
-            self.store.forget();
-            decide::absorb(&mut self.memory, &store::read(&path).unwrap_or_default().memory);
-            store::remove(&path)?;
-            self.meter = meter::Worker::start(self.dirs.ledger(), false, self.wake.clone());
+        if self.has_claim() {
+            return Ok(());
         }
-        self.watch = Watch::new(self.stir.clone(), self.meter.ear());
-        let mut pass = Pass::new(&self.policy, host::now());
+        let Mode::Real(old) = std::mem::replace(&mut self.mode, Mode::DryRun) else {
+            return Ok(());
+        };
+        old.listening.abandon();
+        let dirs = &self.runner.dirs.clone();
+        let lock =
+            if Files::of(dirs).lock == old.files.lock { old.lock } else { lock(dirs).await? };
+        if Files::of(dirs).database != old.files.database {
+            self.runner.store().into_iter().for_each(|store| store.forget());
+            let stored = store::read(&dirs.database()).unwrap_or_default();
+            self.runner.note(Input::Stored(stored.memory.into()));
+            store::remove(&dirs.database())?;
+            self.meter.worker =
+                meter::Worker::start(dirs.ledger(), false, self.waking.wake.clone());
+        }
+        self.waking.watch =
+            Watch::new(self.waking.stir.clone(), self.meter.worker.growth_listener());
         let text = format!(
             "Files in {} were removed while the daemon ran. It has made them again, with every pause and limit; the log may be lost.",
-            self.dirs.state.display()
+            dirs.state.display()
         );
-        decide::notice(&mut pass, &mut self.memory, text);
-        let log = pass.finish().log;
-        self.record(log);
-        self.claim = Some(Claim::new(&self.dirs, lock, &self.events)?);
+        self.runner.turn(Scan::None, vec![Input::Notice(text)], Vec::new());
+        self.mode = Mode::Real(Claim::new(dirs, lock, &self.lines)?);
         Ok(())
     }
 }

@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::Event;
 use super::guard::guarded;
-use crate::channel::{self, Ear, Lapse};
+use super::message::{Message, Messages};
+use crate::channel::{self, Disconnect, ReplySink};
+use crate::decide::{Input, Request};
 use crate::model::{ChannelId, Incoming, Memory};
 use crate::policy::Policy;
 
@@ -31,7 +32,7 @@ pub struct Listeners {
 
 struct Line {
     channel: ChannelId,
-    events: mpsc::UnboundedSender<Event>,
+    messages: Messages,
     latest: Mutex<Timestamp>,
     heard: Mutex<VecDeque<String>>,
     is_connected: watch::Sender<bool>,
@@ -64,21 +65,16 @@ impl Streak {
 }
 
 impl Listeners {
-    pub fn follow(
-        &mut self,
-        policy: &Arc<Policy>,
-        memory: &Memory,
-        events: &mpsc::UnboundedSender<Event>,
-    ) {
-        let woke_at = memory.fleet.woke_at;
+    pub fn follow(&mut self, policy: &Arc<Policy>, memory: &Memory, messages: &Messages) {
+        let woke_at = memory.clock.woke_at;
         if self.basis.as_ref().is_some_and(|(old, at)| Arc::ptr_eq(old, policy) && *at == woke_at) {
             return;
         }
         *self = Listeners { tasks: JoinSet::new(), basis: Some((policy.clone(), woke_at)) };
-        for (channel, inbox) in &memory.fleet.inboxes {
+        for (channel, inbox) in &memory.notify.inboxes {
             let line = Line {
                 channel: channel.clone(),
-                events: events.clone(),
+                messages: messages.clone(),
                 latest: inbox.latest.into(),
                 heard: Mutex::new(inbox.seen.iter().rev().cloned().collect()),
                 is_connected: watch::Sender::new(false),
@@ -93,13 +89,16 @@ impl Listeners {
 }
 
 impl Line {
-    async fn keep<F: Future<Output = Lapse>>(&self, listen: impl Fn(Timestamp) -> F) -> Infallible {
+    async fn keep<F: Future<Output = Disconnect>>(
+        &self,
+        listen: impl Fn(Timestamp) -> F,
+    ) -> Infallible {
         let mut streak = Streak::default();
         loop {
             let since = self.latest.lock().map_or_else(|_| Timestamp::now(), |latest| *latest);
             let lapse = tokio::select! {
                 biased;
-                lapse = guarded(listen(since)) => lapse.unwrap_or_else(Lapse::from),
+                lapse = guarded(listen(since)) => lapse.unwrap_or_else(Disconnect::from),
                 never = self.see_it_last(&mut streak) => match never {},
             };
             let was_connected = self.is_connected.send_replace(false);
@@ -126,11 +125,11 @@ impl Line {
     }
 
     fn tell(&self, trouble: Option<String>) {
-        let _ = self.events.send(Event::Listening(self.channel.clone(), trouble));
+        let _ = self.messages.send(Message::Input(Input::Listening(self.channel.clone(), trouble)));
     }
 }
 
-impl Ear for Line {
+impl ReplySink for Line {
     fn connected(&self) {
         self.is_connected.send_replace(true);
     }
@@ -142,7 +141,8 @@ impl Ear for Line {
     async fn hear(&self, incoming: Incoming) -> Result<(), String> {
         let (id, at) = (incoming.id.clone(), incoming.at.min(Timestamp::now()));
         let (recorded, answer) = oneshot::channel();
-        let _ = self.events.send(Event::Received(self.channel.clone(), incoming.into(), recorded));
+        let request = Request::Phone(self.channel.clone(), incoming.into());
+        let _ = self.messages.send(Message::Ask(request, recorded));
         answer.await.map_err(|_| "the daemon is stopping")?;
         if let (Ok(mut latest), Ok(mut heard)) = (self.latest.lock(), self.heard.lock()) {
             *latest = at.max(*latest);
@@ -162,10 +162,10 @@ mod tests {
     /// Plays attempts that connect and break at once, but for any in which `fate` panics. Returns
     /// each change between deaf (true) and hearing.
     async fn changes(attempts: usize, fate: fn(usize)) -> Vec<bool> {
-        let (events, mut inbox) = mpsc::unbounded_channel();
+        let (messages, mut inbox) = tokio::sync::mpsc::unbounded_channel();
         let line = &Line {
             channel: ChannelId("ntfy".into()),
-            events,
+            messages,
             latest: Default::default(),
             heard: Default::default(),
             is_connected: watch::Sender::new(false),
@@ -177,7 +177,7 @@ mod tests {
             line.connected();
             tokio::time::sleep(Duration::from_millis(1)).await;
             made.send_replace(next.get());
-            Lapse::from("closed".to_owned())
+            Disconnect::from("closed".to_owned())
         };
         let mut count = made.subscribe();
         tokio::select! {
@@ -185,7 +185,7 @@ mod tests {
             _ = count.wait_for(|&count| count == attempts) => {}
         }
         let mut changes = Vec::new();
-        while let Ok(Event::Listening(_, trouble)) = inbox.try_recv() {
+        while let Ok(Message::Input(Input::Listening(_, trouble))) = inbox.try_recv() {
             changes.push(trouble.is_some());
         }
         changes.dedup();

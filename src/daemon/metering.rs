@@ -4,51 +4,54 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::Daemon;
-use crate::decide::{ceiling, members};
-use crate::model::{Observation, SessionKey, Spend, State};
-use crate::observe::meter::Brief;
+use super::runner::Runner;
+use crate::decide;
+use crate::model::{Observation, Session, SessionKey, Spend, State};
+use crate::observe::meter::{CountRequest, Worker};
 
-/// How each session stood at the last turn.
-pub type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
+type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
 
-impl Daemon {
+pub struct Metering {
+    pub worker: Worker,
+    /// How each session stood at the last turn.
+    marks: Marks,
+}
+
+impl Metering {
+    pub fn new(worker: Worker) -> Metering {
+        Metering { worker, marks: Marks::new() }
+    }
     /// `entered` is that of the count on which this turn decided. Returns whether a budget is being kept.
-    pub(super) fn brief_meter(
-        &mut self,
-        observation: &Observation,
-        entered: Spend,
-        now: Timestamp,
-    ) -> bool {
-        let sessions = || self.memory.sessions.values();
-        let marks: Marks = sessions()
-            .map(|session| (session.key, (session.seen.since, session.seen.progress_at)))
-            .collect();
-        let active = sessions()
-            .filter(|s| {
-                matches!(s.state, State::Working | State::Stalled | State::Asking | State::Unknown)
-                    || (s.is_held() && s.is_live())
-                    || self.marks.get(&s.key) != marks.get(&s.key)
-            })
-            .map(|session| &session.seen);
+    pub fn brief(&mut self, runner: &Runner, observation: &Observation, entered: Spend) -> bool {
+        let Runner { core, policy, observer, .. } = runner;
+        let (memory, ceilings) = (core.memory(), core.ceilings());
+
+        let mark = |it: &Session| (it.key, (it.seen.since, it.seen.progress_at));
+        let marks: Marks = memory.sessions.values().map(mark).collect();
+        let is_active = |it: &&Session| {
+            matches!(it.state, State::Working | State::Stalled | State::Asking | State::Unknown)
+                || (it.is_held() && it.is_live())
+                || self.marks.get(&it.key) != marks.get(&it.key)
+        };
+        let active = memory.sessions.values().filter(is_active).map(|session| &session.seen);
         // A run of a loop can end, and the next take its place, in one pass.
         let exited = observation.sightings.iter().filter(|seen| !seen.activity.is_live());
         let active = active.chain(exited).filter_map(|seen| {
-            Some((seen.engine, seen.account.dir.clone(), seen.transcript.clone()?))
+            Some((seen.engine, seen.account.dir.clone(), seen.transcript.path()?.clone()))
         });
-        let accounts = self.observer.accounts(&self.policy);
-        let unwatched = self.observer.members.unwatched.iter().filter_map(|transcript| {
+        let accounts = observer.accounts(policy);
+        let unwatched = observer.members.unwatched.iter().filter_map(|transcript| {
             let real = transcript.canonicalize().ok()?;
             let (engine, dir) = accounts.iter().find(|(_, dir)| real.starts_with(dir))?;
             Some((*engine, dir.clone(), real))
         });
-        let headroom = ceiling::headroom(&self.ceilings, &self.memory, &self.policy, now);
-        self.meter.brief(Brief {
-            policy: self.policy.clone(),
+        let headroom = decide::headroom(ceilings, memory, policy, crate::host::now());
+        self.worker.request(CountRequest {
+            policy: policy.clone(),
             alarm: headroom.map(|room| entered + room),
-            starts: ceiling::starts(self.ceilings.iter().map(|(ceiling, _)| ceiling)),
-            stints: members::all(observation).map(|member| member.stint.clone()).collect(),
-            window: (!self.memory.fleet.breaches.is_empty()).then_some(ceiling::WINDOW),
+            starts: decide::starts(ceilings.iter().map(|(ceiling, _)| ceiling)),
+            periods: observation.members().map(|member| member.period.clone()).collect(),
+            window: (!memory.ceilings.breaches.is_empty()).then_some(decide::REPLY_WINDOW),
             active: active.chain(unwatched).collect(),
             accounts,
         });

@@ -1,164 +1,89 @@
-//! Judges what the gate, a listener or a caller asks of the loop, and answers once that is on record.
+//! Answers the gate, a listener or a verb, once what it asked for is on record. Someone who has
+//! stopped listening misses nothing that matters, so a reply that cannot be sent is let go.
+
+use std::collections::BTreeMap;
 
 use tokio::sync::oneshot;
 
-use super::{Daemon, Event, identify};
-use crate::control::{Health, Receipt, Reply, Request, Snapshot, Standing};
-use crate::decide::{self, Pass};
-use crate::host;
-use crate::model::{Ceiling, Done, Effect, Exit, Gauge, MailId, Obstacle, Outcome, Report};
+use super::Daemon;
+use crate::control::{Receipt, Reply};
+use crate::decide::Input;
+use crate::model::{
+    Decision, Done, Effect, Exit, MailId, Memory, NeedId, Obstacle, Outcome, SendStep, Verdict,
+};
 
-/// An answer that is held back until the decision has been recorded.
-pub enum Pending {
-    Leave(MailId, Report, bool, oneshot::Sender<bool>),
-    Key(bool, oneshot::Sender<bool>),
-    Recorded(oneshot::Sender<()>),
-    Health(oneshot::Sender<Reply>),
-    Snapshot(oneshot::Sender<Reply>),
-    Reply(Reply, oneshot::Sender<Reply>),
+/// Who waits for a verdict.
+pub enum Asker {
+    /// With the step of a send that it asks leave for, which is undone if that is not on record.
+    Gate(oneshot::Sender<bool>, Option<(MailId, SendStep)>),
+    Verb(oneshot::Sender<Reply>),
+}
+
+/// The verbs that wait to hear what became of their text, or of their answer.
+#[derive(Default)]
+pub struct Callers {
+    senders: BTreeMap<MailId, oneshot::Sender<Reply>>,
+    answerers: BTreeMap<NeedId, oneshot::Sender<Reply>>,
 }
 
 impl Daemon {
-    pub(super) fn judge(&mut self, pass: &mut Pass, event: Event) -> Option<Pending> {
-        let (pid, command, reply) = match event {
-            Event::Asked(id, report, leave) => {
-                let granted = decide::report(pass, &mut self.memory, id, report.clone());
-                return Some(Pending::Leave(id, report, granted, leave));
+    pub(super) fn answer(&mut self, asker: Asker, verdict: Verdict) {
+        let error = self.record_error();
+        match (asker, verdict) {
+            (Asker::Gate(leave, step), Verdict::Leave(granted)) => {
+                let _ = leave.send(granted && error.is_none());
+                let Some(((id, step), error)) = step.zip(error).filter(|_| granted) else { return };
+                let undone = match step {
+                    SendStep::Ready => SendStep::Untyped,
+                    _ => SendStep::Refused(Obstacle::Blocked(error)),
+                };
+                self.tasks.tell(Input::Sent(id, undone));
             }
-            Event::Steering(id, step, leave) => {
-                return Some(Pending::Key(
-                    decide::answer_step(pass, &mut self.memory, id, &step),
-                    leave,
-                ));
-            }
-            // What is not taken now stays with the service, for the next daemon.
-            Event::Received(channel, incoming, recorded) if !self.stopping => {
-                decide::received(pass, &mut self.memory, &channel, *incoming);
-                return Some(Pending::Recorded(recorded));
-            }
-            Event::Tested(channel, result, reply) => {
-                channel.inspect(|it| decide::tested(pass, &mut self.memory, it, &result));
-                return Some(Pending::Reply(Reply::Tested(result), reply));
-            }
-            Event::Request { caller, request, reply } => match *request {
-                Request::Test(trial) => return self.test(caller.1, trial, reply),
-                Request::Health => return Some(Pending::Health(reply)),
-                Request::Snapshot => return Some(Pending::Snapshot(reply)),
-                // A caller who has given up has been told that it failed.
-                Request::Command(_) if caller.is_closed() => return None,
-                Request::Command(command) => (caller.1, command, reply),
+            (Asker::Gate(recorded, _), _) => drop(recorded.send(true)),
+            (Asker::Verb(reply), Verdict::Command(effect)) => match (effect, error) {
+                (Ok(Effect::Queued(id)), _) => drop(self.callers.senders.insert(id, reply)),
+                (Ok(Effect::Answering(id)), _) => drop(self.callers.answerers.insert(id, reply)),
+                (Ok(Effect::Done(Done { message, key: None })), Some(error)) => {
+                    let caveat =
+                        format!("{message} That lasts only until the daemon restarts: {error}");
+                    let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
+                }
+                (Ok(Effect::Done(done)), _) => drop(reply.send(Reply::Done(done))),
+                (Err(denial), _) => drop(reply.send(Reply::Denied(denial))),
+                (Ok(Effect::Stopping(_)), _) => {}
             },
-            _ => return None,
-        };
-        let caller =
-            pid.ok_or_else(|| Exit::Refused.because("the daemon cannot tell who is calling"));
-        let effect = caller.and_then(|pid| {
-            let caller = identify(pid, &self.memory);
-            decide::command(pass, &mut self.memory, caller, command)
-        });
-        match effect {
-            Ok(Effect::Queued(id)) => {
-                self.senders.insert(id, (self.memory.mailbox.get(&id)?.session, reply));
-                None
-            }
-            Ok(Effect::Answering(id)) => {
-                self.answerers.insert(id, reply);
-                None
-            }
-            Ok(Effect::Done(done)) => Some(Pending::Reply(Reply::Done(done), reply)),
-            Err(denial) => Some(Pending::Reply(Reply::Denied(denial), reply)),
+            (Asker::Verb(_), _) => {}
         }
     }
+}
 
-    /// Someone who has stopped listening misses nothing that matters, so failed sends are let go.
-    pub(super) fn answer(&mut self, pending: Pending) {
-        match (pending, &self.record_error) {
-            (Pending::Leave(id, report, true, leave), Some(error)) => {
-                let _ = leave.send(false);
-                let undone = match report {
-                    Report::Ready => Report::Untyped,
-                    _ => Report::Refused(Obstacle::Blocked(error.clone())),
-                };
-                let _ = self.events.send(Event::Reported(id, undone));
+impl Callers {
+    pub fn tell(&mut self, memory: &Memory, decision: &Decision) {
+        for (id, outcome) in &decision.answered {
+            let done = |message| Reply::Done(Done { message, key: None });
+            let reply = outcome.clone().map_or_else(Reply::Denied, done);
+            if let Some(caller) = self.answerers.remove(id) {
+                let _ = caller.send(reply);
             }
-            (Pending::Leave(_, _, granted, leave), _) => drop(leave.send(granted)),
-            (Pending::Key(granted, leave), error) => drop(leave.send(granted && error.is_none())),
-            (Pending::Recorded(recorded), _) => drop(recorded.send(())),
-            (Pending::Health(reply), _) => drop(reply.send(Reply::Health(self.health()))),
-            (Pending::Snapshot(reply), _) => {
-                let snapshot = Snapshot {
-                    memory: self.memory.clone(),
-                    health: self.health(),
-                    ceilings: self.standings(),
-                    policy: self.policy.text.clone(),
-                };
-                let _ = reply.send(Reply::Snapshot(Box::new(snapshot)));
-            }
-            (
-                Pending::Reply(Reply::Done(Done { message: text, key: None }), reply),
-                Some(error),
-            ) => {
-                let caveat = format!("{text} That lasts only until the daemon restarts: {error}");
-                let _ = reply.send(Reply::Denied(Exit::Failed.because(caveat)));
-            }
-            (Pending::Reply(answer, reply), _) => drop(reply.send(answer)),
         }
-    }
-
-    fn standings(&self) -> Vec<Standing> {
-        let standing = |(ceiling, gauge): &(Ceiling, Option<Gauge>)| Standing {
-            gauge: gauge.clone(),
-            deadline: ceiling.deadline,
-            sessions: decide::ceiling::covered(&ceiling.scope, &self.memory, &self.policy)
-                .iter()
-                .map(|it| it.key)
-                .collect(),
-        };
-        self.ceilings.iter().map(standing).collect()
-    }
-
-    fn health(&self) -> Health {
-        Health {
-            pid: nix::unistd::getpid().as_raw(),
-            last_scan: self.last_scan.unwrap_or_default(),
-            starts: self.memory.fleet.starts,
-            summary: self.memory.summary(host::now()),
-            is_metered: self.meter.count().is_whole(),
-            binary: self.binary,
-            openfleet: self.dirs.openfleet.clone(),
-            policy_path: self.source.path.clone(),
-            policy_digest: self.policy.digest(),
-            reload_error: self.reload_error.clone(),
-            sleep_refusal: self.sleep_refusal.clone(),
-        }
-    }
-
-    pub(super) fn tell_senders(&mut self, settled: &[(MailId, Outcome)]) {
-        for (id, (key, reply)) in std::mem::take(&mut self.senders) {
-            let name =
-                self.memory.sessions.get(&key).map_or(key.to_string(), |s| s.seen.name.clone());
-            let outcome =
-                settled.iter().find(|(settled, _)| *settled == id).map(|(_, outcome)| outcome);
-            let hold = self
-                .memory
-                .mailbox
-                .get(&id)
-                .filter(|mail| !mail.busy && !mail.is_followed)
-                .and_then(|mail| mail.hold.as_ref());
-            let answer = match (outcome, hold.filter(|hold| !hold.brief)) {
-                (Some(Outcome::Confirmed), _) => Reply::Sent(Receipt { key, name, waiting: None }),
-                (Some(Outcome::Failed(why)), _) => {
-                    Reply::Denied(Exit::Missing.because(format!("not delivered to {name}: {why}")))
-                }
-                (None, Some(hold)) => {
-                    Reply::Sent(Receipt { key, name, waiting: Some(hold.reason.clone()) })
-                }
+        let name = |key| memory.session(key).map_or(format!("{key}"), |it| it.seen.name.clone());
+        let receipt = |key, waiting| Reply::Sent(Receipt { key, name: name(key), waiting });
+        for (id, caller) in std::mem::take(&mut self.senders) {
+            let waiting = memory.mailbox.get(&id).filter(|mail| !mail.busy && !mail.is_followed);
+            let delayed = waiting
+                .and_then(|mail| Some((mail.session, mail.delay.as_ref().filter(|it| !it.brief)?)));
+            let reply = match (decision.settled.iter().find(|it| it.0 == id), delayed) {
+                (Some((_, key, Outcome::Confirmed)), _) => receipt(*key, None),
+                (Some((_, key, Outcome::Failed(why))), _) => Reply::Denied(
+                    Exit::Missing.because(format!("not delivered to {}: {why}", name(*key))),
+                ),
+                (None, Some((key, delay))) => receipt(key, Some(delay.reason.clone())),
                 (None, None) => {
-                    self.senders.extend((!reply.is_closed()).then_some((id, (key, reply))));
+                    self.senders.extend((!caller.is_closed()).then_some((id, caller)));
                     continue;
                 }
             };
-            let _ = reply.send(answer);
+            let _ = caller.send(reply);
         }
     }
 }

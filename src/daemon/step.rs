@@ -1,4 +1,4 @@
-//! One turn of the loop. Nothing is done, and nobody is answered, until its decision is on disk.
+//! One round of the loop: the turn, with all that only a daemon adds to it before and after.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,111 +6,156 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::requests::Pending;
-use super::{Daemon, Event};
+use super::message::{Connection, Message, unknown_caller};
+use super::requests::Asker;
+use super::{Daemon, Phase};
 use crate::control::Reply;
-use crate::decide::{self, Pass};
-use crate::host;
+use crate::decide::{Input, Request, Scan};
 use crate::host::watch::Paths;
-use crate::model::{Done, Exit, Member};
+use crate::model::{Decision, Exit, Observation, Spend};
+use crate::observe::caller;
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
 
+/// A round's messages, by what becomes of each.
+#[derive(Default)]
+struct Sorted {
+    inputs: Vec<Input>,
+    requests: Vec<(Request, Asker)>,
+    /// For after the turn.
+    others: Vec<Message>,
+}
+
 impl Daemon {
     /// Returns when the next turn is due, if before the next scan.
-    pub(super) async fn step(&mut self, events: Vec<Event>) -> Option<Timestamp> {
-        let reload =
-            events.iter().any(|event| matches!(event, Event::Reload)).then(|| self.reload());
-        let policy = self.policy.clone();
-        let patience = TMUX_PATIENCE[usize::from(self.last_scan.is_some())];
-        self.watch.begin_pass();
-        let mut observation = self.observer.pass(&policy, &self.memory, patience).await;
-        decide::members::widen(&self.memory, &mut observation);
-        self.queues.add_to(&mut observation, &self.memory, &policy, &self.wake);
-        let count = self.meter.count();
-        (observation.tallies, observation.counting) = (count.tallies, count.partial);
-        (observation.stints, observation.replies) = (count.stints, count.replies);
-        let is_uncounted = |it: &Member| !observation.stints.contains_key(&it.stint);
-        let is_behind = decide::members::all(&observation).any(is_uncounted);
-        observation.counting |= is_behind;
-        observation.problems.extend(
-            [self.record_error.clone(), self.ledger_error.take(), count.problem]
-                .into_iter()
-                .flatten(),
-        );
-        let now = host::now();
-        let mut seed = [0; 32];
-        let mut pass =
-            Pass::new(&policy, now).seeded(getrandom::fill(&mut seed).ok().map(|()| seed));
-        match reload {
-            Some(Ok(())) => {
-                pass.log(None, "reloaded", self.source.path.display().to_string());
-                policy.warnings().iter().for_each(|warning| pass.log(None, "warning", warning));
-            }
-            Some(Err(text)) => decide::notice(&mut pass, &mut self.memory, text),
-            None => {}
+    pub(super) async fn step(&mut self, messages: Vec<Message>) -> Option<Timestamp> {
+        let mut sorted = Sorted::default();
+        if messages.iter().any(|message| matches!(message, Message::Reload)) {
+            let reloaded = Input::Reloaded(self.source.path.clone());
+            sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
-        let questions: Vec<Event> =
-            events.into_iter().filter_map(|event| self.take_result(&mut pass, event)).collect();
-        decide::scan(&mut pass, &mut self.memory, &observation);
-        // Questions are judged on this scan, and what they change is then acted on at once.
-        let asked = !questions.is_empty();
-        let pending: Vec<Pending> =
-            questions.into_iter().filter_map(|event| self.judge(&mut pass, event)).collect();
-        if asked {
-            observation.heard.clear();
-            observation.sightings.retain(|seen| seen.activity.is_live());
-            decide::scan(&mut pass, &mut self.memory, &observation);
-        }
+        let (observation, entered) = self.observe().await;
+        messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
+        let (requests, askers): (_, Vec<_>) = sorted.requests.into_iter().unzip();
 
-        let decision = pass.finish();
-        (self.last_scan, self.ceilings) = (Some(now), decision.ceilings);
-        let keeps_budget = self.brief_meter(&observation, count.entered, now);
+        let was_open = self.runner.store().is_some_and(|store| store.is_open());
+        let mut decision = self.runner.turn(Scan::All(&observation), sorted.inputs, requests);
+        self.follow_store(was_open, &decision);
+        let keeps_budget = self.meter.brief(&self.runner, &observation, entered);
         self.rewatch(keeps_budget);
-        let (before, is_eventful) = (self.store.changes(), !decision.log.is_empty());
-        self.record(decision.log);
-        let is_quiet = decision.actions.is_empty() && self.record_error.is_none();
-        self.calm.after_pass(is_quiet && self.store.changes() == before);
-        pending.into_iter().for_each(|pending| self.answer(pending));
-        self.tell_senders(&decision.settled);
-        for (id, outcome) in decision.answered {
-            if let Some(caller) = self.answerers.remove(&id) {
-                let done = |message| Reply::Done(Done { message, key: None });
-                let _ = caller.send(outcome.map_or_else(Reply::Denied, done));
+
+        let verdicts = std::mem::take(&mut decision.verdicts);
+        askers.into_iter().zip(verdicts).for_each(|(asker, verdict)| self.answer(asker, verdict));
+        self.callers.tell(self.runner.core.memory(), &decision);
+        for message in sorted.others {
+            match message {
+                Message::Test(channel, caller) => self.test(channel, caller),
+                Message::Tested(_, result, reply) => drop(reply.send(Reply::Tested(result))),
+                _ => {}
             }
         }
-        if !self.dry_run {
-            self.listeners.follow(&policy, &self.memory, &self.events);
+        let (memory, is_stopping) = (self.runner.core.memory(), self.phase == Phase::Stopping);
+        if !self.is_dry_run() {
+            self.listeners.follow(&self.runner.policy, memory, &self.lines.messages);
         }
-        while self.tasks.try_join_next().is_some() {}
-        self.call_off_stops();
-        decision.actions.into_iter().for_each(|action| self.perform(action));
-        self.stay_awake.send_if_modified(|held| {
-            let wanted = decision.stay_awake && !self.dry_run;
-            std::mem::replace(held, wanted) != wanted
-        });
-        if !self.stopping {
-            self.supervisor.scanned(&self.memory);
+        self.tasks.call_off_stops(memory, is_stopping);
+        let stay_awake = decision.stay_awake && !self.is_dry_run();
+        self.stay_awake.send_if_modified(|held| std::mem::replace(held, stay_awake) != stay_awake);
+        if !is_stopping {
+            self.supervisor.scanned(memory);
+            self.phase = Phase::Running;
+            decision.actions.into_iter().for_each(|action| self.perform(action));
         }
-        self.pace.end(is_eventful);
+        self.waking.pace.end(!decision.log.is_empty());
         decision.wake
+    }
+
+    /// With the spend that the meter had entered for the count in it.
+    async fn observe(&mut self) -> (Observation, Spend) {
+        self.waking.watch.begin_pass();
+        let patience = TMUX_PATIENCE[usize::from(self.phase != Phase::FirstTurn)];
+        let mut seen = self.runner.observe(Some(patience)).await;
+        let (memory, policy) = (self.runner.core.memory(), &self.runner.policy);
+        self.queues.add_to(&mut seen, memory, policy, &self.waking.wake);
+        let count = self.meter.worker.count();
+        (seen.tallies, seen.periods, seen.replies) = (count.tallies, count.periods, count.replies);
+        let is_behind = seen.members().any(|it| !seen.periods.contains_key(&it.period));
+        seen.counting = count.partial || is_behind;
+        let problems = [self.record_error(), self.troubles.ledger.take(), count.problem];
+        seen.problems.extend(problems.into_iter().flatten());
+        (seen, count.entered)
+    }
+
+    fn sort(&mut self, message: Message, observation: &Observation, sorted: &mut Sorted) {
+        match message {
+            Message::Input(input) => {
+                if let Input::Queue(id, ..) = &input {
+                    self.queues.outdate(id);
+                }
+                sorted.inputs.push(input);
+            }
+            // What is not taken now stays with the service, for the next daemon.
+            Message::Ask(Request::Phone(..), _) if self.phase == Phase::Stopping => {}
+            Message::Ask(request, leave) => {
+                let step = match &request {
+                    Request::Send(id, step) => Some((*id, step.clone())),
+                    _ => None,
+                };
+                sorted.requests.push((request, Asker::Gate(leave, step)));
+            }
+            // A caller who has given up has been told that it failed.
+            Message::Command(_, caller) if caller.is_closed() => {}
+            Message::Command(command, Connection { pid: Some(pid), reply, .. }) => {
+                let agent = caller::agent_of(pid, observation.sightings.iter());
+                sorted.requests.push((Request::Command(agent, command), Asker::Verb(reply)));
+            }
+            Message::Command(_, caller) => drop(caller.reply.send(Reply::Denied(unknown_caller()))),
+            Message::Tested(ref channel, ref result, _) => {
+                sorted.inputs.extend(channel.clone().map(|it| Input::Tested(it, result.clone())));
+                sorted.others.push(message);
+            }
+            Message::Test(..) => sorted.others.push(message),
+            Message::SleepRefusal(refusal) => {
+                sorted.inputs.extend(refusal.clone().map(Input::SleepRefused));
+                self.troubles.sleep = refusal;
+            }
+            Message::Stop => self.phase = Phase::Stopping,
+            Message::Reload => {}
+        }
+    }
+
+    /// Tells the subscribers of a change, and takes up a database that has been made anew.
+    fn follow_store(&mut self, was_open: bool, decision: &Decision) {
+        let Some(store) = self.runner.store() else { return };
+        let (changes, is_open) = (store.changes(), store.is_open());
+        let has_changed =
+            self.lines.changes.send_if_modified(|it| std::mem::replace(it, changes) != changes);
+        let is_quiet = decision.actions.is_empty() && self.runner.record_error.is_none();
+        self.waking.calm.after_pass(is_quiet && !has_changed);
+        if !was_open || !is_open {
+            self.claim_database();
+        }
+        if was_open && !is_open {
+            self.waking.wake.notify_one();
+        }
     }
 
     /// A routine file is watched only if a rule waits for its next line, or a budget for its spend.
     fn rewatch(&mut self, keeps_budget: bool) {
-        let awaited: HashSet<_> = decide::awaited(&self.memory).map(|it| it.seen.process).collect();
-        let (mut dirs, mut routine) = (std::mem::take(&mut self.observer.dirs), Paths::new());
-        for (process, path) in &self.observer.routine {
+        let awaited: HashSet<_> = self.runner.core.awaited().map(|it| it.seen.process).collect();
+        let (mut dirs, mut routine) =
+            (std::mem::take(&mut self.runner.observer.dirs), Paths::new());
+        for (process, path) in &self.runner.observer.routine {
             let is_awaited = awaited.contains(process);
             dirs.extend(path.parent().filter(|_| is_awaited || keeps_budget).map(Into::into));
             routine.extend((!is_awaited).then(|| path.into()));
         }
         // The lock never changes, so an event for it means that the state directory is being removed.
-        dirs.extend(self.claim.as_ref().map(|_| self.dirs.lock().into()));
+        dirs.extend((!self.is_dry_run()).then(|| self.runner.dirs.lock().into()));
         // What was written before a directory came under watch has made no event.
-        if self.watch.set(&dirs) | self.watch.set_routine(routine) {
-            self.stir.notify_one();
+        if self.waking.watch.set(&dirs) | self.waking.watch.set_routine(routine) {
+            self.waking.stir.notify_one();
         }
     }
 
@@ -124,62 +169,9 @@ impl Daemon {
             }
             _ => self.source.load(),
         };
-        let loaded = loaded.map_err(|error| self.policy.redactor.redact(&complain(error)));
-        self.reload_error = loaded.as_ref().err().cloned();
-        self.policy = Arc::new(loaded?);
+        let loaded = loaded.map_err(|error| self.runner.policy.redactor.redact(&complain(error)));
+        self.troubles.reload = loaded.as_ref().err().cloned();
+        self.runner.policy = Arc::new(loaded?);
         Ok(())
-    }
-
-    /// Takes in an event that asks nothing, and hands back any other.
-    fn take_result(&mut self, pass: &mut Pass, event: Event) -> Option<Event> {
-        match event {
-            Event::Reported(id, report) => drop(decide::report(pass, &mut self.memory, id, report)),
-            Event::Posted(id, result) => decide::posted(pass, &mut self.memory, id, result),
-            Event::Stopped(whom, result) => {
-                decide::ceiling::stop::carried_out(pass, &mut self.memory, &whom, result)
-            }
-            Event::Entered(chore) => decide::members::entered(pass, &mut self.memory, *chore),
-            Event::RevivalFailed(key, why) => decide::revival_failed(
-                pass,
-                &mut self.memory,
-                key,
-                self.policy.redactor.excerpt(&why),
-            ),
-            Event::Queue(site, job, result) => {
-                self.queues.outdate(&site);
-                decide::queue::done(pass, &mut self.memory, &site, *job, result);
-            }
-            Event::Rehearsed(id) => {
-                let mail = self.memory.mailbox.get(&id)?;
-                pass.log(
-                    self.memory.sessions.get(&mail.session),
-                    "would-send",
-                    format!("{:?}", self.policy.redactor.excerpt(&mail.text)),
-                );
-            }
-            Event::SleepRefusal(refusal) => {
-                if let Some(why) = &refusal {
-                    pass.log(
-                        None,
-                        "warning",
-                        format!("the machine may go to sleep while agents work: {why}"),
-                    );
-                }
-                self.sleep_refusal = refusal;
-            }
-            Event::Answered(id, result) => decide::answer_ended(&mut self.memory, id, result),
-            Event::Listening(channel, trouble) => {
-                decide::listening(pass, &mut self.memory, channel, trouble)
-            }
-            Event::Bulletin(text) => decide::bulletin::written(pass, &mut self.memory, text),
-            Event::Stop => self.stopping = true,
-            Event::Reload => {}
-            Event::Asked(..)
-            | Event::Steering(..)
-            | Event::Received(..)
-            | Event::Tested(..)
-            | Event::Request { .. } => return Some(event),
-        }
-        None
     }
 }

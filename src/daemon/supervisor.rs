@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use sd_notify::NotifyState;
+use itertools::Itertools;
+use sd_notify::NotifyState::{Ready, Status, Stopping, Watchdog};
 
 use crate::model::{Memory, State, text};
 
@@ -23,40 +24,28 @@ impl Supervisor {
         let status = summary(memory);
         let is_fresh = |at: &Instant| self.feed_every.is_none_or(|every| at.elapsed() < every / 2);
         if !self.told.as_ref().is_some_and(|(at, told)| *told == status && is_fresh(at)) {
-            let _ = sd_notify::notify(&[
-                NotifyState::Ready,
-                NotifyState::Watchdog,
-                NotifyState::Status(&status),
-            ]);
+            let _ = sd_notify::notify(&[Ready, Watchdog, Status(&status)]);
             self.told = Some((Instant::now(), status));
         }
     }
 
     pub fn stopping(&self) {
-        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        let _ = sd_notify::notify(&[Stopping]);
     }
 }
 
 fn summary(memory: &Memory) -> String {
     let mut states: BTreeMap<State, usize> = BTreeMap::new();
-    memory
-        .sessions
-        .values()
-        .filter(|session| session.is_live())
-        .for_each(|session| *states.entry(session.state).or_default() += 1);
-    let mut line = format!(
-        "Watching {}",
-        text::counted(states.values().sum::<usize>(), "session", "sessions")
-    );
+    memory.live().for_each(|session| *states.entry(session.state).or_default() += 1);
+    let sessions = text::counted(states.values().sum::<usize>(), "session", "sessions");
+    let mut line = format!("Watching {sessions}");
     if !states.is_empty() {
-        let counts: Vec<String> =
-            states.iter().map(|(state, count)| format!("{count} {state}")).collect();
-        line += &format!(" ({})", counts.join(", "));
+        let counts = states.iter().map(|(state, count)| format!("{count} {state}")).join(", ");
+        line += &format!(" ({counts})");
     }
-    let needs = Some(memory.pressing_needs())
-        .filter(|&count| count > 0)
-        .map(|count| text::counted(count, "need", "needs"));
-    let paused = memory.fleet.pause.map(|_| "paused".to_owned());
+    let needs = memory.pressing_needs();
+    let needs = (needs > 0).then(|| text::counted(needs, "need", "needs"));
+    let paused = memory.pause.map(|_| "paused".to_owned());
     let rest = needs.into_iter().chain(paused).chain(memory.problems().next());
     text::one_line(&rest.fold(line, |line, part| format!("{line}; {part}")))
 }

@@ -1,113 +1,114 @@
-//! Every decision. Observations, memory, the policy and the time go in; changes to the memory,
-//! actions with their reasons and the next wake-up come out. Nothing here reads a clock, a file or
-//! a socket, so a test can play a whole night in milliseconds.
+//! Every decision. A [`Core`] owns the memory, and only its [`Core::turn`] changes that: an
+//! observation, results and requests go in; actions, log entries and the next wake-up come out.
+//! Nothing here reads a clock, a file or a socket, so a test can play a night in milliseconds.
 
-mod answer;
-pub mod brain;
-pub mod bulletin;
-mod buttons;
-pub mod ceiling;
-mod chat;
-mod clock;
+mod brain;
+mod ceiling;
 mod command;
-mod damage;
-
-mod escalate;
-
-mod fallback;
-mod heartbeat;
-
-mod inbox;
-mod incident;
-
-mod lineage;
-mod liveness;
-mod lost_taps;
-mod mailbox;
-pub mod members;
-mod notice;
-mod outage;
-mod outbox;
+mod input;
+mod needs;
+mod notify;
+mod openfleet;
 mod pass;
-mod plea;
-mod presence;
-mod progress;
-mod push;
-pub mod queue;
-mod recover;
-mod sleep;
-
-mod thread;
-mod track;
-mod usage_limit;
-
-pub use answer::{answer_ended, answer_step};
-pub use command::{command, refusal};
-pub use damage::{absorb, after_bad_rows, after_damage};
-
-pub use inbox::{listening, received};
-pub use incident::after_downtime;
-pub use liveness::revival_failed;
-pub use lost_taps::unheard_since;
-pub use notice::notice;
-pub use outbox::{posted, tested};
-pub use pass::Pass;
-pub use progress::report;
-
-pub use track::track;
+mod query;
+mod queue;
+mod recovery;
+mod restore;
+mod scan;
+mod send;
+mod session;
+#[cfg(test)]
+mod testing;
+mod want;
 
 use std::collections::BTreeSet;
 
-use crate::model::{Memory, Observation, Session, State};
+pub use input::{Input, Request};
+use jiff::Timestamp;
+pub use query::*;
 
-/// The sessions whose next lines some rule waits for, even in the middle of a turn.
-pub fn awaited(memory: &Memory) -> impl Iterator<Item = &Session> {
-    let attempts =
-        memory.threads.values().filter(|it| it.attempt.is_some()).filter_map(|it| it.key);
-    let addressed: BTreeSet<_> =
-        memory.mailbox.values().map(|mail| mail.session).chain(attempts).collect();
-    memory.sessions.values().filter(move |it| {
-        addressed.contains(&it.key)
-            || it.incident.is_some()
-            || it.stop.is_some()
-            || it.state != State::Working
-    })
+use crate::model::{Decision, Gauged, Memory, Observation, Session, State};
+use crate::policy::Policy;
+use notify::push;
+use pass::Pass;
+
+pub struct Core {
+    memory: Memory,
+    /// As the last turn found them.
+    ceilings: Vec<Gauged>,
 }
 
-/// Applies every rule to one observation.
-pub fn scan(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
-    sleep::update(pass, memory, observation);
-    clock::remembered(pass, memory);
-    let observation = &*clock::observed(pass, memory, observation);
-    track(pass, memory, observation);
-    brain::bind(pass, memory);
-    members::enrol(memory, observation);
-    presence::update(pass, memory, observation);
-    // A send is counted against its error before a newer error can take that one's place.
-    progress::settle(pass, memory, &observation.heard);
-    incident::update(pass, memory);
-    // A ceiling outranks every send.
-    ceiling::update(pass, memory, observation);
-    members::report(pass, memory, observation);
-    brain::restart(pass, memory);
-    liveness::revive(pass, memory);
-    queue::update(pass, memory, observation);
-    outage::update(pass, memory);
-    let wishes = recover::wishes(pass, memory);
-    mailbox::sync(pass, memory, wishes);
-    notice::blind_spots(pass, memory, observation);
-    answer::update(pass, memory);
-    plea::update(pass, memory);
-    escalate::update(pass, memory);
-    thread::update(pass, memory);
-    heartbeat::update(pass, memory);
-    mailbox::dispatch(pass, memory);
-    inbox::update(pass, memory);
-    chat::update(pass, memory);
-    bulletin::update(pass, memory);
-    push::update(pass, memory);
-    lost_taps::update(pass, memory);
-    fallback::update(pass, memory);
-    outbox::update(pass, memory);
-    pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
+/// All that one turn takes in.
+pub struct Turn<'a> {
+    pub policy: &'a Policy,
+    pub now: Timestamp,
+    /// Random, so that a turn which makes buttons is still a function of what it takes in.
+    pub seed: Option<[u8; 32]>,
+    pub inputs: Vec<Input>,
+    pub scan: Scan<'a>,
+    /// They are judged after the scan.
+    pub requests: Vec<Request>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scan<'a> {
+    None,
+    /// Only find out which sessions there are. What the daemon does about an error depends on when
+    /// it first saw it, so a verb leaves errors for the daemon to find.
+    Sessions(&'a Observation),
+    All(&'a Observation),
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(policy: &'a Policy, now: Timestamp, scan: Scan<'a>) -> Turn<'a> {
+        Turn { policy, now, seed: None, inputs: Vec::new(), scan, requests: Vec::new() }
+    }
+}
+
+impl Core {
+    pub fn new(memory: Memory) -> Core {
+        Core { memory, ceilings: Vec::new() }
+    }
+
+    pub fn turn(&mut self, Turn { policy, now, seed, inputs, scan, requests }: Turn) -> Decision {
+        let (pass, memory) = (&mut Pass { seed, ..Pass::new(policy, now) }, &mut self.memory);
+        inputs.into_iter().for_each(|each| input::take(pass, memory, each));
+        if let Scan::Sessions(observation) | Scan::All(observation) = scan {
+            pass.observation = observation;
+        }
+        match scan {
+            Scan::None => {}
+            Scan::Sessions(seen) => scan::identify(pass, memory, &seen.sightings),
+            Scan::All(seen) => self.ceilings = scan::all(pass, memory, &seen.heard),
+        }
+        for request in requests {
+            let verdict = input::judge(pass, memory, request);
+            pass.out.verdicts.push(verdict);
+        }
+        // What the requests have changed is acted on at once.
+        if matches!(scan, Scan::All(_)) && !pass.out.verdicts.is_empty() {
+            self.ceilings = scan::all(pass, memory, &[]);
+        }
+        push::tell(pass, memory);
+        std::mem::take(&mut pass.out)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn ceilings(&self) -> &[Gauged] {
+        &self.ceilings
+    }
+
+    /// The sessions whose next lines some rule waits for, even in the middle of a turn.
+    pub fn awaited(&self) -> impl Iterator<Item = &Session> {
+        let Memory { threads, mailbox, sessions, .. } = &self.memory;
+        let attempts = threads.values().filter(|it| it.attempt.is_some()).filter_map(|it| it.key);
+        let addressed: BTreeSet<_> =
+            mailbox.values().map(|it| it.session).chain(attempts).collect();
+        let is_concerned =
+            |it: &Session| it.incident.is_some() || it.stop.is_some() || it.state != State::Working;
+        sessions.values().filter(move |it| addressed.contains(&it.key) || is_concerned(it))
+    }
 }

@@ -2,10 +2,13 @@
 
 mod claude_code;
 mod codex;
-mod common;
 mod copilot;
 mod gemini;
+pub mod hooks;
+#[cfg(test)]
+mod recordings;
 pub mod reset;
+mod shared;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -13,59 +16,66 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
-
-pub use common::programs::Programs;
+use shared::Cli;
+pub use shared::programs::Programs;
 
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
-use crate::host::screen::Screen;
-use crate::host::tmux::Key;
+use crate::host::screen::{Key, Screen};
 use crate::host::watch::Paths;
 use crate::model::{
-    Bookmarks, Charge, Choice, Conversation, Dialog, EngineName, Heard, PaneRef, Particulars,
+    Bookmarks, Charge, Choice, Conversation, ConversationInfo, Dialog, EngineName, Heard, PaneRef,
     ProcessId, Route, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
 /// The engine of a brain that we start, and how it is confined and let into its folder.
-pub const BRAIN: EngineName = EngineName::ClaudeCode;
-pub use claude_code::{confined, last_turn, trust};
+pub const BRAIN: EngineName = claude_code::CLI.name;
+pub use claude_code::{confined, trust};
 
-pub const ALL: [EngineName; 4] =
-    [EngineName::ClaudeCode, EngineName::Codex, EngineName::Copilot, EngineName::Gemini];
+/// The hooks of the one CLI that has them, and their entries in its settings.
+pub const HOOKS: &dyn hooks::Hooks = &claude_code::ClaudeCode;
+pub use claude_code::hook_settings;
+
+pub const ALL: [EngineName; EngineName::ALL.len()] = EngineName::ALL;
 
 pub fn named(name: EngineName) -> &'static dyn Engine {
-    match name {
-        EngineName::ClaudeCode => &claude_code::ClaudeCode,
-        EngineName::Codex => &codex::Codex,
-        EngineName::Copilot => &copilot::Copilot,
-        EngineName::Gemini => &gemini::Gemini,
+    macro_rules! engines {
+        ($($_word:literal => $engine:path,)+) => { [$(&$engine),+] };
     }
+    const ENGINES: [&dyn Engine; ALL.len()] = include!("../../policy/engines.in");
+    ENGINES[name.index()]
+}
+
+/// What OpenFleet's files call the engine of such a session.
+pub fn member_word(name: EngineName, one_shot: bool) -> &'static str {
+    named(name).one_shot_word().filter(|_| one_shot).unwrap_or(name.word())
 }
 
 pub trait Engine {
     /// Something that follows this engine's sessions, from where its bookmarks left off.
-    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher>;
-
-    /// The variables that say where its files are, which a service has to be given.
-    fn variables(&self) -> &'static [&'static str];
-
-    /// Whether this is the process that a session runs in or shows in, and no wrapper. It holds from
-    /// the instant that the program starts, before it has written any file.
-    fn is_session(&self, pid: i32, command: &[String]) -> bool;
-
-    fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
-        common::screen::view(screen, dialect)
+    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
+        (self.cli().watcher)(self.cli(), dirs, bookmarks)
     }
 
-    /// The next step in answering a dialog, if the screen shows that very dialog; or else why not.
-    fn steer(
-        &self,
-        screen: &Screen,
-        course: Course,
-        dialect: &Dialect,
-    ) -> Result<Move, &'static str> {
-        common::steer::next(screen, course, dialect)
+    fn cli(&self) -> &'static Cli;
+
+    /// The variables that say where its files are, which a service has to be given.
+    fn variables(&self) -> &'static [&'static str] {
+        std::slice::from_ref(&self.cli().variable)
+    }
+
+    fn is_session(&self, pid: i32, command: &[String]) -> bool {
+        (self.cli().is_session)(pid, command)
+    }
+
+    fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
+        shared::screen::view(screen, dialect)
+    }
+
+    /// The next step in answering a dialog, if the screen shows that very dialog.
+    fn steer(&self, screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
+        shared::steer::next(screen, answering, dialect)
     }
 
     /// The key that interrupts a turn while a person is typing too.
@@ -79,12 +89,7 @@ pub trait Engine {
     }
 
     /// Does this for the session at the end of a route with an address. It blocks, for seconds at most.
-    fn request(
-        &self,
-        _process: ProcessId,
-        _route: &Route,
-        _request: Request,
-    ) -> Result<(), String> {
+    fn request(&self, _: ProcessId, _: &Route, _: Request) -> Result<(), String> {
         Err("its engine has no such route".into())
     }
 
@@ -97,7 +102,9 @@ pub trait Engine {
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered>;
 
     /// Something that reads the spend in one such file, going on from what it last saved.
-    fn counter(&self, saved: &Value) -> Box<dyn Counter>;
+    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
+        (self.cli().counter)(saved)
+    }
 
     /// Whether this account has the files of a conversation, or of a background job, with this id.
     fn has_on_file(&self, account: &Path, id: &str) -> bool;
@@ -105,6 +112,16 @@ pub trait Engine {
     /// Whether this is the command of a process that serves other sessions too.
     fn is_shared(&self, _command: &[String]) -> bool {
         false
+    }
+
+    /// OpenFleet's word for a one-shot run of it, if that is not its name.
+    fn one_shot_word(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The command that stops a background job, if it has such jobs.
+    fn job_stop_command(&self, _job: &str) -> Option<Vec<String>> {
+        None
     }
 
     /// Whether a process with this environment was started by this session.
@@ -123,24 +140,27 @@ pub enum Request {
 
 pub trait Watcher {
     /// Finds the sessions, and reads what they have written since the last call.
-    fn read(&mut self, world: &World, reading: &mut Reading);
+    fn read(&mut self, pass: &PassInput, reading: &mut Reading);
 
     /// Takes a screen that `read` asked for.
-    fn show(&mut self, process: ProcessId, screen: &Screen, world: &World);
+    fn show(&mut self, process: ProcessId, screen: &Screen, pass: &PassInput);
 
     /// A session that has exited is in these once.
-    fn sightings(&mut self, world: &World) -> Vec<Sighting>;
+    fn sightings(&mut self, pass: &PassInput) -> Vec<Sighting>;
 
     fn bookmark(&mut self, bookmarks: &mut Bookmarks);
 
     /// The config directories that it knows.
     fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf>;
+
+    /// Whether one of those has been made since the last pass, and so has no watch yet.
+    fn has_new_account(&self, policy: &Policy) -> bool;
 }
 
 /// A record is a line, or the whole of a `.json` file.
 pub trait Counter {
-    /// The spend in the next record. The record may instead add to the particulars.
-    fn count(&mut self, record: &[u8], particulars: &mut Particulars) -> Vec<Charge>;
+    /// The spend in the next record. The record may instead add to `info`.
+    fn count(&mut self, record: &[u8], info: &mut ConversationInfo) -> Vec<Charge>;
 
     /// What it has to remember of the records so far.
     fn save(&self) -> Value {
@@ -158,7 +178,7 @@ pub struct Metered {
     pub cwd: Option<PathBuf>,
 }
 
-pub struct World<'a> {
+pub struct PassInput<'a> {
     pub policy: &'a Policy,
     pub now: Timestamp,
     /// By the pid of each pane's first process.
@@ -179,7 +199,7 @@ pub struct Reading {
     pub heard: Vec<Heard>,
     pub problems: Vec<String>,
     /// Background jobs that wait for something, and have no process.
-    pub parked: Vec<Sighting>,
+    pub detached: Vec<Sighting>,
     /// Directories in which a change is worth a pass.
     pub dirs: Paths,
     /// Files that will grow, and whose growth changes no verdict: the end of their turn shows elsewhere.
@@ -210,14 +230,14 @@ impl Reading {
 
 /// An answer, and how much of it is in the dialog.
 #[derive(Clone, Copy)]
-pub struct Course<'a> {
+pub struct Answering<'a> {
     pub dialog: &'a Dialog,
     pub choices: &'a [Choice],
-    pub done: Done,
+    pub done: AnswerProgress,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Done {
+pub struct AnswerProgress {
     /// How many questions have their answer.
     pub parts: usize,
     /// A row has been made to take the text for the next one.
@@ -226,17 +246,26 @@ pub struct Done {
     pub pasted: bool,
 }
 
+impl AnswerProgress {
+    fn next_part(self) -> AnswerProgress {
+        AnswerProgress { parts: self.parts + 1, ..AnswerProgress::default() }
+    }
+}
+
+/// A step, or why there is none.
+pub type Steered = Result<DialogStep, &'static str>;
+
 #[derive(Clone, Debug, PartialEq)]
-pub struct Move {
-    pub stroke: Stroke,
+pub struct DialogStep {
+    pub stroke: Keystroke,
     /// The rows that show that it is the right one.
     pub rows: Range<usize>,
     /// Unset if it sends the answer.
-    pub then: Option<Done>,
+    pub then: Option<AnswerProgress>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Stroke {
+pub enum Keystroke {
     Press(Key),
     Paste(String),
     /// The page has its answer, and another is in view.

@@ -38,20 +38,16 @@ impl Object<'_> {
         method: &str,
         arguments: &(impl Serialize + DynamicType),
     ) -> Result<R> {
-        let reply = self
-            .bus
-            .call_method(Some(self.service), self.path, Some(self.interface), method, arguments)
-            .await?;
+        let Object { bus, service, path, interface } = *self;
+        let reply =
+            bus.call_method(Some(service), path, Some(interface), method, arguments).await?;
         Ok(reply.body().deserialize()?)
     }
 
     pub async fn get<T: DeserializeOwned + Type>(&self, property: &str) -> Result<T> {
-        let (properties, arguments) =
-            ("org.freedesktop.DBus.Properties", (self.interface, property));
-        let reply = self
-            .bus
-            .call_method(Some(self.service), self.path, Some(properties), "Get", &arguments)
-            .await?;
+        let Object { bus, service, path, interface } = *self;
+        let (properties, name) = ("org.freedesktop.DBus.Properties", (interface, property));
+        let reply = bus.call_method(Some(service), path, Some(properties), "Get", &name).await?;
         Ok(reply.body().deserialize::<as_variant::Deserialize<T>>()?.0)
     }
 }

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 
 use nix::libc::{O_DIRECTORY, O_NOCTTY, O_NONBLOCK};
 
+/// The most that is read whole. Some CLIs keep a conversation in one document.
+const LARGEST: u64 = 256 << 20;
+
 /// For reading. Anything but a regular file is an error that says what it is: opening a FIFO waits
 /// for a writer, and a device may never end.
 pub fn open(path: impl AsRef<Path>) -> io::Result<File> {
@@ -34,13 +37,14 @@ pub fn open_dir(path: impl AsRef<Path>) -> io::Result<File> {
 }
 
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(path)?.read_to_end(&mut bytes)?;
-    Ok(bytes)
+    let (file, mut bytes) = (open(path)?, Vec::new());
+    let is_over = file.metadata()?.len() > LARGEST
+        || file.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST;
+    if is_over { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 
 pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
-    io::read_to_string(open(path)?)
+    io::read_to_string(&read(path)?[..])
 }
 
 /// The path, if SQLite can be left to open it and the files that it keeps beside it.

@@ -26,15 +26,14 @@ impl Lock {
                 Ok(()) => return Ok(Some(Lock { _file: file })),
                 Err(TryLockError::Error(error)) => return Err(error).with_context(context),
                 Err(TryLockError::WouldBlock) if Instant::now() >= deadline => return Ok(None),
-                Err(TryLockError::WouldBlock) => {
-                    tokio::time::sleep(Duration::from_millis(20)).await
-                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
     }
 }
 
-/// Locks a file that others hold only for an instant. False if one held it for all of `patience`.
+/// Locks a file that others hold only for an instant. False if one held it for all of `patience`,
+/// during which this thread sleeps.
 pub fn within(file: &File, patience: Duration) -> bool {
     let deadline = Instant::now() + patience;
     loop {

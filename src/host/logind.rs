@@ -1,6 +1,7 @@
 //! systemd-logind: whether this user's services outlive their last login, and idle inhibitors.
 
 use anyhow::{Context, Result};
+use nix::unistd::getuid;
 use zbus::Connection;
 use zbus::wire::{OwnedFd, OwnedObjectPath};
 
@@ -17,18 +18,14 @@ fn manager(bus: &Connection) -> Object<'_> {
 
 pub async fn is_lingering() -> Result<bool> {
     let bus = connect().await?;
-    let path: OwnedObjectPath =
-        manager(&bus).call("GetUser", &nix::unistd::getuid().as_raw()).await?;
-    Object { path: path.as_str(), interface: "org.freedesktop.login1.User", ..manager(&bus) }
-        .get("Linger")
-        .await
+    let path: OwnedObjectPath = manager(&bus).call("GetUser", &getuid().as_raw()).await?;
+    let interface = "org.freedesktop.login1.User";
+    Object { path: path.as_str(), interface, ..manager(&bus) }.get("Linger").await
 }
 
 pub async fn enable_lingering() -> Result<()> {
-    let (enable, interactive) = (true, false);
-    manager(&connect().await?)
-        .call("SetUserLinger", &(nix::unistd::getuid().as_raw(), enable, interactive))
-        .await
+    let (user, enable, interactive) = (getuid().as_raw(), true, false);
+    manager(&connect().await?).call("SetUserLinger", &(user, enable, interactive)).await
 }
 
 /// The inhibitor holds until the descriptor is closed. A caller with no local session may block

@@ -3,10 +3,12 @@
 pub mod bus;
 pub mod dirs;
 pub mod file;
+pub mod json;
 pub mod lock;
 pub mod logind;
 pub mod power;
 pub mod process;
+pub mod run;
 pub mod screen;
 pub mod tail;
 pub mod tmux;

@@ -1,11 +1,9 @@
 //! Keeps an idle machine from going to sleep.
 
-use std::process::Stdio;
-
 use anyhow::{Context, Result};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
-use super::logind;
+use super::{logind, run};
 
 /// Holds until it is dropped, or until this process ends in any way.
 pub enum Inhibitor {
@@ -18,11 +16,8 @@ impl Inhibitor {
         if !cfg!(target_os = "macos") {
             return Ok(Inhibitor::Logind(logind::inhibit_idle("Coding agents are at work").await?));
         }
-        let mut command = Command::new("/usr/bin/caffeinate");
-        command
-            .args(["-i", "-w", &std::process::id().to_string()])
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        Ok(Inhibitor::Caffeinate(command.spawn().context("caffeinate cannot be started")?))
+        let ours = std::process::id().to_string();
+        let child = run::command("/usr/bin/caffeinate").args(["-i", "-w", &ours]).spawn();
+        Ok(Inhibitor::Caffeinate(child.context("caffeinate cannot be started")?))
     }
 }

@@ -23,6 +23,20 @@ pub struct Style {
     pub inverse: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Key {
+    Enter,
+    Escape,
+    /// The same key in a form that cannot merge with the next one into Alt and a letter.
+    WholeEscape,
+    Tab,
+    Up,
+    Down,
+    Left,
+    Right,
+    Digit(u8),
+}
+
 impl Screen {
     /// Reads the output of `capture-pane -e`, in which a style carries over from row to row.
     pub fn parse(capture: &str, cursor: (usize, usize)) -> Screen {

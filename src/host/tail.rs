@@ -47,13 +47,8 @@ impl Cursor {
     pub fn near_end(path: &Path, window: u64) -> io::Result<Cursor> {
         let file = file::open(path)?;
         let offset = file.metadata()?.len().saturating_sub(window + 1);
-        Ok(Cursor {
-            start: offset,
-            offset,
-            skipping: offset > 0,
-            witness: witness(&file, offset)?,
-            stamp: None,
-        })
+        let witness = witness(&file, offset)?;
+        Ok(Cursor { start: offset, offset, skipping: offset > 0, witness, stamp: None })
     }
 
     pub fn offset(&self) -> u64 {

@@ -17,6 +17,8 @@ pub type Paths = HashSet<OsString>;
 pub struct Watch {
     watcher: Option<RecommendedWatcher>,
     watched: Paths,
+    /// Those that could not be watched, since they were yet to be made.
+    absent: Vec<OsString>,
     routine: Arc<Mutex<Routine>>,
     has_complained: bool,
 }
@@ -30,8 +32,8 @@ struct Routine {
 }
 
 impl Watch {
-    /// `grew` is told of a routine file, and `stir` of any other change.
-    pub fn new(stir: Arc<Notify>, grew: impl Fn(PathBuf) + Send + 'static) -> Watch {
+    /// `grew` is told of a routine file, and `changed` of any other change.
+    pub fn new(changed: Arc<Notify>, grew: impl Fn(PathBuf) + Send + 'static) -> Watch {
         let routine = Arc::<Mutex<Routine>>::default();
         let shared = routine.clone();
         let take_routine = move |event: Event| {
@@ -43,20 +45,22 @@ impl Watch {
         };
         let handler = move |event: notify::Result<Event>| match event.ok().and_then(&take_routine) {
             Some(path) => grew(path),
-            None => stir.notify_one(),
+            None => changed.notify_one(),
         };
         // Our own reading of a file would be an access event.
-        let watcher = RecommendedWatcher::new(
-            handler,
-            Config::default().with_event_kinds(EventKindMask::CORE),
-        );
-        let watcher = watcher.inspect_err(complain).ok();
-        Watch { watcher, watched: Paths::new(), routine, has_complained: false }
+        let config = Config::default().with_event_kinds(EventKindMask::CORE);
+        let watcher = RecommendedWatcher::new(handler, config).inspect_err(complain).ok();
+        Watch { watcher, watched: Paths::new(), absent: Vec::new(), routine, has_complained: false }
     }
 
     /// No change in a watched directory goes unnoticed.
     pub fn is_whole(&self) -> bool {
         self.watcher.is_some() && !self.has_complained
+    }
+
+    /// Whether a directory that was wanted has been made since.
+    pub fn has_arrival(&self) -> bool {
+        self.absent.iter().any(exists)
     }
 
     pub fn begin_pass(&self) {
@@ -79,8 +83,9 @@ impl Watch {
             let _ = watcher.unwatch(Path::new(&old));
         }
         let before = self.watched.len();
-        let new = dirs.difference(&self.watched).filter(|dir| Path::new(dir).exists());
-        for dir in Vec::from_iter(new.cloned()) {
+        let new: Vec<_>;
+        (new, self.absent) = dirs.difference(&self.watched).cloned().partition(exists);
+        for dir in new {
             match watcher.watch(Path::new(&dir), RecursiveMode::NonRecursive) {
                 Ok(()) => drop(self.watched.insert(dir)),
                 Err(error) if matches!(error.kind, ErrorKind::MaxFilesWatch) => {
@@ -96,8 +101,29 @@ impl Watch {
     }
 }
 
+fn exists(path: &OsString) -> bool {
+    Path::new(path).exists()
+}
+
 fn complain(error: &notify::Error) {
     tracing::warn!(
         "file events are missing, so some changes are noticed only by the next scan: {error}"
     );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_that_is_made_later_is_news_until_it_is_watched() {
+        let root = tempfile::tempdir().unwrap();
+        let dir = root.path().join("later");
+        let wanted = Paths::from([dir.clone().into()]);
+        let mut watch = Watch::new(Arc::default(), drop);
+        assert!(!watch.set(&wanted) && !watch.has_arrival());
+        std::fs::create_dir(&dir).unwrap();
+        assert!(watch.has_arrival());
+        assert!(watch.set(&wanted) && !watch.has_arrival());
+    }
 }

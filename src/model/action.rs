@@ -1,24 +1,23 @@
 //! What a decision asks the daemon to do.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{
-    Ceiling, Charter, Choice, Chore, DeliveryId, Denial, Dialog, EngineName, Gauge, Launch, MailId,
-    NeedId, Outcome, PaneRef, ProcessId, QueueJob, Route, Session, SessionKey, Site, Span, State,
-    StopOrder, Warrant, text,
+use crate::model::{
+    BrainSetup, Choice, DeliveryId, Denial, Dialog, Effect, EngineName, Launch, LedgerWrite,
+    LogEntry, MailId, MemberStopOrder, NeedId, Outcome, PaneRef, ProcessId, QueueId, QueueJob,
+    Routes, Session, SessionKey, Span, State, StopOrder,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Take a mail through the gate.
-    Send(Job),
+    Send(SendOrder),
     /// Press Enter for a mail that was pasted earlier, if the box holds exactly its text.
-    Finish(Job),
+    Finish(SendOrder),
     /// Put an answer into a dialog.
-    Answer(Box<Errand>),
+    Answer(Box<AnswerOrder>),
     /// Make one attempt at a delivery in the outbox.
-    Post(DeliveryId),
+    Push(DeliveryId),
     /// Take one step of a session's stop.
     Stop(Box<StopOrder>),
     /// Let the suspended run of a restart loop go on.
@@ -26,27 +25,32 @@ pub enum Action {
     /// Put right the terminal of a session that a person has brought back from our suspension.
     RestoreTerminal(ProcessId),
     /// End a member of a fleet, and write its end line.
-    Expel(Box<Warrant>),
+    EndMember(Box<MemberStopOrder>),
     /// Add a line to a fleet's ledger.
-    Enter(Chore),
+    WriteLedger(LedgerWrite),
     /// Hand a lease back to a queue, or post an answer there.
-    Queue(Site, QueueJob),
+    Queue(QueueId, QueueJob),
     /// Send the short form of the report on the time since then.
     Report { since: Timestamp },
     /// Start a lost brain again, as it was or else afresh.
-    Restart { key: SessionKey, name: String, charter: Charter, launch: Option<Launch> },
+    Restart { key: SessionKey, name: String, setup: BrainSetup, launch: Option<Launch> },
     /// Start a lost session again, in a new window near its old pane.
     Revive { key: SessionKey, pane: PaneRef, launch: Launch },
 }
 
-/// All that the gate needs to know about one send.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Job {
+pub struct SendOrder {
     pub mail: MailId,
     pub text: String,
+    pub to: Recipient,
+}
+
+/// All that a route needs to know about a session.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Recipient {
     pub engine: EngineName,
     pub process: ProcessId,
-    pub route: Route,
+    pub routes: Routes,
     /// The process and the pane that show a session which runs in a server.
     pub viewer: Option<(ProcessId, PaneRef)>,
     pub human_grace: Span,
@@ -56,71 +60,57 @@ pub struct Job {
     pub may_dismiss: bool,
 }
 
-impl Job {
-    pub fn new(mail: MailId, text: String, session: &Session, human_grace: Span) -> Job {
-        Job {
-            mail,
-            text,
+impl Recipient {
+    pub fn new(session: &Session, human_grace: Span) -> Recipient {
+        Recipient {
             engine: session.seen.engine,
             process: session.seen.process,
-            route: session.seen.route.clone(),
-            viewer: session.seen.tags.viewer.zip(session.seen.pane.clone()),
+            routes: session.seen.routes.clone(),
+            viewer: session.seen.details.viewer.zip(session.seen.pane.clone()),
             human_grace,
-            touched_at: session.touched_at.max(session.prompted_at),
+            touched_at: session.contact.touched_at.max(session.contact.prompted_at),
             may_dismiss: session.state == State::Limited,
         }
     }
 
-    /// The same job, for the process in the pane.
-    pub fn at_viewer(&self) -> Option<Job> {
+    /// The process in the pane, for a session that runs in a server.
+    pub fn viewer(&self) -> Option<Recipient> {
         let (process, pane) = self.viewer.clone()?;
-        Some(Job { process, route: Route::Pane(pane), viewer: None, ..self.clone() })
+        Some(Recipient { process, routes: Routes::pane(Some(pane)), viewer: None, ..self.clone() })
     }
 }
 
 /// One answer, and the dialog that it is for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Errand {
+pub struct AnswerOrder {
     pub need: NeedId,
-    /// It has no text of its own.
-    pub job: Job,
+    pub to: Recipient,
     pub dialog: Dialog,
     pub choices: Vec<Choice>,
     /// The dialog may only just have been drawn.
     pub is_new: bool,
 }
 
-/// One line of the log: a verdict or an action, and its reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub at: Timestamp,
-    pub key: Option<SessionKey>,
-    pub name: Option<String>,
-    pub action: String,
-    pub reason: String,
-    /// When what it tells of began, if that was earlier.
-    pub since: Option<Timestamp>,
-}
-
-impl std::fmt::Display for Entry {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if let (Some(key), Some(name)) = (self.key, &self.name) {
-            write!(f, "{} ({key}) ", text::one_line(name))?;
-        }
-        write!(f, "{}: {}", self.action, text::one_line(&self.reason))
-    }
+/// What a request came to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// Whether the gate may take its next step.
+    Leave(bool),
+    Command(Result<Effect, Denial>),
+    /// It is on record, and asks for no answer.
+    Noted,
 }
 
 #[derive(Debug, Default)]
 pub struct Decision {
     pub actions: Vec<Action>,
-    pub log: Vec<Entry>,
+    pub log: Vec<LogEntry>,
+    /// One for each request, in their order.
+    pub verdicts: Vec<Verdict>,
     /// The mail that has left the mailbox.
-    pub settled: Vec<(MailId, Outcome)>,
+    pub settled: Vec<(MailId, SessionKey, Outcome)>,
     /// The answers to dialogs that have arrived, or never will.
     pub answered: Vec<(NeedId, Result<String, Denial>)>,
-    /// The ceilings in force, each with how much of its budget is spent.
-    pub ceilings: Vec<(Ceiling, Option<Gauge>)>,
     /// The machine should not go to sleep for being idle.
     pub stay_awake: bool,
     /// When to decide again even if nothing happens.

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cadence, MailId, NeedId, SessionKey, Span, words};
+use crate::model::{Cadence, Cause, MailId, NeedId, SessionKey, Span, words};
 
 words! {
     /// What sets off a heartbeat.
-    Pacer {
+    HeartbeatSource {
         /// The system's service manager.
         Timer = "timer",
         Daemon = "daemon",
@@ -21,10 +21,11 @@ words! {
 
 /// What `brain setup` decides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Charter {
+pub struct BrainSetup {
     pub dir: PathBuf,
     pub cadence: Cadence,
-    pub pacer: Pacer,
+    #[serde(rename = "pacer")]
+    pub heartbeat_source: HeartbeatSource,
     pub idle_pause: Span,
     /// The tmux server in which it is started.
     pub socket: PathBuf,
@@ -32,25 +33,25 @@ pub struct Charter {
     pub adopted: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Brain {
-    pub charter: Charter,
+    pub setup: BrainSetup,
     pub session: Option<SessionKey>,
     /// The last heartbeat, or the set-up.
     pub beat_at: Timestamp,
     /// A heartbeat waits to be made into a nudge.
     pub due: bool,
     pub nudged_at: Option<Timestamp>,
-    pub told: Tidings,
+    pub told: Told,
     /// The nudge in its mailbox, and what it will have been told once that has gone.
-    pub nudge: Option<(MailId, Tidings)>,
+    pub nudge: Option<(MailId, Told)>,
     /// Its `NEED:` lines have been read up to here.
     pub heard_until: Timestamp,
     pub restarts: Vec<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tidings {
+pub struct Told {
     pub needs: BTreeSet<NeedId>,
     /// Of the turns that ended up to here.
     pub finished_until: Timestamp,
@@ -59,7 +60,7 @@ pub struct Tidings {
 
 /// Something that an agent has asked a person for, with `escalate` or a `NEED:` line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plea {
+pub struct Escalation {
     pub key: SessionKey,
     pub text: String,
     pub at: Timestamp,
@@ -67,8 +68,8 @@ pub struct Plea {
     pub unseen_at: Timestamp,
 }
 
-impl Plea {
-    pub fn cause(&self) -> String {
-        format!("plea {} {} {}", self.key, self.at, self.text)
+impl Escalation {
+    pub fn cause(&self) -> Cause {
+        Cause::Escalation(self.key, self.at, self.text.clone())
     }
 }

@@ -1,77 +1,48 @@
 //! What a caller can ask for, and the ways in which it can be turned down.
-
-use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Charter, MailId, NeedId, SessionKey, Span};
+use crate::model::{BrainSetup, Budget, MailId, NeedId, SessionKey, Span, Wave};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    Pause {
-        session: Option<String>,
-        span: Option<Span>,
-    },
-    Resume {
-        session: Option<String>,
-    },
+    /// With no session it is for all, and with no span it lasts until `Resume`.
+    Pause { session: Option<String>, span: Option<Span> },
+    /// With no session it lifts every pause.
+    Resume { session: Option<String> },
+    /// The person is away, until `Back`.
     Away,
-    Back {
-        span: Span,
-    },
-    Send {
-        session: String,
-        text: String,
-        raw: bool,
-    },
+    /// The person is present, for this long.
+    Back { span: Span },
+    /// A `raw` text goes without its sender's name in front.
+    Send { session: String, text: String, raw: bool },
     /// A send that is dropped unless it can go within this time, and before the session moves on.
-    Step {
-        key: SessionKey,
-        text: String,
-        raw: bool,
-        rest: Timestamp,
-        within: Span,
-    },
-    Escalate {
-        words: Vec<String>,
-    },
-    Appoint {
-        name: String,
-        charter: Charter,
-        session: Option<String>,
-    },
-    Dismiss {
-        name: String,
-    },
-    Beat {
-        name: String,
-    },
-    Answer {
-        need: String,
-        words: Vec<String>,
-        /// The words are free text, even where they spell an option.
-        as_text: bool,
-    },
-    Limit {
-        target: Target,
-        budget: Option<Budget>,
-        deadline: Option<Timestamp>,
-    },
-    Clear {
-        target: Target,
-    },
-    Stop {
-        session: String,
-    },
+    Step { key: SessionKey, text: String, raw: bool, rest: Timestamp, within: Span },
+    /// The first word may name a need or a session.
+    Escalate { words: Vec<String> },
+    /// With a session, that one becomes the brain.
+    SetUpBrain { name: String, setup: BrainSetup, session: Option<String> },
+    /// Its session is ended, unless that was adopted.
+    TearDownBrain { name: String },
+    /// The brain is nudged if there is news.
+    Heartbeat { name: String },
+    /// With `as_text` the words are free text, even where they spell an option.
+    Answer { need: String, words: Vec<String>, as_text: bool },
+    /// What is not given stays as it was.
+    Limit { target: LimitTarget, budget: Option<Budget>, deadline: Option<Timestamp> },
+    /// Takes a `Limit` away.
+    Clear { target: LimitTarget },
+    /// Ends a session, or writes off a lost one.
+    Stop { session: String },
 }
 
 /// Whom a person means a limit for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum LimitTarget {
     All,
     Session(String),
     Account(PathBuf),
@@ -98,6 +69,8 @@ pub enum Effect {
     Queued(MailId),
     /// The same, for an answer to a dialog.
     Answering(NeedId),
+    /// What is to be stopped in a fleet, in order.
+    Stopping(Vec<Wave>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,6 +80,12 @@ pub enum Caller {
     Phone,
     /// A process under, or started by, this watched session.
     Agent(SessionKey),
+}
+
+impl Caller {
+    pub fn is_agent(self) -> bool {
+        matches!(self, Caller::Agent(_))
+    }
 }
 
 /// The exit codes other than success.
@@ -121,7 +100,8 @@ pub enum Exit {
 }
 
 /// An error that knows its exit code.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Denial {
     pub exit: Exit,
     pub message: String,
@@ -133,10 +113,10 @@ impl Exit {
     }
 }
 
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
+/// Returns a [`Denial`] with this exit code, and a message as for `format!`.
+macro_rules! turn_down {
+    ($exit:ident, $($message:tt)+) => {
+        return Err($crate::model::Exit::$exit.because(format!($($message)+)))
+    };
 }
-
-impl std::error::Error for Denial {}
+pub(crate) use turn_down;

@@ -1,10 +1,11 @@
 //! A row of the database that cannot be read.
 
-use super::{SessionKey, words};
+use crate::model::{SessionKey, words};
 
 words! {
     RowKind {
-        Fleet = "fleet",
+        /// All that belongs to no one session.
+        Common = "fleet",
         Session = "session",
         Need = "need",
         Thread = "thread",

@@ -1,87 +1,109 @@
-//! Everything that the daemon remembers. The store keeps each part as JSON, so a field that is
-//! added needs a default, and one that changes its meaning needs a migration.
+//! Everything that the daemon remembers. Only `decide` changes it, and `store` has its shape on disk.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Brain, Breach, Ceiling, ChannelHealth, ChannelId, Delivery, DeliveryId, Inbox, Mail, MailId,
-    MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, Plea, QueueState, Session, SessionId,
-    SessionKey, State, Thread, text,
+use crate::model::{
+    Brain, Breach, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery, DeliveryId, Escalation,
+    Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, QueueId,
+    QueueState, Session, SessionId, SessionKey, State, Thread, Topic, Warned, text,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
-    pub fleet: Fleet,
     pub sessions: BTreeMap<SessionKey, Session>,
     pub needs: BTreeMap<NeedId, Need>,
     pub threads: BTreeMap<NeedId, Thread>,
     pub mailbox: BTreeMap<MailId, Mail>,
     pub outbox: BTreeMap<DeliveryId, Delivery>,
+    pub install: Install,
+    pub last: LastIds,
+    pub person: Person,
+    pub clock: Clock,
+    pub ceilings: Ceilings,
+    pub notify: Notify,
+    /// On all sessions.
+    pub pause: Option<Pause>,
+    /// By provider.
+    pub outages: BTreeMap<String, Outage>,
+    /// By name.
+    pub brains: BTreeMap<String, Brain>,
+    pub escalations: Vec<Escalation>,
+    pub queues: Vec<QueueState>,
+    /// How each further source of sessions stands, by its name.
+    pub sources: BTreeMap<String, String>,
+    /// What was lost with a damaged database. It stands until a person resumes all sessions.
+    pub damage: Option<String>,
+    /// A session that began before this and is not on record may have been paused, so it is again.
+    pub forgotten_before: Option<Timestamp>,
 }
 
-/// What belongs to no one session.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Fleet {
+pub struct Install {
     /// Random, so that message ids differ between machines and after a reinstall.
     pub nonce: String,
     /// How many daemons have started on this state.
     pub starts: u64,
     pub started_at: Option<Timestamp>,
     pub first_started_at: Option<Timestamp>,
-    /// The last id of each kind that was given out.
-    pub last_session: u64,
-    pub last_need: u64,
-    pub last_mail: u64,
-    pub last_delivery: u64,
-    pub pause: Option<Pause>,
+}
+
+/// The last id of each kind that was given out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LastIds {
+    pub session: u64,
+    pub need: u64,
+    pub mail: u64,
+    pub delivery: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Person {
     /// What the person has said about being here.
     pub stated: Option<Presence>,
     pub present: bool,
     /// The end of the quiet hours, during them.
     pub quiet_until: Option<Timestamp>,
-    /// By provider.
-    pub outages: BTreeMap<String, Outage>,
-    /// The last time that a staggered send was let go.
-    pub released_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clock {
     pub woke_at: Option<Timestamp>,
     /// Times that were in the future after the clock was set back, and what each is taken for.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub moved: BTreeMap<Timestamp, Timestamp>,
-    /// The ceilings that `limit` gave, one for each scope at most.
+    /// The last time that a staggered send was let go.
+    pub released_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ceilings {
+    /// Those that `limit` gave, one for each scope at most.
     pub limits: Vec<Ceiling>,
-    /// Who has been told that a ceiling is near, by the ceiling's id.
-    pub warned: BTreeMap<String, BTreeSet<String>>,
-    /// By the ceiling's id.
-    pub breaches: BTreeMap<String, Breach>,
+    pub warned: BTreeMap<CeilingId, BTreeSet<Warned>>,
+    pub breaches: BTreeMap<CeilingId, Breach>,
     /// By the member's id.
     pub member_stops: BTreeMap<String, MemberStop>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notify {
     pub notices: Vec<Notice>,
-    /// The subjects that have had their one notice, and when.
-    pub noticed: BTreeMap<String, Timestamp>,
+    pub noticed: BTreeMap<Topic, Timestamp>,
     /// What cannot be looked at, and since when.
     pub problems: BTreeMap<String, Timestamp>,
     pub channels: BTreeMap<ChannelId, ChannelHealth>,
-    /// By name.
-    pub brains: BTreeMap<String, Brain>,
-    pub pleas: Vec<Plea>,
-    /// What was lost with a damaged database. It stands until a person resumes all sessions.
-    pub damage: Option<String>,
-    /// A session that began before this and is not on record may have been paused, so it is again.
-    pub forgotten_before: Option<Timestamp>,
-    pub bulletin: Option<Bulletin>,
-    pub queues: Vec<QueueState>,
-    /// How each further source of sessions stands, by its name.
-    pub sources: BTreeMap<String, String>,
     pub inboxes: BTreeMap<ChannelId, Inbox>,
+    pub report: Option<ReportSchedule>,
 }
 
 /// Where the schedule of the report stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bulletin {
+pub struct ReportSchedule {
     /// The next is the first that is due after this.
     pub after: Timestamp,
     /// It is being written. Not stored: a restart writes it again.
@@ -113,17 +135,60 @@ pub struct Outage {
 }
 
 impl Memory {
+    pub fn session(&self, key: impl Into<Option<SessionKey>>) -> Option<&Session> {
+        self.sessions.get(&key.into()?)
+    }
+
+    pub fn session_mut(&mut self, key: impl Into<Option<SessionKey>>) -> Option<&mut Session> {
+        self.sessions.get_mut(&key.into()?)
+    }
+
+    /// The keys of these sessions, for a rule that goes on to change them.
+    pub fn keys_where(&self, is_meant: impl Fn(&Session) -> bool) -> Vec<SessionKey> {
+        self.sessions.values().filter(|it| is_meant(it)).map(|it| it.key).collect()
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Session> + Clone {
+        self.sessions.values().filter(|session| session.is_live())
+    }
+
+    pub fn listed(&self, now: Timestamp) -> impl Iterator<Item = &Session> {
+        self.sessions.values().filter(move |session| session.is_listed(now))
+    }
+
+    /// The listed sessions that no rule ignores.
+    pub fn reported(&self, now: Timestamp) -> impl Iterator<Item = &Session> {
+        self.listed(now).filter(|session| !session.ignored)
+    }
+
+    pub fn supervised(&self) -> impl Iterator<Item = &Session> {
+        self.live().filter(|session| !session.ignored)
+    }
+
+    pub fn open_needs(&self) -> impl DoubleEndedIterator<Item = &NeedFields> {
+        self.needs.values().map(|need| &need.fields)
+    }
+
+    pub fn queue(&self, id: &QueueId) -> Option<&QueueState> {
+        self.queues.iter().find(|state| state.queue_id == *id)
+    }
+
+    /// By the id of the member that each is, or last was.
+    pub fn by_member(&self) -> BTreeMap<String, &Session> {
+        let sessions = self.sessions.values().filter(|it| !it.is_live()).chain(self.live());
+        sessions.filter_map(|session| Some((session.membership.as_ref()?.id(), session))).collect()
+    }
     pub fn is_paused(&self, session: &Session) -> bool {
         self.pause_of(session).is_some()
     }
 
     pub fn pause_of(&self, session: &Session) -> Option<Pause> {
-        session.pause.or(self.fleet.pause.filter(|_| !session.exempt))
+        session.pause.or(self.pause.filter(|_| !session.exempt))
     }
 
     /// The name of the brain that this session is.
     pub fn brain_name(&self, key: SessionKey) -> Option<&str> {
-        let mut brains = self.fleet.brains.iter();
+        let mut brains = self.brains.iter();
         brains.find(|(_, brain)| brain.session == Some(key)).map(|(name, _)| name.as_str())
     }
 
@@ -155,7 +220,7 @@ impl Memory {
 
     /// The needs that are more than a finished turn, oldest first.
     pub fn pressing(&self) -> impl DoubleEndedIterator<Item = &NeedFields> {
-        self.needs.values().map(|need| &need.fields).filter(|need| need.kind != NeedKind::Idle)
+        self.open_needs().filter(|need| need.kind != NeedKind::Idle)
     }
 
     pub fn pressing_needs(&self) -> usize {
@@ -169,32 +234,28 @@ impl Memory {
 
     /// Counts, the most pressing first. It has no name in it, since tmux would read a `#` as a format.
     pub fn summary(&self, now: Timestamp) -> String {
-        let listed = || self.sessions.values().filter(|session| session.is_listed(now));
         let states = State::ALL.iter().filter(|state| **state != State::Ended).map(|&state| {
             let word = state.into();
-            (listed().filter(|session| session.state == state).count(), word, word)
+            (self.listed(now).filter(|session| session.state == state).count(), word, word)
         });
         let counts = [
             (self.pressing_needs(), "needs you", "need you"),
             (self.problems().count(), "problem", "problems"),
         ];
         let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
-        let paused = self.fleet.pause.map(|_| "PAUSED".to_owned());
-        let parts: Vec<String> = paused
-            .into_iter()
-            .chain(counts.map(|(count, one, many)| text::counted(count, one, many)))
-            .collect();
+        let counts = counts.map(|(count, one, many)| text::counted(count, one, many));
+        let parts = Vec::from_iter(self.pause.map(|_| "PAUSED".into()).into_iter().chain(counts));
         if parts.is_empty() { "no sessions".into() } else { parts.join(", ") }
     }
 
     /// What cannot be seen, and the channels that cannot be reached.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let channels = self.fleet.channels.iter().flat_map(|(ChannelId(id), health)| {
+        let channels = self.notify.channels.iter().flat_map(|(ChannelId(id), health)| {
             let failing = health.failing.iter().map(move |why| format!("{id} is failing: {why}"));
             let deaf = health.deaf.iter().map(move |why| format!("{id} gets no replies: {why}"));
             failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
-        let own = self.fleet.damage.iter().chain(self.fleet.problems.keys()).cloned();
+        let own = self.damage.iter().chain(self.notify.problems.keys()).cloned();
         own.chain(channels).chain(self.undelivered())
     }
 

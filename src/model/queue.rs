@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelId, NeedId, NeedKind, SessionId, SessionKey, words};
+use crate::model::{ChannelId, NeedId, NeedKind, SessionId, SessionKey, words};
 
 words! {
     QueueKind {
@@ -17,49 +17,45 @@ words! {
 }
 
 /// One queue: an entry of the policy, and for one that is kept in a project, which project.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Site {
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueueId {
     pub name: String,
     pub dir: Option<PathBuf>,
 }
 
-impl std::fmt::Display for Site {
+impl std::fmt::Display for QueueId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let project = self.dir.as_ref().and_then(|dir| dir.file_name());
-        write!(
-            f,
-            "{}{}",
-            self.name,
-            project.map_or(String::new(), |it| format!(" in {}", it.display()))
-        )
+        f.write_str(&self.name)?;
+        project.map_or(Ok(()), |it| write!(f, " in {}", it.display()))
     }
 }
 
 /// What a queue's files, or a process's environment, say of one session.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tie {
-    pub site: Site,
+pub struct WorkerLink {
+    pub queue_id: QueueId,
     pub worker: String,
     pub session: SessionId,
     pub task: Option<String>,
 }
 
 /// A session's place as a worker. It outlasts the claim that showed it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Post {
-    pub site: Site,
-    pub worker: String,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueueWorker {
+    pub queue_id: QueueId,
+    pub name: String,
     /// The one that its claim file names.
     pub task: Option<String>,
     pub wakes: Vec<Timestamp>,
     /// The work that it was last woken for, and how often in a row.
     pub offered: (Vec<String>, u32),
-    pub handing: Option<Handing>,
+    pub lease_return: Option<LeaseReturn>,
 }
 
 /// How far the handing back of a worker's lease has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Handing {
+pub struct LeaseReturn {
     pub tries: u32,
     /// Unset once it is over.
     pub next_try: Option<Timestamp>,
@@ -70,18 +66,19 @@ pub struct Handing {
 /// What one reading of a queue found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Board {
+pub struct QueueSnapshot {
     /// When the reading began.
     pub at: Timestamp,
-    pub workers: BTreeMap<String, Desk>,
+    pub workers: BTreeMap<String, WorkerStatus>,
     /// The tasks that any worker may take.
     pub startable: Vec<String>,
-    pub matters: Vec<Matter>,
+    #[serde(rename = "matters")]
+    pub items: Vec<QueueItem>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Desk {
+pub struct WorkerStatus {
     pub task: Option<String>,
     pub title: Option<String>,
     /// When its lease runs out, unless the worker renews it.
@@ -94,7 +91,7 @@ pub struct Desk {
 
 /// Something in a queue that needs a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Matter {
+pub struct QueueItem {
     pub id: String,
     /// `Ask` takes an answer, and `Idle` is only listed.
     pub kind: NeedKind,
@@ -102,11 +99,11 @@ pub struct Matter {
     pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueState {
-    pub site: Site,
+    pub queue_id: QueueId,
     /// The last that could be read.
-    pub board: Board,
+    pub snapshot: QueueSnapshot,
     /// Why the latest could not.
     pub error: Option<String>,
     /// For each task, how many workers have been lost on it, and when the last was.
@@ -114,7 +111,7 @@ pub struct QueueState {
     pub comments: Vec<Comment>,
 }
 
-/// A person's answer to a matter. It is on record before it is posted, and never posted twice.
+/// A person's answer to an item. It is on record before it is posted, and never posted twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comment {
     pub need: NeedId,
@@ -125,7 +122,7 @@ pub struct Comment {
 
 /// A session, as a queue's files may name it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
+pub struct LeaseHolder {
     pub worker: String,
     pub sessions: BTreeSet<SessionId>,
     /// A rule gives it that name, and no other session at work has it. So a claim in that name is
@@ -136,21 +133,13 @@ pub struct Holder {
 #[derive(Clone, Debug, PartialEq)]
 pub enum QueueJob {
     /// Give up the lease of this worker, if it is this session that holds it.
-    HandBack {
-        key: SessionKey,
-        holder: Holder,
-        reason: String,
-        release: bool,
-    },
-    Answer {
-        need: NeedId,
-        matter: Matter,
-        text: String,
-    },
+    HandBack { key: SessionKey, holder: LeaseHolder, reason: String, release: bool },
+    /// Post a person's answer to an item.
+    Answer { need: NeedId, item: QueueItem, text: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Handed {
+pub enum LeaseResult {
     /// It held nothing.
     Nothing,
     Released(String),
@@ -160,10 +149,17 @@ pub enum Handed {
     Left,
 }
 
-impl Board {
+impl QueueState {
+    /// The one that the worker's claim file names, or else the queue itself.
+    pub fn task_of<'a>(&'a self, worker: &'a QueueWorker) -> Option<&'a String> {
+        worker.task.as_ref().or_else(|| self.snapshot.workers.get(&worker.name)?.task.as_ref())
+    }
+}
+
+impl QueueSnapshot {
     /// The work that this worker could take now.
     pub fn waiting_for(&self, worker: &str) -> Vec<String> {
-        let own = self.workers.get(worker).into_iter().flat_map(|desk| &desk.waiting);
+        let own = self.workers.get(worker).into_iter().flat_map(|status| &status.waiting);
         own.chain(&self.startable).cloned().collect()
     }
 }

@@ -1,5 +1,6 @@
 //! One pass over every source.
 
+pub mod caller;
 mod lineage;
 mod members;
 pub mod meter;
@@ -9,6 +10,8 @@ mod sleep;
 mod sources;
 mod typing;
 
+use std::cell::OnceCell;
+use std::iter::repeat;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,6 +76,7 @@ impl Observer {
         memory: &Memory,
         patience: Duration,
     ) -> Observation {
+        self.members.begin(memory).await;
         // The engines time their next looks by the clock, so they start again as after a restart.
         if self.sleep.take_set_back(policy.settings.scan.interval.0) {
             let bookmarks = self.bookmarks();
@@ -80,36 +84,34 @@ impl Observer {
         }
         let mut reading = Reading { budget: BUDGET, ..Reading::default() };
         self.read(policy, &mut reading);
-        let screens = std::mem::take(&mut reading.screens);
+
         let stirred = !reading.heard.is_empty() || reading.budget + reading.routine_bytes < BUDGET;
-        if reading.expectant && !screens.is_empty() {
-            self.servers.hurry();
-        }
-        self.servers.refresh(policy, &reading.sockets, screens, stirred);
+        self.servers.refresh(policy, &mut reading, stirred);
         // The files are read again after any wait, since the gate acts on what this pass says.
         if self.servers.settle(patience).await {
-            let world = self.servers.world(policy);
+            let pass = self.servers.pass_input(policy);
             (reading.problems, reading.expectant) = Default::default();
-            for (process, screen) in self.servers.screens() {
-                self.watchers.iter_mut().for_each(|watcher| watcher.show(*process, screen, &world));
+            for (process, screen) in &self.servers.screens {
+                self.watchers.iter_mut().for_each(|watcher| watcher.show(*process, screen, &pass));
             }
             self.read(policy, &mut reading);
         }
 
-        let world = self.servers.world(policy);
-        let sightings: Vec<_> =
-            self.watchers.iter_mut().flat_map(|watcher| watcher.sightings(&world)).collect();
-        let (watchers, panes) = (&self.watchers, Vec::from_iter(self.servers.listed()));
-        let scene = members::Scene {
+        let pass = self.servers.pass_input(policy);
+        let sightings = Vec::from_iter(self.watchers.iter_mut().flat_map(|it| it.sightings(&pass)));
+        let panes = Vec::from_iter(self.servers.listed());
+
+        let machine = members::Machine {
             now: crate::host::now(),
             sightings: &sightings,
             panes: &panes,
-            accounts: &|| accounts(watchers, policy),
+            accounts: &|| accounts(&self.watchers, policy),
+            home: &self.home.home,
+            herd: OnceCell::new(),
             is_whole: reading.problems.is_empty() && self.servers.is_current(),
             is_last: self.looks_once,
         };
-        let rolls = self.members.pass(&scene, &mut reading.dirs, &mut reading.problems);
-        reading.expectant |= self.members.is_expectant;
+        let fleet_states = self.members.pass(&machine, &mut reading);
         reading.problems.extend(self.servers.problems());
         self.unfinished = reading.behind || reading.expectant || !reading.screens.is_empty();
         if reading.expectant && self.reminder.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -128,13 +130,10 @@ impl Observer {
             pane_inputs: self.servers.pane_inputs().collect(),
             typed_at: self.typing.input_at(&sightings),
             sightings,
-            parked: reading.parked,
-
+            detached: reading.detached,
             heard: reading.heard,
             problems: reading.problems,
-
-            rolls,
-
+            fleet_states,
             counting: true,
             woke_at: self.sleep.look(policy.settings.scan.interval.0),
             slept_at: self.sleep.slept_at,
@@ -159,13 +158,18 @@ impl Observer {
             self.servers.hurry();
             let later = self.pass(policy, memory, Duration::from_secs(6)).await;
             let exited = observation.sightings.into_iter().filter(|seen| !seen.activity.is_live());
-            observation = Observation {
-                sightings: exited.chain(later.sightings).collect(),
-                heard: [observation.heard, later.heard].concat(),
-                ..later
-            };
+            let sightings = exited.chain(later.sightings).collect();
+            let heard = [observation.heard, later.heard].concat();
+            observation = Observation { sightings, heard, ..later };
         }
         observation
+    }
+
+    /// Whether an account, a pane or a source has changed, none of which has a watch.
+    pub fn has_news(&self, policy: &Policy) -> bool {
+        self.watchers.iter().any(|watcher| watcher.has_new_account(policy))
+            || self.servers.have_changed()
+            || self.sources.have_changed()
     }
 
     /// The last pass left nothing to look at, and the machine has not slept since.
@@ -178,8 +182,8 @@ impl Observer {
 
     fn read(&mut self, policy: &Policy, reading: &mut Reading) {
         (reading.programs, reading.routine) = Default::default();
-        let world = self.servers.world(policy);
-        self.watchers.iter_mut().for_each(|watcher| watcher.read(&world, reading));
+        let pass = self.servers.pass_input(policy);
+        self.watchers.iter_mut().for_each(|watcher| watcher.read(&pass, reading));
     }
 
     pub fn accounts(&self, policy: &Policy) -> meter::Accounts {
@@ -200,9 +204,5 @@ fn watchers(dirs: &Dirs, bookmarks: &Bookmarks) -> Vec<Box<dyn Watcher>> {
 
 fn accounts(watchers: &[Box<dyn Watcher>], policy: &Policy) -> meter::Accounts {
     let engines = engine::ALL.into_iter().zip(watchers);
-    engines
-        .flat_map(|(engine, watcher)| {
-            watcher.accounts(policy).into_iter().map(move |dir| (engine, dir))
-        })
-        .collect()
+    engines.flat_map(|(engine, it)| repeat(engine).zip(it.accounts(policy))).collect()
 }

@@ -9,10 +9,11 @@ use tokio::sync::{Notify, oneshot};
 use crate::engine;
 use crate::host::process;
 use crate::model::{
-    Activity, Board, Memory, Observation, ProcessId, Sighting, Site, Span, State, Tie,
+    Activity, Doing, Memory, Observation, ProcessId, QueueId, QueueSnapshot, Sighting, Span, State,
+    WorkerLink,
 };
 use crate::policy::Policy;
-use crate::queue::{self, At};
+use crate::queue::{self, Client};
 
 /// However much happens, a queue is read no more often than this.
 const AT_MOST: Span = Span::secs(3);
@@ -21,7 +22,7 @@ const FAILURES: u32 = 3;
 
 #[derive(Default)]
 pub struct Queues {
-    readers: BTreeMap<Site, Reader>,
+    readers: BTreeMap<QueueId, Reader>,
     /// For each process and entry, the worker that its environment names.
     named: HashMap<(ProcessId, String), Option<String>>,
 }
@@ -29,7 +30,7 @@ pub struct Queues {
 #[derive(Default)]
 struct Reader {
     started_at: Option<Timestamp>,
-    answer: Option<oneshot::Receiver<Result<Board, String>>>,
+    answer: Option<oneshot::Receiver<Result<QueueSnapshot, String>>>,
     failures: u32,
     /// The first that was reported. It stands until a reading works, so that it is one problem.
     error: Option<String>,
@@ -37,9 +38,20 @@ struct Reader {
     is_stale: bool,
 }
 
+impl Reader {
+    fn take(&mut self) -> Option<Result<QueueSnapshot, String>> {
+        let result = match self.answer.as_mut()?.try_recv() {
+            Err(oneshot::error::TryRecvError::Closed) => Err("its reader broke off".into()),
+            result => result.ok()?,
+        };
+        (self.answer, self.failures) = (None, if result.is_ok() { 0 } else { self.failures + 1 });
+        Some(result)
+    }
+}
+
 impl Queues {
-    pub fn outdate(&mut self, site: &Site) {
-        self.readers.entry(site.clone()).or_default().is_stale = true;
+    pub fn outdate(&mut self, queue_id: &QueueId) {
+        self.readers.entry(queue_id.clone()).or_default().is_stale = true;
     }
 
     pub fn add_to(
@@ -53,110 +65,76 @@ impl Queues {
             return;
         }
         let now = crate::host::now();
-        let mut sites =
-            queue::sites(policy, observation.sightings.iter().map(|seen| seen.cwd.as_path()));
-        let posts = || {
-            memory
-                .sessions
-                .values()
-                .filter(|it| it.is_listed(now))
-                .filter_map(|it| Some((it, it.post.as_ref()?)))
-        };
-        sites.extend(posts().map(|(_, post)| post.site.clone()));
-        self.readers.retain(|site, _| sites.contains(site));
-        self.named.retain(|(process, _), _| {
-            observation.sightings.iter().any(|it| it.process == *process)
-        });
-        for at in sites.iter().filter_map(|site| At::of(site, policy)) {
-            let mut ties = at.system().ties(at);
+        let cwds = observation.sightings.iter().map(|seen| seen.cwd.as_path());
+        let mut queue_ids = queue::queue_ids(policy, cwds);
+        let listed = memory.sessions.values().filter(|it| it.is_listed(now));
+        let at_work = || listed.clone().filter_map(|it| Some((it, it.worker.as_ref()?)));
+        queue_ids.extend(at_work().map(|(_, worker)| worker.queue_id.clone()));
+        self.readers.retain(|queue_id, _| queue_ids.contains(queue_id));
+        self.named.retain(|(id, _), _| observation.sightings.iter().any(|it| it.process == *id));
+        for at in queue_ids.iter().filter_map(|queue_id| Client::of(queue_id, policy)) {
+            let mut links = at.system().links(at);
             for seen in &mut observation.sightings {
-                seen.tags.is_parked |= is_parked(seen, at);
-                ties.extend(self.by_environment(seen, at));
-            }
-            let own = || posts().filter(|(_, post)| post.site == *at.site);
-            let workers: BTreeSet<String> = ties
-                .iter()
-                .map(|it| &it.worker)
-                .chain(own().map(|(_, it)| &it.worker))
-                .cloned()
-                .collect();
-            observation.ties.extend(ties);
-
-            let reader = self.readers.entry(at.site.clone()).or_default();
-            let result = reader.answer.as_mut().and_then(|answer| match answer.try_recv() {
-                Err(oneshot::error::TryRecvError::Closed) => {
-                    Some(Err("its reader broke off".into()))
+                if waits_for_work(seen, at) {
+                    seen.activity = Activity::Working(Doing::Queue);
                 }
-                result => result.ok(),
-            });
-            if let Some(result) = &result {
-                (reader.answer, reader.failures) =
-                    (None, if result.is_ok() { 0 } else { reader.failures + 1 });
+                links.extend(self.by_environment(seen, at));
             }
-            let state = memory.fleet.queues.iter().find(|state| state.site == *at.site);
+            let own = || at_work().filter(|(_, worker)| worker.queue_id == *at.queue_id);
+            let names = links.iter().map(|it| &it.worker).chain(own().map(|(_, it)| &it.name));
+            let workers: BTreeSet<String> = names.cloned().collect();
+            observation.links.extend(links);
+
+            let reader = self.readers.entry(at.queue_id.clone()).or_default();
+            let result = reader.take();
+            let state = memory.queues.iter().find(|state| state.queue_id == *at.queue_id);
             let error = state.and_then(|it| it.error.clone());
             reader.error = reader.error.take().or(error).filter(|_| reader.failures >= FAILURES);
-            let problem = |error| format!("the queue {} cannot be read: {error}", at.site);
+            let problem = |error| format!("the queue {} cannot be read: {error}", at.queue_id);
             observation.problems.extend(reader.error.as_ref().map(problem));
-            let before = result
-                .clone()
-                .and_then(Result::ok)
-                .or(state.map(|it| it.board.clone()))
-                .unwrap_or_default();
+            let before = result.iter().flatten().next().or(state.map(|it| &it.snapshot));
             // A worker is woken only on a reading that is newer than its rest.
             let has_rested =
                 own().any(|(it, _)| it.state == State::Idle && Some(it.since) > reader.started_at);
-            let rest = if reader.is_stale || has_rested {
-                AT_MOST.min(at.entry.every)
-            } else {
-                at.entry.every
-            };
-            if reader.answer.is_none()
-                && reader.started_at.is_none_or(|it| !(it..it + rest).contains(&now))
-            {
+            let (is_urgent, every) = (reader.is_stale || has_rested, at.entry.every);
+            let rest = if is_urgent { AT_MOST.min(every) } else { every };
+            let is_due = reader.started_at.is_none_or(|it| !(it..it + rest).contains(&now));
+            if reader.answer.is_none() && is_due {
                 (reader.started_at, reader.is_stale) = (Some(now), false);
-                reader.answer =
-                    Some(read(at.site.clone(), workers, before, policy.clone(), wake.clone()));
+                let (id, before) = (at.queue_id.clone(), before.cloned().unwrap_or_default());
+                let (policy, wake, (reply, answer)) =
+                    (policy.clone(), wake.clone(), oneshot::channel());
+                tokio::task::spawn_blocking(move || {
+                    let at = Client::of(&id, &policy)?;
+                    let read =
+                        at.system().read(at, &workers, &before).map_err(|it| format!("{it:#}"));
+                    reply.send(read).ok().map(|()| wake.notify_one())
+                });
+                reader.answer = Some(answer);
             }
-            observation.boards.push((at.site.clone(), result));
+            observation.snapshots.push((at.queue_id.clone(), result));
         }
     }
 
     /// A thread in a server has the environment of whichever pane started that.
-    fn by_environment(&mut self, seen: &Sighting, at: At) -> Option<Tie> {
+    fn by_environment(&mut self, seen: &Sighting, at: Client) -> Option<WorkerLink> {
         let session = seen.id.clone().filter(|_| seen.activity.is_live())?;
-        let own = seen.tags.viewer.or(Some(seen.process).filter(|it| it.part.is_none()))?;
+        let own = seen.details.viewer.or(Some(seen.process).filter(|it| it.part.is_none()))?;
         let find = || at.system().worker(&process::environment(own.pid));
-        let worker =
-            self.named.entry((seen.process, at.site.name.clone())).or_insert_with(find).clone()?;
-        Some(Tie { site: at.site.clone(), worker, session, task: None })
+        let key = (seen.process, at.queue_id.name.clone());
+        let worker = self.named.entry(key).or_insert_with(find).clone()?;
+        Some(WorkerLink { queue_id: at.queue_id.clone(), worker, session, task: None })
     }
 }
 
-fn read(
-    site: Site,
-    workers: BTreeSet<String>,
-    before: Board,
-    policy: Arc<Policy>,
-    wake: Arc<Notify>,
-) -> oneshot::Receiver<Result<Board, String>> {
-    let (reply, answer) = oneshot::channel();
-    tokio::task::spawn_blocking(move || {
-        let at = At::of(&site, &policy)?;
-        let board = at.system().read(at, &workers, &before).map_err(|error| format!("{error:#}"));
-        reply.send(board).ok().map(|()| wake.notify_one())
-    });
-    answer
-}
-
 /// Its running tool is one that waits for work.
-fn is_parked(seen: &Sighting, at: At) -> bool {
+fn waits_for_work(seen: &Sighting, at: Client) -> bool {
     let is_its = |pid| {
         seen.process.part.is_none()
             || engine::named(seen.engine).is_named_by(&process::environment(pid), seen)
     };
     let mut below = vec![seen.process.pid];
-    if seen.activity != (Activity::Working { tool_running: true }) {
+    if seen.activity != Activity::Working(Doing::Tool) {
         return false;
     }
     for next in 0..256 {

@@ -2,14 +2,14 @@
 //! holds up nothing, and only when there is a reason to.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::{Notify, oneshot};
 
-use crate::engine::World;
+use crate::engine::{PassInput, Reading};
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::host::tmux::{self, Error, Listed, Survey};
@@ -26,10 +26,24 @@ const LIST_EVERY: Duration = Duration::from_secs(60);
 /// A server with no more than this lists them in every call.
 const FEW_PANES: usize = 32;
 
+/// A pane, as its server last listed it.
+pub struct Pane<'a> {
+    pub socket: &'a Path,
+    pub listed: &'a Listed,
+}
+
+impl Pane<'_> {
+    pub fn reference(&self) -> PaneRef {
+        PaneRef { socket: self.socket.into(), id: self.listed.id }
+    }
+}
+
+#[derive(Default)]
 pub struct Servers {
     servers: BTreeMap<PathBuf, Server>,
     panes: HashMap<i32, PaneRef>,
-    screens: Vec<(ProcessId, Screen)>,
+    /// Those that came with the last `settle`.
+    pub screens: Vec<(ProcessId, Screen)>,
     installed: bool,
     wake: Arc<Notify>,
 }
@@ -46,9 +60,11 @@ struct Server {
     call: Option<Call>,
 }
 
+type Wanted = Vec<(ProcessId, PaneId)>;
+
 struct Call {
     answer: oneshot::Receiver<Result<Survey, Error>>,
-    screens: Vec<(ProcessId, PaneId)>,
+    screens: Wanted,
     with_panes: bool,
     /// Used up when a pass stops waiting, so that the answer brings on another pass.
     late: Option<oneshot::Sender<()>>,
@@ -56,31 +72,21 @@ struct Call {
 
 impl Servers {
     pub fn new(wake: Arc<Notify>) -> Servers {
-        Servers {
-            servers: BTreeMap::new(),
-            panes: HashMap::new(),
-            screens: Vec::new(),
-            installed: false,
-            wake,
-        }
+        Servers { wake, ..Servers::default() }
     }
 
     /// Starts a call to each server that is due one. `stirred` says that some session has written,
     /// so that it may soon matter whether a person is present.
-    pub fn refresh(
-        &mut self,
-        policy: &Policy,
-        named: &BTreeSet<PathBuf>,
-        screens: Vec<(ProcessId, PaneRef)>,
-        stirred: bool,
-    ) {
+    pub fn refresh(&mut self, policy: &Policy, reading: &mut Reading, stirred: bool) {
+        let (named, screens) = (&reading.sockets, std::mem::take(&mut reading.screens));
+        if reading.expectant && !screens.is_empty() {
+            self.hurry();
+        }
         self.installed = self.installed || tmux::is_installed();
         let listed = policy.settings.scan.tmux_sockets.iter().map(|socket| policy.path(&socket.0));
-        let sockets: BTreeSet<PathBuf> =
-            (tmux::sockets_in(&tmux::socket_dir()).chain(listed).chain(named.iter().cloned()))
-                .filter_map(|socket| socket.canonicalize().ok())
-                .filter(|socket| self.installed && socket.to_str().is_some())
-                .collect();
+        let all = tmux::sockets_in(&tmux::socket_dir()).chain(listed).chain(named.iter().cloned());
+        let mut sockets = BTreeSet::from_iter(all.filter_map(|socket| socket.canonicalize().ok()));
+        sockets.retain(|socket| self.installed && socket.to_str().is_some());
         let before = self.servers.len();
         self.servers.retain(|socket, _| sockets.contains(socket));
         if self.servers.len() < before {
@@ -98,17 +104,17 @@ impl Servers {
                 _ => AT_MOST,
             };
             if server.call.is_none() && server.asked_at.is_none_or(|at| at.elapsed() >= rest) {
-                let count = server.survey.panes.len();
-                let is_recent =
-                    |at: Instant| at.elapsed() < LIST_EVERY * count.div_ceil(100) as u32;
-                let is_known =
-                    children.is_some() && children == server.children && server.error.is_none();
-                let with_panes =
-                    count <= FEW_PANES || !is_known || !server.listed_at.is_some_and(is_recent);
+                let with_panes = server.needs_listing(&children);
                 (server.asked_at, server.children) = (Some(Instant::now()), children);
                 server.call = Some(Call::start(socket, with_panes, wanted, self.wake.clone()));
             }
         }
+    }
+
+    /// Whether a pane has come or gone since its server was last asked.
+    pub fn have_changed(&self) -> bool {
+        let mut idle = self.servers.values().filter(|it| it.call.is_none());
+        idle.any(|it| it.survey.server_pid.and_then(process::children) != it.children)
     }
 
     /// Lets the next refresh call every server again.
@@ -164,33 +170,23 @@ impl Servers {
     }
 
     fn index_panes(&mut self) {
-        let pair = |(socket, pane): (&PathBuf, &Listed)| {
-            (pane.pid, PaneRef { socket: socket.clone(), id: pane.id })
-        };
-        self.panes = self.listed().map(pair).collect();
+        self.panes = self.listed().map(|pane| (pane.listed.pid, pane.reference())).collect();
     }
 
-    /// Each with its server's socket.
-    pub fn listed(&self) -> impl Iterator<Item = (&PathBuf, &Listed)> {
-        self.servers
-            .iter()
-            .flat_map(|(socket, server)| server.survey.panes.iter().map(move |pane| (socket, pane)))
+    pub fn listed(&self) -> impl Iterator<Item = Pane<'_>> {
+        self.servers.iter().flat_map(|(socket, server)| {
+            server.survey.panes.iter().map(|listed| Pane { socket, listed })
+        })
     }
 
     /// Every server has answered its latest call.
     pub fn is_current(&self) -> bool {
-        self.installed
-            && self.servers.values().all(|server| server.call.is_none() && server.error.is_none())
+        self.installed && self.servers.values().all(|it| it.call.is_none() && it.error.is_none())
     }
 
-    pub fn world<'a>(&'a self, policy: &'a Policy) -> World<'a> {
+    pub fn pass_input<'a>(&'a self, policy: &'a Policy) -> PassInput<'a> {
         let is_blind = self.installed && !self.is_current();
-        World { policy, now: Timestamp::now(), panes: &self.panes, is_blind }
-    }
-
-    /// Those that came with the last `settle`.
-    pub fn screens(&self) -> &[(ProcessId, Screen)] {
-        &self.screens
+        PassInput { policy, now: Timestamp::now(), panes: &self.panes, is_blind }
     }
 
     pub fn client_used_at(&self) -> Option<Timestamp> {
@@ -214,19 +210,22 @@ impl Servers {
     }
 }
 
+impl Server {
+    fn needs_listing(&self, children: &Option<Vec<i32>>) -> bool {
+        let count = self.survey.panes.len();
+        let is_recent = |at: Instant| at.elapsed() < LIST_EVERY * count.div_ceil(100) as u32;
+        let is_known = children.is_some() && *children == self.children && self.error.is_none();
+        count <= FEW_PANES || !is_known || !self.listed_at.is_some_and(is_recent)
+    }
+}
+
 impl Call {
-    fn start(
-        socket: PathBuf,
-        with_panes: bool,
-        screens: Vec<(ProcessId, PaneId)>,
-        wake: Arc<Notify>,
-    ) -> Call {
+    fn start(socket: PathBuf, with_panes: bool, screens: Wanted, wake: Arc<Notify>) -> Call {
         let panes: Vec<PaneId> = screens.iter().map(|(_, pane)| *pane).collect();
         let ((reply, answer), (late, is_late)) = (oneshot::channel(), oneshot::channel());
         tokio::spawn(async move {
-            if reply.send(tmux::survey(&socket, with_panes, &panes).await).is_ok()
-                && is_late.await.is_ok()
-            {
+            let survey = tmux::survey(&socket, with_panes, &panes).await;
+            if reply.send(survey).is_ok() && is_late.await.is_ok() {
                 wake.notify_one();
             }
         });

@@ -14,8 +14,8 @@ pub struct Terminals(HashMap<ProcessId, Option<PathBuf>>);
 
 impl Terminals {
     pub fn input_at(&mut self, sightings: &[Sighting]) -> Option<Timestamp> {
-        let outside = sightings.iter().filter(|it| it.pane.is_none() && !it.one_shot);
-        let shown = outside.map(|it| it.tags.viewer.or(it.tags.client).unwrap_or(it.process));
+        let outside = sightings.iter().filter(|it| it.pane.is_none() && !it.is_one_shot());
+        let shown = outside.map(|it| it.details.viewer.or(it.details.client).unwrap_or(it.process));
         let mut known = std::mem::take(&mut self.0);
         for process in shown {
             self.0.entry(process).or_insert_with(|| {

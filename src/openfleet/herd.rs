@@ -1,6 +1,6 @@
 //! moshcode's roster of the panes that it runs.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -29,14 +29,10 @@ impl Row {
 
 /// `None` if it is missing or cannot be read, which is not the same as empty.
 pub fn read(home: &Path) -> Option<Vec<Row>> {
-    let dir: PathBuf =
-        dirs::from_env("MOSHCODE_HERD_DIR").unwrap_or_else(|| home.join(".moshcode/herd"));
+    let dir = dirs::from_env("MOSHCODE_HERD_DIR").unwrap_or_else(|| home.join(".moshcode/herd"));
     let roster = json::read(&dir.join("sessions.json"))?;
-    let rows = roster.get("sessions")?.as_object()?.iter();
-    Some(
-        rows.map(|(name, row)| self::row(name, row.as_object().unwrap_or(&Object::new())))
-            .collect(),
-    )
+    let (rows, blank) = (roster.get("sessions")?.as_object()?.iter(), Object::new());
+    Some(rows.map(|(name, it)| row(name, it.as_object().unwrap_or(&blank))).collect())
 }
 
 fn row(name: &str, row: &Object) -> Row {

@@ -1,7 +1,7 @@
 //! `$OPENFLEET_HOME`, and the ids that may name something in it.
 
-use std::fs::DirBuilder;
-use std::io::{self, ErrorKind};
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
@@ -17,8 +17,9 @@ use crate::model::{Denial, Exit};
 pub const SYSOP: &str = "sysop";
 /// With the longest prefix and suffix of a marker, it still fits in a file name.
 const LONGEST_ID: usize = 200;
+const LONGEST_CURRENT: u64 = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Home {
     pub dir: PathBuf,
     pub host: String,
@@ -77,17 +78,7 @@ impl Home {
 
     /// In name order.
     pub fn fleet_ids(&self) -> io::Result<Vec<String>> {
-        let entries = match self.fleets_dir().read_dir() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
-        let names = entries
-            .flatten()
-            .filter(|entry| entry.path().is_dir())
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let mut ids: Vec<String> = names.filter(|id| is_safe(id)).collect();
-        ids.sort();
-        Ok(ids)
+        super::ledger::entries(&self.fleets_dir(), |id, path| is_safe(id) && path.is_dir())
     }
 
     /// With nothing read yet.
@@ -104,7 +95,8 @@ impl Home {
 
     /// The fleet that a new root joins, unless its environment names one.
     pub fn current(&self) -> String {
-        let written = file::read_text(self.dir.join("current")).unwrap_or_default();
+        let read = |file: File| io::read_to_string(file.take(LONGEST_CURRENT));
+        let written = file::open(self.dir.join("current")).and_then(read).unwrap_or_default();
         let id = written.trim_start_matches('\u{feff}').trim();
         if is_safe(id) { id.to_owned() } else { self.implicit.clone() }
     }

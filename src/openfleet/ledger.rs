@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -13,18 +14,17 @@ use crate::host::{file, lock};
 use crate::model::Stamp;
 
 const OWN: &str = "ledger.jsonl";
-const PATIENCE: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// A line's place in the merged ledger: by time, then by file name, then by line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Position {
     pub at: Timestamp,
     file: usize,
     line: u64,
 }
 
 pub struct Line {
-    pub place: Place,
+    pub place: Position,
     pub fields: Object,
 }
 
@@ -43,42 +43,44 @@ struct Ledger {
     path: PathBuf,
     cursor: Cursor,
     /// Of the last whole line.
-    place: Place,
+    place: Position,
     corrupt: u64,
     /// It ends in part of a line.
     torn: bool,
 }
 
 impl Ledgers {
-    /// Gives `each` the new lines that `is_wanted`, in no order, and some perhaps twice. Returns
-    /// false, and starts afresh next time, if what was read before no longer holds.
+    /// Gives `each` the new lines that `is_wanted`, in no order, and some perhaps twice. If what was
+    /// read before no longer holds, it says so and starts afresh next time.
     pub fn read(
         &mut self,
         dir: &Path,
+        budget: &mut u64,
         is_wanted: impl Fn(&[u8]) -> bool,
         mut each: impl FnMut(Line),
-    ) -> io::Result<bool> {
+    ) -> io::Result<Progress> {
         let paths = files(dir)?;
         if self.0.is_empty() {
-            let new = |(file, path): (usize, &PathBuf)| Ledger {
-                path: path.clone(),
-                place: Place { file, ..Place::default() },
-                ..Ledger::default()
-            };
-            self.0 = paths.iter().enumerate().map(new).collect();
+            for (file, path) in paths.iter().cloned().enumerate() {
+                let place = Position { file, ..Position::default() };
+                self.0.push(Ledger { path, place, ..Ledger::default() });
+            }
         }
-        let mut holds = self.0.iter().map(|ledger| &ledger.path).eq(&paths);
+        let is_same = self.0.iter().map(|ledger| &ledger.path).eq(&paths);
+        let mut progress = if is_same { Progress::UpToDate } else { Progress::Rewritten };
         for ledger in &mut self.0 {
-            holds = holds && ledger.read(&is_wanted, &mut each)?;
+            if progress == Progress::UpToDate {
+                progress = ledger.read(budget, &is_wanted, &mut each)?;
+            }
         }
-        if !holds {
+        if progress == Progress::Rewritten {
             self.0.clear();
         }
-        Ok(holds)
+        Ok(progress)
     }
 
     /// The earliest whole second with which a line of ours sorts after this one.
-    pub fn time_after(&self, place: Place) -> Option<Timestamp> {
+    pub fn time_after(&self, place: Position) -> Option<Timestamp> {
         let is_later_file =
             self.0.get(place.file).is_some_and(|it| it.path.file_name() > Some(OWN.as_ref()));
         let step = is_later_file || place.at.subsec_nanosecond() > 0;
@@ -90,33 +92,37 @@ impl Ledgers {
     }
 }
 
-/// In name order.
-pub fn files(dir: &Path) -> io::Result<Vec<PathBuf>> {
+/// In name order. A directory that is not there has none.
+pub fn entries(dir: &Path, is_wanted: impl Fn(&str, &Path) -> bool) -> io::Result<Vec<String>> {
     let entries = match dir.read_dir() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
     };
+    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let mut names = Vec::from_iter(names.filter(|name| is_wanted(name, &dir.join(name))));
+    names.sort();
+    Ok(names)
+}
+
+pub fn files(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let is_ledger = |name: &str| name.starts_with("ledger") && name.ends_with(".jsonl");
-    let named = entries.flatten().filter(|entry| is_ledger(&entry.file_name().to_string_lossy()));
-    let mut paths: Vec<PathBuf> =
-        named.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
-    paths.sort();
-    Ok(paths)
+    let names = entries(dir, |name, path| is_ledger(name) && path.is_file())?;
+    Ok(names.iter().map(|name| dir.join(name)).collect())
 }
 
 impl Ledger {
     fn read(
         &mut self,
+        budget: &mut u64,
         is_wanted: &impl Fn(&[u8]) -> bool,
         each: &mut impl FnMut(Line),
-    ) -> io::Result<bool> {
+    ) -> io::Result<Progress> {
         let Ledger { path, cursor, place, corrupt, torn } = self;
-        let metadata = path.metadata()?;
-        if cursor.is_at_end_of(Stamp::of(&metadata)) {
-            return Ok(true);
+        if cursor.is_at_end_of(Stamp::of(&path.metadata()?)) {
+            return Ok(Progress::UpToDate);
         }
         // A line with no time of its own stays where it was written.
-        let mut take = |bytes: &[u8], place: &mut Place| {
+        let mut take = |bytes: &[u8], place: &mut Position| {
             place.line += 1;
             if bytes.trim_ascii().is_empty() || !is_wanted(bytes) {
                 return true;
@@ -127,11 +133,11 @@ impl Ledger {
             each(Line { place: *place, fields });
             true
         };
-        let progress = cursor.skim(path, LARGEST, &mut u64::MAX.clone(), is_wanted, |line| {
+        let progress = cursor.skim(path, LARGEST, budget, is_wanted, |line| {
             *corrupt += u64::from(!matches!(line, tail::Line::Whole(bytes) if take(bytes, place)));
         })?;
-        if progress == Progress::Rewritten {
-            return Ok(false);
+        if progress != Progress::UpToDate {
+            return Ok(progress);
         }
         // A last line that lacks only its line break counts.
         let file = file::open(&path)?;
@@ -139,20 +145,21 @@ impl Ledger {
         let mut rest = vec![0; (left as usize).min(LARGEST)];
         file.read_exact_at(&mut rest, cursor.offset())?;
         *torn = !rest.contains(&b'\n') && !take(&rest, &mut place.clone());
-        Ok(true)
+        Ok(progress)
     }
 }
 
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    file::open_with(File::options().read(true).append(true).create(true).mode(0o600), path)
+}
+
 /// One write, so that racing lines never mix. After a torn line it starts a new one.
-pub fn append(dir: &Path, line: &Object) -> io::Result<()> {
+pub fn append(dir: &Path, line: &Object, patience: Duration) -> io::Result<()> {
     file::private_dir(dir)?;
-    let mut ledger = file::open_with(
-        File::options().read(true).append(true).create(true).mode(0o600),
-        dir.join(OWN),
-    )?;
+    let mut ledger = open_to_append(&dir.join(OWN))?;
     // A line that is being written looks torn, so our own writers take turns. The others do not
     // lock, and a race with one costs a blank line at worst.
-    let _ = lock::within(&ledger, PATIENCE);
+    let _ = lock::within(&ledger, patience);
     let mut last = *b"\n";
     if let Some(end) = ledger.metadata()?.len().checked_sub(1) {
         ledger.read_exact_at(&mut last, end)?;

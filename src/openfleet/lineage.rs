@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rust_decimal::Decimal;
-use serde_json::json;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::{Approvals, Facts, Fleet, Terms};
 use crate::model::{Amount, EndState, Gauge, Membership};
@@ -31,15 +32,31 @@ pub struct Group {
     pub states: BTreeSet<EndState>,
     /// Someone under it has started and not ended.
     pub is_running: bool,
-    /// By unit.
-    pub spend: BTreeMap<String, Decimal>,
+    pub spend: Spent,
+}
+
+/// By unit.
+#[derive(Default)]
+pub struct Spent(BTreeMap<String, Decimal>);
+
+impl Spent {
+    pub fn gauge(&self, budget: Amount) -> Gauge {
+        Gauge { spent: self.0.get(&budget.unit).copied().unwrap_or_default(), budget }
+    }
+
+    pub fn sums(&self) -> impl Iterator<Item = Amount> {
+        self.0.iter().map(|(unit, &value)| Amount { value, unit: unit.clone() })
+    }
+}
+
+impl Serialize for Spent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let number = |sum: &Decimal| sum.normalize().to_string().parse::<Value>().ok();
+        serializer.collect_map(self.0.iter().map(|(unit, sum)| (unit, number(sum))))
+    }
 }
 
 impl Group {
-    pub fn gauge(&self, budget: Amount) -> Gauge {
-        Gauge { spent: self.spend.get(&budget.unit).copied().unwrap_or_default(), budget }
-    }
-
     /// What its end line would say.
     pub fn state(&self) -> EndState {
         match self.states.first() {
@@ -72,13 +89,8 @@ impl Fleet {
     /// Those with a spawn line, and those that only a member names.
     pub fn swarm_ids(&self) -> BTreeSet<String> {
         let named = self.member_ids().into_iter().filter_map(|member| self.facts(member).swarm);
-        self.fold
-            .swarms
-            .keys()
-            .cloned()
-            .chain(named)
-            .filter(|id| super::home::is_safe(id))
-            .collect()
+        let spawned = self.state.swarms.keys().cloned();
+        spawned.chain(named).filter(|id| super::home::is_safe(id)).collect()
     }
 
     /// Whether this member spawned one of the swarms on the path.
@@ -95,19 +107,16 @@ impl Fleet {
 
     /// The fleet's whole ceiling.
     pub fn terms(&self) -> Terms {
-        let capped = self.fold.caps.get(&self.id).map(|cap| &cap.fact);
-        let written = capped.or(self.fold.open.as_ref().map(|open| &open.fact.1)).cloned();
+        let capped = self.state.caps.get(&self.id).map(|cap| &cap.fact);
+        let written = capped.or(self.state.open.as_ref().map(|open| &open.fact.1)).cloned();
         written.unwrap_or_else(|| Terms::of(json!({"depth": 1, "hosts": [self.home.host]})))
     }
 
     /// What the swarms on a path narrow, in the order in which it applies.
-    pub(super) fn narrowings<'a>(
-        &'a self,
-        path: &'a [String],
-    ) -> impl Iterator<Item = (&'a String, &'a Terms)> {
+    pub(super) fn narrowings<'a>(&'a self, path: &'a [String]) -> Vec<(&'a String, &'a Terms)> {
         let spawns = path.iter().filter_map(|swarm| Some((swarm, &self.spawn(swarm)?.terms)));
-        spawns
-            .chain(path.iter().filter_map(|swarm| Some((swarm, &self.fold.caps.get(swarm)?.fact))))
+        let caps = path.iter().filter_map(|swarm| Some((swarm, &self.state.caps.get(swarm)?.fact)));
+        spawns.chain(caps).collect()
     }
 
     /// The ceiling that governs a member now. The copy in its record has no say.
@@ -117,7 +126,7 @@ impl Fleet {
             terms.0.shift_insert(0, "approvals".into(), json!(self.root_approvals(facts)));
         }
         let path = self.path(facts.swarm.as_ref());
-        self.narrowings(&path).for_each(|(_, by)| terms.narrow(by));
+        self.narrowings(&path).into_iter().for_each(|(_, by)| terms.narrow(by));
         terms
     }
 
@@ -126,12 +135,8 @@ impl Fleet {
         let parent = spawner.filter(|by| by != super::SYSOP);
         // Each member of a swarm that a person started is a root, with approvals of its own.
         let approvals = parent.is_none().then_some(Approvals::Bypass);
-        self.member_terms(&Facts {
-            swarm: Some(swarm.into()),
-            parent,
-            approvals,
-            ..Facts::default()
-        })
+        let swarm = Some(swarm.into());
+        self.member_terms(&Facts { swarm, parent, approvals, ..Facts::default() })
     }
 
     /// In the implicit fleet, a root that a person started sets them for all that is under it.
@@ -146,15 +151,14 @@ impl Fleet {
 
     /// The fleet as a whole, and each swarm.
     pub fn groups(&self) -> (Group, BTreeMap<String, Group>) {
-        let mut swarms: BTreeMap<String, Group> =
-            self.fold.swarms.keys().map(|id| (id.clone(), Group::default())).collect();
-        let mut fleet = Group::default();
-        for (member, entry) in &self.fold.members {
+        let spawned = self.state.swarms.keys().map(|id| (id.clone(), Group::default()));
+        let (mut fleet, mut swarms) = (Group::default(), BTreeMap::from_iter(spawned));
+        for (member, entry) in &self.state.members {
             let add = |group: &mut Group| {
                 group.states.extend(entry.end().map(|end| end.fact.state));
                 group.is_running |= entry.start.is_some() && entry.end().is_none();
                 if let Some(Amount { value, unit }) = self.spend(member) {
-                    let sum = group.spend.entry(unit.clone()).or_default();
+                    let sum = group.spend.0.entry(unit.clone()).or_default();
                     *sum = sum.saturating_add(*value);
                 }
             };
@@ -168,7 +172,7 @@ impl Fleet {
 
     /// Chains that run in a circle or go too deep, by one example of each kind.
     pub(super) fn tangles(&self) -> Vec<String> {
-        let swarm = self.fold.swarms.keys().find(|swarm| !self.swarm_chain(swarm).1);
+        let swarm = self.state.swarms.keys().find(|swarm| !self.swarm_chain(swarm).1);
         let is_tangled = |id: &&str| matches!(self.parent_chain(&self.facts(id)), Some((_, false)));
         let member = self.member_ids().into_iter().find(is_tangled);
         let found = [swarm.map(|id| ("swarm", id.as_str())), member.map(|id| ("member", id))];

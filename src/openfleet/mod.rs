@@ -1,30 +1,30 @@
 //! OpenFleet 0.1: the files that say who answers for an agent, who spawned it and under what
 //! ceiling. Other programs write the same files at the same time, with no lock.
 
-mod admit;
 mod fleet;
-mod fold;
+mod fleet_state;
 pub mod herd;
 mod home;
 pub mod hook;
-pub mod install;
-mod json;
 mod ledger;
+mod ledger_state;
 mod lineage;
-mod marks;
+mod marker;
+mod outline;
 mod record;
-mod roll;
-mod seat;
-mod succeed;
+mod session_file;
+mod successor;
 mod terms;
 pub mod tree;
 mod write;
 
-pub use fleet::{Fleet, Shared};
+pub use fleet::{Blocking, Fleet, SLICE, Shared};
 pub use home::{Home, SYSOP, checked};
 pub use json::{Object, present, stamp};
 pub use ledger::Line;
-pub use marks::{Mark, Turn};
+pub use marker::{Marker, MarkerState};
 pub use record::Facts;
-pub use seat::{Seating, Seats};
+pub use session_file::{SessionLink, SessionLinks};
 pub use terms::{Approvals, Terms, plain};
+
+use crate::host::json;

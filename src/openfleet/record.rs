@@ -4,11 +4,13 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::home::is_safe;
 use super::json::{self, Object};
 use super::terms::Approvals;
+
+pub const VERSION: &str = "0.1";
 
 /// Kept as it was written, so that unknown keys survive.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +113,20 @@ impl Facts {
             approvals: self.approvals.max(other.approvals),
             continues: self.continues.or(other.continues),
         }
+    }
+
+    /// What a start line says of a member, but for its piece.
+    pub(super) fn start_line(&self, member: &str) -> Object {
+        json::present(json!({
+            "member": member,
+            "session": self.session,
+            "swarm": self.swarm,
+            "parent": self.parent,
+            "depth": self.depth.unwrap_or(0),
+            "engine": self.engine,
+            "cwd": self.cwd,
+            "approvals": self.approvals,
+        }))
     }
 
     pub fn approvals(&self) -> Approvals {

@@ -32,18 +32,12 @@ const KEYS: [&str; 6] = ["approvals", "budget", "depth", "fan_out", "hosts", "un
 pub struct Terms(pub Object);
 
 /// A key of a ceiling that something would exceed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("ceiling refuses {key}: wanted {}, allowed {}", plain(.wanted), plain(.allowed))]
 pub struct Excess {
     pub key: &'static str,
     pub wanted: Value,
     pub allowed: Value,
-}
-
-impl std::fmt::Display for Excess {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (wanted, allowed) = (plain(&self.wanted), plain(&self.allowed));
-        write!(f, "ceiling refuses {}: wanted {wanted}, allowed {allowed}", self.key)
-    }
 }
 
 /// A value as it would be typed.

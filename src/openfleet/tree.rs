@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::json::stamp;
+pub use super::lineage::Spent;
 use super::lineage::{DEEPEST, Group};
 use super::{Approvals, Facts, Fleet, Terms};
-use crate::model::{Amount, EndState, Gauge};
+use crate::model::{Amount, EndState};
 
 #[derive(Serialize)]
 pub struct FleetNode {
@@ -24,25 +24,23 @@ pub struct FleetNode {
     pub problems: Vec<String>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 pub struct SwarmNode {
     pub swarm: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     pub by: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_swarm: Option<String>,
     pub ceiling: Terms,
     pub effective: Terms,
     pub members: Vec<MemberNode>,
     pub swarms: Vec<SwarmNode>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<EndState>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
     pub spend: Spent,
 }
 
+#[derive(Default)]
 pub struct MemberNode {
     pub member: String,
     pub facts: Facts,
@@ -57,32 +55,10 @@ pub struct MemberNode {
     pub swarms: Vec<SwarmNode>,
 }
 
-/// In each unit.
-pub struct Spent(pub Vec<Amount>);
-
-impl Spent {
-    fn of(group: Option<&Group>) -> Spent {
-        let sums = group.into_iter().flat_map(|group| &group.spend);
-        Spent(sums.map(|(unit, &value)| Amount { value, unit: unit.clone() }).collect())
-    }
-
-    pub fn gauge(&self, budget: Amount) -> Gauge {
-        let same = self.0.iter().find(|sum| sum.unit == budget.unit);
-        Gauge { spent: same.map(|sum| sum.value).unwrap_or_default(), budget }
-    }
-}
-
-impl Serialize for Spent {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let number = |sum: &Amount| sum.value.normalize().to_string().parse::<Value>().ok();
-        serializer.collect_map(self.0.iter().map(|sum| (&sum.unit, number(sum))))
-    }
-}
-
 impl Serialize for MemberNode {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let facts = &self.facts;
-        let own = super::json::present(serde_json::json!({
+        let all = super::json::present(serde_json::json!({
             "member": self.member,
             "session": facts.session,
             "title": facts.title,
@@ -102,32 +78,17 @@ impl Serialize for MemberNode {
             "summary": self.summary,
             "parent": facts.parent,
             "swarm": facts.swarm,
+            "swarms": self.swarms,
         }));
-        #[derive(Serialize)]
-        struct Whole<'a> {
-            #[serde(flatten)]
-            own: super::Object,
-            swarms: &'a [SwarmNode],
-        }
-        Whole { own, swarms: &self.swarms }.serialize(serializer)
+        all.serialize(serializer)
     }
 }
 
 impl MemberNode {
     /// A session that has no record.
     pub fn listed(member: String, facts: Facts) -> MemberNode {
-        let (spend, ended, summary, swarms) = Default::default();
-        MemberNode {
-            member,
-            facts,
-            state: "working",
-            roster: true,
-            alive: Some(true),
-            spend,
-            ended,
-            summary,
-            swarms,
-        }
+        let (state, alive) = ("working", Some(true));
+        MemberNode { member, facts, state, roster: true, alive, ..MemberNode::default() }
     }
 
     pub fn is_bypass(&self) -> bool {
@@ -136,7 +97,7 @@ impl MemberNode {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Hook {
+enum Parent {
     Fleet,
     Member(String),
     Swarm(String),
@@ -149,7 +110,7 @@ struct Builder<'a> {
     groups: BTreeMap<String, Group>,
     /// By swarm.
     members: BTreeMap<Option<String>, Vec<(String, Facts)>>,
-    hanging: BTreeMap<Hook, Vec<String>>,
+    hanging: BTreeMap<Parent, Vec<String>>,
     unplaced: BTreeSet<String>,
 }
 
@@ -166,18 +127,16 @@ pub fn of(fleet: &Fleet, alive: &BTreeMap<String, bool>) -> FleetNode {
         builder.members.entry(swarm).or_default().push((id.to_owned(), facts));
     }
     let mut swarms = Vec::from_iter(&builder.unplaced);
-    swarms.sort_by_key(|id| Some(fleet.fold.swarms.get(*id)?.spawn.as_ref()?.place));
+    swarms.sort_by_key(|id| fleet.spawned_at(id));
     for id in swarms {
-        let hook = match fleet.spawn(id).map(|spawn| (&spawn.by, &spawn.parent)) {
-            Some((by, _)) if ids.contains(by.as_str()) => Hook::Member(by.clone()),
-            Some((_, Some(parent))) if builder.unplaced.contains(parent) => {
-                Hook::Swarm(parent.clone())
-            }
-            _ => Hook::Fleet,
+        let parent = match fleet.spawn(id).map(|spawn| (&spawn.by, &spawn.parent)) {
+            Some((by, _)) if ids.contains(by.as_str()) => Parent::Member(by.clone()),
+            Some((_, Some(it))) if builder.unplaced.contains(it) => Parent::Swarm(it.clone()),
+            _ => Parent::Fleet,
         };
-        builder.hanging.entry(hook).or_default().push(id.clone());
+        builder.hanging.entry(parent).or_default().push(id.clone());
     }
-    let (roots, mut swarms) = (builder.members(None, 0), builder.swarms(&Hook::Fleet, 0));
+    let (roots, mut swarms) = (builder.members(None, 0), builder.swarms(&Parent::Fleet, 0));
     // What a cycle or too deep a nesting has cut off hangs under the fleet.
     while let Some(id) = builder.unplaced.first().cloned() {
         swarms.extend(builder.swarm(id, 0));
@@ -189,7 +148,7 @@ pub fn of(fleet: &Fleet, alive: &BTreeMap<String, bool>) -> FleetNode {
         ceiling: fleet.terms(),
         roots,
         swarms,
-        spend: Spent::of(Some(&whole)),
+        spend: whole.spend,
         problems: fleet.flaws(),
     }
 }
@@ -209,7 +168,7 @@ impl Builder<'_> {
                 spend: fleet.spend(&member).cloned(),
                 ended: end.map(|end| end.place.at),
                 summary: end.and_then(|end| end.fact.summary.clone()),
-                swarms: self.swarms(&Hook::Member(member.clone()), depth),
+                swarms: self.swarms(&Parent::Member(member.clone()), depth),
                 member,
                 facts,
             }
@@ -217,15 +176,15 @@ impl Builder<'_> {
         members.into_iter().map(node).collect()
     }
 
-    fn swarms(&mut self, hook: &Hook, depth: usize) -> Vec<SwarmNode> {
-        let ids = self.hanging.remove(hook).filter(|_| depth < DEEPEST).unwrap_or_default();
+    fn swarms(&mut self, parent: &Parent, depth: usize) -> Vec<SwarmNode> {
+        let ids = self.hanging.remove(parent).filter(|_| depth < DEEPEST).unwrap_or_default();
         ids.into_iter().filter_map(|id| self.swarm(id, depth)).collect()
     }
 
     fn swarm(&mut self, swarm: String, depth: usize) -> Option<SwarmNode> {
         self.unplaced.take(&swarm)?;
         let (fleet, spawn) = (self.fleet, self.fleet.spawn(&swarm));
-        let end = fleet.fold.swarms.get(&swarm).and_then(|known| known.end.as_ref());
+        let end = fleet.state.swarms.get(&swarm).and_then(|known| known.end.as_ref());
         Some(SwarmNode {
             task: spawn.and_then(|spawn| spawn.task.clone()),
             by: spawn.map_or("?".into(), |spawn| spawn.by.clone()),
@@ -233,10 +192,10 @@ impl Builder<'_> {
             ceiling: spawn.map(|spawn| spawn.terms.clone()).unwrap_or_default(),
             effective: fleet.swarm_terms(&swarm),
             members: self.members(Some(swarm.clone()), depth + 1),
-            swarms: self.swarms(&Hook::Swarm(swarm.clone()), depth + 1),
+            swarms: self.swarms(&Parent::Swarm(swarm.clone()), depth + 1),
             state: end.map(|end| end.fact.state),
             summary: end.and_then(|end| end.fact.summary.clone()),
-            spend: Spent::of(self.groups.get(&swarm)),
+            spend: self.groups.remove(&swarm).unwrap_or_default().spend,
             swarm,
         })
     }

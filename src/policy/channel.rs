@@ -22,7 +22,7 @@ words! {
 #[serde(try_from = "Written")]
 pub struct Channel {
     #[serde(flatten)]
-    pub way: Way,
+    pub endpoint: Endpoint,
     /// Unset, it takes those of `notify.push`.
     pub kinds: Option<Vec<NeedKind>>,
     pub notices: bool,
@@ -32,7 +32,7 @@ pub struct Channel {
 /// An address is a secret too, since many services put their token in it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Way {
+pub enum Endpoint {
     Ntfy(Ntfy),
     Telegram(Telegram),
     Slack {
@@ -144,28 +144,30 @@ impl TryFrom<Written> for Channel {
         let usual = kind.usual_url().map(|url| Secret::Literal(url.into()));
         let url = || written.url.take().or(usual).ok_or_else(|| lacks("url"));
         let needed = |value: &mut Option<Secret>, key| value.take().ok_or_else(|| lacks(key));
-        let way = match kind {
-            ChannelKind::Ntfy => Way::Ntfy(Ntfy {
+        let endpoint = match kind {
+            ChannelKind::Ntfy => Endpoint::Ntfy(Ntfy {
                 url: url()?,
                 topic: needed(&mut written.topic, "topic")?,
                 reply_topic: written.reply_topic.take(),
                 token: written.token.take(),
                 reply_token: written.reply_token.take(),
             }),
-            ChannelKind::Telegram => Way::Telegram(Telegram {
+            ChannelKind::Telegram => Endpoint::Telegram(Telegram {
                 url: url()?,
                 token: needed(&mut written.token, "token")?,
                 user_id: written.user_id.take().ok_or_else(|| lacks("user_id"))?.0,
             }),
-            ChannelKind::Pushover => Way::Pushover(Pushover {
+            ChannelKind::Pushover => Endpoint::Pushover(Pushover {
                 url: url()?,
                 token: needed(&mut written.token, "token")?,
                 user: needed(&mut written.user, "user")?,
             }),
-            ChannelKind::Slack => Way::Slack { url: url()? },
-            ChannelKind::Discord => Way::Discord { url: url()? },
-            ChannelKind::Webhook => Way::Webhook { url: url()?, secret: written.secret.take() },
-            ChannelKind::Desktop => Way::Desktop { optional: false },
+            ChannelKind::Slack => Endpoint::Slack { url: url()? },
+            ChannelKind::Discord => Endpoint::Discord { url: url()? },
+            ChannelKind::Webhook => {
+                Endpoint::Webhook { url: url()?, secret: written.secret.take() }
+            }
+            ChannelKind::Desktop => Endpoint::Desktop { optional: false },
         };
         let left = [
             ("url", written.url.is_some()),
@@ -180,13 +182,14 @@ impl TryFrom<Written> for Channel {
         if let Some((key, _)) = left.iter().find(|(_, is_left)| *is_left) {
             return Err(format!("a {kind} channel takes no `{key}`; remove it"));
         }
-        if matches!(&way, Way::Ntfy(ntfy) if ntfy.reply_topic.as_ref() == Some(&ntfy.topic)) {
+        if matches!(&endpoint, Endpoint::Ntfy(ntfy) if ntfy.reply_topic.as_ref() == Some(&ntfy.topic))
+        {
             return Err(
                 "`reply_topic` has to differ from `topic`, or alerts would be replies".into()
             );
         }
         Ok(Channel {
-            way,
+            endpoint,
             notices: written.notices.unwrap_or(written.kinds.is_none()),
             kinds: written.kinds,
             excerpts: written.excerpts.unwrap_or(true),
@@ -196,34 +199,35 @@ impl TryFrom<Written> for Channel {
 
 impl Channel {
     pub(super) const DESKTOP: &Channel = &Channel {
-        way: Way::Desktop { optional: true },
+        endpoint: Endpoint::Desktop { optional: true },
         kinds: None,
         notices: true,
         excerpts: true,
     };
 
     pub fn kind(&self) -> ChannelKind {
-        match self.way {
-            Way::Ntfy(_) => ChannelKind::Ntfy,
-            Way::Telegram(_) => ChannelKind::Telegram,
-            Way::Slack { .. } => ChannelKind::Slack,
-            Way::Discord { .. } => ChannelKind::Discord,
-            Way::Pushover(_) => ChannelKind::Pushover,
-            Way::Webhook { .. } => ChannelKind::Webhook,
-            Way::Desktop { .. } => ChannelKind::Desktop,
+        match self.endpoint {
+            Endpoint::Ntfy(_) => ChannelKind::Ntfy,
+            Endpoint::Telegram(_) => ChannelKind::Telegram,
+            Endpoint::Slack { .. } => ChannelKind::Slack,
+            Endpoint::Discord { .. } => ChannelKind::Discord,
+            Endpoint::Pushover(_) => ChannelKind::Pushover,
+            Endpoint::Webhook { .. } => ChannelKind::Webhook,
+            Endpoint::Desktop { .. } => ChannelKind::Desktop,
         }
     }
 
     pub fn id(&self) -> ChannelId {
-        let address = match &self.way {
-            Way::Desktop { .. } => return ChannelId(self.kind().to_string()),
-            Way::Webhook { url, .. } | Way::Slack { url } | Way::Discord { url } => url.identity(),
-            Way::Ntfy(ntfy) => ntfy.url.identity() + &ntfy.topic.identity(),
-            Way::Telegram(bot) => format!("{}{}", bot.token.identity(), bot.user_id),
-            Way::Pushover(app) => app.token.identity() + &app.user.identity(),
+        let address = match &self.endpoint {
+            Endpoint::Desktop { .. } => return ChannelId(self.kind().to_string()),
+            Endpoint::Webhook { url, .. } | Endpoint::Slack { url } | Endpoint::Discord { url } => {
+                url.identity()
+            }
+            Endpoint::Ntfy(ntfy) => ntfy.url.identity() + &ntfy.topic.identity(),
+            Endpoint::Telegram(bot) => format!("{}{}", bot.token.identity(), bot.user_id),
+            Endpoint::Pushover(app) => app.token.identity() + &app.user.identity(),
         };
-        let digest = Sha256::digest(address);
-        ChannelId(format!("{}-{:02x}{:02x}{:02x}", self.kind(), digest[0], digest[1], digest[2]))
+        ChannelId(format!("{}-{}", self.kind(), hex::encode(&Sha256::digest(address)[..3])))
     }
 
     /// Its id, with its host where that is no secret.
@@ -238,36 +242,36 @@ impl Channel {
     }
 
     pub fn is_optional(&self) -> bool {
-        matches!(self.way, Way::Desktop { optional: true })
+        matches!(self.endpoint, Endpoint::Desktop { optional: true })
     }
 
     /// A person reads it and may miss a message, unlike a program or a notification that stays.
     pub fn takes_reminders(&self) -> bool {
-        !matches!(self.way, Way::Webhook { .. } | Way::Desktop { .. })
+        !matches!(self.endpoint, Endpoint::Webhook { .. } | Endpoint::Desktop { .. })
     }
 
     /// For one that takes answers: the bytes of JSON that an excerpt may have. ntfy cuts a whole
     /// message at 4,000 on its way to a phone, and its buttons take up some of those.
     pub fn room(&self) -> Option<usize> {
-        match &self.way {
-            Way::Ntfy(ntfy) => ntfy.reply_topic.as_ref().map(|_| Ntfy::ROOM),
-            Way::Telegram(_) => Some(Telegram::ROOM),
+        match &self.endpoint {
+            Endpoint::Ntfy(ntfy) => ntfy.reply_topic.as_ref().map(|_| Ntfy::ROOM),
+            Endpoint::Telegram(_) => Some(Telegram::ROOM),
             _ => None,
         }
     }
 
     /// The service's own limit on the time between messages.
     pub fn pace(&self) -> Option<Span> {
-        match self.way {
-            Way::Slack { .. } | Way::Telegram(_) => Some(Span::secs(1)),
-            Way::Discord { .. } => Some(Span::millis(500)),
+        match self.endpoint {
+            Endpoint::Slack { .. } | Endpoint::Telegram(_) => Some(Span::secs(1)),
+            Endpoint::Discord { .. } => Some(Span::millis(500)),
             _ => None,
         }
     }
 
     /// For a service that soon drops a tap which nobody fetches.
     pub fn keeps_taps_for(&self) -> Option<Span> {
-        matches!(self.way, Way::Telegram(_)).then_some(Span::secs(150))
+        matches!(self.endpoint, Endpoint::Telegram(_)).then_some(Span::secs(150))
     }
 
     /// The need as this channel may see it.
@@ -277,18 +281,16 @@ impl Channel {
 
     /// Its address comes first.
     pub(super) fn secrets(&self) -> Vec<&Secret> {
-        match &self.way {
-            Way::Ntfy(Ntfy { url, topic, reply_topic, token, reply_token }) => [url, topic]
-                .into_iter()
-                .chain(reply_topic)
-                .chain(token)
-                .chain(reply_token)
-                .collect(),
-            Way::Telegram(Telegram { url, token, .. }) => vec![url, token],
-            Way::Pushover(Pushover { url, token, user }) => vec![url, token, user],
-            Way::Slack { url } | Way::Discord { url } => vec![url],
-            Way::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
-            Way::Desktop { .. } => Vec::new(),
+        match &self.endpoint {
+            Endpoint::Ntfy(Ntfy { url, topic, reply_topic, token, reply_token }) => {
+                let optional = [reply_topic, token, reply_token].into_iter().flatten();
+                [url, topic].into_iter().chain(optional).collect()
+            }
+            Endpoint::Telegram(Telegram { url, token, .. }) => vec![url, token],
+            Endpoint::Pushover(Pushover { url, token, user }) => vec![url, token, user],
+            Endpoint::Slack { url } | Endpoint::Discord { url } => vec![url],
+            Endpoint::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
+            Endpoint::Desktop { .. } => Vec::new(),
         }
     }
 }

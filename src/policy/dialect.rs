@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, Settings};
+use super::{Pattern, Policy, Settings};
 use crate::model::{EngineName, Fault, Span};
 
-const BUILT_IN: [(EngineName, &str); 4] = [
-    (EngineName::ClaudeCode, include_str!("../../policy/claude-code.toml")),
-    (EngineName::Codex, include_str!("../../policy/codex.toml")),
-    (EngineName::Copilot, include_str!("../../policy/copilot.toml")),
-    (EngineName::Gemini, include_str!("../../policy/gemini.toml")),
-];
+macro_rules! engines {
+    ($($word:literal => $_engine:path,)+) => {
+        &[$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/policy/", $word, ".toml"))),+]
+    };
+}
+const BUILT_IN: &[&str] = include!("../../policy/engines.in");
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +23,10 @@ pub struct Dialect {
     /// An Enter that follows a paste sooner than this is taken as part of it.
     #[serde(default)]
     pub enter_after: Span,
+    /// The file from which it takes a folder's instructions. Set for the engine that brains run in.
+    instructions: Option<String>,
+    /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
+    pub barkpark_agent: Option<String>,
     #[serde(rename = "wording")]
     wordings: Vec<Wording>,
     #[serde(rename = "layout")]
@@ -43,7 +48,7 @@ pub struct Wording {
     unless_codes: Vec<String>,
 }
 
-/// `policy/claude-code.toml` says what each key is for, or else the file that uses it.
+/// The first data file in `policy/` to use a key says what it is for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [[layout]] section")]
 pub struct Layout {
@@ -107,8 +112,8 @@ impl Phrase {
 }
 
 fn normalise(text: &str) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    line.to_lowercase().replace(['’', '‘'], "'").replace(['—', '–'], "-").replace('∙', "·")
+    let line = text.split_whitespace().join(" ").to_lowercase();
+    line.replace(['’', '‘'], "'").replace(['—', '–'], "-").replace('∙', "·")
 }
 
 impl Wording {
@@ -118,10 +123,9 @@ impl Wording {
             return None;
         }
         let phrase = self.text.iter().find(|phrase| phrase.is_in(text));
-        let code = || self.codes.iter().find(|code| codes.contains(code));
-        phrase
-            .map(|phrase| format!("the wording {:?}", phrase.0))
-            .or_else(|| code().map(|code| format!("the code {code}")))
+        let code =
+            || self.codes.iter().find(|it| codes.contains(it)).map(|it| format!("the code {it}"));
+        phrase.map(|phrase| format!("the wording {:?}", phrase.0)).or_else(code)
     }
 }
 
@@ -154,7 +158,8 @@ impl Dialect {
 
 /// Each engine's built-in dialect, behind the user's additions.
 pub fn all(settings: &Settings) -> BTreeMap<EngineName, Dialect> {
-    let merged = BUILT_IN.map(|(engine, data)| {
+    let merged = EngineName::ALL.map(|engine| {
+        let data = BUILT_IN[engine.index()];
         let mut dialect: Dialect = toml::from_str(data).expect("the built-in dialects are valid");
         let applies = |named: Option<EngineName>| named.is_none_or(|named| named == engine);
         let wordings = settings.wordings.iter().filter(|wording| applies(wording.engine));
@@ -164,4 +169,11 @@ pub fn all(settings: &Settings) -> BTreeMap<EngineName, Dialect> {
         (engine, dialect)
     });
     merged.into()
+}
+
+impl Policy {
+    /// The name of the file in a brain's folder that holds its instructions.
+    pub fn brain_instructions(&self) -> &str {
+        self.dialects.values().find_map(|it| it.instructions.as_deref()).unwrap_or_default()
+    }
 }

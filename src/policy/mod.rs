@@ -8,6 +8,7 @@ mod plain_key;
 mod prices;
 mod queue;
 mod redact;
+mod reveal;
 mod rivals;
 mod rule;
 mod secret;
@@ -21,12 +22,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 
-pub use channel::{Channel, ChannelKind, Ntfy, Pushover, Telegram, Way};
+pub use channel::{Channel, ChannelKind, Endpoint, Ntfy, Pushover, Telegram};
 pub use dialect::{Dialect, Layout, Verdict, Wording};
 pub use pattern::Pattern;
 pub use prices::Prices;
 pub use queue::Queue;
 pub use redact::{Redactor, is_excerpt_of};
+pub use reveal::reveal;
 pub use rivals::rivals;
 pub use rule::Terms;
 pub use secret::{Secret, check_token, check_topic, signing_key, web_address, written_key};
@@ -114,8 +116,8 @@ impl Source {
 }
 
 impl Policy {
-    /// The built-in settings with those of `text` laid over them. An error starts with its line.
-    pub fn parse(text: &str, home: &Path, zone: TimeZone) -> Result<Policy, String> {
+    /// The built-in settings with those of `text` laid over them.
+    pub fn parse(text: &str, home: &Path, zone: TimeZone) -> Result<Policy, parse::Mistake> {
         let settings = parse::settings(text)?;
         Ok(Policy {
             redactor: Redactor::new(&settings.notify.redact),
@@ -177,9 +179,8 @@ impl Policy {
     /// What is valid, and still may not be what its author meant.
     pub fn warnings(&self) -> Vec<String> {
         let blanket = self.settings.rules.last().is_some_and(rule::Rule::ignores_everything);
-        let blanket = blanket.then(|| {
-            "the last [[rule]] has no cwd, name or engine, so it ignores every session".to_owned()
-        });
+        let warning = "the last [[rule]] has no cwd, name or engine, so it ignores every session";
+        let blanket = blanket.then(|| warning.to_owned());
         blanket.into_iter().chain(self.idle_worker_rules()).chain(self.key_warnings()).collect()
     }
 }

@@ -9,9 +9,16 @@ use crate::model::nearest;
 
 const DEFAULTS: &str = include_str!("../../policy/default.toml");
 
-pub fn settings(text: &str) -> Result<Settings, String> {
-    // The line itself is never quoted: it may hold a secret, and this message goes to the channels.
-    let at = |offset: usize, message: &str| format!("{}: {message}", line_at(text, offset));
+/// The line itself is never quoted: it may hold a secret, and this goes to the channels.
+#[derive(Debug, thiserror::Error)]
+#[error("{line}: {cause}")]
+pub struct Mistake {
+    line: usize,
+    pub cause: String,
+}
+
+pub fn settings(text: &str) -> Result<Settings, Mistake> {
+    let at = |offset, cause: &str| Mistake { line: line_at(text, offset), cause: cause.into() };
     let explain = |error: toml::de::Error| {
         at(error.span().map_or(0, |span| span.start), &advise(error.message()))
     };
@@ -45,23 +52,21 @@ fn fold_keys(table: &mut DeTable<'_>) -> Result<(), usize> {
     let mut entries = Vec::from_iter(std::mem::take(table));
     entries.sort_by_key(|(key, _)| key.span().start);
     for (key, mut value) in entries {
-        match value.get_mut() {
-            DeValue::Table(inner) => fold_keys(inner)?,
-            DeValue::Array(items) => {
-                for item in items.iter_mut() {
-                    if let DeValue::Table(inner) = item.get_mut() {
-                        fold_keys(inner)?;
-                    }
-                }
-            }
-            _ => {}
-        }
+        fold_within(value.get_mut())?;
         let folded = key.get_ref().to_lowercase().replace('-', "_");
         if table.insert(Spanned::new(key.span(), folded.into()), value).is_some() {
             return Err(key.span().start);
         }
     }
     Ok(())
+}
+
+fn fold_within(value: &mut DeValue<'_>) -> Result<(), usize> {
+    match value {
+        DeValue::Table(inner) => fold_keys(inner),
+        DeValue::Array(items) => items.iter_mut().try_for_each(|item| fold_within(item.get_mut())),
+        _ => Ok(()),
+    }
 }
 
 fn fill_in<'a>(table: &mut DeTable<'a>, defaults: DeTable<'a>) {
@@ -84,11 +89,9 @@ fn advise(message: &str) -> String {
         let mut names = message.split('`').skip(1).step_by(2);
         let key = names.next().unwrap_or_default();
         let known: Vec<&str> = names.collect();
-        let section = defaults()
-            .into_iter()
-            .find_map(|(name, section)| section.get_ref().get(key).map(|_| name.into_inner()));
+        let section = defaults().into_iter().find(|(_, keys)| keys.get_ref().get(key).is_some());
         let fix = match (section, nearest(key, known.iter().copied())) {
-            (Some(section), _) => format!("it belongs under [{section}]"),
+            (Some((name, _)), _) => format!("it belongs under [{}]", name.get_ref()),
             (None, Some(meant)) => format!("did you mean `{meant}`?"),
             (None, None) => format!("the keys here are: {}", known.join(", ")),
         };

@@ -1,13 +1,13 @@
 //! A regular expression that is checked when the policy is read.
 
-use std::ops::Deref;
-
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_with::{DisplayFromStr, serde_as};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct Pattern(Regex);
+#[serde_as]
+#[derive(Clone, Debug, derive_more::Deref, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(#[serde_as(as = "DisplayFromStr")] Regex);
 
 impl TryFrom<String> for Pattern {
     type Error = String;
@@ -21,19 +21,5 @@ impl TryFrom<String> for Pattern {
             return Err("this pattern matches empty text, and so everything; narrow it".into());
         }
         Ok(Pattern(regex))
-    }
-}
-
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> String {
-        pattern.0.as_str().to_owned()
-    }
-}
-
-impl Deref for Pattern {
-    type Target = Regex;
-
-    fn deref(&self) -> &Regex {
-        &self.0
     }
 }

@@ -48,6 +48,8 @@ pub struct Prices {
     web_search: Decimal,
     us_only: Decimal,
     unpriced: String,
+    /// How the names start that `plain` tidies.
+    family: String,
     price: Vec<Price>,
     /// The rates for a model with no price.
     #[serde(skip)]
@@ -60,13 +62,8 @@ impl Price {
         let or = |rate: Option<Rate>, hundredths| {
             rate.map_or(self.input.0 * Decimal::new(hundredths, 2), |rate| rate.0)
         };
-        [
-            self.input.0,
-            self.output.0,
-            or(self.cache_write_5m, 125),
-            or(self.cache_write_1h, 200),
-            or(self.cache_read, 10),
-        ]
+        let (write_5m, write_1h) = (or(self.cache_write_5m, 125), or(self.cache_write_1h, 200));
+        [self.input.0, self.output.0, write_5m, write_1h, or(self.cache_read, 10)]
     }
 
     /// The same, with what the size of the prompt, the tier and the endpoint add.
@@ -77,12 +74,9 @@ impl Price {
             Some(("us-gov", _)) => self.gov_cloud.or(self.regional),
             Some(_) => self.regional,
         };
+        let tier = self.fast.filter(|_| tariff.fast).or(tier);
         let factor = |long: Option<Rate>| {
-            let all = [
-                long.filter(|_| tariff.long),
-                self.fast.filter(|_| tariff.fast).or(tier),
-                endpoint,
-            ];
+            let all = [long.filter(|_| tariff.long), tier, endpoint];
             all.into_iter().flatten().map(|rate| rate.0).product::<Decimal>()
         };
         let (prompt, output) = (factor(self.long), factor(self.long_output.or(self.long)));
@@ -99,17 +93,33 @@ impl Prices {
         prices.dearest = std::array::from_fn(|kind| {
             models().map(|price| price.rates()[kind]).max().unwrap_or_default()
         });
-        prices.price.splice(
-            0..0,
-            added.iter().map(|price| Price { model: plain(&price.model), ..price.clone() }),
-        );
+        let own = |price: &Price| Price { model: prices.plain(&price.model), ..price.clone() };
+        prices.price.splice(0..0, Vec::from_iter(added.iter().map(own)));
         prices
     }
 
     fn find(&self, model: &str) -> Option<&Price> {
         let named = |name: &str| self.price.iter().find(|price| price.model == name);
-        let model = plain(model);
+        let model = self.plain(model);
         named(&model).or_else(|| named(bare(&model)))
+    }
+
+    /// A name of `family` without a cloud's prefix, a date, a revision or a context size. A version
+    /// that is not listed stays unknown, and never takes the price of one that starts like it.
+    fn plain(&self, model: &str) -> String {
+        let model = model.trim().to_lowercase();
+        let name = &model[model.find(&self.family).unwrap_or(0)..];
+        let name = name.split(['[', '@']).next().unwrap_or(name);
+        // Some CLIs write a version as 4.5.
+        let name =
+            if name.starts_with(&self.family) { name.replace('.', "-") } else { name.to_owned() };
+        let is_suffix = |part: &str| {
+            let is_date = part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
+            is_date || matches!(part, "latest" | "0" | "v1" | "v2" | "v1:0" | "v2:0")
+        };
+        let mut parts: Vec<&str> = name.split('-').collect();
+        while name.starts_with(&self.family) && parts.pop_if(|part| is_suffix(part)).is_some() {}
+        parts.join("-")
     }
 
     pub fn knows(&self, model: &str) -> bool {
@@ -138,35 +148,11 @@ pub struct Rates {
 
 impl Rates {
     pub fn apply(&self, usage: Usage) -> Spend {
-        let usd = usage
-            .counts()
-            .into_iter()
-            .zip(self.each)
-            .map(|(count, rate)| Decimal::from(count) * rate)
-            .sum();
-        Spend {
-            usd,
-            tokens: usage.tokens(),
-            unpriced_tokens: if self.priced { 0 } else { usage.tokens() },
-        }
+        let counts = usage.counts().map(Decimal::from);
+        let usd = counts.into_iter().zip(self.each).map(|(count, rate)| count * rate).sum();
+        let tokens = usage.tokens();
+        Spend { usd, tokens, unpriced_tokens: if self.priced { 0 } else { tokens } }
     }
-}
-
-/// A Claude model's name without a cloud's prefix, a date, a revision or a context size. A version that
-/// is not listed stays unknown, and never takes the price of one that merely starts like it.
-fn plain(model: &str) -> String {
-    let model = model.trim().to_lowercase();
-    let name = &model[model.find("claude-").unwrap_or(0)..];
-    let name = name.split(['[', '@']).next().unwrap_or(name);
-    // Copilot writes claude-sonnet-4.5.
-    let name = if name.starts_with("claude-") { name.replace('.', "-") } else { name.to_owned() };
-    let is_suffix = |part: &str| {
-        let is_date = part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
-        is_date || matches!(part, "latest" | "0" | "v1" | "v2" | "v1:0" | "v2:0")
-    };
-    let mut parts: Vec<&str> = name.split('-').collect();
-    while name.starts_with("claude-") && parts.pop_if(|part| is_suffix(part)).is_some() {}
-    parts.join("-")
 }
 
 /// Any other maker's, without a gateway's or Bedrock's prefix or the date of a snapshot.

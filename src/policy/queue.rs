@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use super::settings::Place;
-use crate::model::{QueueKind, Site, Span, is_plain_name};
+use super::settings::FullPath;
+use crate::model::{QueueId, QueueKind, Span, is_plain_name};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields, expecting = "a [[queue]] section")]
@@ -17,7 +18,7 @@ pub struct Queue {
     pub repo: Option<String>,
     pub project: Option<String>,
     /// Where its command runs.
-    pub dir: Option<Place>,
+    pub dir: Option<FullPath>,
     #[serde(default = "minute")]
     pub every: Span,
     #[serde(default = "minute")]
@@ -64,33 +65,28 @@ impl Queue {
             *name = name.trim().to_owned();
         }
         let is_set = |name: &Option<String>| name.as_deref().is_some_and(is_plain_name);
-        let program = match self.kind {
-            QueueKind::Kraken
-                if !is_set(&self.repo) || !is_set(&self.project) || self.command.is_empty() =>
-            {
+        let (kind, repo) = (self.kind, self.repo.as_deref());
+        let is_whole = is_set(&self.repo) && is_set(&self.project) && !self.command.is_empty();
+        match kind {
+            QueueKind::Kraken if !is_whole => {
                 return Err(r#"a kraken queue needs command = ["python3", "~/…/kraken.py"], repo = "owner/name" and project = "name""#.into());
             }
-            QueueKind::Kraken
-                if self.repo.as_ref().is_some_and(|repo| repo.split('/').count() != 2) =>
-            {
+            QueueKind::Kraken if repo.is_some_and(|repo| repo.split('/').count() != 2) => {
                 return Err(r#"write a kraken queue's repo as "owner/name""#.into());
             }
-            QueueKind::Kraken => "",
-            QueueKind::Spur if self.repo.is_none() && self.dir.is_none() => {
-                self.dir = self.project.take().map(Place::try_from).transpose()?;
-                "spur"
+            QueueKind::Kraken => {}
+            QueueKind::Spur if repo.is_none() && self.dir.is_none() => {
+                self.dir = self.project.take().map(FullPath::try_from).transpose()?;
             }
-            _ if self.repo.is_some() || self.project.is_some() => {
+            _ if repo.is_some() || self.project.is_some() => {
                 return Err(format!(
-                    "a {} queue takes no repo or project; its `dir` says where it is",
-                    self.kind
+                    "a {kind} queue takes no repo or project; its `dir` says where it is"
                 ));
             }
-            QueueKind::Spur => "spur",
-            QueueKind::Barkpark => "bp",
-        };
+            QueueKind::Spur | QueueKind::Barkpark => {}
+        }
         if self.command.is_empty() {
-            self.command.push(program.into());
+            self.command.push(if kind == QueueKind::Spur { "spur" } else { "bp" }.into());
         }
         if self.timeout == Span::ZERO {
             return Err(
@@ -112,86 +108,64 @@ impl Queue {
         self.release.unwrap_or(self.kind != QueueKind::Barkpark)
     }
 
-    fn next_action(&self, worker: &str) -> String {
-        let [repo, project] =
-            [&self.repo, &self.project].map(|it| it.as_deref().unwrap_or_default());
-        format!("`{} next-action {repo} {project} {worker}`", self.command.join(" "))
+    /// One of this kind's texts in `policy/queues.toml`, filled in.
+    fn text(&self, key: &str, worker: &str) -> String {
+        let texts: HashMap<QueueKind, HashMap<String, String>> =
+            toml::from_str(include_str!("../../policy/queues.toml"))
+                .expect("the built-in texts are valid");
+        let [repo, project] = self.repo_and_project();
+        let next = format!("`{} next-action {repo} {project} {worker}`", self.command.join(" "));
+        texts[&self.kind][key].replace("{worker}", worker).replace("{next}", &next)
     }
 
-    /// It holds no word of any task, since those are nobody's instructions.
+    /// Only a kraken queue has them.
+    pub fn repo_and_project(&self) -> [&str; 2] {
+        [&self.repo, &self.project].map(|it| it.as_deref().unwrap_or_default())
+    }
+
     pub fn wake_text(&self, worker: &str) -> String {
-        let words = match self.kind {
-            QueueKind::Kraken => format!(
-                "A kraken task is startable. Run {} and do what it says.",
-                self.next_action(worker)
-            ),
-            QueueKind::Barkpark => format!(
-                "A Barkpark order is ready for {worker}. Run `bp task ready --all -o json`, and claim the one that names you."
-            ),
-            QueueKind::Spur => format!(
-                "Mail is queued for spur guest {worker}. Resume your loop with `spur agent wait --inbox {worker}`, and rejoin first if your lease has lapsed."
-            ),
-        };
-        format!("[fleet-atc] {words}")
+        format!("[fleet-atc] {}", self.text("wake", worker))
     }
 
     /// In place of "continue", which would carry on with work that may be another's by now.
     pub fn retry_text(&self, worker: &str) -> String {
-        let words = match self.kind {
-            QueueKind::Kraken => format!(
-                "Your lease may have gone. Before you continue, prove it with {} and do what it says.",
-                self.next_action(worker)
-            ),
-            QueueKind::Barkpark => format!(
-                "Before you continue, reread your claim with `bp task get`: go on only if {worker} still holds it, and use its present epoch."
-            ),
-            QueueKind::Spur => format!(
-                "If your spur lease has lapsed, rejoin as {worker} with `spur agent join`. Then continue."
-            ),
-        };
-        format!("[fleet-atc] An error stopped your turn. {words}")
+        format!("[fleet-atc] An error stopped your turn. {}", self.text("retry", worker))
     }
 }
 
 impl Policy {
     /// The site of an entry that names its own directory, or needs none.
-    pub fn site(&self, queue: &Queue) -> Site {
-        Site { name: queue.name(), dir: queue.dir.as_ref().map(|dir| self.path(&dir.0)) }
+    pub fn queue_id(&self, queue: &Queue) -> QueueId {
+        QueueId { name: queue.name(), dir: queue.dir.as_ref().map(|dir| self.path(&dir.0)) }
     }
 
     /// The first entry for a queue that an earlier one has, after that one. It would have no say.
     pub(super) fn repeated_queue(&self) -> Option<[usize; 2]> {
         let mut seen = HashMap::new();
         self.settings.queues.iter().enumerate().find_map(|(index, queue)| {
-            let Site { name, dir } = self.site(queue);
+            let QueueId { name, dir } = self.queue_id(queue);
             let dir = dir.map(|dir| dir.canonicalize().unwrap_or(dir));
             Some([seen.insert((name.to_lowercase(), dir), index)?, index])
         })
     }
 
-    pub fn queue(&self, site: &Site) -> Option<&Queue> {
+    pub fn queue(&self, queue_id: &QueueId) -> Option<&Queue> {
         self.settings.queues.iter().find(|queue| {
-            let own = self.site(queue);
-            own == *site
-                || (own.name == site.name && own.dir.is_none() && queue.kind == QueueKind::Spur)
+            let own = self.queue_id(queue);
+            let is_anywhere = own.dir.is_none() && queue.kind == QueueKind::Spur;
+            own == *queue_id || (is_anywhere && own.name == queue_id.name)
         })
     }
 
     /// The queue that a rule's `worker` belongs to, if only one fits.
     pub fn queue_of_rule(&self, named: Option<&str>) -> Option<&Queue> {
         let is_named = |queue: &&Queue| {
-            let names = [
-                Some(queue.kind.to_string()),
-                queue.project.clone(),
-                queue.repo.clone(),
-                Some(queue.name()),
-            ];
-            named.is_none_or(|named| {
-                names.into_iter().flatten().any(|it| it.eq_ignore_ascii_case(named.trim()))
-            })
+            let Some(named) = named.map(str::trim) else { return true };
+            let own = [queue.kind.to_string(), queue.name()];
+            let mut names = own.iter().chain(&queue.project).chain(&queue.repo);
+            names.any(|it| it.eq_ignore_ascii_case(named))
         };
         let queues = self.settings.queues.iter().filter(|it| it.kind != QueueKind::Spur);
-        let mut fitting = queues.filter(is_named);
-        fitting.next().filter(|_| fitting.next().is_none())
+        queues.filter(is_named).exactly_one().ok()
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use super::settings::{Backoff, Message, Place, Worker};
+use super::settings::{Backoff, FullPath, Message, Settings, Worker};
 use crate::model::{Budget, EngineName, Sighting, Span};
 
 /// Overrides for the sessions that meet all of its conditions.
@@ -13,7 +13,7 @@ use crate::model::{Budget, EngineName, Sighting, Span};
 #[serde(deny_unknown_fields, expecting = "a [[rule]] section")]
 pub struct Rule {
     /// This directory or any below it.
-    cwd: Option<Place>,
+    cwd: Option<FullPath>,
     name: Option<String>,
     engine: Option<EngineName>,
 
@@ -52,10 +52,7 @@ pub struct Terms<'a> {
 
 impl Rule {
     pub(super) fn ignores_everything(&self) -> bool {
-        self.ignore == Some(true)
-            && self.cwd.is_none()
-            && self.name.is_none()
-            && self.engine.is_none()
+        matches!(self, Rule { ignore: Some(true), cwd: None, name: None, engine: None, .. })
     }
 
     fn matches(&self, engine: EngineName, cwd: &Path, name: Option<&str>, policy: &Policy) -> bool {
@@ -70,11 +67,11 @@ impl Rule {
 impl Policy {
     /// The rules that name a worker or a queue, and so far make nobody a worker.
     pub(super) fn idle_worker_rules(&self) -> impl Iterator<Item = String> {
-        let has_worker = self.settings.rules.iter().any(|rule| rule.worker.is_some());
+        let rules = &self.settings.rules;
+        let has_worker = rules.iter().any(|rule| rule.worker.is_some());
         // Another rule may choose the queue for a worker.
-        let has_queue =
-            self.settings.rules.iter().any(|it| it.queue.is_some() && it.worker.is_none());
-        self.settings.rules.iter().enumerate().filter_map(move |(index, rule)| {
+        let has_queue = rules.iter().any(|it| it.queue.is_some() && it.worker.is_none());
+        rules.iter().enumerate().filter_map(move |(index, rule)| {
             let fault = match (&rule.worker, &rule.queue) {
                 (None, None) => return None,
                 (Some(_), None) if has_queue => return None,
@@ -112,54 +109,37 @@ impl Policy {
     pub fn rule_label(&self, index: usize) -> String {
         let rule = self.settings.rules.get(index);
         let place = rule.and_then(|rule| rule.cwd.as_ref()).map(|dir| dir.0.display().to_string());
-        let condition = place.or_else(|| rule?.name.clone());
-        condition
-            .map_or(format!("rule {}", index + 1), |condition| format!("the rule for {condition}"))
+        let named = place.or_else(|| rule?.name.clone());
+        named.map_or(format!("rule {}", index + 1), |named| format!("the rule for {named}"))
     }
 
     /// Each with the index of its rule.
     pub fn group_budgets(&self) -> impl Iterator<Item = (usize, Budget)> {
-        self.settings
-            .rules
-            .iter()
-            .enumerate()
-            .filter_map(|(index, rule)| Some((index, rule.budget?)))
+        (0..).zip(&self.settings.rules).filter_map(|(index, rule)| Some((index, rule.budget?)))
     }
 
     /// Where several rules match, the later one wins, key by key.
     pub fn terms(&self, seen: &Sighting) -> Terms<'_> {
-        let recover = &self.settings.recover;
-        let general = Terms {
-            ignore: false,
-            message: &recover.message.0,
-            max_retries: recover.max_retries,
-            backoff: &recover.backoff,
-            max_per_day: recover.max_per_day,
-            human_grace: recover.human_grace,
-            stall_after: self.settings.stall.after,
-            stall_tool: self.settings.stall.tool,
-            revive: recover.revive,
-            worker: None,
-            queue: None,
-            session_budget: self.settings.budget.session,
-        };
-        let rules = self.settings.rules.iter().filter(|rule| {
+        let Settings { rules, recover, stall, budget, .. } = &self.settings;
+        let applies = |rule: &&Rule| {
             seen.names().any(|name| rule.matches(seen.engine, &seen.cwd, Some(name), self))
-        });
-        rules.fold(general, |terms, rule| Terms {
-            ignore: rule.ignore.unwrap_or(terms.ignore),
-            message: rule.message.as_ref().map_or(terms.message, |message| &message.0),
-            max_retries: rule.max_retries.unwrap_or(terms.max_retries),
-            backoff: rule.backoff.as_ref().unwrap_or(terms.backoff),
-            max_per_day: rule.max_per_day.unwrap_or(terms.max_per_day),
-            human_grace: rule.human_grace.unwrap_or(terms.human_grace),
-            stall_after: rule.stall_after.unwrap_or(terms.stall_after),
-            stall_tool: rule.stall_tool.unwrap_or(terms.stall_tool),
-            revive: rule.revive.unwrap_or(terms.revive),
-            worker: rule.worker.as_ref().map(|name| name.0.as_str()).or(terms.worker),
-            queue: rule.queue.as_deref().or(terms.queue),
-            session_budget: rule.session_budget.or(terms.session_budget),
-        })
+        };
+        let matching = Vec::from_iter(rules.iter().filter(applies));
+        let latest = || matching.iter().copied().rev();
+        Terms {
+            ignore: latest().find_map(|it| it.ignore).unwrap_or(false),
+            message: &latest().find_map(|it| it.message.as_ref()).unwrap_or(&recover.message).0,
+            max_retries: latest().find_map(|it| it.max_retries).unwrap_or(recover.max_retries),
+            backoff: latest().find_map(|it| it.backoff.as_ref()).unwrap_or(&recover.backoff),
+            max_per_day: latest().find_map(|it| it.max_per_day).unwrap_or(recover.max_per_day),
+            human_grace: latest().find_map(|it| it.human_grace).unwrap_or(recover.human_grace),
+            stall_after: latest().find_map(|it| it.stall_after).unwrap_or(stall.after),
+            stall_tool: latest().find_map(|it| it.stall_tool).unwrap_or(stall.tool),
+            revive: latest().find_map(|it| it.revive).unwrap_or(recover.revive),
+            worker: latest().find_map(|it| it.worker.as_ref()).map(|name| name.0.as_str()),
+            queue: latest().find_map(|it| it.queue.as_deref()),
+            session_budget: latest().find_map(|it| it.session_budget).or(budget.session),
+        }
     }
 
     /// Follows the symbolic links in the rules' directories, as an agent's own cwd has.

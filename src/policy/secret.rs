@@ -7,22 +7,17 @@ use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use url::Url;
 
-use super::settings::Place;
+use super::settings::FullPath;
 
 /// A value, or where to get it each time that it is needed.
-#[derive(Clone, PartialEq)]
+/// The derived functions are for those that are not literal.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Secret {
+    #[serde(skip)]
     Literal(String),
     Env(String),
-    File(Place),
-    Command(Vec<String>),
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Reference {
-    Env(String),
-    File(Place),
+    File(FullPath),
     Command(Vec<String>),
 }
 
@@ -69,16 +64,14 @@ pub fn topic<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret
 /// A token goes into a path or a header, where other signs would mean something.
 pub fn check_token(text: &str) -> Result<(), &'static str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-:.".contains(c);
-    (!text.is_empty() && text.chars().all(is_plain))
-        .then_some(())
-        .ok_or("this is not a token, which has only letters, digits and _-:. in it; copy it again")
+    let fault = "this is not a token, which has only letters, digits and _-:. in it; copy it again";
+    if !text.is_empty() && text.chars().all(is_plain) { Ok(()) } else { Err(fault) }
 }
 
 pub fn check_topic(text: &str) -> Result<(), &'static str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    ((1..=64).contains(&text.len()) && text.chars().all(is_plain))
-        .then_some(())
-        .ok_or("a topic is up to 64 letters, digits, - and _; the server's address goes in `url`")
+    let fault = "a topic is up to 64 letters, digits, - and _; the server's address goes in `url`";
+    if (1..=64).contains(&text.len()) && text.chars().all(is_plain) { Ok(()) } else { Err(fault) }
 }
 
 /// Reads a secret, and applies this check to a literal one.
@@ -97,14 +90,12 @@ impl<'de> de::Visitor<'de> for Checked {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
-        Ok(match Reference::deserialize(MapAccessDeserializer::new(map))? {
-            Reference::Env(name) => Secret::Env(name),
-            Reference::File(path) => Secret::File(path),
-            Reference::Command(words) if words.is_empty() => {
-                return Err(de::Error::custom("the command is empty; name a program"));
+        match Secret::deserialize(MapAccessDeserializer::new(map))? {
+            Secret::Command(words) if words.is_empty() => {
+                Err(de::Error::custom("the command is empty; name a program"))
             }
-            Reference::Command(words) => Secret::Command(words),
-        })
+            secret => Ok(secret),
+        }
     }
 }
 
@@ -129,11 +120,9 @@ impl Secret {
 
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.clone() {
+        match self {
             Secret::Literal(_) => serializer.serialize_str("[hidden]"),
-            Secret::Env(name) => Reference::Env(name).serialize(serializer),
-            Secret::File(path) => Reference::File(path).serialize(serializer),
-            Secret::Command(words) => Reference::Command(words).serialize(serializer),
+            _ => Secret::serialize(self, serializer),
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The keys of `policy.toml`. Their defaults and meanings are in `policy/default.toml`.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::DeserializeFromStr;
 
 use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
 use crate::model::{Budget, Cadence, Hours, NeedKind, Span, is_plain_name, text};
 
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
@@ -25,125 +28,110 @@ pub struct Settings {
     pub ceiling: Ceiling,
     pub brain: Brain,
     pub report: Report,
-    #[serde(default, rename = "channel", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "channel")]
     pub channels: Vec<Channel>,
-    #[serde(default, rename = "queue", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "queue")]
     pub queues: Vec<super::Queue>,
-    #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
-    #[serde(default, rename = "wording", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "wording")]
     pub wordings: Vec<Wording>,
-    #[serde(default, rename = "layout", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "layout")]
     pub layouts: Vec<Layout>,
-    #[serde(default, rename = "price", skip_serializing_if = "Vec::is_empty")]
+    #[serde(rename = "price")]
     pub prices: Vec<Price>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [scan] section")]
-pub struct Scan {
-    pub interval: Interval,
-    pub config_dirs: Vec<Place>,
-    pub tmux_sockets: Vec<Place>,
+/// Each has the words for it in a message, and refuses a key that it does not know.
+macro_rules! sections {
+    ($($name:ident = $words:literal { $($(#[$how:meta])* $key:ident: $kind:ty,)+ })+) => {$(
+        #[derive(Debug, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields, expecting = $words)]
+        pub struct $name { $($(#[$how])* pub $key: $kind,)+ }
+    )+};
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [recover] section")]
-pub struct Recover {
-    pub message: Message,
-    pub max_retries: u32,
-    pub backoff: Backoff,
-    pub max_per_day: u32,
-    pub max_age: Span,
-    pub human_grace: Span,
-    pub revive: bool,
-    pub max_revivals: u32,
-}
+sections! {
+    Scan = "a [scan] section" {
+        interval: Interval,
+        config_dirs: Vec<FullPath>,
+        tmux_sockets: Vec<FullPath>,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an [outage] section")]
-pub struct Outage {
-    pub sessions: std::num::NonZeroU32,
-    pub probe_every: Span,
-    pub probe_for: Span,
-}
+    Recover = "a [recover] section" {
+        message: Message,
+        max_retries: u32,
+        backoff: Backoff,
+        max_per_day: u32,
+        max_age: Span,
+        human_grace: Span,
+        revive: bool,
+        max_revivals: u32,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [usage_limit] section")]
-pub struct UsageLimit {
-    pub grace: Span,
-    pub stagger: Span,
-    pub probe_every: Span,
-    pub max_resumes: u32,
-}
+    Outage = "an [outage] section" {
+        sessions: std::num::NonZeroU32,
+        probe_every: Span,
+        probe_for: Span,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [stall] section")]
-pub struct Stall {
-    pub after: Span,
-    pub tool: Span,
-}
+    UsageLimit = "a [usage_limit] section" {
+        grace: Span,
+        stagger: Span,
+        probe_every: Span,
+        max_resumes: u32,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [mailbox] section")]
-pub struct Mailbox {
-    pub expire: Span,
-}
+    Stall = "a [stall] section" {
+        after: Span,
+        tool: Span,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [notify] section")]
-pub struct Notify {
-    pub hold: Span,
-    pub present_for: Span,
-    pub push: Vec<NeedKind>,
-    pub urgent: Vec<NeedKind>,
-    pub quiet_hours: Option<Hours>,
-    pub remind: Vec<Span>,
-    pub redact: Vec<Pattern>,
-    pub desktop: bool,
-}
+    Mailbox = "a [mailbox] section" {
+        expire: Span,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [sleep] section")]
-pub struct Sleep {
-    pub inhibit: bool,
-}
+    Notify = "a [notify] section" {
+        hold: Span,
+        present_for: Span,
+        push: Vec<NeedKind>,
+        urgent: Vec<NeedKind>,
+        quiet_hours: Option<Hours>,
+        remind: Vec<Span>,
+        redact: Vec<Pattern>,
+        desktop: bool,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [watchdog] section")]
-pub struct Watchdog {
-    #[serde(default, deserialize_with = "super::secret::address")]
-    pub ping_url: Option<Secret>,
-}
+    Sleep = "a [sleep] section" {
+        inhibit: bool,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [budget] section")]
-pub struct Budgets {
-    pub session: Option<Budget>,
-    pub day: Option<Budget>,
-}
+    Watchdog = "a [watchdog] section" {
+        #[serde(default, deserialize_with = "super::secret::address")]
+        ping_url: Option<Secret>,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [ceiling] section")]
-pub struct Ceiling {
-    pub warn_at: u32,
-    pub wrap_up: Span,
-    pub kill_after: Span,
-}
+    Budgets = "a [budget] section" {
+        session: Option<Budget>,
+        day: Option<Budget>,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [brain] section")]
-pub struct Brain {
-    pub patience: Span,
-    pub budget: Budget,
-    pub max_restarts: u32,
-}
+    Ceiling = "a [ceiling] section" {
+        warn_at: u32,
+        wrap_up: Span,
+        kill_after: Span,
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [report] section")]
-pub struct Report {
-    pub schedule: Option<Cadence>,
-    pub covers: Span,
+    Brain = "a [brain] section" {
+        patience: Span,
+        budget: Budget,
+        max_restarts: u32,
+    }
+
+    Report = "a [report] section" {
+        schedule: Option<Cadence>,
+        covers: Span,
+    }
 }
 
 /// The time between scans. Anything under a tenth of a second is taken as that.
@@ -163,15 +151,14 @@ impl TryFrom<Span> for Interval {
 }
 
 /// What the daemon types to continue a session, exactly as written.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, Serialize, DeserializeFromStr)]
 pub struct Message(pub String);
 
-impl TryFrom<String> for Message {
-    type Error = &'static str;
+impl FromStr for Message {
+    type Err = &'static str;
 
-    fn try_from(written: String) -> Result<Message, Self::Error> {
-        match text::typeable(&written).trim() {
+    fn from_str(written: &str) -> Result<Message, Self::Err> {
+        match text::typeable(written).trim() {
             "" => Err(r#"the message is empty; write the text to send, like "continue""#),
             message => Ok(Message(message.to_owned())),
         }
@@ -179,14 +166,13 @@ impl TryFrom<String> for Message {
 }
 
 /// A worker's name in a queue.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, Serialize, DeserializeFromStr)]
 pub struct Worker(pub String);
 
-impl TryFrom<String> for Worker {
-    type Error = &'static str;
+impl FromStr for Worker {
+    type Err = &'static str;
 
-    fn try_from(written: String) -> Result<Worker, Self::Error> {
+    fn from_str(written: &str) -> Result<Worker, Self::Err> {
         let name = Some(written.trim().to_owned()).filter(|name| is_plain_name(name));
         name.map(Worker).ok_or("a worker's name has letters, digits and . _ : / - only")
     }
@@ -217,12 +203,12 @@ impl Backoff {
 /// A path that means the same wherever the daemon was started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Place(pub PathBuf);
+pub struct FullPath(pub PathBuf);
 
-impl TryFrom<String> for Place {
+impl TryFrom<String> for FullPath {
     type Error = String;
 
-    fn try_from(written: String) -> Result<Place, String> {
+    fn try_from(written: String) -> Result<FullPath, String> {
         let path = PathBuf::from(written.trim());
         if written.contains('*') {
             return Err(format!("{written:?} has a wildcard; name the directory itself"));
@@ -230,6 +216,6 @@ impl TryFrom<String> for Place {
         if !path.is_absolute() && !path.starts_with("~") {
             return Err(format!("{written:?} is a relative path; start it with / or ~/"));
         }
-        Ok(Place(path))
+        Ok(FullPath(path))
     }
 }

@@ -10,10 +10,10 @@ use rust_decimal::Decimal;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{At, System, has_words};
+use super::{Client, HandBack, System, Workers, has_words, item};
 use crate::host::process::Environment;
 use crate::host::{self, dirs};
-use crate::model::{Board, Desk, Handed, Holder, Matter, NeedKind, Span, is_plain_name};
+use crate::model::{LeaseResult, NeedKind, QueueSnapshot, Span, WorkerStatus, is_plain_name};
 
 pub const HOME: &str = "FLEET_HOME";
 /// The variables that name a worker, first the one that counts most.
@@ -60,15 +60,15 @@ fn folder(home: &Path) -> PathBuf {
     dirs::from_env(HOME).unwrap_or(home.join(".barkpark-fleet"))
 }
 
-fn roster(at: At) -> Result<Vec<Listener>> {
-    Ok(at.run(&["fleet", "roster", "-o", "json"])?.json::<Roster>()?.documents)
+fn roster(cli: Client) -> Result<Vec<Listener>> {
+    Ok(cli.run(&["fleet", "roster", "-o", "json"])?.json::<Roster>()?.documents)
 }
 
 /// Each order once, by the id that the roster has for it. An order that was never published is
 /// listed as `drafts.<id>`, and every verb takes the bare id too.
-fn ready(at: At) -> Result<Vec<Order>> {
-    let ran = at.run(&["task", "ready", "--all", "-o", "json"])?;
-    if serde_json::from_str::<Value>(&ran.out).is_ok_and(|it| it["reason"] == "no_ready") {
+fn ready(cli: Client) -> Result<Vec<Order>> {
+    let ran = cli.run(&["task", "ready", "--all", "-o", "json"])?;
+    if serde_json::from_str::<Value>(&ran.output.out).is_ok_and(|it| it["reason"] == "no_ready") {
         return Ok(Vec::new());
     }
     let (Ready { mut docs }, mut seen) = (ran.json()?, BTreeSet::new());
@@ -80,14 +80,19 @@ fn ready(at: At) -> Result<Vec<Order>> {
 }
 
 /// That of this worker on this order, if it has one.
-fn claim(at: At, order: &str, worker: &str) -> Result<Option<Claim>> {
+fn claim(cli: Client, order: &str, worker: &str) -> Result<Option<Claim>> {
     ensure!(is_plain_name(order), "the roster names an order {order:?}");
-    let mut doc = at.run(&["task", "get", order, "-o", "json"])?.json::<Value>()?["doc"].take();
+    let mut doc = cli.run(&["task", "get", order, "-o", "json"])?.json::<Value>()?["doc"].take();
     ensure!(doc["lifecycle_status"].is_string(), "`bp task get` printed something unexpected");
     let claim: Option<Claim> = serde_json::from_value(doc["claim"].take())?;
-    Ok(claim.filter(|it| {
-        it.worker.as_deref() == Some(worker) && doc["lifecycle_status"] == "in_progress"
-    }))
+    let is_open = doc["lifecycle_status"] == "in_progress";
+    Ok(claim.filter(|it| is_open && it.worker.as_deref() == Some(worker)))
+}
+
+/// A capacity may be JSON inside a string.
+fn budget(capacity: Value) -> Option<f64> {
+    let inner = capacity.as_str().and_then(|it| serde_json::from_str(it).ok());
+    inner.unwrap_or(capacity)["budget"].as_f64()
 }
 
 impl System for Barkpark {
@@ -98,9 +103,9 @@ impl System for Barkpark {
     /// Its runner exports only the prompt, which begins with the name, and outranks any variable
     /// that the runner has inherited.
     fn worker(&self, environment: &Environment) -> Option<String> {
-        let prompted = environment
-            .get("FLEET_PROMPT")
-            .and_then(|prompt| prompt.strip_prefix("You are fleet worker '")?.split('\'').next());
+        let prompt = environment.get("FLEET_PROMPT");
+        let prompted =
+            prompt.and_then(|it| it.strip_prefix("You are fleet worker '")?.split('\'').next());
         let named = NAMES.iter().filter_map(|it| Some(environment.get(*it)?.trim()));
         let name = prompted.into_iter().chain(named).find(|it| !it.is_empty());
         name.filter(|it| is_plain_name(it)).map(String::from)
@@ -110,103 +115,70 @@ impl System for Barkpark {
         has_words(command, &["bp", "listen"])
     }
 
-    fn read(&self, at: At, workers: &BTreeSet<String>, before: &Board) -> Result<Board> {
-        let mut board = Board { at: host::now(), ..Board::default() };
-        let (listeners, orders) = (roster(at)?, ready(at)?);
-        let mut matter = |id: String, kind, task: &str, text| {
-            board.matters.push(Matter { id, kind, task: task.into(), text })
-        };
+    fn read(&self, cli: Client, local: &Workers, before: &QueueSnapshot) -> Result<QueueSnapshot> {
+        let mut snapshot = QueueSnapshot { at: host::now(), ..QueueSnapshot::default() };
+        let QueueSnapshot { items, workers, .. } = &mut snapshot;
+        let (listeners, orders) = (roster(cli)?, ready(cli)?);
+        let stood = |id: &str| before.items.iter().find(|it| it.id == id);
         for Listener { worker, status, task, capacity } in listeners {
-            let order = task.as_deref().unwrap_or_default();
+            let (id, order) = (format!("blocked {worker}"), task.as_deref().unwrap_or_default());
             if status == "blocked" {
                 let on = task.as_ref().map_or(String::new(), |order| format!(" on order {order}"));
-                matter(
-                    format!("blocked {worker}"),
-                    NeedKind::Wait,
-                    order,
-                    format!("Worker {worker} is blocked{on}."),
-                );
+                let text = format!("Worker {worker} is blocked{on}.");
+                items.push(item(id, NeedKind::Wait, order, text));
+            } else if status == "offline" && task.is_some() {
+                // A parked worker goes offline and comes back, and that resolves nothing.
+                items.extend(stood(&id).filter(|it| it.task == order).cloned());
             }
-            // A parked worker goes offline and comes back, and that resolves nothing.
-            let stood = |id: &str| before.matters.iter().find(|it| it.id == id);
-            if let Some(it) = stood(&format!("blocked {worker}"))
-                .filter(|it| status == "offline" && it.task == order && task.is_some())
-            {
-                matter(it.id.clone(), it.kind, order, it.text.clone());
-            }
-            let capacity =
-                capacity.as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or(capacity);
             let id = format!("budget {worker}");
-            if capacity["budget"].as_f64() == Some(0.0)
-                && (status != "offline" || workers.contains(&worker) || stood(&id).is_some())
-            {
-                matter(
-                    id,
-                    NeedKind::Budget,
-                    order,
-                    format!(
-                        "Worker {worker} has used up its FLEET_SPEND_CAP, and gets no more orders."
-                    ),
+            let counts = status != "offline" || local.contains(&worker) || stood(&id).is_some();
+            if counts && budget(capacity) == Some(0.0) {
+                let text = format!(
+                    "Worker {worker} has used up its FLEET_SPEND_CAP, and gets no more orders."
                 );
+                items.push(item(id, NeedKind::Budget, order, text));
             }
-            let held = task
-                .as_ref()
-                .filter(|_| workers.contains(&worker))
-                .map(|it| claim(at, it, &worker));
-            let lease_ends = held
-                .transpose()?
-                .flatten()
-                .and_then(|claim| claim.ts_iso?.checked_add(LEASE.std()).ok());
-            board.workers.insert(worker, Desk { task, lease_ends, ..Desk::default() });
+            let is_held = task.is_some() && local.contains(&worker);
+            let held = if is_held { claim(cli, order, &worker)? } else { None };
+            let lease_ends = held.and_then(|claim| claim.ts_iso?.checked_add(LEASE.std()).ok());
+            workers.insert(worker, WorkerStatus { task, lease_ends, ..WorkerStatus::default() });
         }
         for Order { doc_id, assignee } in orders {
             let Some(worker) = assignee else { continue };
             // A release clears the assignee, and an expiry does not.
             let id = format!("expired {doc_id}");
-            let was_held =
-                before.workers.get(&worker).is_some_and(|it| it.task.as_ref() == Some(&doc_id));
-            if was_held || before.matters.iter().any(|it| it.id == id) {
-                matter(
-                    id,
-                    NeedKind::Err,
-                    &doc_id,
-                    format!(
-                        "The lease of {worker} on order {doc_id} has expired, and the order is open again."
-                    ),
+            let held = before.workers.get(&worker).and_then(|it| it.task.as_ref());
+            if held == Some(&doc_id) || stood(&id).is_some() {
+                let text = format!(
+                    "The lease of {worker} on order {doc_id} has expired, and the order is open again."
                 );
+                items.push(item(id, NeedKind::Err, &doc_id, text));
             }
-            board.workers.entry(worker).or_default().waiting.push(doc_id);
+            workers.entry(worker).or_default().waiting.push(doc_id);
         }
-        Ok(board)
+        Ok(snapshot)
     }
 
-    fn hand_back(
-        &self,
-        at: At,
-        Holder { worker, .. }: &Holder,
-        _: &str,
-        release: bool,
-    ) -> Result<Handed> {
-        let listener = roster(at)?.into_iter().find(|it| it.worker == *worker);
-        let Some(order) = listener.and_then(|it| it.task) else { return Ok(Handed::Nothing) };
-        let Some(held) = claim(at, &order, worker)? else { return Ok(Handed::Nothing) };
-        if !release {
-            return Ok(Handed::Kept(order));
+    fn hand_back(&self, cli: Client, request: HandBack) -> Result<LeaseResult> {
+        let worker = &request.holder.worker;
+        let listener = roster(cli)?.into_iter().find(|it| it.worker == *worker);
+        let Some(order) = listener.and_then(|it| it.task) else { return Ok(LeaseResult::Nothing) };
+        let Some(held) = claim(cli, &order, worker)? else { return Ok(LeaseResult::Nothing) };
+        if !request.release {
+            return Ok(LeaseResult::Kept(order));
         }
         let epoch = held.epoch.context("its claim has no epoch")?.to_string();
-        at.run(&["task", "release", &order, worker, &epoch, "--yes", "-o", "json"])?.success()?;
+        cli.run(&["task", "release", &order, worker, &epoch, "--yes", "-o", "json"])?.success()?;
         // Its own runner does not trust the exit code either.
-        ensure!(
-            claim(at, &order, worker)?.is_none(),
-            "order {order} is still claimed after `bp task release`"
-        );
-        Ok(Handed::Released(order))
+        let is_free = claim(cli, &order, worker)?.is_none();
+        ensure!(is_free, "order {order} is still claimed after `bp task release`");
+        Ok(LeaseResult::Released(order))
     }
 }
 
 /// One order's row in a worker's `spend.jsonl`.
 #[derive(Deserialize)]
-pub struct Spent {
+pub struct SpendRow {
     pub ts: Timestamp,
     order_id: String,
     pub agent: String,
@@ -216,29 +188,30 @@ pub struct Spent {
     pub worker: String,
 }
 
-impl Spent {
+impl SpendRow {
     /// The name of the directory that its turn ran in.
     pub fn folder(&self) -> String {
         format!("{}-{}", self.order_id, self.worker)
     }
+
+    fn is_sane(&self) -> bool {
+        let costs = Decimal::ZERO..Decimal::from(1_000_000);
+        costs.contains(&self.cost_usd.unwrap_or_default()) && self.tokens < Some(1 << 40)
+    }
 }
 
 /// Every worker's rows, and how many lines are not rows.
-pub fn spent(home: &Path) -> (Vec<Spent>, usize) {
+pub fn spent(home: &Path) -> (Vec<SpendRow>, usize) {
     let (mut rows, mut unread) = (Vec::new(), 0);
     for worker in folder(home).read_dir().into_iter().flatten().flatten() {
         let Ok(file) = crate::host::file::open(worker.path().join("spend.jsonl")) else { continue };
+        let name = worker.file_name().to_string_lossy().into_owned();
         for line in std::io::BufReader::new(file).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line);
-            let is_sane = |row: &Spent| {
-                (Decimal::ZERO..Decimal::from(1_000_000))
-                    .contains(&row.cost_usd.unwrap_or_default())
-                    && row.tokens < Some(1 << 40)
-            };
-            match serde_json::from_str(line.trim_start_matches('\u{feff}')).ok().filter(is_sane) {
-                Some(row) => {
-                    rows.push(Spent { worker: worker.file_name().to_string_lossy().into(), ..row })
-                }
+
+            let row = serde_json::from_str(line.trim_start_matches('\u{feff}')).ok();
+            match row.filter(SpendRow::is_sane) {
+                Some(row) => rows.push(SpendRow { worker: name.clone(), ..row }),
                 None => unread += usize::from(!line.trim().is_empty()),
             }
         }

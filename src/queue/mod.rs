@@ -10,11 +10,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-pub use barkpark::{Spent, spent};
+pub use barkpark::{SpendRow, spent};
 use serde::de::DeserializeOwned;
 
 use crate::host::process::Environment;
-use crate::model::{Board, Handed, Holder, Matter, QueueKind, SessionId, Site, Tie};
+use crate::model::{
+    LeaseHolder, LeaseResult, NeedKind, QueueId, QueueItem, QueueKind, QueueSnapshot, SessionId,
+    WorkerLink,
+};
 use crate::policy::{self, Policy};
 
 pub const KINDS: [QueueKind; 3] = [QueueKind::Kraken, QueueKind::Barkpark, QueueKind::Spur];
@@ -31,11 +34,21 @@ pub fn of(kind: QueueKind) -> &'static dyn System {
 
 /// One queue, with its settings.
 #[derive(Clone, Copy)]
-pub struct At<'a> {
-    pub site: &'a Site,
+pub struct Client<'a> {
+    pub queue_id: &'a QueueId,
     pub entry: &'a policy::Queue,
     pub policy: &'a Policy,
 }
+
+pub struct HandBack<'a> {
+    pub holder: &'a LeaseHolder,
+    pub reason: &'a str,
+    /// Without it, what the worker holds is only found.
+    pub release: bool,
+}
+
+/// The names of the workers on this machine.
+type Workers = BTreeSet<String>;
 
 /// The methods that run its CLI block, and an error from them means that nothing is known.
 pub trait System {
@@ -43,7 +56,7 @@ pub trait System {
     fn trace(&self, home: &Path, cwd: Option<&Path>) -> Option<PathBuf>;
 
     /// What its files say. One that cannot be read now is left out.
-    fn ties(&self, _at: At) -> Vec<Tie> {
+    fn links(&self, _cli: Client) -> Vec<WorkerLink> {
         Vec::new()
     }
 
@@ -55,44 +68,49 @@ pub trait System {
     /// Whether this command only waits for work.
     fn is_parked(&self, command: &[String]) -> bool;
 
-    /// `workers` are those on this machine.
-    fn read(&self, at: At, workers: &BTreeSet<String>, before: &Board) -> Result<Board>;
+    fn read(&self, cli: Client, local: &Workers, before: &QueueSnapshot) -> Result<QueueSnapshot>;
 
-    /// Without `release` it only finds what the worker holds.
-    fn hand_back(&self, at: At, holder: &Holder, reason: &str, release: bool) -> Result<Handed>;
+    fn hand_back(&self, cli: Client, request: HandBack) -> Result<LeaseResult>;
 
-    fn answer(&self, _at: At, _matter: &Matter, _text: &str) -> Result<()> {
+    fn answer(&self, _cli: Client, _item: &QueueItem, _text: &str) -> Result<()> {
         bail!("it takes no answers")
     }
 }
 
-impl<'a> At<'a> {
-    pub fn of(site: &'a Site, policy: &'a Policy) -> Option<At<'a>> {
-        Some(At { site, entry: policy.queue(site)?, policy })
+impl<'a> Client<'a> {
+    pub fn of(queue_id: &'a QueueId, policy: &'a Policy) -> Option<Client<'a>> {
+        Some(Client { queue_id, entry: policy.queue(queue_id)?, policy })
     }
 
     pub fn system(self) -> &'static dyn System {
         of(self.entry.kind)
     }
 
-    fn tie(self, worker: String, session: String, task: Option<String>) -> Tie {
-        Tie { site: self.site.clone(), worker, session: SessionId(session), task }
+    fn link(self, worker: String, session: String, task: Option<String>) -> WorkerLink {
+        WorkerLink { queue_id: self.queue_id.clone(), worker, session: SessionId(session), task }
     }
 }
 
 /// The sites of every entry. One that names no project is in each that these directories lie in.
-pub fn sites<'a>(policy: &Policy, cwds: impl Iterator<Item = &'a Path> + Clone) -> BTreeSet<Site> {
-    let mut sites = BTreeSet::new();
+pub fn queue_ids<'a>(
+    policy: &Policy,
+    cwds: impl Iterator<Item = &'a Path> + Clone,
+) -> BTreeSet<QueueId> {
+    let mut queue_ids = BTreeSet::new();
     for entry in &policy.settings.queues {
-        let site = policy.site(entry);
-        if entry.kind == QueueKind::Spur && site.dir.is_none() {
+        let queue_id = policy.queue_id(entry);
+        if entry.kind == QueueKind::Spur && queue_id.dir.is_none() {
             let dirs = cwds.clone().filter_map(|cwd| spur::Spur.trace(&policy.home, Some(cwd)));
-            sites.extend(dirs.map(|dir| Site { dir: Some(dir), ..site.clone() }));
+            queue_ids.extend(dirs.map(|dir| QueueId { dir: Some(dir), ..queue_id.clone() }));
         } else {
-            sites.insert(site);
+            queue_ids.insert(queue_id);
         }
     }
-    sites
+    queue_ids
+}
+
+fn item(id: String, kind: NeedKind, task: &str, text: String) -> QueueItem {
+    QueueItem { id, kind, task: task.into(), text }
 }
 
 /// The small JSON files in a folder whose names start so. Nobody writes them atomically.

@@ -8,9 +8,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{At, System, has_words, records};
+use super::{Client, HandBack, System, Workers, has_words, item, records};
 use crate::host;
-use crate::model::{Board, Desk, Handed, Holder, Matter, NeedKind, Span, Tie, is_plain_name, text};
+use crate::model::{
+    LeaseHolder, LeaseResult, NeedKind, QueueSnapshot, Span, WorkerLink, WorkerStatus,
+    is_plain_name, text,
+};
 
 const GUESTS: &str = ".spur/run/guests";
 
@@ -59,28 +62,26 @@ impl Message {
     }
 }
 
-fn inbox(at: At, agent: &str) -> Result<Vec<Message>> {
-    Ok(at.run(&["message", "inbox", "--agent", agent, "--json"])?.json::<Inbox>()?.messages)
+fn inbox(cli: Client, agent: &str) -> Result<Vec<Message>> {
+    Ok(cli.run(&["message", "inbox", "--agent", agent, "--json"])?.json::<Inbox>()?.messages)
 }
 
 /// Older versions leave mail `queued` for good, and only a reply in its sender's inbox shows that
 /// it was dealt with. An inbox lists only its newest mail, so what is `known` is kept.
-fn answered(at: At, queued: &[&Message], known: &[String]) -> Result<Vec<String>> {
-    let (mut answered, mut by_sender) = (Vec::new(), BTreeMap::<&str, Vec<&String>>::new());
+fn answered(cli: Client, queued: &[&Message], known: &[String]) -> Result<Vec<String>> {
+    let (mut answered, mut by_sender) = (BTreeSet::new(), BTreeMap::<&str, Vec<&String>>::new());
     for Message { id, from_id, .. } in queued {
         if known.contains(id) {
-            answered.push(id.clone());
+            answered.insert(id.clone());
         } else if let Some(sender) = from_id.as_deref().filter(|it| is_plain_name(it)) {
             by_sender.entry(sender).or_default().push(id);
         }
     }
     for (sender, ids) in by_sender {
-        let replies = inbox(at, sender)?.into_iter().filter_map(|it| it.in_reply_to);
+        let replies = inbox(cli, sender)?.into_iter().filter_map(|it| it.in_reply_to);
         answered.extend(replies.filter(|id| ids.contains(&id)));
     }
-    answered.sort();
-    answered.dedup();
-    Ok(answered)
+    Ok(answered.into_iter().collect())
 }
 
 impl System for Spur {
@@ -88,76 +89,60 @@ impl System for Spur {
         cwd?.ancestors().find(|dir| dir.join(GUESTS).is_dir()).map(PathBuf::from)
     }
 
-    fn ties(&self, at: At) -> Vec<Tie> {
-        let guests = at.site.dir.iter().flat_map(|dir| records::<Guest>(&dir.join(GUESTS), ""));
-        guests
-            .filter(|it| is_plain_name(&it.id))
-            .map(|it| at.tie(it.id, it.session_id, None))
-            .collect()
+    fn links(&self, cli: Client) -> Vec<WorkerLink> {
+        let guests =
+            cli.queue_id.dir.iter().flat_map(|dir| records::<Guest>(&dir.join(GUESTS), ""));
+        let guests = guests.filter(|it| is_plain_name(&it.id));
+        guests.map(|it| cli.link(it.id, it.session_id, None)).collect()
     }
 
     fn is_parked(&self, command: &[String]) -> bool {
         has_words(command, &["agent", "wait", "--inbox"])
     }
 
-    fn read(&self, at: At, workers: &BTreeSet<String>, before: &Board) -> Result<Board> {
-        let mut board = Board { at: host::now(), ..Board::default() };
-        if workers.is_empty() {
-            at.run(&["--version"])?.success()?;
+    fn read(&self, cli: Client, local: &Workers, before: &QueueSnapshot) -> Result<QueueSnapshot> {
+        let mut snapshot = QueueSnapshot { at: host::now(), ..QueueSnapshot::default() };
+        if local.is_empty() {
+            cli.run(&["--version"])?.success()?;
         }
-        for guest in workers {
-            let messages = inbox(at, guest)?;
+        for guest in local {
+            let messages = inbox(cli, guest)?;
             let is_queued = |it: &&Message| it.status == "queued" && it.read_at.is_null();
             let mut queued = Vec::from_iter(messages.iter().filter(is_queued));
-            let known = before.workers.get(guest).map_or(&[][..], |desk| &desk.answered);
-            let answered = answered(at, &queued, known)?;
+            let known = before.workers.get(guest).map_or(&[][..], |status| &status.answered);
+            let answered = answered(cli, &queued, known)?;
             queued.retain(|it| !answered.contains(&it.id));
-            let is_old = |it: &&Message| {
-                it.sent_at().is_some_and(|sent| Span::between(sent, board.at) >= at.entry.old_after)
-            };
+            let age = |it: &Message| Some(Span::between(it.sent_at()?, snapshot.at));
             // A reply wants no answer, so nothing would ever show that it has been read.
             let asking = queued.iter().copied().filter(|it| it.in_reply_to.is_none());
-            let old: Vec<_> = asking.filter(is_old).collect();
+            let old: Vec<_> = asking.filter(|it| age(it) >= Some(cli.entry.old_after)).collect();
             let unresolved: Vec<_> = messages.iter().filter(|it| it.has_failed()).collect();
             for (what, all) in [("old", old), ("unresolved", unresolved)] {
                 let Some(first) = all.first() else { continue };
                 let why = match &first.reason {
                     Some(reason) => reason.clone(),
                     None if first.has_failed() => first.status.clone(),
-                    None => format!("queued for over {}", at.entry.old_after),
+                    None => format!("queued for over {}", cli.entry.old_after),
                 };
                 let count = text::counted(all.len(), "message", "messages");
-                board.matters.push(Matter {
-                    id: format!("{what} {guest}"),
-                    kind: NeedKind::Err,
-                    task: first.id.clone(),
-                    text: format!(
-                        "Guest {guest} has {what} mail ({count}; {why}): {}",
-                        at.policy.redactor.clip(&first.body, 300)
-                    ),
-                });
+                let body = cli.policy.redactor.clip(&first.body, 300);
+                let text = format!("Guest {guest} has {what} mail ({count}; {why}): {body}");
+                let id = format!("{what} {guest}");
+                snapshot.items.push(item(id, NeedKind::Err, &first.id, text));
             }
             let waiting = queued.iter().map(|it| it.id.clone()).collect();
-            board.workers.insert(guest.clone(), Desk { waiting, answered, ..Desk::default() });
+            let status = WorkerStatus { waiting, answered, ..WorkerStatus::default() };
+            snapshot.workers.insert(guest.clone(), status);
         }
-        Ok(board)
+        Ok(snapshot)
     }
 
-    fn hand_back(
-        &self,
-        at: At,
-        Holder { worker, sessions, .. }: &Holder,
-        _: &str,
-        release: bool,
-    ) -> Result<Handed> {
-        if !release
-            || !self
-                .ties(at)
-                .iter()
-                .any(|it| it.worker == *worker && sessions.contains(&it.session))
-        {
-            return Ok(Handed::Nothing);
+    fn hand_back(&self, cli: Client, request: HandBack) -> Result<LeaseResult> {
+        let LeaseHolder { worker, sessions, .. } = request.holder;
+        let is_its = |it: &WorkerLink| it.worker == *worker && sessions.contains(&it.session);
+        if !request.release || !self.links(cli).iter().any(is_its) {
+            return Ok(LeaseResult::Nothing);
         }
-        at.run(&["agent", "leave", worker, "--json"])?.success().map(|_| Handed::Left)
+        cli.run(&["agent", "leave", worker, "--json"])?.success().map(|_| LeaseResult::Left)
     }
 }

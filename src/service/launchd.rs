@@ -1,20 +1,21 @@
 //! launchd agents, through `launchctl`.
 
 use std::path::{Path, PathBuf};
-use std::process::Output;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use launchd::{KeepAliveType, ProcessType};
-use tokio::process::Command;
 
+use super::spec::utf8;
 use super::{Manager, Spec, Status};
 use crate::host::dirs::Dirs;
+use crate::host::{file, run};
+use crate::model::Span;
 
+const TIMEOUT: Span = Span::mins(1);
 const DAEMON: &str = "local.fleet-atc";
 const WATCHDOG: &str = "local.fleet-atc.watchdog";
 const BRAIN: &str = "local.fleet-atc.brain.";
-const NAMES: [&str; 2] = ["local.fleet-atc.plist", "local.fleet-atc.watchdog.plist"];
 
 pub struct Launchd {
     launchctl: PathBuf,
@@ -42,18 +43,10 @@ impl Launchd {
     }
 
     async fn run(&self, args: &[&str]) -> Result<String> {
-        let Output { status, stdout, stderr } = Command::new(&self.launchctl)
-            .args(args)
-            .output()
-            .await
-            .context("cannot run launchctl")?;
-        ensure!(
-            status.success(),
-            "`launchctl {}` failed: {}",
-            args.join(" "),
-            String::from_utf8_lossy(&stderr).trim()
-        );
-        Ok(String::from_utf8_lossy(&stdout).into_owned())
+        let ran = run::output(run::command(&self.launchctl).args(args), TIMEOUT).await;
+        let run::Output { status, out, err } = ran.map_err(|error| anyhow!("launchctl {error}"))?;
+        ensure!(status.success(), "`launchctl {}` failed: {}", args.join(" "), err.trim());
+        Ok(out)
     }
 
     fn target(&self, label: &str) -> String {
@@ -69,7 +62,7 @@ impl Launchd {
         if !self.is_loaded(label).await {
             // A `disable` outlasts reboots, and blocks loading.
             self.run(&["enable", &self.target(label)]).await?;
-            self.run(&["bootstrap", &self.domain, &path.to_string_lossy()]).await?;
+            self.run(&["bootstrap", &self.domain, utf8(path)?.as_str()]).await?;
         }
         Ok(())
     }
@@ -86,7 +79,7 @@ impl Launchd {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        asked.and(Err(anyhow::anyhow!("launchd has not unloaded {label}")))
+        asked.and(Err(anyhow!("launchd has not unloaded {label}")))
     }
 
     fn agent(&self, label: &str, spec: &Spec, verb: &[&str]) -> Result<launchd::Launchd> {
@@ -118,6 +111,7 @@ impl Manager for Launchd {
     const LOG_HINT: &str = "tail ~/Library/Logs/fleet-atc.log";
     const START_HINT: &str = "fleet-atc service install";
     const NEEDS_LINGERING: bool = false;
+    const NAMES: &[&str] = &["local.fleet-atc.plist", "local.fleet-atc.watchdog.plist"];
 
     fn check(&self) -> Result<()> {
         ensure!(
@@ -129,10 +123,6 @@ impl Manager for Launchd {
 
     fn dir(&self) -> &Path {
         &self.dir
-    }
-
-    fn names(&self) -> &[&str] {
-        &NAMES
     }
 
     fn render(&self, spec: &Spec) -> Result<Vec<String>> {
@@ -155,8 +145,7 @@ impl Manager for Launchd {
         std::fs::create_dir_all(self.log.parent().unwrap_or(&self.log))?;
         // launchd reads a plist only when it loads it.
         if restart {
-            self.unload(WATCHDOG).await?;
-            self.unload(DAEMON).await?;
+            self.stop(|| Ok(())).await?;
         } else if self.status().await?.pid.is_some() {
             self.run(&["kill", "SIGHUP", &self.target(DAEMON)]).await?;
         }
@@ -196,13 +185,11 @@ impl Manager for Launchd {
         self.check()?;
         // Each row is a pid or a dash, the last exit status, and a label.
         let list = self.run(&["list"]).await?;
-        let pid = list
-            .lines()
-            .find_map(|row| row.strip_suffix(DAEMON)?.split_whitespace().next()?.parse().ok());
+        let pid_in = |row: &str| row.strip_suffix(DAEMON)?.split_whitespace().next()?.parse().ok();
+        let pid = list.lines().find_map(pid_in);
         let loaded = self.is_loaded(DAEMON).await;
-        let plist: Option<plist::Dictionary> = crate::host::file::open(&self.paths()[0])
-            .ok()
-            .and_then(|it| plist::from_reader(it).ok());
+        let file = file::open(&self.paths()[0]).ok();
+        let plist: Option<plist::Dictionary> = file.and_then(|it| plist::from_reader(it).ok());
         let state = match (pid, loaded) {
             (Some(_), _) => "running",
             (None, true) => "loaded, and not running",
@@ -213,7 +200,7 @@ impl Manager for Launchd {
             state: state.into(),
             pid,
             stopped: !loaded,
-            binary: plist.and_then(|plist| plist.get("Program")?.as_string().map(PathBuf::from)),
+            binary: plist.and_then(|plist| plist.get("Program")?.as_string().map(Into::into)),
             watchdog: self.is_loaded(WATCHDOG).await,
         })
     }

@@ -4,10 +4,8 @@ pub mod launchd;
 mod spec;
 pub mod systemd;
 
-use std::fs::{self, Permissions};
-use std::future::Future;
+use std::fs;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,51 +18,46 @@ pub type Native = launchd::Launchd;
 #[cfg(not(target_os = "macos"))]
 pub type Native = systemd::Systemd;
 
+#[expect(async_fn_in_trait, reason = "its futures stay on one thread")]
 pub trait Manager {
     /// Commands that a person can run to see the daemon's log, and to start it.
     const LOG_HINT: &str;
     const START_HINT: &str;
     /// Its services end at the last logout unless the user lingers.
     const NEEDS_LINGERING: bool;
+    /// The files of the service, the daemon's first.
+    const NAMES: &[&str];
 
     /// Why the manager cannot be reached, if it cannot.
     fn check(&self) -> Result<()>;
 
     fn dir(&self) -> &Path;
 
-    /// The files of the service, the daemon's first.
-    fn names(&self) -> &[&str];
-
-    /// The content of each of those files.
+    /// The content of each file in `NAMES`.
     fn render(&self, spec: &Spec) -> Result<Vec<String>>;
 
     /// Whether the manager gives its services this variable.
-    fn provides(&self, variable: &str) -> impl Future<Output = bool>;
+    async fn provides(&self, variable: &str) -> bool;
 
     /// Takes up the files, and has the service run now and at every start. A daemon that is running
     /// is replaced if `restart` is set, and otherwise only reads its policy again.
-    fn start(&self, restart: bool) -> impl Future<Output = Result<()>>;
+    async fn start(&self, restart: bool) -> Result<()>;
 
     /// Stops the service for good, and calls `remove` when its files are no longer needed.
-    fn stop(&self, remove: impl FnOnce() -> Result<()>) -> impl Future<Output = Result<()>>;
+    async fn stop(&self, remove: impl FnOnce() -> Result<()>) -> Result<()>;
 
-    fn status(&self) -> impl Future<Output = Result<Status>>;
+    async fn status(&self) -> Result<Status>;
 
     /// Has `brain heartbeat NAME` run at this interval, from now on and after every start.
-    fn schedule(
-        &self,
-        brain: &str,
-        spec: &Spec,
-        every: Duration,
-    ) -> impl Future<Output = Result<()>>;
+    async fn schedule(&self, brain: &str, spec: &Spec, every: Duration) -> Result<()>;
 
     /// Undoes that, if it was done.
-    fn unschedule(&self, brain: &str) -> impl Future<Output = Result<()>>;
+    async fn unschedule(&self, brain: &str) -> Result<()>;
 
-    fn is_scheduled(&self, brain: &str) -> impl Future<Output = bool>;
+    async fn is_scheduled(&self, brain: &str) -> bool;
 
     fn paths(&self) -> Vec<PathBuf> {
-        self.names().iter().map(|name| self.dir().join(name)).collect()
+        Self::NAMES.iter().map(|name| self.dir().join(name)).collect()
     }
 
     fn is_installed(&self) -> bool {
@@ -94,8 +87,7 @@ pub fn write(path: &Path, content: &str) -> Result<bool> {
     let replace = || {
         let dir = path.parent().unwrap_or(path);
         fs::create_dir_all(dir)?;
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o600)).tempfile_in(dir)?;
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
         file.write_all(content.as_bytes())?;
         std::io::Result::Ok(file.persist(path)?)
     };

@@ -4,28 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use camino::Utf8Path;
 
 use crate::host::dirs::Dirs;
 
 /// These are passed on if they are set.
-const PASSED_ON: [&str; 17] = [
-    "AINB_HOME",
-    "CLAUDE_PEERS_DB",
-    "CLAUDE_PEERS_PORT",
-    "OPENFLEET_HOME",
-    "MOSHCODE_HERD_DIR",
-    "TMUX_TMPDIR",
-    "TZ",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "HTTP_PROXY",
-    "http_proxy",
-    "ALL_PROXY",
-    "all_proxy",
-    "NO_PROXY",
-    "no_proxy",
+const PASSED_ON: [&[&str]; 4] = [
+    &["AINB_HOME", "CLAUDE_PEERS_DB", "CLAUDE_PEERS_PORT", "OPENFLEET_HOME", "MOSHCODE_HERD_DIR"],
+    &["TMUX_TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"],
+    &["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"],
+    &["https_proxy", "http_proxy", "all_proxy", "no_proxy"],
 ];
 
 #[derive(Debug)]
@@ -40,13 +28,13 @@ pub struct Spec {
 impl Spec {
     /// `engines` are the variables that say where the engines keep their files.
     pub fn of_this_process(dirs: &Dirs, policy: Option<&Path>, engines: &[&str]) -> Result<Spec> {
-        let mut command = vec![text(&installed_binary()?)?];
+        let mut command = vec![utf8(&installed_binary()?)?.to_string()];
         if let Some(path) = policy {
-            command.extend(["--policy".into(), text(path)?]);
+            command.extend(["--policy".into(), utf8(path)?.to_string()]);
         }
         let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let passed =
-            PASSED_ON.iter().chain(engines).filter_map(|&name| Some((name.to_owned(), set(name)?)));
+        let names = PASSED_ON.into_iter().flatten().chain(engines);
+        let passed = names.filter_map(|&name| Some((name.to_owned(), set(name)?)));
         let (withheld, mut environment): (BTreeMap<_, _>, BTreeMap<_, _>) =
             passed.partition(|(name, value)| {
                 name.to_lowercase().ends_with("_proxy") && value.contains('@')
@@ -58,16 +46,12 @@ impl Spec {
         let is_utf8 = |locale: &String| locale.to_lowercase().replace('-', "").contains("utf8");
         let fallback = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
         // The directories are always given, as the manager may have other ones than this shell.
-        environment.extend(
-            [
-                ("PATH", path.join(":")),
-                ("LANG", set("LANG").filter(is_utf8).unwrap_or_else(|| fallback.into())),
-                ("HOME", text(&dirs.home)?),
-                ("XDG_CONFIG_HOME", text(&dirs.config_home)?),
-                ("XDG_STATE_HOME", text(dirs.state.parent().unwrap_or(&dirs.state))?),
-            ]
-            .map(|(name, value)| (name.to_owned(), value)),
-        );
+        let mut give = |name: &str, value: &str| environment.insert(name.into(), value.into());
+        give("PATH", &path.join(":"));
+        give("LANG", set("LANG").filter(is_utf8).as_deref().unwrap_or(fallback));
+        give("HOME", utf8(&dirs.home)?.as_str());
+        give("XDG_CONFIG_HOME", utf8(&dirs.config_home)?.as_str());
+        give("XDG_STATE_HOME", utf8(dirs.state.parent().unwrap_or(&dirs.state))?.as_str());
         environment.entry("TMUX_TMPDIR".into()).or_insert_with(|| "/tmp".into());
         Ok(Spec { command, environment, withheld: withheld.into_keys().collect() })
     }
@@ -75,18 +59,14 @@ impl Spec {
 
 /// A link on `PATH` outlasts an upgrade that moves the file behind it, so it is preferred.
 pub fn installed_binary() -> Result<PathBuf> {
-    let own = std::env::current_exe()
-        .and_then(|path| path.canonicalize())
-        .context("cannot find this program's own path")?;
-    let on_path = which::which_global("fleet-atc")
-        .ok()
-        .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|real| real == own));
-    Ok(on_path.unwrap_or(own))
+    let own = std::env::current_exe().and_then(|path| path.canonicalize());
+    let own = own.context("cannot find this program's own path")?;
+    let is_ours = |it: &PathBuf| it.is_absolute() && it.canonicalize().is_ok_and(|to| to == own);
+    Ok(which::which_global("fleet-atc").ok().filter(is_ours).unwrap_or(own))
 }
 
-fn text(path: &Path) -> Result<String> {
-    let text = path.to_str().with_context(|| {
+pub(super) fn utf8(path: &Path) -> Result<&Utf8Path> {
+    Utf8Path::from_path(path).with_context(|| {
         format!("a service file cannot hold {}, which is not UTF-8", path.display())
-    });
-    text.map(str::to_owned)
+    })
 }

@@ -18,6 +18,7 @@ pub type Version = (&'static str, Option<fn(&Connection) -> Result<()>>);
 
 pub fn open(path: &Path, schema: &[Version]) -> Result<Connection> {
     let connection = Connection::open(file::database(path)?)?;
+    refuse_newer(&connection, schema)?;
     // A commit is then safe from any crash of ours, though not from a power cut, which ends the
     // sessions too.
     connection.pragma_update(None, "journal_mode", "wal")?;
@@ -49,11 +50,8 @@ pub fn copy(path: &Path, schema: &[Version]) -> Result<Connection> {
 fn in_memory(original: Option<Connection>, schema: &[Version]) -> Result<Connection> {
     let mut connection = Connection::open_in_memory()?;
     if let Some(original) = original {
-        Backup::new(&original, &mut connection)?.run_to_completion(
-            i32::MAX,
-            Duration::from_millis(10),
-            None,
-        )?;
+        let backup = Backup::new(&original, &mut connection)?;
+        backup.run_to_completion(i32::MAX, Duration::from_millis(10), None)?;
     }
     migrate(connection, schema)
 }
@@ -66,22 +64,15 @@ pub fn current(path: &Path, schema: &[Version]) -> Result<Connection> {
     }
 }
 
-pub fn read_only(path: &Path) -> Result<Option<Connection>> {
+fn read_only(path: &Path) -> Result<Option<Connection>> {
     let open = || Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
     Ok(file::database(path)?.try_exists()?.then(open).transpose()?)
 }
 
 /// A file, or something in it, is not as it was written.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Damage(pub String);
-
-impl std::fmt::Display for Damage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Damage {}
 
 /// As against a full disk, a lack of rights or a newer version, which pass or can be put right.
 pub fn is_damage(error: &anyhow::Error) -> bool {
@@ -94,10 +85,8 @@ pub fn is_lack_of_room(error: &anyhow::Error) -> bool {
 }
 
 fn has_code(error: &anyhow::Error, codes: [ErrorCode; 2]) -> bool {
-    let mut found = error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
-    found.any(|code| codes.contains(&code))
+    let failures = error.chain().filter_map(|cause| cause.downcast_ref::<rusqlite::Error>());
+    failures.filter_map(|it| it.sqlite_error_code()).any(|code| codes.contains(&code))
 }
 
 /// Renames it, with the files that go with it, and returns its new path.
@@ -122,13 +111,17 @@ fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
 
+fn refuse_newer(connection: &Connection, schema: &[Version]) -> Result<()> {
+    ensure!(version(connection)? <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
+    Ok(())
+}
+
 fn migrate(mut connection: Connection, schema: &[Version]) -> Result<Connection> {
-    ensure!(version(&connection)? <= schema.len(), "a newer fleet-atc wrote it; upgrade this one");
+    refuse_newer(&connection, schema)?;
     let step = |&(sql, rewrite): &Version| {
         M::up_with_hook(sql, move |rows: &Transaction| {
-            rewrite
-                .map_or(Ok(()), |rewrite| rewrite(rows))
-                .map_err(|error| HookError::Hook(format!("{error:#}")))
+            let rewritten = rewrite.map_or(Ok(()), |rewrite| rewrite(rows));
+            rewritten.map_err(|error| HookError::Hook(format!("{error:#}")))
         })
     };
     Migrations::from_iter(schema.iter().map(step)).to_latest(&mut connection)?;

@@ -4,45 +4,54 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anyhow::Result;
+use itertools::{EitherOrBoth::Both, Itertools};
 use rusqlite::Connection;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde_with::de::DeserializeAsWrap;
+use serde_with::ser::SerializeAsWrap;
+use serde_with::{DeserializeAs, Same, SerializeAs};
 
+use super::shape::Stored;
 use crate::model::{BadRow, RowKind, SessionKey};
 
-pub struct Documents<'a>(pub &'a Connection);
+/// `S` is the shape in which it reads and writes values.
+pub struct Documents<'a, S>(&'a Connection, std::marker::PhantomData<S>);
 
-impl Documents<'_> {
+pub fn records(connection: &Connection) -> Documents<'_, Stored> {
+    Documents(connection, Default::default())
+}
+
+/// For values that have no shape but their own.
+pub fn plain(connection: &Connection) -> Documents<'_, Same> {
+    Documents(connection, Default::default())
+}
+
+impl<S> Documents<'_, S> {
     /// Rows that cannot be read are added to `bad`.
     pub fn all<K, V>(&self, kind: RowKind, bad: &mut Vec<BadRow>) -> Result<BTreeMap<K, V>>
     where
         K: TryFrom<String> + Ord,
-        V: DeserializeOwned,
+        S: for<'de> DeserializeAs<'de, V>,
     {
         let mut select =
             self.0.prepare_cached("SELECT rowid, id, json FROM document WHERE kind = ?")?;
         let (mut rows, mut all) = (select.query([<&str>::from(kind)])?, BTreeMap::new());
         while let Some(row) = rows.next()? {
-            let (id, json) =
-                (String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?), row.get_ref(2)?.as_bytes()?);
-            match K::try_from(id.to_string()).ok().zip(serde_json::from_slice(json).ok()) {
+            let id = String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?);
+            let (rowid, json) = (row.get(0)?, row.get_ref(2)?.as_bytes()?);
+            let value = serde_json::from_slice(json).map(DeserializeAsWrap::<V, S>::into_inner);
+            match K::try_from(id.to_string()).ok().zip(value.ok()) {
                 Some((id, value)) => drop(all.insert(id, value)),
-                None => bad.push(BadRow {
-                    kind,
-                    rowid: row.get(0)?,
-                    session: session_of(kind, &id, json),
-                }),
+                None => bad.push(BadRow { kind, rowid, session: session_of(kind, &id, json) }),
             }
         }
         Ok(all)
     }
 
     /// The value of a kind that has just one.
-    pub fn one<V: DeserializeOwned>(
-        &self,
-        kind: RowKind,
-        bad: &mut Vec<BadRow>,
-    ) -> Result<Option<V>> {
+    pub fn one<V>(&self, kind: RowKind, bad: &mut Vec<BadRow>) -> Result<Option<V>>
+    where
+        S: for<'de> DeserializeAs<'de, V>,
+    {
         Ok(self.all::<String, V>(kind, bad)?.into_values().next())
     }
 
@@ -53,26 +62,33 @@ impl Documents<'_> {
         Ok(())
     }
 
-    pub fn put(&self, kind: &str, id: &str, value: &impl Serialize) -> Result<()> {
+    pub fn put<V>(&self, kind: RowKind, id: &str, value: &V) -> Result<()>
+    where
+        S: SerializeAs<V>,
+    {
         let mut insert = self.0.prepare_cached(
             "INSERT INTO document VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET json = ?3",
         )?;
-        insert.execute([kind, id, &serde_json::to_string(value)?])?;
+        let json = serde_json::to_string(&SerializeAsWrap::<V, S>::new(value))?;
+        insert.execute([kind.into(), id, &json])?;
         Ok(())
     }
 
     /// Makes the rows with these ids as they are in `values`.
-    pub fn sync<K: Display + Ord>(
+    pub fn sync<K: Display + Ord, V>(
         &self,
-        kind: &str,
+        kind: RowKind,
         ids: &[K],
-        values: &BTreeMap<K, impl Serialize>,
-    ) -> Result<()> {
+        values: &BTreeMap<K, V>,
+    ) -> Result<()>
+    where
+        S: SerializeAs<V>,
+    {
         let mut delete = self.0.prepare_cached("DELETE FROM document WHERE kind = ? AND id = ?")?;
         for id in ids {
             match values.get(id) {
                 Some(value) => self.put(kind, &id.to_string(), value)?,
-                None => drop(delete.execute([kind, &id.to_string()])?),
+                None => drop(delete.execute([kind.into(), &*id.to_string()])?),
             }
         }
         Ok(())
@@ -80,16 +96,13 @@ impl Documents<'_> {
 }
 
 fn session_of(kind: RowKind, id: &str, json: &[u8]) -> Option<SessionKey> {
+    let json = String::from_utf8_lossy(json);
     let key = match kind {
-        RowKind::Session => id.to_owned(),
-        RowKind::Mail => String::from_utf8_lossy(json)
-            .strip_prefix(r#"{"session":""#)?
-            .split_once('"')?
-            .0
-            .to_owned(),
+        RowKind::Session => id,
+        RowKind::Mail => json.strip_prefix(r#"{"session":""#)?.split_once('"')?.0,
         _ => return None,
     };
-    key.try_into().ok()
+    key.to_owned().try_into().ok()
 }
 
 /// The ids under which two maps differ.
@@ -97,18 +110,9 @@ pub fn changed<K: Ord + Clone, V: PartialEq>(
     before: &BTreeMap<K, V>,
     after: &BTreeMap<K, V>,
 ) -> Vec<K> {
-    let (mut before, mut ids) = (before.iter().peekable(), Vec::new());
-    for (id, value) in after {
-        ids.extend(
-            std::iter::from_fn(|| before.next_if(|(old, _)| *old < id))
-                .map(|(gone, _)| gone.clone()),
-        );
-        if before.next_if(|(old, _)| *old == id).is_none_or(|(_, old)| old != value) {
-            ids.push(id.clone());
-        }
-    }
-    ids.extend(before.map(|(gone, _)| gone.clone()));
-    ids
+    let pairs = before.iter().merge_join_by(after, |old, new| old.0.cmp(new.0));
+    let differing = pairs.filter(|pair| !matches!(pair, Both(old, new) if old.1 == new.1));
+    differing.map(|pair| pair.into_left().0.clone()).collect()
 }
 
 /// Makes the entries with these ids as they are in `values`.

@@ -2,18 +2,24 @@
 //! offsets and totals move in one transaction, and a reply that is entered twice counts once.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params, params_from_iter};
+use rusqlite::{
+    Connection, OptionalExtension, Params, Row, TransactionBehavior, params, params_from_iter,
+};
 use sha2::{Digest, Sha256};
 
 use super::database;
-use crate::model::{Charge, Conversation, Particulars, SessionId, Tariff, Usage};
+use crate::model::{Charge, Conversation, ConversationInfo, SessionId, Tariff, Usage};
 
 const SCHEMA: [database::Version; 1] = [(include_str!("schema/meter-1.sql"), None)];
 const QUARTER_MS: i64 = 15 * 60 * 1000;
+/// The columns of `Usage::counts`, and their sums.
+const COUNTS: &str = "input, output, cache_write_5m, cache_write_1h, cache_read, searches";
+const SUMS: &str = "sum(input), sum(output), sum(cache_write_5m), sum(cache_write_1h), sum(cache_read), sum(searches)";
 
 pub struct Ledger(Connection);
 
@@ -26,7 +32,7 @@ pub struct Batch {
     pub born: i64,
     pub conversation: Conversation,
     /// Those of a subagent's file only fill gaps.
-    pub particulars: Particulars,
+    pub info: ConversationInfo,
     pub is_main: bool,
     pub charges: Vec<Charge>,
 }
@@ -34,7 +40,7 @@ pub struct Batch {
 /// Usage since some time. An entry's two numbers are keys of the maps beside it.
 #[derive(Default)]
 pub struct Extract {
-    pub conversations: HashMap<i64, (Conversation, Particulars)>,
+    pub conversations: HashMap<i64, (Conversation, ConversationInfo)>,
     pub tariffs: HashMap<i64, Tariff>,
     pub entries: Vec<(Timestamp, i64, i64, Usage)>,
 }
@@ -43,16 +49,15 @@ pub struct Extract {
 type Reply = ([i64; 4], [i64; 6]);
 
 impl Ledger {
+    /// It can sleep, so the daemon calls it only beside its loop.
     pub fn open(path: &Path) -> Result<Ledger> {
         // Two processes can meet while making the file, and SQLite does not wait for that.
         let again = |_| {
             std::thread::sleep(std::time::Duration::from_millis(200));
             database::open(path, &SCHEMA)
         };
-        database::open(path, &SCHEMA)
-            .or_else(again)
-            .map(Ledger)
-            .with_context(|| format!("cannot open the meter's database {}", path.display()))
+        let opened = database::open(path, &SCHEMA).or_else(again).map(Ledger);
+        opened.with_context(|| format!("cannot open the meter's database {}", path.display()))
     }
 
     /// With a small cache, for the daemon.
@@ -61,9 +66,8 @@ impl Ledger {
     }
 
     pub fn copy_of(path: &Path) -> Result<Ledger> {
-        database::copy(path, &SCHEMA)
-            .map(Ledger)
-            .with_context(|| format!("cannot read the meter's database {}", path.display()))
+        let copy = database::copy(path, &SCHEMA).map(Ledger);
+        copy.with_context(|| format!("cannot read the meter's database {}", path.display()))
     }
 
     /// Changes when another process has written.
@@ -85,21 +89,20 @@ impl Ledger {
     pub fn forget_files<'a>(&mut self, paths: impl Iterator<Item = &'a String>) -> Result<()> {
         let transaction = self.0.transaction()?;
         for path in paths {
-            transaction.prepare_cached("DELETE FROM file WHERE path = ?")?.execute([path])?;
+            run(&transaction, "DELETE FROM file WHERE path = ?", [path])?;
         }
         Ok(transaction.commit()?)
     }
 
     /// Drops the spend from before a time, and the conversations that then have none.
     pub fn forget_before(&mut self, at: Timestamp) -> Result<()> {
-        let at = at.as_millisecond() - at.as_millisecond().rem_euclid(QUARTER_MS);
+        let at = quarter_of(at.as_millisecond());
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute("DELETE FROM reply WHERE at < ?", [at])?;
         if transaction.execute("DELETE FROM total WHERE at < ?", [at])? > 0 {
-            transaction.execute(
-                "DELETE FROM conversation WHERE id NOT IN (SELECT conversation FROM total)",
-                [],
-            )?;
+            let unused =
+                "DELETE FROM conversation WHERE id NOT IN (SELECT conversation FROM total)";
+            transaction.execute(unused, [])?;
         }
         Ok(transaction.commit()?)
     }
@@ -109,37 +112,30 @@ impl Ledger {
         let mut tariffs: HashMap<&Tariff, i64> = HashMap::new();
         let mut changes: HashMap<[i64; 3], [i64; 6]> = HashMap::new();
         let mut change = |([at, _, conversation, tariff], counts): Reply, sign: i64| {
-            let total =
-                changes.entry([at - at.rem_euclid(QUARTER_MS), conversation, tariff]).or_default();
+            let total = changes.entry([quarter_of(at), conversation, tariff]).or_default();
             total.iter_mut().zip(counts).for_each(|(total, count)| *total += sign * count);
         };
+        let mut select = transaction.prepare_cached("SELECT * FROM reply WHERE id = ?")?;
+        let mut find = |id: i64| -> rusqlite::Result<Option<Reply>> {
+            select.query_row([id], |row| Ok((numbers(row, 1)?, numbers(row, 5)?))).optional()
+        };
+        let mut insert =
+            transaction.prepare_cached("REPLACE INTO reply VALUES (?,?,?,?,?,?,?,?,?,?,?)")?;
         for batch in batches {
             let conversation = enter_conversation(&transaction, batch)?;
-            let mut select = transaction.prepare_cached("SELECT * FROM reply WHERE id = ?")?;
-            let mut find = |id: i64| -> rusqlite::Result<Option<Reply>> {
-                select.query_row([id], |row| Ok((numbers(row, 1)?, numbers(row, 5)?))).optional()
-            };
-            let mut insert = transaction.prepare_cached(
-                "INSERT OR REPLACE INTO reply VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            )?;
             for charge in &batch.charges {
-                let tariff = match tariffs.get(&charge.tariff) {
-                    Some(&id) => id,
-                    None => *tariffs
-                        .entry(&charge.tariff)
-                        .or_insert(enter_tariff(&transaction, &charge.tariff)?),
+                let tariff = match tariffs.entry(&charge.tariff) {
+                    Occupied(known) => *known.get(),
+                    Vacant(new) => *new.insert(enter_tariff(&transaction, &charge.tariff)?),
                 };
-                let mut new = (
-                    [charge.at.as_millisecond(), batch.born, conversation, tariff],
-                    charge.usage.counts().map(|count| count as i64),
-                );
+                let counts = charge.usage.counts().map(|count| count as i64);
+                let mut new =
+                    ([charge.at.as_millisecond(), batch.born, conversation, tariff], counts);
                 if let Some(given) = charge.given_id.as_deref().map(key)
                     && let Some(old) = find(given)?
                     && let Some(heir) = succeed(old, new)
                 {
-                    transaction
-                        .prepare_cached("DELETE FROM reply WHERE id = ?")?
-                        .execute([given])?;
+                    run(&transaction, "DELETE FROM reply WHERE id = ?", [given])?;
                     change(old, -1);
                     new = heir;
                 }
@@ -153,10 +149,9 @@ impl Ledger {
                     change(merged, 1);
                 }
             }
-            transaction
-                .prepare_cached("INSERT OR REPLACE INTO file VALUES (?, ?)")?
-                .execute([&batch.path, &batch.place])?;
+            run(&transaction, "REPLACE INTO file VALUES (?, ?)", [&batch.path, &batch.place])?;
         }
+        drop((select, insert));
         for (key, counts) in changes {
             let mut add = transaction.prepare_cached(
                 "INSERT INTO total VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET
@@ -175,52 +170,36 @@ impl Ledger {
         from: Timestamp,
         until: Timestamp,
     ) -> Result<Vec<(Tariff, Usage)>> {
-        let mut known = self.0.prepare_cached("SELECT id FROM conversation WHERE name = ?")?;
-        let conversations: Vec<i64> =
-            known.query_map([&id.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
         let (from, until) = (from.as_millisecond(), until.as_millisecond());
-        let first = (from + (-from).rem_euclid(QUARTER_MS)).min(until);
-        let last = (until - until.rem_euclid(QUARTER_MS)).max(first);
-        let part = |table: &str, from: &str, until: &str| {
+        let first = quarter_from(from).min(until);
+        let last = quarter_of(until).max(first);
+        let part = |(table, from, until)| {
             format!(
-                "SELECT json, input, output, cache_write_5m, cache_write_1h, cache_read, searches FROM {table}
-                 JOIN tariff ON tariff.id = tariff WHERE conversation = ?1 AND at >= {from} AND at < {until}"
+                "SELECT tariff, {COUNTS} FROM {table} WHERE conversation = ?1 AND at >= {from} AND at < {until}"
             )
         };
-        let parts =
-            [part("reply", "?2", "?3"), part("total", "?3", "?4"), part("reply", "?4", "?5")];
-        let mut select = self.0.prepare_cached(&format!(
-            "SELECT json, sum(input), sum(output), sum(cache_write_5m), sum(cache_write_1h),
-             sum(cache_read), sum(searches) FROM ({}) GROUP BY json",
-            parts.join(" UNION ALL ")
-        ))?;
+        let parts = [("reply", "?2", "?3"), ("total", "?3", "?4"), ("reply", "?4", "?5")];
+        let parts = parts.map(part).join(" UNION ALL ");
+        let sums =
+            format!("SELECT json, {SUMS} FROM ({parts}) JOIN tariff ON id = tariff GROUP BY id");
+        let mut select = self.0.prepare_cached(&sums)?;
+        let mut known = self.0.prepare_cached("SELECT id FROM conversation WHERE name = ?")?;
         let mut used = Vec::new();
-        for &conversation in &conversations {
-            let read = |row: &Row| Ok((row.get::<_, String>(0)?, numbers::<6>(row, 1)?));
-            for row in select.query_map([conversation, from, first, last, until], read)? {
-                let (tariff, counts) = row?;
-                used.push((
-                    serde_json::from_str(&tariff)?,
-                    Usage::of(counts.map(|count| count as u64)),
-                ));
-            }
+        for conversation in known.query_map([&id.0], |row| row.get(0))? {
+            used.extend(select.query_and_then([conversation?, from, first, last, until], priced)?);
         }
-        Ok(used)
+        used.into_iter().collect()
     }
 
     /// All that the conversations with these ids have ever used.
     pub fn usage_by_id(&self, ids: &[&SessionId]) -> Result<Vec<(SessionId, Tariff, Usage)>> {
-        let mut select = self.0.prepare_cached(
-            "SELECT name, tariff.json, sum(input), sum(output), sum(cache_write_5m), sum(cache_write_1h),
-             sum(cache_read), sum(searches) FROM conversation
+        let mut select = self.0.prepare_cached(&format!(
+            "SELECT tariff.json, {SUMS}, name FROM conversation
              JOIN total ON total.conversation = conversation.id JOIN tariff ON tariff.id = total.tariff
              WHERE name IN (SELECT value FROM json_each(?)) GROUP BY conversation.id, tariff.id",
-        )?;
-        let rows = select.query_and_then([serde_json::to_string(ids)?], |row| {
-            let usage = Usage::of(numbers(row, 2)?.map(|count| count as u64));
-            Ok((SessionId(row.get(0)?), serde_json::from_str(row.get_ref(1)?.as_str()?)?, usage))
-        })?;
-        rows.collect()
+))?;
+        let read = |row: &Row| priced(row).and_then(|it| Ok((SessionId(row.get(7)?), it.0, it.1)));
+        select.query_and_then([serde_json::to_string(ids)?], read)?.collect()
     }
 
     /// Whole quarters of an hour come from the totals, and the one that `since` cuts from the replies.
@@ -228,42 +207,52 @@ impl Ledger {
     pub fn extract(&mut self, since: Timestamp, by_reply: bool) -> Result<Extract> {
         let transaction = self.0.transaction()?;
         let since = since.as_millisecond();
-        let whole = if by_reply { i64::MAX } else { since + (-since).rem_euclid(QUARTER_MS) };
-        let mut select = transaction.prepare_cached(
+        let whole = if by_reply { i64::MAX } else { quarter_from(since) };
+        let mut select = transaction.prepare_cached(&format!(
             "SELECT * FROM total WHERE at >= ?2 UNION ALL
-             SELECT at, conversation, tariff, input, output, cache_write_5m, cache_write_1h, cache_read, searches
-             FROM reply WHERE at >= ?1 AND at < ?2",
-        )?;
-        let mut extract = Extract::default();
-        for row in
-            select.query_map([since, whole], |row| Ok((numbers(row, 0)?, numbers(row, 3)?)))?
-        {
-            let ([at, conversation, tariff], counts) = row?;
-            if counts == [0; 6] {
+             SELECT at, conversation, tariff, {COUNTS} FROM reply WHERE at >= ?1 AND at < ?2",
+        ))?;
+        let (mut extract, mut rows) = (Extract::default(), select.query([since, whole])?);
+        while let Some(row) = rows.next()? {
+            let ([at, conversation, tariff], usage) = (numbers(row, 0)?, usage(row, 3)?);
+            if usage == Usage::default() {
                 continue;
             }
-            if let std::collections::hash_map::Entry::Vacant(new) =
-                extract.conversations.entry(conversation)
-            {
+            if let Vacant(new) = extract.conversations.entry(conversation) {
                 new.insert(read_conversation(&transaction, conversation)?);
             }
-            if let std::collections::hash_map::Entry::Vacant(new) = extract.tariffs.entry(tariff) {
-                let json: String = transaction.query_row(
-                    "SELECT json FROM tariff WHERE id = ?",
-                    [tariff],
-                    |row| row.get(0),
-                )?;
+            if let Vacant(new) = extract.tariffs.entry(tariff) {
+                let select = "SELECT json FROM tariff WHERE id = ?";
+                let json: String = transaction.query_row(select, [tariff], |row| row.get(0))?;
                 new.insert(serde_json::from_str(&json)?);
             }
-            extract.entries.push((
-                Timestamp::from_millisecond(at)?,
-                conversation,
-                tariff,
-                Usage::of(counts.map(|count| count as u64)),
-            ));
+            extract.entries.push((Timestamp::from_millisecond(at)?, conversation, tariff, usage));
         }
         Ok(extract)
     }
+}
+
+/// The start of the quarter of an hour that holds this millisecond.
+fn quarter_of(at: i64) -> i64 {
+    at - at.rem_euclid(QUARTER_MS)
+}
+
+/// The first such start that is not before it.
+fn quarter_from(at: i64) -> i64 {
+    -quarter_of(-at)
+}
+
+fn run(connection: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
+    connection.prepare_cached(sql)?.execute(values)
+}
+
+fn usage(row: &Row, first: usize) -> rusqlite::Result<Usage> {
+    Ok(Usage::of(numbers(row, first)?.map(|count| count as u64)))
+}
+
+/// From a row that starts with a tariff and the counts.
+fn priced(row: &Row) -> Result<(Tariff, Usage)> {
+    Ok((serde_json::from_str(row.get_ref(0)?.as_str()?)?, usage(row, 1)?))
 }
 
 fn numbers<const N: usize>(row: &Row, first: usize) -> rusqlite::Result<[i64; N]> {
@@ -300,10 +289,8 @@ fn merge(old: Reply, new: Reply) -> Reply {
     let is_whole = new.1.iter().sum::<i64>() >= old.1.iter().sum();
     let is_better = new_born < old_born || (is_same_source && is_whole);
     let [_, _, conversation, tariff] = if is_better { new.0 } else { old.0 };
-    (
-        [old_at.min(new_at), old_born.min(new_born), conversation, tariff],
-        std::array::from_fn(|kind| old.1[kind].max(new.1[kind])),
-    )
+    let counts = std::array::from_fn(|kind| old.1[kind].max(new.1[kind]));
+    ([old_at.min(new_at), old_born.min(new_born), conversation, tariff], counts)
 }
 
 fn enter_tariff(connection: &Connection, tariff: &Tariff) -> Result<i64> {
@@ -319,21 +306,16 @@ fn enter_conversation(connection: &Connection, batch: &Batch) -> Result<i64> {
          ON CONFLICT DO UPDATE SET particulars = iif(?5, ?4, particulars) RETURNING id",
     )?;
     let Conversation { engine, account, id } = &batch.conversation;
-    let particulars = serde_json::to_string(&batch.particulars)?;
-    let values =
-        params![engine.to_string(), account.to_string_lossy(), id.0, particulars, batch.is_main];
+    let info = serde_json::to_string(&batch.info)?;
+    let values = params![engine.to_string(), account.to_string_lossy(), id.0, info, batch.is_main];
     Ok(upsert.query_row(values, |row| row.get(0))?)
 }
 
-fn read_conversation(connection: &Connection, id: i64) -> Result<(Conversation, Particulars)> {
-    let mut select = connection.prepare_cached(
-        "SELECT engine, account, name, particulars FROM conversation WHERE id = ?",
-    )?;
-    let (engine, account, name, particulars): (String, String, String, String) =
-        select.query_row([id], |row| row.try_into())?;
+fn read_conversation(connection: &Connection, id: i64) -> Result<(Conversation, ConversationInfo)> {
+    let select = "SELECT engine, account, name, particulars FROM conversation WHERE id = ?";
+    let (engine, account, name, info): (String, String, String, String) =
+        connection.prepare_cached(select)?.query_row([id], |row| row.try_into())?;
     let engine = engine.try_into().map_err(|error: String| anyhow!(error))?;
-    Ok((
-        Conversation { engine, account: account.into(), id: SessionId(name) },
-        serde_json::from_str(&particulars)?,
-    ))
+    let conversation = Conversation { engine, account: account.into(), id: SessionId(name) };
+    Ok((conversation, serde_json::from_str(&info)?))
 }

@@ -5,6 +5,7 @@ mod documents;
 mod ledger;
 mod log;
 mod scrub;
+mod shape;
 mod spare;
 mod upgrade;
 
@@ -12,21 +13,25 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 pub use database::{is_damage, remove, set_aside};
-use documents::{Documents, changed, copy};
+use documents::{changed, copy, plain, records};
 use jiff::Timestamp;
 pub use ledger::{Batch, Ledger};
 pub use log::{KEPT_FOR as LOG_KEPT_FOR, Query};
 use rusqlite::Connection;
+use serde_with::ser::SerializeAsWrap;
+pub use spare::{decode, encode};
 
-use crate::model::{BadRow, Bookmarks, Entry, Memory, RowKind, Span, State};
+use crate::model::{BadRow, Bookmarks, LogEntry, Memory, RowKind, Span, State};
 
-const SCHEMA: [database::Version; 2] = [
+const SCHEMA: [database::Version; 3] = [
     (include_str!("schema/state-1.sql"), None),
-    (include_str!("schema/state-2.sql"), Some(upgrade::documents)),
+    (include_str!("schema/state-2.sql"), Some(|rows| upgrade::documents(rows, 1))),
+    (include_str!("schema/state-3.sql"), Some(|rows| upgrade::documents(rows, 2))),
 ];
 /// With nothing else to write, the time of the last scan is written this often.
 const MARK_EVERY: Span = Span::mins(1);
 
+#[derive(Default)]
 pub struct Store {
     /// Unset for a copy.
     path: Option<PathBuf>,
@@ -50,10 +55,12 @@ pub struct Saved {
     pub bad_rows: Vec<BadRow>,
     /// How many saves there have been.
     serial: u64,
+    /// The `fleet` document. Of its part of `memory`, a save keeps only the limits up to date.
+    common: String,
 }
 
 /// A database that was found damaged.
-pub struct Wreck {
+pub struct DamagedFile {
     pub path: PathBuf,
     /// As it was at the last start, or change of a limit.
     pub memory: Option<Memory>,
@@ -65,10 +72,8 @@ impl Store {
         let open = || {
             let is_blank = path.metadata().map_or(true, |file| file.len() == 0);
             let had_saves = || spare::read(path).is_some_and(|(serial, _)| serial > 0);
-            ensure!(
-                !(is_blank && had_saves()),
-                database::Damage("it is empty or missing, and was not before".into())
-            );
+            let vanished = database::Damage("it is empty or missing, and was not before".into());
+            ensure!(!(is_blank && had_saves()), vanished);
             let (connection, saved) = match connect(path) {
                 Ok(connection) => {
                     let verdict: String =
@@ -83,14 +88,8 @@ impl Store {
                 Err(error) => return Err(error),
             };
             let unsaved = spare::read(path).filter(|(serial, _)| *serial == saved.serial + 1);
-            Ok(Store {
-                path: Some(path.into()),
-                connection,
-                saved,
-                unsaved: unsaved.map(|it| it.1),
-                changes: 0,
-                is_stained: true,
-            })
+            let (path, unsaved) = (Some(path.into()), unsaved.map(|it| it.1));
+            Ok(Store { path, connection, saved, unsaved, changes: 0, is_stained: true })
         };
         let store =
             open().with_context(|| format!("cannot open the database {}", path.display()))?;
@@ -101,11 +100,11 @@ impl Store {
     }
 
     /// The same for a daemon, which has to run: a damaged file is set aside.
-    pub fn open_or_replace(path: &Path) -> Result<(Store, Option<Wreck>)> {
+    pub fn open_or_replace(path: &Path) -> Result<(Store, Option<DamagedFile>)> {
         match Store::open(path) {
             Err(error) if is_damage(&error) => {
-                let wreck = Wreck { memory: read_spare(path), path: set_aside(path)? };
-                Ok((Store::open(path)?, Some(wreck)))
+                let damaged_file = DamagedFile { memory: read_spare(path), path: set_aside(path)? };
+                Ok((Store::open(path)?, Some(damaged_file)))
             }
             opened => Ok((opened?, None)),
         }
@@ -115,14 +114,8 @@ impl Store {
     pub fn copy_of(path: &Path) -> Result<Store> {
         let copy = || {
             let connection = database::copy(path, &SCHEMA)?;
-            anyhow::Ok(Store {
-                path: None,
-                saved: load(&connection)?,
-                connection: Some(connection),
-                unsaved: None,
-                changes: 0,
-                is_stained: false,
-            })
+            let (saved, connection) = (load(&connection)?, Some(connection));
+            anyhow::Ok(Store { saved, connection, ..Store::default() })
         };
         copy().with_context(|| format!("cannot read the database {}", path.display()))
     }
@@ -140,9 +133,10 @@ impl Store {
         self.changes
     }
 
-    /// The memory to go on from.
-    pub fn latest(&self) -> &Memory {
-        self.unsaved.as_ref().unwrap_or(&self.saved.memory)
+    /// What to go on from, once it is open.
+    pub fn latest(&self) -> Saved {
+        let saved = self.saved.clone();
+        Saved { memory: self.unsaved.clone().unwrap_or(saved.memory), ..saved }
     }
 
     /// Writes it all or nothing. `scanned_at` is set when this is the result of a daemon's scan.
@@ -150,10 +144,10 @@ impl Store {
         &mut self,
         memory: &Memory,
         bookmarks: Bookmarks,
-        log: &[Entry],
+        log: &[LogEntry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
-        let has_new_limits = memory.fleet.limits != self.saved.memory.fleet.limits
+        let has_new_limits = memory.ceilings.limits != self.saved.memory.ceilings.limits
             || !self.saved.bad_rows.is_empty();
         let has_left = scrub::has_left(&self.saved.memory, memory);
         let result = self.commit(memory, bookmarks, log, scanned_at);
@@ -191,7 +185,7 @@ impl Store {
         &mut self,
         memory: &Memory,
         bookmarks: Bookmarks,
-        log: &[Entry],
+        log: &[LogEntry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
         let saved = &mut self.saved;
@@ -204,17 +198,11 @@ impl Store {
         let mail = changed(&saved.memory.mailbox, &memory.mailbox);
         let deliveries = changed(&saved.memory.outbox, &memory.outbox);
         let marks = changed(&saved.bookmarks, &bookmarks);
-        let fleet = Some(&memory.fleet).filter(|fleet| **fleet != saved.memory.fleet);
-        let counts = [
-            sessions.len(),
-            needs.len(),
-            threads.len(),
-            mail.len(),
-            deliveries.len(),
-            marks.len(),
-            log.len(),
-        ];
-        let has_changed = fleet.is_some() || counts != [0; 7] || !saved.bad_rows.is_empty();
+        let common = serde_json::to_string(&SerializeAsWrap::<_, shape::Stored>::new(memory))?;
+        let documents =
+            sessions.len() + needs.len() + threads.len() + mail.len() + deliveries.len();
+        let rows = documents + marks.len() + log.len() + saved.bad_rows.len();
+        let has_changed = common != saved.common || rows > 0;
         self.changes += u64::from(has_changed);
         if !mark_due && !has_changed {
             return Ok(());
@@ -225,21 +213,22 @@ impl Store {
             None => self.connection.insert(connect(self.path.as_ref().context("it has no file")?)?),
         };
         let transaction = connection.transaction()?;
-        let documents = Documents(&transaction);
+        let (documents, values) = (records(&transaction), plain(&transaction));
         saved.bad_rows.iter().try_for_each(|row| documents.set_aside(row))?;
-        fleet.map(|fleet| documents.put("fleet", "", fleet)).transpose()?;
-        documents.sync("session", &sessions, &memory.sessions)?;
-        documents.sync("need", &needs, &memory.needs)?;
-        documents.sync("thread", &threads, &memory.threads)?;
-        documents.sync("mail", &mail, &memory.mailbox)?;
-        documents.sync("delivery", &deliveries, &memory.outbox)?;
-        documents.sync("bookmark", &marks, &bookmarks)?;
-        scanned_at.map(|at| documents.put("last_scan", "", &at)).transpose()?;
-        documents.put("serial", "", &(saved.serial + 1))?;
+        (common != saved.common).then(|| documents.put(RowKind::Common, "", memory)).transpose()?;
+        documents.sync(RowKind::Session, &sessions, &memory.sessions)?;
+        documents.sync(RowKind::Need, &needs, &memory.needs)?;
+        documents.sync(RowKind::Thread, &threads, &memory.threads)?;
+        documents.sync(RowKind::Mail, &mail, &memory.mailbox)?;
+        documents.sync(RowKind::Delivery, &deliveries, &memory.outbox)?;
+        values.sync(RowKind::Bookmark, &marks, &bookmarks)?;
+        scanned_at.map(|at| values.put(RowKind::LastScan, "", &at)).transpose()?;
+        values.put(RowKind::Serial, "", &(saved.serial + 1))?;
         log::append(&transaction, log)?;
         transaction.commit()?;
 
-        fleet.inspect(|fleet| saved.memory.fleet.clone_from(fleet));
+        saved.memory.ceilings.limits.clone_from(&memory.ceilings.limits);
+        saved.common = common;
         copy(sessions, &memory.sessions, &mut saved.memory.sessions);
         copy(needs, &memory.needs, &mut saved.memory.needs);
         copy(threads, &memory.threads, &mut saved.memory.threads);
@@ -259,22 +248,24 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn load(connection: &Connection) -> Result<Saved> {
-    let (documents, mut bad_rows) = (Documents(connection), Vec::new());
+    let (documents, values, mut bad_rows) = (records(connection), plain(connection), Vec::new());
     let bad = &mut bad_rows;
+    let common: Memory = documents.one(RowKind::Common, bad)?.unwrap_or_default();
     let memory = Memory {
-        fleet: documents.one(RowKind::Fleet, bad)?.unwrap_or_default(),
         sessions: documents.all(RowKind::Session, bad)?,
         needs: documents.all(RowKind::Need, bad)?,
         threads: documents.all(RowKind::Thread, bad)?,
         mailbox: documents.all(RowKind::Mail, bad)?,
         outbox: documents.all(RowKind::Delivery, bad)?,
+        ..common
     };
     Ok(Saved {
         memory,
-        bookmarks: documents.all(RowKind::Bookmark, bad)?,
-        last_scan: documents.one(RowKind::LastScan, bad)?,
-        serial: documents.one(RowKind::Serial, bad)?.unwrap_or(0),
+        bookmarks: values.all(RowKind::Bookmark, bad)?,
+        last_scan: values.one(RowKind::LastScan, bad)?,
+        serial: values.one(RowKind::Serial, bad)?.unwrap_or(0),
         bad_rows,
+        common: String::new(),
     })
 }
 
@@ -290,12 +281,12 @@ pub fn read_spare(path: &Path) -> Option<Memory> {
 }
 
 /// The log entries that match, oldest first, each with its place in the log.
-pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, Entry)>> {
+pub fn read_log(path: &Path, query: &Query) -> Result<Vec<(i64, LogEntry)>> {
     from_log(path, |connection| log::read(connection, query))
 }
 
 /// The entries since a time, after each session's last verdict before it.
-pub fn read_history(path: &Path, since: Timestamp) -> Result<Vec<Entry>> {
+pub fn read_history(path: &Path, since: Timestamp) -> Result<Vec<LogEntry>> {
     let states: Vec<&str> = State::ALL.iter().map(|&state| state.into()).collect();
     let rows = from_log(path, |connection| {
         let mut rows = log::last_before(connection, since, &states)?;
@@ -306,6 +297,6 @@ pub fn read_history(path: &Path, since: Timestamp) -> Result<Vec<Entry>> {
 }
 
 fn from_log<T>(path: &Path, read: impl Fn(&Connection) -> Result<Vec<T>>) -> Result<Vec<T>> {
-    let read = || database::read_only(path)?.as_ref().map_or(Ok(Vec::new()), &read);
+    let read = || read(&database::current(path, &SCHEMA)?);
     read().with_context(|| format!("cannot read the log in {}", path.display()))
 }

@@ -12,10 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Whether any such text is in `before` and no longer in `after`.
 pub fn has_left(before: &Memory, after: &Memory) -> bool {
-    let mut mail = before
-        .mailbox
-        .iter()
-        .filter(|(_, it)| matches!(it.purpose, Purpose::Person | Purpose::Agent));
+    let is_relayed = |purpose| matches!(purpose, Purpose::Person | Purpose::Agent);
+    let mut mail = before.mailbox.iter().filter(|(_, it)| is_relayed(it.purpose));
     let mut answers = before.threads.iter().filter(|(_, it)| it.has_text());
     mail.any(|(id, _)| !after.mailbox.contains_key(id))
         || answers.any(|(id, _)| after.threads.get(id).is_none_or(|it| !it.has_text()))

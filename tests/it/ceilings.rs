@@ -388,3 +388,16 @@ fn work_that_starts_while_a_person_is_typing_is_interrupted_and_not_ended() {
         assert!(agent.screen().contains("❯\u{a0}hm"));
     });
 }
+
+#[test]
+fn a_verb_knows_an_account_that_only_the_daemons_environment_names() {
+    in_lab(|lab| {
+        let account = lab.root().join("elsewhere");
+        std::fs::create_dir(&account).unwrap();
+        let limit = || lab.run(&["limit", "--account", "elsewhere", "--budget", "$1"]).code;
+        lab.policy(QUICK);
+        assert_eq!(limit(), 3);
+        let _daemon = lab.start_as(lab.atc().env("CODEX_HOME", &account).arg("run"));
+        until("the account to be stored", || limit() == 0);
+    });
+}

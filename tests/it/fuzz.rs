@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use fleet_atc::engine::{self, Course, Done, Input, View, reset};
+use fleet_atc::engine::{self, AnswerProgress, Answering, Input, View, reset};
 use fleet_atc::host::screen::Screen;
 use fleet_atc::model::when::{self, Direction};
 use fleet_atc::model::{Amount, Budget, Cadence, Choice, Dialog, Form, Gauge, Mark, Part, Span};
@@ -118,7 +118,7 @@ fn folded(lines: &[Value]) -> String {
     std::fs::create_dir_all(dir.path().join("fleets/f")).unwrap();
     std::fs::write(dir.path().join("fleets/f/ledger.jsonl"), text).unwrap();
     let mut fleet = home.fleet("f").unwrap().whole().unwrap();
-    fleet.roll(Timestamp::now(), |_| false);
+    fleet.fleet_state(Timestamp::now(), |_| false, &mut (1 << 30)).unwrap();
     tree::of(&fleet, &Default::default());
     let member = |id: &str| {
         format!("{id} {:?} {:?} {:?}", fleet.end_state(id), fleet.spend(id), fleet.swarm_state(id))
@@ -152,7 +152,7 @@ proptest! {
             }
             for form in [Form::Permission, Form::Plan, Form::Questions] {
                 let dialog = Dialog { parts: Vec::from_iter((form == Form::Questions).then(|| part.clone())), ..Dialog::of("c".into(), form, Mark::Mention(String::new())) };
-                let course = Course { dialog: &dialog, choices: &choices, done: Done { parts: if form == Form::Questions { parts } else { 0 }, opened: typed, pasted: false } };
+                let course = Answering { dialog: &dialog, choices: &choices, done: AnswerProgress { parts: if form == Form::Questions { parts } else { 0 }, opened: typed, pasted: false } };
                 if let Ok(next) = engine.steer(&screen, course, dialect) {
                     prop_assert!(screen.rows.get(next.rows).is_some());
                 }

@@ -147,3 +147,14 @@ fn only_one_module_opens_files_for_reading() {
         assert!(is_exempt || !direct.is_match(code), "{} should use host::file", path.display());
     }
 }
+
+#[test]
+fn only_one_module_starts_programs() {
+    for entry in walkdir::WalkDir::new(repo().join("src")).into_iter().flatten() {
+        let path = entry.path();
+        let text = fs::read_to_string(path).unwrap_or_default();
+        let code = text.split("#[cfg(test)]\nmod tests").next().unwrap();
+        let is_helper = path.ends_with("host/run.rs");
+        assert_eq!(code.contains("Command::new"), is_helper, "{}: use host::run", path.display());
+    }
+}

@@ -42,7 +42,7 @@ fn spec(home: &str) -> Spec {
 async fn the_plists_are_those_in_the_repository() {
     let launchd = Launchd::through("/nowhere".into(), Path::new("/Users/you")).await;
     assert!(launchd.check().unwrap_err().to_string().contains("`fleet-atc run`"));
-    for (name, plist) in launchd.names().iter().zip(launchd.render(&spec("/Users/you")).unwrap()) {
+    for (name, plist) in Launchd::NAMES.iter().zip(launchd.render(&spec("/Users/you")).unwrap()) {
         assert_eq!(plist, std::fs::read_to_string(repo().join("launchd").join(name)).unwrap());
     }
 }

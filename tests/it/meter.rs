@@ -356,7 +356,7 @@ proptest! {
             for (home, text) in &files {
                 std::fs::write(account.path().join(format!("projects/p/{home}.jsonl")), &text[..(text.len() as f64 * cut) as usize]).unwrap();
             }
-            meter.sweep(&BTreeSet::from([(EngineName::ClaudeCode, account.path().to_owned())])).unwrap();
+            meter.sweep(&BTreeSet::from([(EngineName::listed("claude-code"), account.path().to_owned())])).unwrap();
             while meter.backlog() > 0 {
                 meter.advance(2, &policy).unwrap();
             }

@@ -3,7 +3,7 @@
 
 use fleet_atc::engine;
 use fleet_atc::host::process;
-use fleet_atc::model::{Activity, Fault, Rest, Route, Sighting, State};
+use fleet_atc::model::{Ability, Activity, Fault, Rest, Route, Sighting, State};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -59,11 +59,16 @@ fn until_in(lab: &Lab, name: &str, state: State) -> Sighting {
 #[track_caller]
 fn until_run(lab: &Lab, folder: &str) -> Sighting {
     let seen = lab.until_seen(&format!("the run in {folder}"), |it| {
-        it.cwd.ends_with(folder) && it.transcript.is_some() && it.activity.state() == State::Working
+        it.cwd.ends_with(folder)
+            && it.transcript.path().is_some()
+            && it.activity.state() == State::Working
     });
     let (id, pid) = (&seen.id.as_ref().unwrap().0, seen.process.pid);
-    assert!(seen.one_shot && !seen.unrecorded && matches!(seen.route, Route::None(_)), "{seen:?}");
-    assert!(seen.transcript.as_ref().unwrap().to_str().unwrap().contains(&id[..8]), "{seen:?}");
+    assert!(
+        seen.is_one_shot() && !seen.transcript.is_off() && seen.routes.lack().is_some(),
+        "{seen:?}"
+    );
+    assert!(seen.transcript.path().unwrap().to_str().unwrap().contains(&id[..8]), "{seen:?}");
     assert!(engine::named(seen.engine).is_session(pid, &process::command(pid)), "{seen:?}");
     seen
 }
@@ -107,11 +112,12 @@ fn a_run_is_seen_wherever_it_runs(lab: &Lab, engine: Engine) {
     let detach = format!("nohup setsid {} >/dev/null 2>&1 & sleep 1", line("detached"));
     parent.go([engine.trusted_command(&detach), engine.trusted_command(&line("child"))]);
     let [detached, child] = ["detached", "child"].map(|name| until_run(lab, name));
-    let owner = lab.until_seen("the parent", |it| it.name == "parent" && it.transcript.is_some());
+    let owner =
+        lab.until_seen("the parent", |it| it.name == "parent" && it.transcript.path().is_some());
     let is_named = |run: &Sighting| {
         engine::named(owner.engine).is_named_by(&process::environment(run.process.pid), &owner)
     };
-    assert!(!owner.one_shot && is_named(&detached) && is_named(&child) && !is_named(&outside));
+    assert!(!owner.is_one_shot() && is_named(&detached) && is_named(&child) && !is_named(&outside));
 
     let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "bash", "--norc"]);
     lab.tmux(&["send-keys", "-t", &pane, &line("pane"), "Enter"]);
@@ -182,10 +188,10 @@ fn the_runs_of_a_loop_are_all_seen_and_never_overlap(lab: &Lab, engine: Engine) 
     let (mut seen, mut worst) = (Vec::<Sighting>::new(), f64::MIN);
     until("the loop to end", || {
         let live = Vec::from_iter(
-            lab.sightings().into_iter().filter(|it| it.one_shot && it.activity.is_live()),
+            lab.sightings().into_iter().filter(|it| it.is_one_shot() && it.activity.is_live()),
         );
         assert!(live.len() <= 1, "{live:#?}");
-        for run in live.into_iter().filter(|it| it.transcript.is_some()) {
+        for run in live.into_iter().filter(|it| it.transcript.path().is_some()) {
             assert_eq!(run.activity.state(), State::Working, "{run:?}");
             if seen.iter().all(|it| it.transcript != run.transcript) {
                 let at = now();
@@ -247,9 +253,12 @@ fn each_form_of_a_run_is_one_and_a_prompt_makes_none(lab: &Lab, engine: Engine) 
     }
     agent.shell(&lab.line_as("form", open));
     let seen = lab.until_seen("the session", |it| {
-        it.transcript.is_some() && it.activity.state() == State::Working
+        it.transcript.path().is_some() && it.activity.state() == State::Working
     });
-    assert!(!seen.one_shot && matches!(seen.route, Route::Pane(_)), "{seen:?}");
+    assert!(
+        !seen.is_one_shot() && matches!(seen.routes.able(Ability::Send), Ok(Route::Pane(_))),
+        "{seen:?}"
+    );
 }
 
 #[test]
@@ -267,14 +276,16 @@ fn geminis_that_run_together_in_one_folder_each_get_their_own_log() {
             .line_as("fan", "for p in one 'and one' same same; do gemini -p \"$p\" & done; wait");
         parent.go([Engine::Gemini.command(&line), json!({"hang": 600, "times": 4}), hang()]);
         let runs = until_some("four runs", || {
-            let runs =
-                lab.sightings().into_iter().filter(|it| it.one_shot && it.transcript.is_some());
+            let runs = lab
+                .sightings()
+                .into_iter()
+                .filter(|it| it.is_one_shot() && it.transcript.path().is_some());
             Some(Vec::from_iter(runs)).filter(|runs| runs.len() == 4)
         });
-        let own = lab.until_seen("the parent", |it| !it.one_shot);
+        let own = lab.until_seen("the parent", |it| !it.is_one_shot());
         for run in &runs {
             let prompt = process::command(run.process.pid).pop().unwrap();
-            let log = std::fs::read_to_string(run.transcript.as_ref().unwrap()).unwrap();
+            let log = std::fs::read_to_string(run.transcript.path().unwrap()).unwrap();
             assert!(log.contains(&format!(r#"{{"text":"{prompt}"}}"#)), "{prompt}: {log}");
             assert_eq!(runs.iter().chain([&own]).filter(|it| it.id == run.id).count(), 1);
         }
@@ -282,7 +293,7 @@ fn geminis_that_run_together_in_one_folder_each_get_their_own_log() {
         runs.iter().for_each(|run| signal(run, Signal::SIGTERM));
         parent.until_request(5);
         lab.scan_for(6);
-        assert_eq!(lab.until_seen("the parent", |it| !it.one_shot).id, own.id);
+        assert_eq!(lab.until_seen("the parent", |it| !it.is_one_shot()).id, own.id);
     });
 }
 
@@ -296,21 +307,19 @@ fn a_one_shot_gemini_whose_log_is_removed_is_tied_to_the_one_that_it_writes_next
         let run = agent.named("run");
         run.script([wait, hang()]);
         agent.shell(&lab.line_as("run", "gemini --yolo -p go"));
-        let log = until_run(lab, "run").transcript.unwrap();
-        until("its command", || {
-            until_run(lab, "run").activity == Activity::Working { tool_running: true }
-        });
+        let log = until_run(lab, "run").transcript.path().unwrap().clone();
+        until("its command", || until_run(lab, "run").activity == Activity::working(true));
         std::fs::remove_file(&log).unwrap();
-        lab.until_seen("no log", |it| it.one_shot && it.transcript.is_none());
+        lab.until_seen("no log", |it| it.is_one_shot() && it.transcript.path().is_none());
         lab.write("go", "");
         run.until_request(1);
-        assert_eq!(until_run(lab, "run").transcript.as_ref(), Some(&log));
+        assert_eq!(until_run(lab, "run").transcript.path(), Some(&log));
 
         // That log has no header and no prompt.
         drop(daemon);
         std::fs::remove_dir_all(lab.home().join(".local/state/fleet-atc")).unwrap();
         let _daemon = lab.start(QUICK);
-        assert_eq!(until_run(lab, "run").transcript, Some(log));
+        assert_eq!(until_run(lab, "run").transcript.path().cloned(), Some(log));
     });
 }
 
@@ -345,7 +354,7 @@ fn a_print_run_that_is_suspended_before_it_has_any_file_is_a_run() {
         let line = "claude -p go </dev/null & until [[ $(readlink /proc/$!/exe) == *claude* ]]; do :; done; kill -STOP $!; sleep 600";
         agent.shell(&lab.line_as("early", line));
         let seen = lab.until_seen("the run", |it| it.cwd.ends_with("early"));
-        assert!(seen.one_shot && seen.id.is_none(), "{seen:?}");
+        assert!(seen.is_one_shot() && seen.id.is_none(), "{seen:?}");
         signal(&seen, Signal::SIGCONT);
         assert_eq!(until_run(lab, "early").process, seen.process);
     });
@@ -415,14 +424,21 @@ fn a_run_that_keeps_no_transcript_says_so_and_works_until_it_exits() {
             });
             assert!(shell.join().unwrap().success());
             let gone = until_gone(lab, &run);
-            assert!(run.one_shot && gone.activity == Activity::Ended(None), "{line}: {gone:?}");
-            assert_eq!([run.unrecorded, gone.transcript.is_none()], [unrecorded; 2], "{line}");
+            assert!(
+                run.is_one_shot() && gone.activity == Activity::Ended(None),
+                "{line}: {gone:?}"
+            );
+            assert_eq!(
+                [run.transcript.is_off(), gone.transcript.path().is_none()],
+                [unrecorded; 2],
+                "{line}"
+            );
         }
 
         lab.write(".claude/settings.json", settings.to_string());
         let quiet = lab.claude("quiet");
         quiet.go([hang()]);
-        assert!(until_in(lab, "quiet", State::Working).unrecorded);
+        assert!(until_in(lab, "quiet", State::Working).transcript.is_off());
     });
 }
 
@@ -432,16 +448,16 @@ fn a_teammate_is_a_session_with_a_lead_and_states_of_its_own() {
         let lead = lab.lead("lead", "tmux");
         let _daemon = lab.start("");
         let ann = lab.teammate(&lead, "ann", [bash("echo"), hang()]);
-        let seen = lab.until_seen("ann", |it| it.name == "ann" && it.transcript.is_some());
+        let seen = lab.until_seen("ann", |it| it.name == "ann" && it.transcript.path().is_some());
         let boss = until_in(lab, "lead", State::Idle);
         assert!(
-            matches!(&seen.route, Route::Pane(pane) if pane.id.to_string() == ann.pane),
+            matches!(seen.routes.able(Ability::Send), Ok(Route::Pane(pane)) if pane.id.to_string() == ann.pane),
             "{seen:?}"
         );
         assert!(
-            seen.tags.lead == boss.id
+            seen.lead() == boss.id.as_ref()
                 && seen.id != boss.id
-                && !seen.one_shot
+                && !seen.is_one_shot()
                 && seen.prompted_at.is_none()
         );
         until("its spend", || lab.until_state("ann", "working")["spend"]["tokens"] == 4420);
@@ -476,7 +492,7 @@ fn a_teammate_is_a_session_with_a_lead_and_states_of_its_own() {
         lead.enter("/clear");
         let boss =
             lab.until_seen("another lead", |it| it.process == boss.process && it.id != boss.id);
-        lab.until_seen("its new lead", |it| it.id == cleared.id && it.tags.lead == boss.id);
+        lab.until_seen("its new lead", |it| it.id == cleared.id && it.lead() == boss.id.as_ref());
 
         signal(&seen, Signal::SIGTERM);
         assert_eq!(until_gone(lab, &seen).activity, Activity::Ended(None));
@@ -521,8 +537,8 @@ fn a_teammate_of_a_lead_outside_tmux_is_reached_on_its_own_server() {
         ann.until_request(1);
         assert_eq!(ann.prompts()[1], "continue");
         let (seen, far) = (until_in(lab, "ann", State::Idle), until_in(lab, "far", State::Idle));
-        assert!(seen.pane.unwrap().socket.to_str().unwrap().contains("claude-swarm"));
-        assert!(seen.tags.lead == far.id && far.pane.is_none());
+        assert!(seen.pane.as_ref().unwrap().socket.to_str().unwrap().contains("claude-swarm"));
+        assert!(seen.lead() == far.id.as_ref() && far.pane.is_none());
     });
 }
 
@@ -554,7 +570,7 @@ fn remove_registry(lab: &Lab) {
 fn is_followed(lab: &Lab, agent: &Agent, replies: &Agent, request: usize) -> Sighting {
     let at = replies.until_request(request);
     lab.until_seen("its progress", |it| {
-        matches!(&it.route, Route::Pane(pane) if pane.id.to_string() == agent.pane)
+        matches!(it.routes.able(Ability::Send), Ok(Route::Pane(pane)) if pane.id.to_string() == agent.pane)
             && it.activity == Activity::Unknown
             && it.progress_at.is_some_and(|progress| progress.as_duration().as_secs_f64() > at)
     })
@@ -570,7 +586,7 @@ fn a_session_whose_registry_file_goes_is_followed_by_file_events() {
         let agent = lab.claude("api");
         let _daemon = lab.start(EVENTS_ONLY);
         agent.go([steady_work()]);
-        let before = lab.until_seen("its transcript", |it| it.transcript.is_some());
+        let before = lab.until_seen("its transcript", |it| it.transcript.path().is_some());
         lab.write(&format!(".claude/sessions/{}.json", before.process.pid), "{");
         is_followed(lab, &agent, &agent, agent.requests().len() + 1);
         remove_registry(lab);

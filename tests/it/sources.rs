@@ -52,7 +52,7 @@ fn ainb_names_and_groups_the_sessions_in_its_tmux_sessions() {
         );
 
         lab.write(".agents-in-a-box/sessions.json", "{\"sessions\": ");
-        assert!(lab.ok(&["status"]).contains("sessions.json cannot be read"));
+        until("the problem", || lab.ok(&["status"]).contains("sessions.json cannot be read"));
         assert_eq!(named(lab, "shop")["group"], "shop");
         assert!(lab.run(&["doctor"]).out.contains("claude-peers: not in use"));
     });
@@ -104,9 +104,9 @@ fn a_peers_summary_is_a_need_and_its_broker_reaches_a_session_with_no_pane() {
     assert!(
         lab.command("touch").arg(lab.home().join(".claude-peers.db")).status().unwrap().success()
     );
-    assert!(lab.ok(&["status"]).contains("database is locked"));
+    until("the lock", || lab.ok(&["status"]).contains("database is locked"));
     database.execute_batch("COMMIT").unwrap();
-    assert!(!lab.ok(&["status"]).contains("Problem"));
+    until("the lock to go", || !lab.ok(&["status"]).contains("Problem"));
 }
 
 #[test]
@@ -141,5 +141,5 @@ fn a_job_that_still_waits_after_its_process_has_gone_is_one_row_and_a_need() {
     );
     assert!(lab.ok(&["status"]).contains("torn/state.json"));
     write("waiting", state(&json!("w"), "done"), 90);
-    assert_eq!(lab.needs().len(), 0);
+    until("the need to close", || lab.needs().is_empty());
 }

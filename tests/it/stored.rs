@@ -29,7 +29,7 @@ fn version_1_opens_whole() {
     assert!(memory.find("once").unwrap().pause.is_some());
     assert_eq!(memory.find("always").unwrap().incident.as_ref().unwrap().retries, 3);
     assert!(memory.find("loop").unwrap().is_held());
-    assert_eq!(memory.fleet.limits[0].budget, "4 USD".parse().ok());
+    assert_eq!(memory.ceilings.limits[0].budget, "4 USD".parse().ok());
     assert!(
         memory
             .mailbox
@@ -102,5 +102,5 @@ fn the_stops_that_version_1_had_under_way_carry_on() {
         ),
         "{stages:?}"
     );
-    assert!(memory.fleet.member_stops["f/b"].stop.is_unfinished());
+    assert!(memory.ceilings.member_stops["f/b"].stop.is_unfinished());
 }

@@ -237,7 +237,7 @@ fn the_socket_refuses_another_user() {
     }
     const CLIENT: &str = "import os, socket, sys
 os.setuid(int(sys.argv[2])); s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1])
-s.sendall(b'\"snapshot\"\\n'); print(s.recv(200))";
+s.sendall(b'\"health\"\\n'); print(s.recv(200))";
     let ask = |uid| {
         Ran::of(std::process::Command::new("python3").args([
             "-c",
@@ -247,7 +247,7 @@ s.sendall(b'\"snapshot\"\\n'); print(s.recv(200))";
         ]))
         .out
     };
-    assert!(ask("4242").contains("another user") && ask("0").contains("memory"));
+    assert!(ask("4242").contains("another user") && ask("0").contains("last_scan"));
 }
 
 #[test]

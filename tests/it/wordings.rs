@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 
 /// A line that starts with `##` names the class of the banners under it.
 const BANNERS: [(EngineName, &str); 4] = [
-    (EngineName::ClaudeCode, include_str!("../recordings/claude-code-banners.txt")),
-    (EngineName::Codex, include_str!("../recordings/codex-banners.txt")),
-    (EngineName::Copilot, include_str!("../recordings/copilot-banners.txt")),
-    (EngineName::Gemini, include_str!("../recordings/gemini-banners.txt")),
+    (EngineName::listed("claude-code"), include_str!("../recordings/claude-code-banners.txt")),
+    (EngineName::listed("codex"), include_str!("../recordings/codex-banners.txt")),
+    (EngineName::listed("copilot"), include_str!("../recordings/copilot-banners.txt")),
+    (EngineName::listed("gemini"), include_str!("../recordings/gemini-banners.txt")),
 ];
 
 fn policy(text: &str) -> Policy {
@@ -20,7 +20,7 @@ fn policy(text: &str) -> Policy {
 
 fn class(policy: &Policy, text: &str, codes: &[&str]) -> Fault {
     let codes: Vec<String> = codes.iter().map(|&code| code.into()).collect();
-    policy.dialect(EngineName::ClaudeCode).classify(text, &codes).fault
+    policy.dialect(EngineName::listed("claude-code")).classify(text, &codes).fault
 }
 
 #[test]

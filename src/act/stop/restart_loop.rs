@@ -86,8 +86,7 @@ async fn suspend(run: ProcessId, kill_after: Span) -> StopResult {
 }
 
 async fn end(run: ProcessId, kill_after: Span) -> StopResult {
-    let ended = terminate(run, kill_after).await;
-    ended.map_or_else(StopResult::Failed, |()| StopResult::Ended(End::Exited { draft: None }))
+    terminate(run, kill_after).await.map_or_else(StopResult::Failed, |()| super::EXITED)
 }
 
 fn runs(launcher: i32, since: Timestamp, dir: Option<&Path>) -> Vec<ProcessId> {

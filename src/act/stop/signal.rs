@@ -17,9 +17,8 @@ const WOKEN_WITHIN: Duration = Duration::from_millis(150);
 /// SIGTERM, and then SIGKILL.
 pub async fn terminate(process: ProcessId, kill_after: Span) -> Result<(), String> {
     if process.part.is_some() {
-        return Err(
-            "its process serves other sessions too, and offers no way to stop only this one".into(),
-        );
+        let why = "its process serves other sessions too, and offers no way to stop only this one";
+        return Err(why.into());
     }
     let mut tools = tools_of(process);
     // A suspended process has to run to act on SIGTERM.
@@ -32,10 +31,8 @@ pub async fn terminate(process: ProcessId, kill_after: Span) -> Result<(), Strin
             let _ = signal(process, Signal::SIGKILL);
         }
     }
-    is_gone_within(process, AFTER_KILL)
-        .await
-        .then_some(())
-        .ok_or("it is still there after SIGKILL".into())
+    let is_gone = is_gone_within(process, AFTER_KILL).await;
+    is_gone.then_some(()).ok_or("it is still there after SIGKILL".into())
 }
 
 pub fn signal(process: ProcessId, signal: Signal) -> std::io::Result<()> {

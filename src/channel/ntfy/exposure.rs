@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use reqwest::RequestBuilder;
 
-use super::{Server, Trouble, Turn};
+use super::{Failure, Result, Retry, Server};
 use crate::channel::http;
 
 /// Just under the 5 s for which ntfy waits on a locked database.
@@ -33,10 +33,10 @@ impl Server {
     /// Asks the server, with no token. Having one proves nothing: on ntfy.sh a topic is open to all
     /// until it is reserved.
     pub async fn exposure(&self) -> Result<Exposure, String> {
-        self.probe(Turn::Once).await.map_err(|trouble| trouble.why)
+        self.probe(Retry::Never).await.map_err(|failure| failure.why)
     }
 
-    pub(super) async fn probe(&self, turn: Turn) -> Result<Exposure, Trouble> {
+    pub(super) async fn probe(&self, retry: Retry) -> Result<Exposure> {
         let (Some(_), Some(replies)) = (&self.token, &self.reply_topic) else {
             return Ok(Exposure { reads_alerts: true, writes_replies: true });
         };
@@ -44,36 +44,30 @@ impl Server {
         // Access is checked before the priority, so this publishes nothing either way.
         let write =
             || self.client.post(http::below(&self.url, &[replies])).header("priority", "none");
-        let reads_alerts = self.refusal(read(&self.topic), turn).await?.is_none();
-        let writes_replies = self.refusal(write(), turn).await?.is_none();
+        let reads_alerts = self.refusal(read(&self.topic), retry).await?.is_none();
+        let writes_replies = self.refusal(write(), retry).await?.is_none();
         if reads_alerts {
             return Ok(Exposure { reads_alerts, writes_replies });
         }
-        let (proof, _) = self.ask(self.signed(read(replies)), turn).await?;
+        let (proof, _) = self.ask(self.signed(read(replies)), retry).await?;
         if matches!(proof.status.as_u16(), 401 | 429 | 500..) {
-            return Err(Trouble::of(&proof));
+            return Err(Failure::of(&proof));
         }
-        let mut refusals = vec![self.refusal(read(&self.topic), turn).await?];
-        let writes_replies = writes_replies || {
-            let refusal = self.refusal(write(), turn).await?;
-            refusals.extend(refusal.map(Some));
-            refusal.is_none()
-        };
+        let is_prompt = |took: Duration| took < PROMPT;
+        let read_again = self.refusal(read(&self.topic), retry).await?;
+        let write_again = if writes_replies { None } else { self.refusal(write(), retry).await? };
         let is_proven = proof.status.is_success()
-            && refusals.iter().all(|took| took.is_some_and(|took| took < PROMPT));
-        Ok(Exposure { reads_alerts: !is_proven, writes_replies })
+            && read_again.is_some_and(is_prompt)
+            && write_again.is_none_or(is_prompt);
+        Ok(Exposure { reads_alerts: !is_proven, writes_replies: write_again.is_none() })
     }
 
     /// How long the server took to refuse it, if it did.
-    async fn refusal(
-        &self,
-        request: RequestBuilder,
-        turn: Turn,
-    ) -> Result<Option<Duration>, Trouble> {
-        let (answer, took) = self.ask(request, turn).await?;
+    async fn refusal(&self, request: RequestBuilder, retry: Retry) -> Result<Option<Duration>> {
+        let (answer, took) = self.ask(request, retry).await?;
         match answer.status.as_u16() {
             401 | 403 => Ok(Some(took)),
-            429 | 500.. => Err(Trouble::of(&answer)),
+            429 | 500.. => Err(Failure::of(&answer)),
             _ => Ok(None),
         }
     }

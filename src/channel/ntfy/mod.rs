@@ -5,15 +5,15 @@ mod limits;
 mod replies;
 
 pub use exposure::Exposure;
-use limits::{Cause, Trouble, Turn};
+use limits::{Cause, Failure, Result, Retry};
 pub(super) use replies::listen;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::card::{Card, Reach};
-use super::{Carrier, Message, http, reveal};
+use super::notification::{Abilities, Notification};
+use super::{Attempt, Message, http, reveal};
 use crate::model::{Alert, Label, NeedFields, Posted, text};
 use crate::policy::{Ntfy, Policy, Secret, check_token, check_topic};
 
@@ -66,9 +66,9 @@ impl Server {
         })
     }
 
-    async fn publish(&self, request: RequestBuilder, turn: Turn) -> Result<(), Trouble> {
-        let (answer, _) = self.ask(self.signed(request), turn).await?;
-        if answer.status.is_success() { Ok(()) } else { Err(Trouble::of(&answer)) }
+    async fn publish(&self, request: RequestBuilder, retry: Retry) -> Result<()> {
+        let (answer, _) = self.ask(self.signed(request), retry).await?;
+        if answer.status.is_success() { Ok(()) } else { Err(Failure::of(&answer)) }
     }
 }
 
@@ -79,9 +79,7 @@ fn sequence(message: &Message, page: usize) -> String {
         Some(need) => format!("{} {} {}", message.host, need.id, need.since),
         None => message.id.into(),
     };
-    let digest: String =
-        Sha256::digest(subject)[..10].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{digest}-{page}")
+    format!("{}-{page}", hex::encode(&Sha256::digest(subject)[..10]))
 }
 
 /// A notification holds three buttons, so any more go in a second and silent one.
@@ -90,40 +88,37 @@ fn pages(need: &NeedFields) -> usize {
     most.unwrap_or(1).div_ceil(BUTTONS).max(1)
 }
 
-impl Carrier for Ntfy {
-    async fn post(&self, message: &Message<'_>, policy: &Policy) -> Result<Posted, String> {
-        Ok(Server::of(self, policy).await?.post(message).await.unwrap_or_else(Posted::from))
-    }
+pub async fn post(ntfy: &Ntfy, message: &Message<'_>, policy: &Policy) -> Attempt {
+    Ok(Server::of(ntfy, policy).await?.post(message).await.unwrap_or_else(Posted::from))
 }
 
 impl Server {
-    async fn post(&self, message: &Message<'_>) -> Result<Posted, Trouble> {
-        let dress = message.dress;
+    async fn post(&self, message: &Message<'_>) -> Result<Posted> {
+        let presentation = message.presentation;
         let need = message.alert.need();
         let takes_answers =
             need.is_some_and(|it| it.kind.takes_reply()) && self.reply_topic.is_some();
         let is_open = matches!(message.alert, Alert::Opened(_));
-        let exposure =
-            if takes_answers && is_open { Some(self.probe(Turn::Alert).await?) } else { None };
+        let is_closed = matches!(message.alert, Alert::Closed(_));
+        let is_asking = takes_answers && is_open;
+        let exposure = if is_asking { Some(self.probe(Retry::ForAlert).await?) } else { None };
         let token = exposure.and_then(|exposure| self.button_token(exposure));
         let typing: fn(&NeedFields) -> String =
             |need| format!("send \"{}: your answer\" to the reply topic", need.id);
-        let reach = Reach {
+        let can = Abilities {
             room: takes_answers.then_some(Ntfy::ROOM),
-            has_buttons: token.is_some() && !dress.buttons.is_empty(),
+            has_buttons: token.is_some() && !presentation.buttons.is_empty(),
             typing: exposure.filter(|exposure| exposure.is_private()).map(|_| typing),
         };
-        let card = Card::of(message, reach);
-        let (title, text) = card.plain(Ntfy::ROOM, text::in_json);
-        let is_multi =
-            need.and_then(|need| need.questions.get(dress.part)).is_some_and(|part| part.multi);
-        let mut buttons = dress.buttons.chunks(BUTTONS).filter(|_| reach.has_buttons);
+        let shown = Notification::of(message, can);
+        let (title, text) = shown.plain(Ntfy::ROOM, text::in_json);
+        let part = need.and_then(|need| need.questions.get(presentation.part));
+        let is_multi = part.is_some_and(|part| part.multi);
+        let mut buttons = presentation.buttons.chunks(BUTTONS).filter(|_| can.has_buttons);
         for page in 0..need.filter(|_| takes_answers).map_or(1, pages) {
             let (id, labels) = (sequence(message, page), buttons.next().unwrap_or_default());
-            let request = if matches!(message.alert, Alert::Closed(_))
-                || (page > 0 && labels.is_empty())
-            {
-                if is_open && dress.part == 0 {
+            let request = if is_closed || (page > 0 && labels.is_empty()) {
+                if is_open && presentation.part == 0 {
                     continue;
                 }
                 self.client.put(http::below(&self.url, &[&self.topic, &id, "clear"]))
@@ -133,18 +128,16 @@ impl Server {
                 let body = json!({
                     "topic": self.topic, "sequence_id": id, "title": title,
                     "message": if page == 0 { &text } else { "More options for the question above" },
-                    "priority": if card.is_silent || page > 0 { 2 } else if need.is_some() { 4 } else { 3 },
+                    "priority": if shown.is_silent || page > 0 { 2 } else if need.is_some() { 4 } else { 3 },
                     "actions": actions.collect::<Vec<_>>(),
                 });
                 http::with_json(self.client.post(http::below(&self.url, &[""])), &body)
             };
             // To start again after the first page would ring a second time.
-            let turn = if page == 0 { Turn::Once } else { Turn::Alert };
-            match self.publish(request, turn).await {
+            let retry = if page == 0 { Retry::Never } else { Retry::ForAlert };
+            match self.publish(request, retry).await {
                 // A server before 2.16 cannot clear a message.
-                Err(Trouble { cause: Cause::NoSuchPath | Cause::BadMessage, .. })
-                    if matches!(message.alert, Alert::Closed(_)) =>
-                {
+                Err(Failure { cause: Cause::NoSuchPath | Cause::BadMessage, .. }) if is_closed => {
                     return Ok(Posted::Skipped);
                 }
                 result => result?,

@@ -1,9 +1,9 @@
-//! Writes a brain's folder. Of what is there, only our own part of `CLAUDE.md` is ever replaced.
+//! Writes a brain's folder. Of what is there, only our own part of the instructions is replaced.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use crate::act::brain::NOTES;
+use crate::act::launch::NOTES;
 use crate::host::file;
 use crate::policy::BRAIN_PROMPT;
 
@@ -15,7 +15,7 @@ const INVITATION: &str = "
 These outrank the advice above.
 ";
 
-pub fn write(dir: &Path, name: &str) -> io::Result<()> {
+pub fn write(dir: &Path, name: &str, instructions: &Path) -> io::Result<()> {
     for (note, first) in NOTES.into_iter().zip(["{\"notes\": []}\n", "# Task log\n"]) {
         if dir.join(note).symlink_metadata().is_err() {
             file::replace_durably(&dir.join(note), first.as_bytes())?;
@@ -27,23 +27,19 @@ pub fn write(dir: &Path, name: &str) -> io::Result<()> {
     if !is_root(dir) && dir.canonicalize()?.ancestors().any(is_root) {
         file::private_dir(&dir.join(".git"))?;
     }
-    let path = dir.join("CLAUDE.md");
-    let old = match file::read_text(&path) {
+
+    let old = match file::read_text(instructions) {
         Err(error) if error.kind() == ErrorKind::NotFound => INVITATION.into(),
         old => old?,
     };
     let ours = format!("{BEGIN}\n{}{END}", BRAIN_PROMPT.replace("{name}", name));
-    let new = match old
-        .split_once(BEGIN)
-        .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)))
-    {
+    let unmarked = |text: &str| text.replace(BEGIN, "").replace(END, "");
+    let around = old.split_once(BEGIN).and_then(|(it, rest)| Some((it, rest.split_once(END)?.1)));
+    let new = match around {
         Some((before, after)) => format!("{before}{ours}{after}"),
         // With a mark gone, nothing can be told from the user's own words. A lone one must not pair
         // up with ours next time.
-        None => format!(
-            "{ours}\n{}",
-            old.trim_start_matches('\u{feff}').replace(BEGIN, "").replace(END, "")
-        ),
+        None => format!("{ours}\n{}", unmarked(old.trim_start_matches('\u{feff}'))),
     };
-    if new == old { Ok(()) } else { file::replace_durably(&path, new.as_bytes()) }
+    if new == old { Ok(()) } else { file::replace_durably(instructions, new.as_bytes()) }
 }

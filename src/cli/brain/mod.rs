@@ -5,12 +5,12 @@ mod setup;
 mod status;
 
 use anyhow::{Context as _, Result};
-pub use status::trouble;
+pub use status::checked;
 
-use super::{Context, output, state, stop};
-use crate::model::{Charter, Command, Pacer};
+use super::{Context, client, look, output, stop};
+use crate::model::{BrainSetup, Command, HeartbeatSource};
 use crate::service::{Manager, Native};
-use crate::store;
+use crate::view::{BrainView, Select};
 
 /// Have a supervising agent answer the questions that need no person
 #[derive(clap::Subcommand)]
@@ -48,11 +48,9 @@ pub enum Brain {
 fn name(written: &str) -> Result<String, &'static str> {
     let name = written.trim().to_lowercase();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    (name.len() <= 32
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(is_plain))
-    .then_some(name)
-    .ok_or("a name is up to 32 letters, digits, - and _, and starts with a letter or a digit")
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    let rule = "a name is up to 32 letters, digits, - and _, and starts with a letter or a digit";
+    (name.len() <= 32 && starts_well && name.chars().all(is_plain)).then_some(name).ok_or(rule)
 }
 
 impl Brain {
@@ -60,9 +58,9 @@ impl Brain {
         match self {
             Brain::Setup(setup) => setup.run(context).await,
             Brain::Status { name } => status::one(context, name).await,
-            Brain::List => status::all(context).await,
+            Brain::List => status::all(context, &look::at(context, Select::None).await?).await,
             Brain::Teardown { name, purge } => teardown(context, name, purge).await,
-            Brain::Heartbeat { name } => state::order(context, Command::Beat { name }).await,
+            Brain::Heartbeat { name } => client::order(context, Command::Heartbeat { name }).await,
         }
     }
 }
@@ -70,24 +68,23 @@ impl Brain {
 /// A timer would fail at every beat once the service has gone, so any later daemon keeps time
 /// instead. Returns a line for each brain.
 pub async fn without_timers(context: &Context, manager: &Native, dry_run: bool) -> Result<String> {
-    let brains = match store::read(&context.dirs.database()) {
-        Ok(saved) => saved.memory.fleet.brains,
-        Err(error) => {
-            return Ok(format!(
-                "\nIf there is a brain, its timer stays until `fleet-atc brain teardown`: {error:#}"
-            ));
-        }
+    let stored = look::stored(context, look::any_policy(context));
+    let unknown = "If there is a brain, its timer stays until `fleet-atc brain teardown`";
+    let brains = match stored.and_then(|local| Ok(local.overview(&Select::None)?)) {
+        Ok(view) => view.brains,
+        Err(error) => return Ok(format!("\n{unknown}: {error:#}")),
     };
     let mut lines = String::new();
-    for (name, brain) in brains {
+    for BrainView { status, setup, .. } in brains {
+        let name = status.name;
         lines += &format!(
             "\nThe brain {name} stays, with no timer; `fleet-atc brain teardown {name}` ends it."
         );
-        if brain.charter.pacer == Pacer::Timer && !dry_run {
+        if setup.heartbeat_source == HeartbeatSource::Timer && !dry_run {
             manager.unschedule(&name).await?;
-            let charter = Charter { pacer: Pacer::Daemon, ..brain.charter };
-            let appoint = Command::Appoint { name, charter, session: None };
-            if let Err(error) = state::carry_out(context, appoint).await {
+            let setup = BrainSetup { heartbeat_source: HeartbeatSource::Daemon, ..setup };
+            let appoint = Command::SetUpBrain { name, setup, session: None };
+            if let Err(error) = client::carry_out(context, appoint).await {
                 lines += &format!(
                     " To use it again, run `brain setup` once this is put right: {error:#}"
                 );
@@ -98,7 +95,7 @@ pub async fn without_timers(context: &Context, manager: &Native, dry_run: bool) 
 }
 
 async fn teardown(context: &Context, name: String, purge: bool) -> Result<()> {
-    let done = state::carry_out(context, Command::Dismiss { name: name.clone() }).await?;
+    let done = client::carry_out(context, Command::TearDownBrain { name: name.clone() }).await?;
     Native::find(&context.dirs).await.unschedule(&name).await?;
     let (mut words, dir) = (done.message.clone(), context.dirs.brain(&name));
     stop::outcome(context, done).await?;

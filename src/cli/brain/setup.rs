@@ -1,15 +1,19 @@
 //! `brain setup`
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
 use super::{folder, status};
 use crate::act;
-use crate::cli::{Context, in_force, output, service, state};
+use crate::cli::{Context, client, look, output, service};
+use crate::control::Changes;
 use crate::host::{file, tmux};
-use crate::model::{Cadence, Charter, Command, Exit, Pacer, Span};
+use crate::model::{BrainSetup, Cadence, Command, Exit, HeartbeatSource, Span};
 use crate::service::{Manager, Native};
+use crate::view::Select;
+
+const APPEARS_WITHIN: Duration = Duration::from_secs(10);
 
 /// Start a brain, or repair or change one; its notes are never overwritten
 ///
@@ -39,22 +43,17 @@ pub struct Setup {
 impl Setup {
     pub async fn run(self, context: &Context) -> Result<()> {
         // A slow daemon must not pass for none, whose brain would then be started a second time.
-        let look = async || {
-            let daemon = in_force::snapshot(context, state::PATIENCE).await?;
-            let view =
-                state::look_with(context, || in_force::policy(context, daemon.as_ref())).await?;
-            ensure!(
-                view.health.is_some() || daemon.is_none(),
-                "the daemon has stopped answering; run setup again"
-            );
-            Ok(view)
+        let daemon = client::in_force(context, client::PATIENCE).await?;
+        let policy = std::sync::Arc::new(client::policy(context, daemon.as_ref())?);
+        let look_at = async |select| {
+            let view = look::with_policy(context, select, || Ok(policy.clone())).await?;
+            let silent = Exit::Failed.because("the daemon has stopped answering; run setup again");
+            if daemon.is_some() { view.with_daemon(silent) } else { Ok(view) }
         };
-        let view = look().await?;
-        state::refuse_agents(context).await?;
+        let look = async || look_at(Select::None).await;
+        look::refuse_agents(context).await?;
         let (name, dir) = (&self.name, context.dirs.brain(&self.name));
-        if let Some(wanted) = &self.session {
-            view.memory.find(wanted)?;
-        }
+        look_at(self.session.clone().map_or(Select::None, Select::One)).await?;
         context.dirs.create_state()?;
         let unwritable = || format!("cannot write in {}", dir.display());
         file::private_dir(&dir).with_context(unwritable)?;
@@ -62,31 +61,24 @@ impl Setup {
         let turn = file::open_dir(&dir)?;
         turn.try_lock()
             .map_err(|_| Exit::Failed.because(format!("{name} is being set up already")))?;
-        folder::write(&dir, name).with_context(unwritable)?;
+        let instructions = dir.join(policy.brain_instructions());
+        folder::write(&dir, name, &instructions).with_context(unwritable)?;
 
         let (view, manager) = (look().await?, Native::find(&context.dirs).await);
-        let before = view.memory.fleet.brains.get(name);
-        let old = before.map(|brain| &brain.charter);
-        let is_live = before
-            .and_then(|it| view.memory.sessions.get(&it.session?))
-            .is_some_and(|it| it.is_live());
-        let cadence = self
-            .interval
-            .or(old.map(|it| it.cadence.clone()))
-            .unwrap_or(Cadence::Every(Span::mins(15)));
-        let every = match cadence {
-            Cadence::Every(span) if !self.no_heartbeat && manager.check().is_ok() => {
-                Some(span.std())
-            }
-            _ => None,
+        let before = view.brain(name);
+        let old = before.map(|brain| &brain.setup);
+        let is_live = before.is_some_and(|it| it.status.running);
+        let cadence = self.interval.or(old.map(|it| it.cadence.clone()));
+        let cadence = cadence.unwrap_or(Cadence::Every(Span::mins(15)));
+        let (heartbeat_source, every) = match cadence {
+            _ if self.no_heartbeat => (HeartbeatSource::Hand, None),
+            Cadence::Every(span) if manager.check().is_ok() => (HeartbeatSource::Timer, Some(span)),
+            _ => (HeartbeatSource::Daemon, None),
         };
         let around = std::env::var("TMUX").ok().and_then(|variable| tmux::socket_of(&variable));
-        let charter = Charter {
+        let setup = BrainSetup {
             dir: dir.canonicalize()?,
-            pacer: every
-                .map_or(if self.no_heartbeat { Pacer::Hand } else { Pacer::Daemon }, |_| {
-                    Pacer::Timer
-                }),
+            heartbeat_source,
             cadence,
             idle_pause: self.idle_pause.or(old.map(|it| it.idle_pause)).unwrap_or(Span::hours(1)),
             socket: around.unwrap_or_else(|| tmux::socket_dir().join("default")),
@@ -97,49 +89,38 @@ impl Setup {
             manager.unschedule(name).await?;
         }
         let appoint =
-            |session| Command::Appoint { name: name.clone(), charter: charter.clone(), session };
-        state::carry_out(context, appoint(self.session.clone())).await?;
+            |session| Command::SetUpBrain { name: name.clone(), setup: setup.clone(), session };
+        client::carry_out(context, appoint(self.session.clone())).await?;
         if let Some(every) = every {
-            manager.schedule(name, &service::spec(context)?, every).await?;
+            manager.schedule(name, &service::spec(context)?, every.std()).await?;
         }
 
-        let launch = act::brain::launch(name, &charter.dir);
-        let is_running = async || {
-            let memory = look().await?.memory;
-            let session =
-                memory.fleet.brains.get(name).and_then(|it| memory.sessions.get(&it.session?));
-            anyhow::Ok(session.is_some_and(|session| session.is_live()))
-        };
+        let launch = act::launch::of_brain(name, &setup.dir);
+        let is_running =
+            async || anyhow::Ok(look().await?.brain(name).is_some_and(|it| it.status.running));
         let mut notes = Vec::new();
         match (is_running().await?, self.no_spawn) {
-            (true, _) if charter.adopted => notes.push("It keeps its own permissions, so it may ask before it runs fleet-atc. Its nudges point it to its instructions.".into()),
+            (true, _) if setup.adopted => notes.push("It keeps its own permissions, so it may ask before it runs fleet-atc. Its nudges point it to its instructions.".into()),
             (true, _) => {}
             (false, true) => {
                 let words = shlex::try_join(launch.words.iter().map(String::as_str))?;
-                notes.push(format!("To start it, run this in tmux:\n  cd {} && {words}", shlex::try_quote(&charter.dir.to_string_lossy())?));
+                notes.push(format!("To start it, run this in tmux:\n  cd {} && {words}", shlex::try_quote(&setup.dir.to_string_lossy())?));
             }
             (false, false) => {
-                let policy = view.policy(context)?;
-                act::brain::start(name, &charter, &launch, &policy).await.context("the brain is set up, but its session is not ready (run setup again when this is put right)")?;
-                for _ in 0..50 {
-                    if is_running().await? {
-                        break;
-                    }
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
+                act::launch::start_brain(name, &setup, &launch, &policy).await.context("the brain is set up, but its session is not ready (run setup again when this is put right)")?;
+                let (mut changes, began) = (Changes::new(&context.dirs.state), Instant::now());
+while began.elapsed() < APPEARS_WITHIN && !is_running().await? { changes.next(Duration::from_secs(1)).await; }
                 // With no daemon, this puts its session on record.
-                state::carry_out(context, appoint(None)).await?;
+                client::carry_out(context, appoint(None)).await?;
             }
         }
         if self.no_heartbeat {
-            let patience = view.policy(context)?.settings.brain.patience;
+            let patience = policy.settings.brain.patience;
             notes.push(format!("A question waits up to {patience} for you to run `fleet-atc brain heartbeat {name}`, and then goes to the phone."));
         }
         status::show(context, &look().await?, name).await?;
-        notes.push(format!(
-            "Tell it what you would decide at the end of {}.",
-            output::short_path(&dir.join("CLAUDE.md"), &context.dirs.home)
-        ));
+        let place = output::short_path(&instructions, &context.dirs.home);
+        notes.push(format!("Tell it what you would decide at the end of {place}."));
         notes.iter().for_each(|note| context.out.note(note));
         Ok(())
     }

@@ -1,119 +1,100 @@
 //! `brain status` and `brain list`
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::Context;
+use crate::cli::look::{self, Look};
 use crate::cli::output::{self, cell};
-use crate::cli::state::{self, View};
-use crate::decide::brain;
-use crate::model::{Brain, Cadence, Exit, Pacer, text};
+use crate::model::{Cadence, Exit, HeartbeatSource, text};
 use crate::service::{Manager, Native};
+use crate::view::{BrainStatus, BrainView, Select};
 
-/// What keeps it from its work, if anything does. A timer that fires proves nothing.
-pub async fn trouble(view: &View, manager: &Native, name: &str, brain: &Brain) -> Option<String> {
-    match brain::fit(&view.memory, brain) {
-        Err(why) => Some(why),
-        _ if view.health.is_none() => Some("no daemon is at work, so nothing nudges it".into()),
-        _ if brain.charter.pacer == Pacer::Timer && !manager.is_scheduled(name).await => {
-            Some("its timer is not running".into())
+const NONE: &str = "there is no brain; `fleet-atc brain setup NAME` makes one";
+
+/// With what keeps it from its work, if anything does. A timer that fires proves nothing.
+pub async fn checked(view: &Look, manager: &Native, brain: &BrainView) -> BrainStatus {
+    let status = brain.status.clone();
+    let problem = match &status.problem {
+        Some(why) => why,
+        None if !view.is_running() => "no daemon is at work, so nothing nudges it",
+        None if status.heartbeat == HeartbeatSource::Timer
+            && !manager.is_scheduled(&status.name).await =>
+        {
+            "its timer is not running"
         }
-        Ok(_) => None,
-    }
+        None => return status,
+    };
+    BrainStatus { problem: Some(problem.into()), on_duty: false, ..status }
 }
 
-fn duty(view: &View, name: &str, trouble: Option<&String>) -> String {
-    match (trouble, brain::on_duty(&view.memory)) {
+fn duty(view: &Look, brain: &BrainStatus) -> String {
+    match (&brain.problem, view.brains.iter().find(|it| it.status.on_duty)) {
         (Some(why), _) => format!("off duty: {why}"),
-        (None, Some((other, _))) if other != name => format!("stands by for {other}"),
+        (None, Some(other)) if !brain.on_duty => format!("stands by for {}", other.status.name),
         _ => "on duty".into(),
     }
 }
 
-fn heartbeat(brain: &Brain) -> String {
-    let when = match &brain.charter.cadence {
+fn heartbeat(brain: &BrainStatus) -> String {
+    let when = match &brain.interval {
         Cadence::Every(span) => format!("every {span}"),
         Cadence::Cron(fields) => format!("at \"{fields}\""),
     };
-    match brain.charter.pacer {
-        Pacer::Timer => format!("{when}, from the system's timer"),
-        Pacer::Daemon => format!("{when}, from the daemon"),
-        Pacer::Hand => "only by `fleet-atc brain heartbeat`".into(),
+    match brain.heartbeat {
+        HeartbeatSource::Timer => format!("{when}, from the system's timer"),
+        HeartbeatSource::Daemon => format!("{when}, from the daemon"),
+        HeartbeatSource::Hand => "only by `fleet-atc brain heartbeat`".into(),
     }
-}
-
-fn to_json(view: &View, name: &str, brain: &Brain, trouble: Option<&String>) -> Value {
-    let session = brain.session.and_then(|key| view.memory.sessions.get(&key));
-    json!({
-        "name": name, "dir": brain.charter.dir, "problem": trouble,
-        "on_duty": trouble.is_none() && brain::on_duty(&view.memory).is_some_and(|(chosen, _)| chosen == name),
-        "running": session.is_some_and(|it| it.is_live()), "state": session.map(|it| it.state),
-        "key": brain.session, "session": session.map(|it| &it.seen.id),
-        "pane": session.and_then(|it| it.seen.pane.as_ref()).map(|pane| pane.id),
-        "heartbeat": brain.charter.pacer, "interval": brain.charter.cadence, "idle_pause": brain.charter.idle_pause,
-        "last_heartbeat": output::stamp(brain.beat_at), "last_nudge": brain.nudged_at.map(output::stamp),
-        "restarts": brain.restarts.len(),
-    })
 }
 
 /// Returns whether it can do its work.
-pub async fn show(context: &Context, view: &View, name: &str) -> Result<bool> {
-    let unknown = || {
-        Exit::Missing
-            .because(format!("there is no brain {name}; `fleet-atc brain list` shows them"))
-    };
-    let brain = view.memory.fleet.brains.get(name).ok_or_else(unknown)?;
-    let trouble = trouble(view, &Native::find(&context.dirs).await, name, brain).await;
+pub async fn show(context: &Context, view: &Look, name: &str) -> Result<bool> {
+    let unknown = format!("there is no brain {name}; `fleet-atc brain list` shows them");
+    let brain = view.brain(name).ok_or(Exit::Missing.because(unknown))?;
+    let status = checked(view, &Native::find(&context.dirs).await, brain).await;
     if context.out.json {
-        context.out.value(&to_json(view, name, brain, trouble.as_ref()))?;
-        return Ok(trouble.is_none());
+        context.out.value(&json!(status))?;
+        return Ok(status.problem.is_none());
     }
-    let session = brain.session.and_then(|key| view.memory.sessions.get(&key)).map(|it| {
-        let pane = it.seen.pane.as_ref().map(|pane| format!(", in pane {}", pane.id));
-        format!("{} ({}), {}{}", it.seen.name, it.key, it.state, pane.unwrap_or_default())
-    });
+    let pane = status.pane.map(|pane| format!(", in pane {pane}")).unwrap_or_default();
+    let session = match (&brain.session_name, status.key, status.state) {
+        (Some(name), Some(key), Some(state)) => format!("{name} ({key}), {state}{pane}"),
+        _ => "none".into(),
+    };
     let rows = [
-        ("Brain", format!("{name}, {}", duty(view, name, trouble.as_ref()))),
-        ("Session", session.unwrap_or("none".into())),
-        ("Heartbeat", heartbeat(brain)),
+        ("Brain", format!("{name}, {}", duty(view, &status))),
+        ("Session", session),
+        ("Heartbeat", heartbeat(&status)),
         ("Last nudge", brain.nudged_at.map_or("never".into(), output::local)),
         ("Budget", format!("{} a day", view.policy(context)?.settings.brain.budget)),
-        ("Folder", output::short_path(&brain.charter.dir, &context.dirs.home)),
+        ("Folder", output::short_path(&status.dir, &context.dirs.home)),
     ];
     context.out.text(&rows.map(|(label, value)| format!("{label:<12}{value}")).join("\n"))?;
-    Ok(trouble.is_none())
+    Ok(status.problem.is_none())
 }
 
 pub async fn one(context: &Context, name: Option<String>) -> Result<()> {
-    let view = state::look(context).await?;
-    let mut names = view.memory.fleet.brains.keys();
-    let name = match (name, names.next(), names.next()) {
-        (Some(name), ..) => name,
-        (None, Some(only), None) => only.clone(),
-        (None, Some(_), Some(_)) => return all(context).await,
-        (None, None, _) => return Err(Exit::Missing.because(NONE).into()),
+    let view = look::at(context, Select::None).await?;
+    let name = match (name, &view.brains[..]) {
+        (Some(name), _) => name,
+        (None, [only]) => only.status.name.clone(),
+        (None, []) => return Err(Exit::Missing.because(NONE).into()),
+        (None, _) => return all(context, &view).await,
     };
     show(context, &view, &name).await?.then_some(()).ok_or(output::Reported(Exit::Missing).into())
 }
 
-const NONE: &str = "there is no brain; `fleet-atc brain setup NAME` makes one";
-
-pub async fn all(context: &Context) -> Result<()> {
-    let (view, manager) = (state::look(context).await?, Native::find(&context.dirs).await);
-    let mut brains = Vec::new();
-    for (name, brain) in &view.memory.fleet.brains {
-        brains.push((name, brain, trouble(&view, &manager, name, brain).await));
-    }
+pub async fn all(context: &Context, view: &Look) -> Result<()> {
+    let manager = Native::find(&context.dirs).await;
+    let brains = view.brains.iter().map(|brain| checked(view, &manager, brain));
+    let brains = futures_util::future::join_all(brains).await;
     if context.out.json {
-        let rows = brains
-            .iter()
-            .map(|(name, brain, trouble)| to_json(&view, name, brain, trouble.as_ref()));
-        return context.out.value(&json!({"brains": rows.collect::<Vec<_>>()}));
+        return context.out.value(&json!({"brains": brains}));
     } else if brains.is_empty() {
         return context.out.text(&text::sentence(NONE));
     }
-    let rows = brains.iter().map(|(name, brain, trouble)| {
-        vec![cell(name), cell(heartbeat(brain)), cell(duty(&view, name, trouble.as_ref()))]
-    });
+    let rows =
+        brains.iter().map(|it| vec![cell(&it.name), cell(heartbeat(it)), cell(duty(view, it))]);
     context.out.table(&["NAME", "HEARTBEAT", "STANDING"], &["STANDING"], rows.collect())
 }

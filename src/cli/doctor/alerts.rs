@@ -3,14 +3,14 @@
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::Findings;
+use super::{Finding, Findings, fail, ok, warn};
 use crate::channel::{self, ntfy};
+use crate::cli::look::Look;
 use crate::cli::phone::Sender;
-use crate::cli::state::View;
 use crate::cli::{Context, output};
 use crate::host;
 use crate::model::{ChannelHealth, Posted};
-use crate::policy::{Channel, Ntfy, Policy, Secret, Way};
+use crate::policy::{Channel, Endpoint, Ntfy, Policy, Secret};
 
 /// Each reason names its own cause, which may be the service's and no fault of the policy.
 const FIX: &str =
@@ -21,110 +21,97 @@ const REPLIES_FIX: &str = "deal with that cause unless it passes by itself; the 
 pub async fn channels(
     findings: &mut Findings,
     context: &Context,
-    view: Option<&View>,
+    view: Option<&Look>,
     policy: &Policy,
     test: bool,
 ) {
     if !policy.reaches_beyond_the_desktop() {
-        findings.warn(
-            "channel",
-            "no alert leaves this machine",
-            "run `fleet-atc phone setup ntfy`, or add a [[channel]] to the policy",
-        );
+        let fix = "run `fleet-atc phone setup ntfy`, or add a [[channel]] to the policy";
+        findings.add("channel", [warn("no alert leaves this machine", fix)]);
     }
     for secret in policy.secrets() {
-        match (channel::reveal(secret, policy).await, secret) {
-            (Ok(_), _) => {}
+        let Err(why) = channel::reveal(secret, policy).await else { continue };
+        let in_file = "keep the secret in a file, and name that with { file = … }";
+        let finding = match secret {
             // The daemon may have a variable that this shell lacks.
-            (Err(why), Secret::Env(_)) => findings.warn(
-                "secret",
-                format!("{why} in this shell"),
-                "keep the secret in a file, and name that with { file = … }",
-            ),
-            (Err(why), _) => findings.fail("secret", why, "correct its source in the policy"),
-        }
+            Secret::Env(_) => warn(format!("{why} in this shell"), in_file),
+            _ => fail(why, "correct its source in the policy"),
+        };
+        findings.add("secret", [finding]);
     }
-    let daemon = view.and_then(|view| view.health.as_ref());
-    let sender = Sender::given(context, daemon);
+    let sender = Sender::given(context, view.and_then(|view| view.health()));
     let tests = policy.channels().filter(|_| test).map(|it| sender.test(context, it, policy));
     let mut results = join_all(tests).await.into_iter();
     for channel in policy.channels() {
-        let name = channel.label();
-        let health = view.and_then(|view| view.memory.fleet.channels.get(&channel.id()));
-        match health.map(|health| (&health.failing, health.delivered_at)) {
-            _ if let Some(result) = results.next() => tested(findings, channel, sender, result),
-            Some((Some(why), _)) => {
-                findings.fail("channel", format!("{name} failed its last delivery: {why}"), FIX)
-            }
-            Some((None, Some(at))) => {
-                findings.ok("channel", format!("{name} last delivered at {}", output::local(at)))
-            }
-            _ if channel.is_optional() => {}
-            _ => findings.warn(
-                "channel",
-                format!("the daemon has sent nothing through {name} yet"),
-                "try it with `fleet-atc doctor --test`",
-            ),
-        }
-        replies(findings, channel, health, policy).await;
+        let health = view.and_then(|view| view.channels.get(&channel.id()));
+        let finding = match results.next() {
+            Some(result) => tested(channel, sender, result),
+            None => last_delivery(channel, health),
+        };
+        findings.add("channel", finding);
+        findings.add("replies", replies(channel, health, policy).await);
     }
 }
 
-fn tested(findings: &mut Findings, channel: &Channel, sender: Sender, result: Result<Posted>) {
-    let name = channel.label();
+fn last_delivery(channel: &Channel, health: Option<&ChannelHealth>) -> Option<Finding> {
+    let (name, try_it) = (channel.label(), "try it with `fleet-atc doctor --test`");
+    Some(match health.map(|health| (&health.failing, health.delivered_at)) {
+        Some((Some(why), _)) => fail(format!("{name} failed its last delivery: {why}"), FIX),
+        Some((None, Some(at))) => ok(format!("{name} last delivered at {}", output::local(at))),
+        _ if channel.is_optional() => return None,
+        _ => warn(format!("the daemon has sent nothing through {name} yet"), try_it),
+    })
+}
+
+fn tested(channel: &Channel, sender: Sender, result: Result<Posted>) -> Option<Finding> {
+    let (name, now) = (channel.label(), output::local(host::now()));
     let result = result.unwrap_or_else(|error| Posted::failed(format!("{error:#}")));
-    match result.failure() {
-        Some(why) => {
-            findings.fail("channel", format!("{name} failed the test from {sender}: {why}"), FIX)
-        }
-        None if result == Posted::Skipped => {}
-        None => {
-            let now = output::local(host::now());
-            findings.ok(
-                "channel",
-                format!("{name} took a test notice from {sender}; last delivered at {now}"),
-            )
-        }
-    }
+    Some(match result.failure() {
+        Some(why) => fail(format!("{name} failed the test from {sender}: {why}"), FIX),
+        None if result == Posted::Skipped => return None,
+        None => ok(format!("{name} took a test notice from {sender}; last delivered at {now}")),
+    })
 }
 
 async fn replies(
-    findings: &mut Findings,
     channel: &Channel,
     health: Option<&ChannelHealth>,
     policy: &Policy,
-) {
+) -> Option<Finding> {
     let name = channel.label();
     if let Some(why) = health.and_then(|health| health.deaf.as_ref()) {
-        return findings.fail("replies", format!("{name} gets no replies: {why}"), REPLIES_FIX);
+        return Some(fail(format!("{name} gets no replies: {why}"), REPLIES_FIX));
     }
     // The questions below would use up what a waiting alert needs.
     if health.is_some_and(|health| health.failing.is_some()) {
-        return;
+        return None;
     }
-    let Way::Ntfy(ntfy @ Ntfy { reply_topic: Some(_), .. }) = &channel.way else { return };
-    let Ok(server) = ntfy::Server::of(ntfy, policy).await else { return };
-    let Ok(exposure) = server.exposure().await else { return };
+    let Endpoint::Ntfy(ntfy @ Ntfy { reply_topic: Some(_), .. }) = &channel.endpoint else {
+        return None;
+    };
+    let server = ntfy::Server::of(ntfy, policy).await.ok()?;
+    let exposure = server.exposure().await.ok()?;
     let fix = "give the channel a `reply_token` that can only write to the reply topic";
-    match server.button_token(exposure) {
-        None => findings.fail(
-            "replies",
-            format!("{name} has no buttons, since anyone could read its token in them"),
-            fix,
-        ),
-        Some(Some(_)) if ntfy.reply_token.is_none() => findings.warn(
-            "replies",
-            format!(
-                "the buttons of {name} hold its token, which every reader of the topic can see"
-            ),
-            fix,
-        ),
-        _ if exposure.is_private() => {
-            findings.ok("replies", format!("{name} takes buttons, text and commands"))
+    let shared =
+        format!("the buttons of {name} hold its token, which every reader of the topic can see");
+    let no_buttons = format!("{name} has no buttons, since anyone could read its token in them");
+    Some(match server.button_token(exposure) {
+        None => fail(no_buttons, fix),
+        Some(Some(_)) if ntfy.reply_token.is_none() => warn(shared, fix),
+        _ if exposure.is_private() => ok(format!("{name} takes buttons, text and commands")),
+        _ => ok(format!("{name} is open to whoever knows its topics, and so takes only buttons")),
+    })
+}
+
+/// The form of each webhook secret that a command gives. The policy's warnings cover the rest.
+pub async fn webhook_keys(policy: &Policy) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for channel in policy.channels() {
+        if let Endpoint::Webhook { secret: Some(key @ Secret::Command(_)), .. } = &channel.endpoint
+            && let Ok(value) = channel::reveal(key, policy).await
+        {
+            warnings.extend(channel.key_warning(&value));
         }
-        _ => findings.ok(
-            "replies",
-            format!("{name} is open to whoever knows its topics, and so takes only buttons"),
-        ),
     }
+    warnings.iter().map(|it| warn(it, "change it here and at the receiver")).collect()
 }

@@ -6,15 +6,17 @@ mod fleets;
 mod queues;
 mod rivals;
 mod running;
-mod webhooks;
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Context, output, state};
+use super::{Context, client, look, output};
 use crate::model::{Exit, text, words};
 use crate::service::Native;
+use crate::view::Select;
 
 /// Check everything between an agent's error and you; exits 1 on a real problem
 #[derive(clap::Args)]
@@ -36,99 +38,89 @@ words! {
 
 #[derive(Serialize)]
 struct Finding {
-    check: &'static str,
     status: Level,
     detail: String,
     fix: Option<String>,
 }
 
+fn ok(detail: impl ToString) -> Finding {
+    Finding { status: Level::Ok, detail: detail.to_string(), fix: None }
+}
+
+fn warn(detail: impl ToString, fix: impl ToString) -> Finding {
+    Finding { status: Level::Warn, fix: Some(fix.to_string()), ..ok(detail) }
+}
+
+fn fail(detail: impl ToString, fix: impl ToString) -> Finding {
+    Finding { status: Level::Fail, ..warn(detail, fix) }
+}
+
+#[derive(Serialize)]
+struct Row {
+    check: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Findings(Vec<Row>);
 
 impl Findings {
-    fn ok(&mut self, check: &'static str, detail: impl ToString) {
-        self.0.push(Finding { check, status: Level::Ok, detail: detail.to_string(), fix: None });
-    }
-
-    fn warn(&mut self, check: &'static str, detail: impl ToString, fix: impl ToString) {
-        self.add(Level::Warn, check, detail, fix);
-    }
-
-    fn fail(&mut self, check: &'static str, detail: impl ToString, fix: impl ToString) {
-        self.add(Level::Fail, check, detail, fix);
-    }
-
-    fn add(
-        &mut self,
-        status: Level,
-        check: &'static str,
-        detail: impl ToString,
-        fix: impl ToString,
-    ) {
-        self.0.push(Finding {
-            check,
-            status,
-            detail: detail.to_string(),
-            fix: Some(fix.to_string()),
-        });
+    fn add(&mut self, check: &'static str, found: impl IntoIterator<Item = Finding>) {
+        self.0.extend(found.into_iter().map(|finding| Row { check, finding }));
     }
 }
 
 impl Doctor {
     pub async fn run(self, context: &Context) -> Result<()> {
         let mut findings = Findings::default();
-        let policy = match context.source.load() {
-            Ok(policy) => policy,
-            Err(mistake) => {
-                findings.fail("policy", mistake, "correct it; the checks below go by the defaults");
-                context.source.defaults()
-            }
-        };
-        let policy = std::sync::Arc::new(policy);
-        let (health, manager) = (state::health(context).await, Native::find(&context.dirs).await);
-        let is_valid = findings.0.is_empty();
-        if self.test && health.is_ok() {
-            state::refuse_agents(context).await?;
+        let policy = Arc::new(context.source.load().unwrap_or_else(|mistake| {
+            let fix = "correct it; the checks below go by the defaults";
+            findings.add("policy", [fail(mistake, fix)]);
+            context.source.defaults()
+        }));
+        let (answer, manager) = (client::health(context).await, Native::find(&context.dirs).await);
+        let (health, is_valid) = (answer.as_ref().ok(), findings.0.is_empty());
+        if self.test && health.is_some() {
+            look::refuse_agents(context).await?;
         }
         if is_valid {
-            running::policy(&mut findings, context, &policy, health.as_ref().ok());
-            webhooks::check(&mut findings, &policy).await;
+            findings.add("policy", running::policy(context, &policy, health));
+            findings.add("policy", alerts::webhook_keys(&policy).await);
         }
-        running::daemon(&mut findings, &manager, &health);
-        running::service(&mut findings, context, &manager, health.as_ref().ok()).await;
-        running::sleep(&mut findings, &policy, health.as_ref().ok()).await;
-        agents::tmux(&mut findings).await;
-        let view = state::look_with(context, || Ok(&*policy)).await;
+        findings.add("daemon", [running::daemon(&manager, &answer)]);
+        running::service(&mut findings, context, &manager, health).await;
+        findings.add("sleep", [running::sleep(&policy, health).await]);
+        findings.add("tmux", [agents::tmux().await]);
+        let view = look::with_policy(context, Select::Live, || Ok(policy.clone())).await;
         match &view {
-            Ok(view) => agents::sessions(&mut findings, view, &policy).await,
-            Err(error) => findings.fail(
-                "state",
-                format!("{error:#}"),
-                "start the daemon again; it sets a damaged file aside, and says what is lost",
-            ),
+            Ok(view) => {
+                agents::sessions(&mut findings, view, &policy).await;
+                agents::brains(&mut findings, view, &manager).await;
+                findings.add("queue", queues::check(view, &policy).await);
+            }
+            Err(error) => {
+                let fix =
+                    "start the daemon again; it sets a damaged file aside, and says what is lost";
+                findings.add("state", [fail(format!("{error:#}"), fix)]);
+            }
         }
-        if let Ok(view) = &view {
-            agents::brains(&mut findings, view, &manager).await;
-            queues::check(&mut findings, view, &policy).await;
-        }
-        fleets::check(&mut findings, context, health.as_ref().ok());
-        rivals::check(&mut findings, context, &manager);
+        findings.add("openfleet", fleets::check(context, health));
+        findings.add("rivals", rivals::check(context, &manager));
         if is_valid {
             alerts::channels(&mut findings, context, view.as_ref().ok(), &policy, self.test).await;
         }
 
-        let [failures, warnings] = [Level::Fail, Level::Warn]
-            .map(|level| findings.0.iter().filter(|finding| finding.status == level).count());
+        let count = |level| findings.0.iter().filter(|row| row.finding.status == level).count();
+        let (failures, warnings) = (count(Level::Fail), count(Level::Warn));
         if context.out.json {
             context.out.value(&json!({"ok": failures == 0, "checks": findings.0}))?;
         } else {
-            for Finding { check, status, detail, fix } in &findings.0 {
-                let fix = fix.as_ref().map_or(String::new(), |fix| {
-                    format!("\n{:17}fix: {}", "", text::one_line(fix))
-                });
-                context
-                    .out
-                    .text(&format!("{status:<6}{check:<11}{}{fix}", text::one_line(detail)))?;
+            for Row { check, finding: Finding { status, detail, fix } } in &findings.0 {
+                let fix =
+                    fix.as_ref().map(|fix| format!("\n{:17}fix: {}", "", text::one_line(fix)));
+                let (detail, fix) = (text::one_line(detail), fix.unwrap_or_default());
+                context.out.text(&format!("{status:<6}{check:<11}{detail}{fix}"))?;
             }
             let problems = text::counted(failures, "problem", "problems");
             let warnings = text::counted(warnings, "warning", "warnings");

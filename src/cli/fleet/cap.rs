@@ -1,15 +1,14 @@
 //! `fleet cap`
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::census::Census;
-use super::halt::halt;
+use super::look::{self, Fleets};
 use super::terms::Flags;
 use crate::cli::Context;
 use crate::host;
-use crate::model::Exit;
-use crate::openfleet::{Fleet, Home, Shared, Terms, checked, stamp};
+use crate::model::{Exit, Selection};
+use crate::openfleet::{Fleet, Home, checked, stamp};
 
 /// Replace a fleet's whole ceiling, or narrow a swarm's
 ///
@@ -29,8 +28,8 @@ pub struct Cap {
 
 impl Cap {
     pub async fn run(self, context: &Context, home: &Home) -> Result<()> {
-        let mut census = Census::take(context).await?;
-        census.refuse_agents("set a ceiling")?;
+        let mut seen = Fleets::known(context).await?;
+        seen.local.person_only("set a ceiling")?;
         let (mut fleet, swarm) = self.find(home)?;
         let in_force = |fleet: &Fleet| {
             swarm.as_ref().map_or_else(|| fleet.terms(), |id| fleet.swarm_terms(id))
@@ -38,34 +37,22 @@ impl Cap {
         let (before, now) = (in_force(&fleet), host::now());
         let terms = self.flags.terms(swarm.is_none().then_some(&home.host));
         if swarm.is_some() {
-            if terms.0.is_empty() {
-                return Err(Exit::Usage
-                    .because("give at least one key to narrow, such as --budget")
-                    .into());
-            }
+            let nothing = "give at least one key to narrow, such as --budget";
+            ensure!(!terms.0.is_empty(), Exit::Usage.because(nothing));
             if let Some(excess) = before.excess(&terms) {
-                return Err(Exit::Usage
-                    .because(format!("a swarm's ceiling can only be narrowed; the {excess}"))
-                    .into());
+                let why = format!("a swarm's ceiling can only be narrowed; the {excess}");
+                bail!(Exit::Usage.because(why));
             }
         }
         let target = swarm.clone().unwrap_or(fleet.id.clone());
         let at = fleet.cap(&target, &terms)?;
 
-        let is_beyond = |id: &&str| {
-            let facts = fleet.facts(id);
-            let runs = census.member(&fleet.id, id).is_some_and(|member| member.is_open());
-            let its = json!({"approvals": facts.approvals(), "depth": facts.depth, "hosts": [home.host], "until": now});
-            runs && fleet.place(id).is_under(&fleet.id, swarm.as_ref())
-                && fleet.member_terms(&facts).excess(&Terms::of(its)).is_some()
-        };
-        let beyond: Vec<String> =
-            fleet.member_ids().into_iter().filter(is_beyond).map(str::to_owned).collect();
         let (after, id) = (in_force(&fleet), fleet.id.clone());
-        if !beyond.is_empty() {
-            census.count(context);
+        let members = fleet.outline(None, now).members;
+        if members.iter().any(|(place, is_beyond)| *is_beyond && !fleet.is_over(&place.member)) {
+            seen.count(context);
         }
-        let outcome = halt(context, &census, &Shared::new(fleet), beyond, Vec::new()).await?;
+        let outcome = seen.local.stop_members(fleet, Selection::BeyondCap(swarm.clone())).await?;
         let kind = swarm.as_ref().map_or("fleet", |_| "swarm");
         if context.out.json {
             let capped = json!({"target": target, "kind": kind, "fleet": id, "ceiling": terms, "at": stamp(at), "stopped": outcome.members});
@@ -81,32 +68,26 @@ impl Cap {
             context.out.note(&format!("Lifted: {}.", lifted.join("; ")));
         }
         let (old, mut dropped) = (before.flags(), before);
-        let given = self.flags.terms(None);
-        dropped
-            .0
-            .retain(|key, value| !given.0.contains_key(key) && after.0.get(key) != Some(value));
+        let given = self.flags.terms(None).0;
+        dropped.0.retain(|key, value| !given.contains_key(key) && after.0.get(key) != Some(value));
         if !dropped.0.is_empty() {
-            context.out.note(&format!(
-                "A cap replaces the last one, so this no longer applies: {dropped}."
-            ));
+            let note =
+                format!("A cap replaces the last one, so this no longer applies: {dropped}.");
+            context.out.note(&note);
         }
         if !lifted.is_empty() || !dropped.0.is_empty() {
             context.out.note(&format!("To go back: fleet-atc fleet cap {target}{old}"));
         }
-        if terms.budget().is_some() || terms.until().is_some() {
-            census.caution_if_unwatched(context);
-        }
-        outcome.verdict(context)
+        seen.caution_if_unwatched(context, &terms);
+        look::verdict(context, &outcome)
     }
 
     fn find(&self, home: &Home) -> Result<(Fleet, Option<String>)> {
         let target = checked(self.target.trim())?.to_owned();
         let as_fleet = super::find_fleet(home, &target);
-        let fleets = match &self.fleet {
-            _ if as_fleet.as_ref().is_ok_and(|id| *id == target) => Vec::new(),
-            Some(wanted) => vec![home.fleet(&super::find_fleet(home, wanted)?)?.whole()?],
-            None => home.fleets()?,
-        };
+        let is_fleet = as_fleet.as_ref().is_ok_and(|id| *id == target);
+        let fleets =
+            if is_fleet { Vec::new() } else { super::chosen(home, self.fleet.as_deref())? };
         match (fleets.into_iter().find(|fleet| fleet.swarm_ids().contains(&target)), as_fleet) {
             (Some(fleet), _) => Ok((fleet, Some(target))),
             (None, Ok(id)) => Ok((home.fleet(&id)?.whole()?, None)),

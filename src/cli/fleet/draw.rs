@@ -1,15 +1,16 @@
 //! A fleet's tree as lines of text.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::decide::members;
-use crate::model::{Amount, Memory, Session, Span, text};
+use crate::model::{Amount, Span, text};
 use crate::openfleet::tree::{FleetNode, MemberNode, Spent, SwarmNode};
 use crate::openfleet::{Approvals, Home, Terms};
+use crate::view::members;
 
 pub struct Drawing<'a> {
     pub home: &'a Home,
-    pub memory: &'a Memory,
+    pub sessions: members::Sessions,
     pub now: Timestamp,
 }
 
@@ -20,7 +21,7 @@ struct Branch {
 
 /// Each part is one line of plain text, whoever wrote it.
 fn label(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    parts.into_iter().flatten().map(|part| text::one_line(&part)).collect::<Vec<_>>().join("  ")
+    parts.into_iter().flatten().map(|part| text::one_line(&part)).join("  ")
 }
 
 fn quoted(words: &str) -> String {
@@ -33,8 +34,6 @@ fn mark(applies: bool, word: &str) -> Option<String> {
 
 impl Drawing<'_> {
     pub fn fleet(&self, node: &FleetNode) -> String {
-        let sessions = members::sessions(self.memory);
-        let named = |id: &str| sessions.get(&format!("{}/{id}", node.fleet)).copied();
         let head = [
             Some(node.fleet.clone()),
             Some(if node.implicit { "implicit".into() } else { format!("sysop {}", node.sysop) }),
@@ -44,10 +43,8 @@ impl Drawing<'_> {
             (self.home.current() == node.fleet).then(|| "(current)".into()),
         ];
         let mut lines = vec![label(head)];
-        write(&self.branches(&node.roots, &node.swarms, &named), "", &mut lines);
-        lines.extend(
-            node.problems.iter().map(|problem| format!("Problem: {}", text::one_line(problem))),
-        );
+        write(&self.branches(&node.roots, &node.swarms, &node.fleet), "", &mut lines);
+        lines.extend(node.problems.iter().map(|it| format!("Problem: {}", text::one_line(it))));
         lines.join("\n")
     }
 
@@ -60,34 +57,19 @@ impl Drawing<'_> {
         })
     }
 
-    fn branches<'s>(
-        &self,
-        members: &[MemberNode],
-        swarms: &[SwarmNode],
-        named: &dyn Fn(&str) -> Option<&'s Session>,
-    ) -> Vec<Branch> {
+    fn branches(&self, members: &[MemberNode], swarms: &[SwarmNode], fleet: &str) -> Vec<Branch> {
         let member = |node: &MemberNode| {
-            let (facts, session) = (&node.facts, named(&node.member));
-            let doing = session
-                .filter(|session| session.is_live() && session.state.to_string() != node.state);
+            let (facts, session) =
+                (&node.facts, self.sessions.get(&format!("{fleet}/{}", node.member)));
+            let doing = session.and_then(|it| it.1).filter(|state| state.to_string() != node.state);
+            let state = if node.state == "lost" { "lost, then resumed" } else { node.state };
+            let elsewhere = facts.host.as_ref().filter(|host| **host != self.home.host);
             let parts = [
                 Some(node.member.clone()),
-                facts
-                    .title
-                    .as_ref()
-                    .or(session.map(|session| &session.seen.name))
-                    .map(|title| quoted(title)),
-                Some(doing.map_or(node.state.into(), |session| {
-                    let state =
-                        if node.state == "lost" { "lost, then resumed" } else { node.state };
-                    format!("{state} ({})", session.state)
-                })),
+                facts.title.as_ref().or(session.map(|it| &it.0)).map(|title| quoted(title)),
+                Some(doing.map_or(node.state.into(), |doing| format!("{state} ({doing})"))),
                 facts.engine.clone(),
-                facts
-                    .host
-                    .clone()
-                    .filter(|host| *host != self.home.host)
-                    .map(|host| format!("on {host}")),
+                elsewhere.map(|host| format!("on {host}")),
                 node.spend.as_ref().map(Amount::rounded),
                 (!facts.owns.is_empty())
                     .then(|| format!("owns {}", text::clip(&facts.owns.join(", "), 60))),
@@ -96,7 +78,7 @@ impl Drawing<'_> {
                 mark(node.roster, "roster"),
                 mark(node.alive == Some(false), "gone"),
             ];
-            Branch { label: label(parts), branches: self.branches(&[], &node.swarms, named) }
+            Branch { label: label(parts), branches: self.branches(&[], &node.swarms, fleet) }
         };
         let swarm = |node: &SwarmNode| {
             let parts = [
@@ -106,10 +88,8 @@ impl Drawing<'_> {
                 spend(&node.spend, &node.effective),
                 self.time_left(&node.effective).filter(|_| node.state.is_none()),
             ];
-            Branch {
-                label: label(parts),
-                branches: self.branches(&node.members, &node.swarms, named),
-            }
+            let branches = self.branches(&node.members, &node.swarms, fleet);
+            Branch { label: label(parts), branches }
         };
         members.iter().map(member).chain(swarms.iter().map(swarm)).collect()
     }
@@ -118,12 +98,9 @@ impl Drawing<'_> {
 /// Against the budget in its unit, and then in any other.
 fn spend(spent: &Spent, terms: &Terms) -> Option<String> {
     let gauge = terms.budget().map(|budget| spent.gauge(budget));
-    let others = spent
-        .0
-        .iter()
-        .filter(|sum| gauge.as_ref().is_none_or(|gauge| gauge.budget.unit != sum.unit));
+    let others = spent.sums().filter(|sum| gauge.iter().all(|it| it.budget.unit != sum.unit));
     let against = gauge.as_ref().map(|gauge| format!("{} of {}", gauge.used(), gauge.budget));
-    let parts: Vec<String> = against.into_iter().chain(others.map(Amount::rounded)).collect();
+    let parts: Vec<String> = against.into_iter().chain(others.map(|it| it.rounded())).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 

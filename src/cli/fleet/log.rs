@@ -26,12 +26,8 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, context: &Context, home: &Home) -> Result<()> {
-        let fleets = match &self.fleet {
-            Some(wanted) => vec![home.fleet(&super::find_fleet(home, wanted)?)?.whole()?],
-            None => home.fleets()?,
-        };
         let mut lines = Vec::new();
-        for fleet in &fleets {
+        for fleet in &super::chosen(home, self.fleet.as_deref())? {
             lines.extend(fleet.lines()?.into_iter().filter(|line| self.wants(fleet, line)));
         }
         lines.sort_by_key(|line| line.place.at);
@@ -43,12 +39,8 @@ impl Log {
         }
         lines.iter().try_for_each(|line| {
             let (at, event) = (stamp(line.place.at), text::one_line(line.word("event")));
-            let by = Some(line.word("by")).filter(|by| !by.is_empty()).unwrap_or("?");
-            context.out.text(&format!(
-                "{at}  {event:<14}  {}  {}",
-                text::one_line(by),
-                describe(line)
-            ))
+            let by = text::one_line(if line.word("by").is_empty() { "?" } else { line.word("by") });
+            context.out.text(&format!("{at}  {event:<14}  {by}  {}", describe(line)))
         })
     }
 
@@ -63,41 +55,27 @@ impl Log {
 
 fn describe(line: &Line) -> String {
     let of = |key: &str| line.fields.get(key).map_or(String::new(), plain);
-    let also = |lead: &str, key: &str| {
-        Some(of(key))
-            .filter(|text| !text.is_empty())
-            .map_or(String::new(), |text| format!("{lead}{}", text::clip(&text, 200)))
+    let also = |lead: &str, key: &str| match of(key) {
+        text if text.is_empty() => text,
+        text => format!("{lead}{}", text::clip(&text, 200)),
     };
+    let [member, swarm, state] = ["member", "swarm", "state"].map(of);
     let ceiling = || Terms::of(line.fields.get("ceiling").cloned().unwrap_or_default());
     let words = match line.word("event") {
         "fleet.open" => format!("{} for {}: {}", of("fleet"), of("sysop"), ceiling()),
         "fleet.cap" => format!("{}: {}", of("target"), ceiling()),
-        "swarm.spawn" => format!("{}{} {}", of("swarm"), also(": ", "task"), ceiling()),
-        "member.start" => format!(
-            "{} on {}{}{}{}",
-            of("member"),
-            of("host"),
-            also(", ", "engine"),
-            also(", ", "approvals"),
-            also(", in ", "cwd")
-        ),
-        "member.spend" => format!("{} +{}, {} in all", of("member"), of("amount"), of("total")),
-        "member.end" => format!(
-            "{} {}{}{}",
-            of("member"),
-            of("state"),
-            also(", ", "total"),
-            also(": ", "summary")
-        ),
-        "swarm.end" => format!("{} {}{}", of("swarm"), of("state"), also(": ", "summary")),
-        "ceiling.refuse" => format!(
-            "{} {} refused on {}: wanted {}, allowed {}",
-            of("member"),
-            of("action"),
-            of("key"),
-            of("wanted"),
-            of("allowed")
-        ),
+        "swarm.spawn" => format!("{swarm}{} {}", also(": ", "task"), ceiling()),
+        "member.start" => {
+            let how = also(", ", "engine") + &also(", ", "approvals");
+            format!("{member} on {}{how}{}", of("host"), also(", in ", "cwd"))
+        }
+        "member.spend" => format!("{member} +{}, {} in all", of("amount"), of("total")),
+        "member.end" => format!("{member} {state}{}{}", also(", ", "total"), also(": ", "summary")),
+        "swarm.end" => format!("{swarm} {state}{}", also(": ", "summary")),
+        "ceiling.refuse" => {
+            let [action, key, wanted, allowed] = ["action", "key", "wanted", "allowed"].map(of);
+            format!("{member} {action} refused on {key}: wanted {wanted}, allowed {allowed}")
+        }
         _ => {
             let mut rest = line.fields.clone();
             rest.retain(|key, _| !["at", "event", "fleet", "host", "by"].contains(&key.as_str()));

@@ -1,10 +1,9 @@
 //! `fleet`: OpenFleet's five verbs, with the flags, JSON and exit codes of its reference tool.
 
 mod cap;
-mod census;
 mod draw;
-mod halt;
 mod log;
+mod look;
 mod open;
 mod stop;
 mod terms;
@@ -12,7 +11,7 @@ mod tree;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Context;
@@ -73,10 +72,17 @@ fn find_fleet(home: &Home, wanted: &str) -> Result<String> {
         _ if named.contains(&current) => Ok(current),
         _ => {
             let list: String = named.iter().map(|id| format!("\n  {id}")).collect();
-            Err(Exit::Usage
-                .because(format!("{wanted:?} names several fleets; give the id:{list}"))
-                .into())
+            let why = format!("{wanted:?} names several fleets; give the id:{list}");
+            bail!(Exit::Usage.because(why))
         }
+    }
+}
+
+/// The one that is named, or else all.
+fn chosen(home: &Home, wanted: Option<&str>) -> Result<Vec<crate::openfleet::Fleet>> {
+    match wanted {
+        Some(wanted) => Ok(vec![home.fleet(&find_fleet(home, wanted)?)?.whole()?]),
+        None => home.fleets(),
     }
 }
 

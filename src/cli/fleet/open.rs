@@ -1,14 +1,14 @@
 //! `fleet open`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::census::Census;
+use super::look::Fleets;
 use super::terms::Flags;
 use crate::cli::Context;
+use crate::engine::hook_settings::{self, CLI, Settings};
 use crate::host;
 use crate::model::Exit;
-use crate::openfleet::install::{self, Settings};
 use crate::openfleet::{Home, stamp};
 
 /// Open a fleet, which every session that starts from now on joins
@@ -26,14 +26,12 @@ pub struct Open {
 
 impl Open {
     pub async fn run(self, context: &Context, home: &Home) -> Result<()> {
-        let census = Census::take(context).await?;
-        census.refuse_agents("open a fleet")?;
+        let seen = Fleets::known(context).await?;
+        seen.local.person_only("open a fleet")?;
         let sysop = self.sysop.as_deref().map_or(home.implicit.as_str(), str::trim);
-        if sysop.is_empty() || census.policy.redactor.redact(sysop) != sysop {
-            return Err(Exit::Usage
-                .because("--sysop takes a profile URL or user@host, with no credential in it")
-                .into());
-        }
+        let is_plain = !sysop.is_empty() && seen.local.policy().redactor.redact(sysop) == sysop;
+        let rule = "--sysop takes a profile URL or user@host, with no credential in it";
+        ensure!(is_plain, Exit::Usage.because(rule));
         let (terms, now) = (self.flags.terms(Some(&home.host)), host::now());
         let fleet = home.open(&self.name, sysop, &terms, now)?;
         if context.out.json {
@@ -44,21 +42,19 @@ impl Open {
         }
 
         self.flags.caution(context, home, now);
-        let settings = install::default_path(&context.dirs.home);
-        let has_hooks = install::has_rival(&settings)
+        let settings = hook_settings::default_path(&context.dirs.home);
+        let has_hooks = hook_settings::has_rival(&settings)
             || Settings::read(&settings).is_ok_and(|s| s.has("UserPromptSubmit"));
         if !has_hooks {
-            context.out.note(
-                "No Claude Code session will join it until you run `fleet-atc hooks install`.",
-            );
+            let note =
+                format!("No {CLI} session will join it until you run `fleet-atc hooks install`.");
+            context.out.note(&note);
         }
-        if terms.budget().is_some() || terms.until().is_some() {
-            census.caution_if_unwatched(context);
-        }
+        seen.caution_if_unwatched(context, &terms);
+        let live = seen.local.overview(&crate::view::Select::Live)?.sessions;
         let names = |is_member: bool| {
-            let live = census.memory.sessions.values().filter(|session| session.is_live());
-            let these = live.filter(|session| session.membership.is_some() == is_member);
-            let names: Vec<&str> = these.map(|session| session.seen.name.as_str()).collect();
+            let these = live.iter().filter(|session| session.member.is_some() == is_member);
+            let names: Vec<&str> = these.map(|session| session.name.as_str()).collect();
             (!names.is_empty()).then(|| names.join(", "))
         };
         if let Some(names) = names(true) {

@@ -1,13 +1,15 @@
 //! `fleet stop`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::census::Census;
-use super::halt::{MemberRow, halt};
+use super::look::{self, Fleets};
 use crate::cli::Context;
-use crate::model::Exit;
-use crate::openfleet::{Fleet, Home, Shared, checked, present};
+use crate::daemon::Local;
+use crate::model::{Exit, Selection};
+use crate::openfleet::{Fleet, Home, checked, present};
+use crate::view::Select;
+use crate::view::members::MemberRow;
 
 /// End a member, a swarm with all that is under it, or a whole fleet
 #[derive(clap::Args)]
@@ -22,31 +24,17 @@ pub struct Stop {
 
 impl Stop {
     pub async fn run(self, context: &Context, home: &Home) -> Result<()> {
-        let mut census = Census::take(context).await?;
-        census.start_successors(context).await;
-        let (kind, fleet, target) = self.find(home, &census)?;
-        let is_under =
-            |path: &[String]| kind == "fleet" || (kind == "swarm" && path.contains(&target));
-        let members = fleet.member_ids().into_iter();
-        let members = members
-            .filter(|&id| is_under(&fleet.place(id).swarms) || (kind == "member" && id == target));
-        let members: Vec<String> = members.map(str::to_owned).collect();
-        let swarms =
-            fleet.swarm_ids().into_iter().filter(|id| is_under(&fleet.path(Some(id)))).collect();
-        if let Some(agent) = &census.agent {
-            let path = if kind == "swarm" {
-                fleet.path(Some(&target))
-            } else {
-                fleet.place(&target).swarms
-            };
-            if !fleet.is_spawner_on(agent, &path) || members.contains(agent) {
-                census.refuse_agents("stop what is outside the swarms that the caller spawned")?;
-            }
-        }
-
-        census.count(context);
-        let id = (kind != "fleet").then(|| fleet.id.clone());
-        let outcome = halt(context, &census, &Shared::new(fleet), members, swarms).await?;
+        let mut seen = Fleets::known(context).await?;
+        seen.local.start_successors().await.iter().for_each(|failure| context.out.note(failure));
+        let (fleet, selection) = self.find(home, &seen.local)?;
+        let (kind, target, id) = match selection.clone() {
+            Selection::Swarm(id) => ("swarm", id, Some(fleet.id.clone())),
+            Selection::Member(id) => ("member", id, Some(fleet.id.clone())),
+            _ => ("fleet", fleet.id.clone(), None),
+        };
+        let is_member = matches!(selection, Selection::Member(_));
+        seen.count(context);
+        let outcome = seen.local.stop_members(fleet, selection).await?;
         if context.out.json {
             let (members, swarms) = (&outcome.members, &outcome.swarms);
             let all = json!({"target": target, "kind": kind, "fleet": id, "members": members, "swarms": swarms});
@@ -56,44 +44,42 @@ impl Stop {
         } else {
             outcome.lines().try_for_each(|line| context.out.text(&line))?;
         }
-        if kind == "member" && outcome.members.iter().any(MemberRow::never_started) {
+        if is_member && outcome.members.iter().any(MemberRow::never_started) {
             return Err(Exit::Missing.because(format!("{target} has never started")).into());
         }
-        outcome.verdict(context)
+        look::verdict(context, &outcome)
     }
 
-    fn find(&self, home: &Home, census: &Census) -> Result<(&'static str, Fleet, String)> {
+    fn find(&self, home: &Home, local: &Local) -> Result<(Fleet, Selection)> {
         if self.fleet {
-            census.refuse_agents("stop a whole fleet")?;
+            local.person_only("stop a whole fleet")?;
             let id = super::find_fleet(home, &self.target)?;
-            return Ok(("fleet", home.fleet(&id)?.whole()?, id));
+            return Ok((home.fleet(&id)?.whole()?, Selection::Fleet));
         }
         let (target, mut fleets) = (checked(self.target.trim())?.to_owned(), home.fleets()?);
-        let place = census.memory.find(&target).ok().and_then(|session| session.membership.clone());
+        let session =
+            local.overview(&Select::One(target.clone())).ok().and_then(|mut it| it.sessions.pop());
+        let place = session.as_ref().and_then(|it| it.fleet.clone().zip(it.member.clone()));
         // An id can be in several fleets, and the one in which it still runs is meant.
         fleets.sort_by_key(|fleet| fleet.is_over(&target) || fleet.swarm_state(&target).is_some());
-        let found = |is_there: &dyn Fn(&Fleet) -> bool| fleets.iter().position(is_there);
-        let (kind, index, target) = if let Some(index) =
-            found(&|fleet| fleet.swarm_ids().contains(&target))
-        {
-            ("swarm", index, target)
-        } else if let Some(index) = found(&|fleet| fleet.member_ids().contains(target.as_str())) {
-            ("member", index, target)
-        } else if let Some(place) = place
-            && let Some(index) = found(&|fleet| fleet.id == place.fleet)
-        {
-            ("member", index, place.member)
-        } else if super::find_fleet(home, &target).is_ok() {
-            return Err(Exit::Missing
-                .because(format!("{target} is a fleet; add --fleet to stop all of it"))
-                .into());
-        } else if census.memory.find(&target).is_ok() {
-            let advice =
-                format!("that session has no record; end it with `fleet-atc stop {target}`");
-            return Err(Exit::Missing.because(advice).into());
-        } else {
-            return Err(super::not_found("swarm or member", &target).into());
+        let mut take = |is_there: &dyn Fn(&Fleet) -> bool| {
+            fleets.iter().position(is_there).map(|index| fleets.swap_remove(index))
         };
-        Ok((kind, fleets.swap_remove(index), target))
+        let advice = if let Some(fleet) = take(&|fleet| fleet.swarm_ids().contains(&target)) {
+            return Ok((fleet, Selection::Swarm(target)));
+        } else if let Some(fleet) = take(&|fleet| fleet.member_ids().contains(target.as_str())) {
+            return Ok((fleet, Selection::Member(target)));
+        } else if let Some((id, member)) = place
+            && let Some(fleet) = take(&|fleet| fleet.id == id)
+        {
+            return Ok((fleet, Selection::Member(member)));
+        } else if super::find_fleet(home, &target).is_ok() {
+            format!("{target} is a fleet; add --fleet to stop all of it")
+        } else if session.is_some() {
+            format!("that session has no record; end it with `fleet-atc stop {target}`")
+        } else {
+            bail!(super::not_found("swarm or member", &target))
+        };
+        bail!(Exit::Missing.because(advice))
     }
 }

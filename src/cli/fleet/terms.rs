@@ -53,16 +53,15 @@ impl Flags {
 
     /// Says what is valid, and will not do what it seems to.
     pub fn caution(&self, context: &Context, home: &Home, now: Timestamp) {
-        let is_here = |host: &String| host.eq_ignore_ascii_case(&home.host);
+        let here = &home.host;
+        let is_here = |host: &String| host.eq_ignore_ascii_case(here);
         if self.hosts.as_ref().is_some_and(|hosts| !hosts.0.iter().any(is_here)) {
-            context.out.note(&format!(
-                "Warning: this host, {}, is not among them, so no member can run here.",
-                home.host
-            ));
+            let note = format!(
+                "Warning: this host, {here}, is not among them, so no member can run here."
+            );
+            context.out.note(&note);
         }
-        if let Some(Amount { unit, .. }) =
-            self.budget.as_ref().filter(|budget| !budget.is_metered())
-        {
+        if let Some(Amount { unit, .. }) = self.budget.as_ref().filter(|it| !it.is_metered()) {
             context.out.note(&format!(
                 "Warning: nothing here meters {unit}, so this budget counts only what other tools report in that unit. Give it in USD or tokens to have it enforced."
             ));

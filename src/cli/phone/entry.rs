@@ -9,9 +9,9 @@ use nix::unistd::Pid;
 use toml::Value;
 
 use super::Sender;
-use crate::cli::{Context, output, state};
+use crate::cli::{Context, client, output};
 use crate::host::file;
-use crate::model::{Exit, Trial};
+use crate::model::{Exit, TestChannel};
 use crate::policy::{Channel, ChannelKind, Policy, Source};
 
 pub struct Entry {
@@ -41,18 +41,14 @@ impl Entry {
     }
 
     fn added_to(&self, old: &str, in_file: impl Fn(&str) -> Option<String>) -> String {
-        let line = |(name, value, is_secret): &(&str, Value, bool)| match in_file(name)
-            .filter(|_| *is_secret)
-        {
-            Some(path) => format!("{name} = {{ file = {} }}\n", Value::from(path)),
-            None => format!("{name} = {value}\n"),
+        let line = |(name, value, is_secret): &(&str, Value, bool)| match in_file(name) {
+            Some(path) if *is_secret => format!("{name} = {{ file = {} }}\n", Value::from(path)),
+            _ => format!("{name} = {value}\n"),
         };
-        let gap = if old.is_empty() {
-            ""
-        } else if old.ends_with('\n') {
-            "\n"
-        } else {
-            "\n\n"
+        let gap = match old.chars().last() {
+            None => "",
+            Some('\n') => "\n",
+            Some(_) => "\n\n",
         };
         let keys: String = self.keys.iter().map(line).collect();
         let entry = format!("{gap}[[channel]]\nkind = \"{}\"\n{keys}", self.kind);
@@ -62,19 +58,14 @@ impl Entry {
     /// Only a channel that has taken a test is saved. Returns it, and the words for the person.
     pub async fn save(self, context: &Context) -> Result<(Channel, String)> {
         let (before, path) = (policy(context)?, &context.source.path);
-        let parsed = Policy::parse(
-            &self.added_to(&before.text, |_| None),
-            &before.home,
-            before.zone.clone(),
-        );
-        let trial = parsed.map_err(|mistake| {
-            let cause = mistake.split_once(": ").map_or(&*mistake, |(_, cause)| cause);
-            Exit::Usage
-                .because(format!("the channel cannot be added to {}: {cause}", path.display()))
+        let with_it = self.added_to(&before.text, |_| None);
+        let trial = Policy::parse(&with_it, &before.home, before.zone.clone()).map_err(|it| {
+            let why = format!("the channel cannot be added to {}: {}", path.display(), it.cause);
+            Exit::Usage.because(why)
         })?;
         let channel = trial.settings.channels.last().context("the channel was not added")?.clone();
-        let (sender, entry) =
-            (Sender::find(context).await?, Trial::New(self.added_to("", |_| None)));
+        let sender = Sender::find(context).await?;
+        let entry = TestChannel::New(self.added_to("", |_| None));
         if let Some(why) = sender.send(context, entry, &channel, &trial).await?.failure() {
             let name = channel.label();
             let why =
@@ -82,20 +73,17 @@ impl Entry {
             return Err(Exit::Missing.because(why).into());
         }
 
-        let secret_path =
-            |name: &str| path.with_file_name(format!("secrets/{}-{name}", channel.id().0));
+        let secret_file = |name: &str| format!("secrets/{}-{name}", channel.id().0);
+        let secret_path = |name: &str| path.with_file_name(secret_file(name));
         let text = self.added_to(&policy(context)?.text, |name| {
             Some(output::short_path(&secret_path(name), &context.dirs.home))
         });
-        let is_there = self.keys.iter().any(|(name, _, is_secret)| {
-            *is_secret && before.text.contains(&format!("secrets/{}-{name}", channel.id().0))
-        });
+        let secrets = || self.keys.iter().filter(|(.., is_secret)| *is_secret);
+        let is_there = secrets().any(|(name, ..)| before.text.contains(&secret_file(name)));
         let write = || {
-            for (name, value, _) in self.keys.iter().filter(|(.., is_secret)| *is_secret) {
-                file::replace_durably(
-                    &secret_path(name),
-                    value.as_str().unwrap_or_default().as_bytes(),
-                )?;
+            for (name, value, _) in secrets() {
+                let value = value.as_str().unwrap_or_default();
+                file::replace_durably(&secret_path(name), value.as_bytes())?;
             }
             // The name of a topic is a secret too.
             if path.exists() {
@@ -104,11 +92,9 @@ impl Entry {
             if is_there { Ok(()) } else { file::replace_durably(path, text.as_bytes()) }
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
-        let next = match state::health(context).await {
-            Ok(health)
-                if health.policy_path == *path
-                    && kill(Pid::from_raw(health.pid), Signal::SIGHUP).is_ok() =>
-            {
+        let reloads = |pid| kill(Pid::from_raw(pid), Signal::SIGHUP).is_ok();
+        let next = match client::health(context).await {
+            Ok(it) if it.policy_path == *path && reloads(it.pid) => {
                 "The daemon uses it from now on."
             }
             Ok(_) => "The daemon that is running reads another policy.",
@@ -122,12 +108,8 @@ impl Entry {
         let others: String = others
             .map(|it| format!(" {} is there too, and still gets alerts.", it.label()))
             .collect();
-        Ok((
-            channel,
-            format!(
-                "A test has been sent from {sender}, and the channel is saved in {path}. {next}{others}"
-            ),
-        ))
+        let saved = format!("the channel is saved in {path}. {next}{others}");
+        Ok((channel, format!("A test has been sent from {sender}, and {saved}")))
     }
 }
 

@@ -7,7 +7,7 @@ mod trial;
 
 use std::io::IsTerminal;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use entry::Entry;
 use futures_util::future::try_join_all;
 use qrcode::QrCode;
@@ -15,7 +15,7 @@ use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
 pub use trial::Sender;
 
-use super::{Context, output, state};
+use super::{Context, look, output};
 use crate::model::Exit;
 use crate::policy::{ChannelKind, web_address};
 
@@ -51,16 +51,14 @@ pub enum Setup {
 
 impl Phone {
     pub async fn run(self, context: &Context) -> Result<()> {
-        state::refuse_agents(context).await?;
+        look::refuse_agents(context).await?;
         let Phone::Setup(setup) = self else { return test(context).await };
+        let webhook = || secret(context, "The webhook's URL");
         let entry = match setup {
             Setup::Ntfy(ntfy) => return ntfy.run(context).await,
             Setup::Telegram(telegram) => return telegram.run(context).await,
-            Setup::Slack => {
-                Entry::new(ChannelKind::Slack).secret("url", secret(context, "The webhook's URL")?)
-            }
-            Setup::Discord => Entry::new(ChannelKind::Discord)
-                .secret("url", secret(context, "The webhook's URL")?),
+            Setup::Slack => Entry::new(ChannelKind::Slack).secret("url", webhook()?),
+            Setup::Discord => Entry::new(ChannelKind::Discord).secret("url", webhook()?),
             Setup::Pushover => Entry::new(ChannelKind::Pushover)
                 .secret("token", secret(context, "The application's API token")?)
                 .secret("user", secret(context, "Your user key")?),
@@ -99,15 +97,13 @@ fn show_code(context: &Context, link: &str) -> Result<()> {
 
 /// The channels are those that the daemon has in force, if there is one.
 async fn test(context: &Context) -> Result<()> {
-    let view = state::look_with(context, || Ok(context.source.load()?)).await?;
+    let view = look::quietly(context, crate::view::Select::None).await?;
     let policy = view.policy(context)?;
     if !policy.reaches_beyond_the_desktop() {
-        return Err(Exit::Missing
-            .because("there is no channel; `fleet-atc phone setup` adds one")
-            .into());
+        bail!(Exit::Missing.because("there is no channel; `fleet-atc phone setup` adds one"));
     }
-    let sender = if view.health.is_some() { Sender::Daemon } else { Sender::Terminal };
-    view.absence.iter().for_each(|absence| context.out.note(absence));
+    let sender = if view.health().is_some() { Sender::Daemon } else { Sender::Terminal };
+    view.absence().iter().for_each(|absence| context.out.note(absence));
     let tests = policy.channels().map(async |channel| {
         let failure = sender.test(context, channel, &policy).await?.failure().map(str::to_owned);
         anyhow::Ok((!channel.is_optional()).then(|| (channel.label(), failure)))

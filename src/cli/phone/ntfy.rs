@@ -1,13 +1,13 @@
 //! `phone setup ntfy`
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::entry::{self, Entry};
 use super::{address, secret, show_code};
 use crate::channel::ntfy::Server;
 use crate::cli::Context;
-use crate::policy::{ChannelKind, Policy, Way};
+use crate::policy::{ChannelKind, Endpoint, Policy};
 
 /// Buttons, with no account; text and commands too, on protected topics
 #[derive(clap::Args)]
@@ -31,17 +31,17 @@ impl Ntfy {
             Some(found) => found,
             None => {
                 let (channel, outcome) = self.entry(context)?.save(context).await?;
-                let Way::Ntfy(ntfy) = &channel.way else { unreachable!("it was written as ntfy") };
+                let Endpoint::Ntfy(ntfy) = &channel.endpoint else {
+                    unreachable!("it was written as ntfy")
+                };
                 (Server::of(ntfy, &policy).await.map_err(anyhow::Error::msg)?, outcome)
             }
         };
         let Server { url, topic, reply_topic, .. } = &server;
         let base = url.as_str().trim_end_matches('/');
         let place = base.split_once("://").map_or(base, |(_, place)| place);
-        let link = format!(
-            "ntfy://{place}/{topic}{}",
-            if url.scheme() == "http" { "?secure=false" } else { "" }
-        );
+        let options = if url.scheme() == "http" { "?secure=false" } else { "" };
+        let link = format!("ntfy://{place}/{topic}{options}");
         let takes_text = server.exposure().await.is_ok_and(|exposure| exposure.is_private());
         if context.out.json {
             return context.out.value(&json!({
@@ -67,18 +67,15 @@ impl Ntfy {
         policy: &Policy,
     ) -> Result<Option<(Server, String)>> {
         for channel in policy.channels() {
-            let Way::Ntfy(ntfy) = &channel.way else { continue };
+            let Endpoint::Ntfy(ntfy) = &channel.endpoint else { continue };
             let server = Server::of(ntfy, policy).await.map_err(anyhow::Error::msg)?;
-            let is_same = self
-                .url
-                .as_ref()
-                .is_none_or(|url| url == server.url.as_str().trim_end_matches('/'));
-            if is_same && self.token.is_some() && ntfy.token.is_none() {
-                return Err(anyhow!(
+            let known = server.url.as_str().trim_end_matches('/');
+            if self.url.as_ref().is_none_or(|url| url == known) {
+                ensure!(
+                    self.token.is_none() || ntfy.token.is_some(),
                     "{} is in the policy already, with no token; add `token` to that entry, or remove the entry and run this again",
                     channel.label()
-                ));
-            } else if is_same {
+                );
                 return Ok(Some((server, entry::confirm(context, channel, policy).await?)));
             }
         }
@@ -87,8 +84,8 @@ impl Ntfy {
 
     fn entry(&self, context: &Context) -> Result<Entry> {
         let name = |prefix: &str| {
-            let random = u128::from(getrandom::u64()?) << 64 | u128::from(getrandom::u64()?);
-            anyhow::Ok(format!("{prefix}-{random:032x}"))
+            let mut random = [0; 16];
+            getrandom::fill(&mut random).map(|()| format!("{prefix}-{}", hex::encode(random)))
         };
         let url = self.url.as_deref().or(ChannelKind::Ntfy.usual_url()).unwrap_or_default();
         let entry = Entry::new(ChannelKind::Ntfy).key("url", url);

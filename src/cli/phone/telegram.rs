@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::entry::{self, Entry};
 use super::{address, secret, show_code};
 use crate::channel::reveal;
-use crate::channel::telegram::{Bot, FIRST_POLL};
+use crate::channel::telegram::{Bot, FIRST_POLL, offset_after};
 use crate::cli::Context;
 use crate::model::{Denial, Exit};
-use crate::policy::{ChannelKind, Secret, Way};
+use crate::policy::{ChannelKind, Endpoint, Secret};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -34,12 +34,11 @@ fn failed(why: String) -> Denial {
 impl Telegram {
     pub async fn run(self, context: &Context) -> Result<()> {
         let policy = entry::policy(context)?;
-        context
-            .out
-            .note("In Telegram, write /newbot to @BotFather. Each machine needs a bot of its own.");
+        let how = "In Telegram, write /newbot to @BotFather. Each machine needs a bot of its own.";
+        context.out.note(how);
         let token = secret(context, "The bot's token")?;
         for channel in policy.channels() {
-            if let Way::Telegram(known) = &channel.way
+            if let Endpoint::Telegram(known) = &channel.endpoint
                 && reveal(&known.token, &policy).await.as_ref() == Ok(&token)
             {
                 return context.out.done(&entry::confirm(context, channel, &policy).await?);
@@ -54,17 +53,11 @@ impl Telegram {
         let offset = drain(&bot).await.map_err(failed)?;
         let user = match self.user_id {
             Some(user) => user,
-            None => {
-                pair(context, &bot, me["username"].as_str().unwrap_or_default(), offset).await?
-            }
+            None => pair(context, &bot, &me, offset).await?,
         };
         let entry = Entry::new(ChannelKind::Telegram).secret("token", token).key("user_id", user);
-        let (_, saved) = self
-            .url
-            .into_iter()
-            .fold(entry, |entry, url| entry.key("url", url))
-            .save(context)
-            .await?;
+        let entry = self.url.into_iter().fold(entry, |entry, url| entry.key("url", url));
+        let (_, saved) = entry.save(context).await?;
         context.out.done(&format!("{saved} Write help to the bot to see what it takes."))
     }
 }
@@ -73,18 +66,16 @@ impl Telegram {
 async fn drain(bot: &Bot) -> Result<Option<i64>, String> {
     let mut offset = None;
     for _ in 0..20 {
-        let updates = bot.updates(offset, FIRST_POLL).await?;
-        let Some(last) = updates.last().and_then(|update| update["update_id"].as_i64()) else {
-            break;
-        };
-        offset = Some(last + 1);
+        let Some(next) = offset_after(&bot.updates(offset, FIRST_POLL).await?) else { break };
+        offset = Some(next);
     }
     Ok(offset)
 }
 
 /// The user is whoever sends a code that only this terminal has shown.
-async fn pair(context: &Context, bot: &Bot, name: &str, mut offset: Option<i64>) -> Result<i64> {
+async fn pair(context: &Context, bot: &Bot, me: &Value, mut offset: Option<i64>) -> Result<i64> {
     let code = format!("{:016x}", getrandom::u64()?);
+    let name = me["username"].as_str().unwrap_or_default();
     let link = format!("https://t.me/{name}?start={code}");
     show_code(context, &link)?;
     context.out.note(&format!("Scan this, or open {link} and press Start. Waiting…"));
@@ -94,9 +85,8 @@ async fn pair(context: &Context, bot: &Bot, name: &str, mut offset: Option<i64>)
             offset = update["update_id"].as_i64().map(|id| id + 1);
             let message = &update["message"];
             let has_code = message["text"].as_str().is_some_and(|text| text.contains(&code));
-            if let Some(user) =
-                message["from"]["id"].as_i64().filter(|&id| has_code && message["chat"]["id"] == id)
-            {
+            let sender = message["from"]["id"].as_i64();
+            if let Some(user) = sender.filter(|&id| has_code && message["chat"]["id"] == id) {
                 bot.updates(offset, 0).await.map_err(failed)?;
                 return Ok(user);
             }

@@ -5,17 +5,19 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::channel;
-use crate::cli::{Context, state};
-use crate::control::{self, Health, Reply, Request};
-use crate::model::{Posted, Trial};
+use crate::cli::{Context, client};
+use crate::control::{Health, Reply, Request};
+use crate::model::{Posted, TestChannel};
 use crate::policy::{Channel, Policy};
 
 /// Longer than a channel's secrets and its request can take together.
 const PATIENCE: Duration = Duration::from_secs(150);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum Sender {
+    #[strum(to_string = "the daemon")]
     Daemon,
+    #[strum(to_string = "this terminal")]
     Terminal,
 }
 
@@ -27,11 +29,7 @@ impl Sender {
     }
 
     pub async fn find(context: &Context) -> Result<Sender> {
-        match control::ask(&context.dirs.state, &Request::Health, state::PATIENCE).await? {
-            Some(Reply::Health(health)) => Ok(Sender::given(context, Some(&health))),
-            None => Ok(Sender::Terminal),
-            Some(other) => Err(state::unexpected(other)),
-        }
+        Ok(Sender::given(context, client::find(context, client::PATIENCE).await?.as_ref()))
     }
 
     /// For a channel that is in the policy.
@@ -41,32 +39,22 @@ impl Sender {
         channel: &Channel,
         policy: &Policy,
     ) -> Result<Posted> {
-        self.send(context, Trial::Known(channel.id()), channel, policy).await
+        self.send(context, TestChannel::Known(channel.id()), channel, policy).await
     }
 
     pub async fn send(
         self,
         context: &Context,
-        trial: Trial,
+        trial: TestChannel,
         channel: &Channel,
         policy: &Policy,
     ) -> Result<Posted> {
         if self == Sender::Terminal {
             return Ok(channel::test(channel, policy).await);
         }
-        match control::ask(&context.dirs.state, &Request::Test(trial), PATIENCE).await? {
-            Some(Reply::Tested(result)) => Ok(result),
-            Some(other) => Err(state::unexpected(other)),
-            None => Err(state::no_daemon().into()),
+        match client::request(context, Request::Test(trial), PATIENCE).await? {
+            Reply::Tested(result) => Ok(result),
+            other => Err(client::unexpected(other)),
         }
-    }
-}
-
-impl std::fmt::Display for Sender {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Sender::Daemon => "the daemon",
-            Sender::Terminal => "this terminal",
-        })
     }
 }

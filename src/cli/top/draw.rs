@@ -26,10 +26,8 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     let outcome = app.outcome.iter().flat_map(|(outcome, _)| {
         let (Ok(words) | Err(words)) = outcome;
         let colour = if outcome.is_ok() { Color::Green } else { Color::Red };
-        wrap(&text::one_line(words), area.width)
-            .into_iter()
-            .take(4)
-            .map(move |line| line.fg(colour))
+        let lines = wrap(&text::one_line(words), area.width);
+        lines.into_iter().take(4).map(move |line| line.fg(colour))
     });
     let foot: Vec<Line> = outcome.chain([prompt(&app.mode, area.width)]).collect();
     let heights = [Length(head.len() as u16), Fill(1), Length(foot.len() as u16)];
@@ -42,12 +40,8 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     match &app.mode {
         Mode::Page(words) => page(frame, body, words, &mut app.scroll),
         Mode::Answer { need, .. } => {
-            page(
-                frame,
-                body,
-                &text::printable(&needs::describe(need, host::now())),
-                &mut app.scroll,
-            );
+            let words = text::printable(&needs::describe(need, host::now()));
+            page(frame, body, &words, &mut app.scroll);
         }
         Mode::List | Mode::Send { .. } | Mode::Stop { .. } => list(frame, body, app),
     }
@@ -58,10 +52,8 @@ fn prompt(mode: &Mode, width: u16) -> Line<'static> {
         Mode::List => return HINTS.dim().into(),
         Mode::Page(_) => return "Up Down scroll  Esc back".dim().into(),
         Mode::Stop { key, name } => {
-            return format!("Stop {} ({key}), and end its process? y/N", fit(name, 30))
-                .bold()
-                .red()
-                .into();
+            let question = format!("Stop {} ({key}), and end its process? y/N", fit(name, 30));
+            return question.bold().red().into();
         }
         Mode::Send { name, line, .. } => (format!("To {}", fit(name, 20)), line),
         Mode::Answer { need, words, line } => (fit(&answer::prompt(need, words.len()), 32), line),
@@ -85,9 +77,14 @@ fn page(frame: &mut Frame, area: Rect, words: &str, scroll: &mut Scroll) {
     let more = (scroll.top < last).then(|| {
         format!("{} below: PageDown ", text::counted(last - scroll.top, "more line", "more lines"))
     });
-    let block = rule(more.unwrap_or_default());
-    frame.render_widget(Text::from_iter(lines.into_iter().skip(scroll.top)), block.inner(area));
-    frame.render_widget(block, area);
+    let shown = Text::from_iter(lines.into_iter().skip(scroll.top));
+    under(frame, area, rule(more.unwrap_or_default()), shown);
+}
+
+/// Draws a text below its rule.
+fn under(frame: &mut Frame, area: Rect, rule: Block, text: Text) {
+    frame.render_widget(text, rule.inner(area));
+    frame.render_widget(rule, area);
 }
 
 fn list(frame: &mut Frame, area: Rect, app: &mut App) {
@@ -97,8 +94,8 @@ fn list(frame: &mut Frame, area: Rect, app: &mut App) {
         return frame.render_widget(Text::from(wrap(status::NO_SESSIONS, area.width)), area);
     };
     let rows = (board.rows.len() + 1).min(usize::from(area.height) * 11 / 20) as u16;
-    let deeds = board.deeds.len().min(usize::from(area.height) / 7);
-    let heights = [Length(rows), Fill(1), Length(deeds as u16 + u16::from(deeds > 0))];
+    let actions = board.actions.len().min(usize::from(area.height) / 7);
+    let heights = [Length(rows), Fill(1), Length(actions as u16 + u16::from(actions > 0))];
     let [upper, middle, lower] = Layout::vertical(heights).areas(area);
 
     app.table.select(Some(index));
@@ -110,22 +107,15 @@ fn list(frame: &mut Frame, area: Rect, app: &mut App) {
     let pane = app.preview.as_ref().filter(|(pane, _)| Some(pane) == chosen.pane.as_ref());
     let block = rule(format!("{} ", chosen.title))
         .title(Line::from(format!(" {}/{}", index + 1, board.rows.len())).right_aligned());
-    frame.render_widget(
-        detail(chosen, pane.map(|(_, lines)| &lines[..]), block.inner(middle)),
-        block.inner(middle),
-    );
-    frame.render_widget(block, middle);
+    let words = detail(chosen, pane.map(|(_, lines)| &lines[..]), block.inner(middle));
+    under(frame, middle, block, words);
 
-    let latest = board.deeds[board.deeds.len() - deeds..].iter().map(|deed| {
-        let time = TimeZone::system().to_datetime(deed.at).strftime("%T ").to_string();
-        Line::from(vec![
-            time.dim(),
-            fit(&deed.to_string(), usize::from(area.width).saturating_sub(9)).into(),
-        ])
+    let latest = board.actions[board.actions.len() - actions..].iter().map(|action| {
+        let time = TimeZone::system().to_datetime(action.at).strftime("%T ").to_string();
+        let what = fit(&action.to_string(), usize::from(area.width).saturating_sub(9));
+        Line::from(vec![time.dim(), what.into()])
     });
-    let block = rule("latest ".into());
-    frame.render_widget(Text::from_iter(latest), block.inner(lower));
-    frame.render_widget(block, lower);
+    under(frame, lower, rule("latest ".into()), Text::from_iter(latest));
 }
 
 fn table(board: &Board, width: u16) -> Table<'static> {
@@ -147,20 +137,11 @@ fn table(board: &Board, width: u16) -> Table<'static> {
             fit(&row.note, note).into(),
         ])
     };
-    let window = format!("{}", board.window);
-    let header = [
-        "".into(),
-        "NAME".into(),
-        "STATE".into(),
-        right("FOR"),
-        right("SPEND"),
-        right("CAP"),
-        right(&window),
-        "NOTE".into(),
-    ];
+    let figures = ["FOR", "SPEND", "CAP", &board.window.to_string()].map(right);
+    let header = ["", "NAME", "STATE"].map(Cell::from).into_iter().chain(figures);
     let widths = widths.into_iter().map(|width| Length(width as u16)).chain([Fill(1)]);
     Table::new(board.rows.iter().map(row), widths)
-        .header(widgets::Row::new(header).dim())
+        .header(widgets::Row::new(header.chain(["NOTE".into()])).dim())
         .row_highlight_style(Style::new().reversed())
 }
 
@@ -182,20 +163,16 @@ fn detail(row: &Row, pane: Option<&[String]>, area: Rect) -> Text<'static> {
 }
 
 fn rule(title: String) -> Block<'static> {
-    Block::new()
-        .borders(Borders::TOP)
-        .border_style(Style::new().dim())
-        .title(title.not_dim().bold())
+    let line = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
+    line.title(title.not_dim().bold())
 }
 
 fn wrap(words: &str, width: u16) -> Vec<Line<'static>> {
     let lines = words.lines().flat_map(|line| {
         // An agent's line stays indented where it wraps.
         let indent = &line[..(line.len() - line.trim_start_matches(' ').len()).min(4)];
-        textwrap::wrap(
-            line,
-            textwrap::Options::new(usize::from(width).max(8)).subsequent_indent(indent),
-        )
+        let options = textwrap::Options::new(usize::from(width).max(8));
+        textwrap::wrap(line, options.subsequent_indent(indent))
     });
     lines.map(|line| line.into_owned().into()).collect()
 }

@@ -1,4 +1,4 @@
-//! Keeps the view supplied: the sessions once a second, and the chosen pane twice.
+//! Keeps the view supplied: the sessions when they change, and the chosen pane twice a second.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -9,91 +9,97 @@ use anyhow::Result;
 use super::app::News;
 use super::rows::{self, Board, SPARKS, Trend};
 use super::{Context, beside};
-use crate::cli::state::{self, View};
+use crate::cli::look::{self, Look};
 use crate::cli::{spend, status};
-use crate::host::tmux;
-use crate::model::{PaneRef, Session, Span, float, text};
+use crate::control::Changes;
+use crate::host::{self, tmux};
+use crate::model::{EventKind, LogEntry, PaneRef, Purpose, Span, State, float, text};
 use crate::store::{self, Query};
+use crate::view::Select;
 
 const BOARD_EVERY: Duration = Duration::from_secs(1);
-const SPEND_EVERY: Duration = Duration::from_secs(2);
+/// A daemon that has frozen tells of no change either.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 const PREVIEW_EVERY: Duration = Duration::from_millis(500);
+
 /// What the daemon did, as against what it saw or how a send went along.
-const DEEDS: [&str; 9] = [
-    "sent",
-    "recovered",
-    "interrupted",
-    "stopped",
-    "lost",
-    "pushed",
-    "answer",
-    "revive",
-    "wrap-up",
-];
+fn is_action(kind: EventKind) -> bool {
+    use EventKind::{Answer, Interrupted, Pushed, Recovered, Revive, Send, Sent, Stopped};
+    matches!(kind, Sent | Recovered | Interrupted | Stopped | Pushed | Answer | Revive)
+        || matches!(kind, EventKind::State(State::Lost) | Send(Purpose::WrapUp))
+}
 
 /// A word on the channel that this returns brings the next one at once.
 pub fn board(context: &Context, post: &Sender<News>) -> Sender<()> {
     let (context, (hurry, hurried)) = (context.clone(), mpsc::channel());
     beside(post, async move |post| {
-        let (mut trend, mut counted_at) = (Ok(Trend::default()), None::<Instant>);
+        let mut changes = Changes::new(&context.dirs.state);
         loop {
-            let board = state::look(&context).await.map(|view| {
-                if counted_at.is_none_or(|at| at.elapsed() >= SPEND_EVERY) {
-                    (trend, counted_at) = (count(&context, &view), Some(Instant::now()));
+            let (mut seen, at) = (read(&context).await, Instant::now());
+            loop {
+                let blind =
+                    |error: &_| Board { warnings: vec![format!("{error:#}")], ..Board::default() };
+                let board = seen.as_mut().map(|seen| assemble(&context, seen));
+                post.send(News::Board(board.unwrap_or_else(|error| blind(error)))).ok()?;
+                let is_hurried = match hurried.recv_timeout(BOARD_EVERY) {
+                    Err(RecvTimeoutError::Disconnected) => return None,
+                    word => word.is_ok(),
+                };
+                let has_changed = changes.next(Duration::from_millis(10)).await;
+                if has_changed || is_hurried || at.elapsed() > LOOK_EVERY {
+                    break;
                 }
-                assemble(&context, &view, &trend)
-            });
-            let blind = |error| Board { warnings: vec![format!("{error:#}")], ..Board::default() };
-            post.send(News::Board(board.unwrap_or_else(blind))).ok()?;
-            (hurried.recv_timeout(BOARD_EVERY) != Err(RecvTimeoutError::Disconnected))
-                .then_some(())?;
+            }
         }
     });
     hurry
 }
 
-fn assemble(context: &Context, view: &View, trend: &Result<Trend>) -> Board {
+type Seen = (Look, Result<Trend>, Vec<LogEntry>);
+
+async fn read(context: &Context) -> Result<Seen> {
+    let mut view = look::at(context, Select::Listed).await?;
     let query = Query { limit: Some(200), ..Query::default() };
     let log = store::read_log(&context.dirs.database(), &query).unwrap_or_default();
-    let deeds = log
-        .into_iter()
-        .map(|row| row.1)
-        .filter(|it| it.key.is_some() && DEEDS.contains(&it.action.as_str()));
+    let actions =
+        log.into_iter().map(|row| row.1).filter(|it| it.key.is_some() && is_action(it.kind));
+    let trend = count(context, &mut view);
+    Ok((view, trend, actions.collect()))
+}
+
+fn assemble(context: &Context, (view, trend, actions): &mut Seen) -> Board {
+    view.now = host::now();
     let uncounted = trend.as_ref().err().map(|error| format!("Spend is not shown: {error:#}"));
+    let warnings = view.absence().into_iter().chain(status::warnings(view)).chain(uncounted);
     Board {
-        summary: view.memory.summary(view.now),
-        warnings: view
-            .absence
-            .iter()
-            .cloned()
-            .chain(status::warnings(view))
-            .chain(uncounted)
-            .collect(),
+        summary: view.summary.clone(),
+        warnings: warnings.collect(),
         rows: rows::of(view, trend.as_ref().unwrap_or(&Trend::default()), &context.dirs.home),
         window: trend.as_ref().map_or(Span::ZERO, |trend| trend.window),
-        is_paused: view.memory.fleet.pause.is_some(),
-        deeds: deeds.collect(),
+        is_paused: view.pause.is_some(),
+        actions: actions.clone(),
     }
 }
 
 /// The sparklines cover the daemon's time so far, up to an hour.
-fn count(context: &Context, view: &View) -> Result<Trend> {
+fn count(context: &Context, view: &mut Look) -> Result<Trend> {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
-    let sessions: Vec<&Session> =
-        view.memory.sessions.values().filter(|it| it.is_listed(view.now)).collect();
-    let mut meter = spend::of_sessions(context, view, &policy, &sessions)?;
-    let age = Span::between(view.memory.fleet.started_at.unwrap_or_default(), view.now);
+    let mut meter = spend::of_sessions(context, view, &policy)?;
+    spend::total(&meter, &policy, &mut view.seen.sessions)?;
+    let age = Span::between(view.started_at.unwrap_or_default(), view.now);
     let window = [Span::mins(1), Span::mins(10)].into_iter().find(|window| age < window.times(2.0));
     let window = window.unwrap_or(Span::hours(1));
     let (since, step) = (view.now - window, window.times(1.0 / SPARKS as f64));
-    let (holders, mut sparks) = (view.memory.holders(), HashMap::<_, [u64; SPARKS]>::new());
-    meter.trace(since, step, &policy, |item| {
-        if let Some(holder) = holders.get(&item.conversation.id) {
+    let held = view.sessions.iter().flat_map(|it| it.conversations.iter().map(|id| (id, it.key)));
+    let (holders, mut sparks) =
+        (HashMap::<_, _>::from_iter(held), HashMap::<_, [u64; SPARKS]>::new());
+    meter.itemise_by(since, step, &policy, |item| {
+        if let Some(&key) = holders.get(&item.conversation.id) {
             let index = Span::between(since, item.at).steps(step).min(SPARKS - 1);
-            sparks.entry(holder.key).or_default()[index] += (float(item.spend.usd) * 1e6) as u64;
+            sparks.entry(key).or_default()[index] += (float(item.spend.usd) * 1e6) as u64;
         }
     })?;
-    Ok(Trend { totals: spend::totals(&meter, &policy, &sessions)?, sparks, window })
+    Ok(Trend { sparks, window })
 }
 
 /// It shows the pane that was last named on the channel that this returns.
@@ -108,13 +114,9 @@ pub fn preview(post: &Sender<News>) -> Sender<Option<PaneRef>> {
                 Err(RecvTimeoutError::Disconnected) => return None,
             }
             let Some(pane) = &chosen else { continue };
-            let lines = match tmux::look(pane).await {
-                Ok(look) => look
-                    .screen
-                    .lines()
-                    .map(|line| text::printable(line.trim_end()))
-                    .filter(|line| !line.is_empty())
-                    .collect(),
+            let shown = |line: &str| text::printable(line.trim_end());
+            let lines = match tmux::capture(pane).await {
+                Ok(look) => look.screen.lines().map(shown).filter(|it| !it.is_empty()).collect(),
                 Err(error) => vec![error.to_string()],
             };
             post.send(News::Preview(pane.clone(), lines)).ok()?;

@@ -3,8 +3,8 @@
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
 
 use super::app::{App, Mode, News};
-use super::errand::Errand;
 use super::rows::Id;
+use super::task::Task;
 use crate::cli::answer;
 use crate::model::{Command, NeedFields, PaneRef, choose, text};
 
@@ -24,14 +24,14 @@ A ! marks what needs a person. SPEND is all that a session has spent.
 CAP is how much of its fullest budget is used, or else the time to its deadline.
 The bars are its recent spend, on one scale for all sessions.";
 
-pub enum Wish {
-    Errand(Errand),
+pub enum Reaction {
+    Task(Task),
     Jump(PaneRef),
     Quit,
 }
 
 impl App {
-    pub fn react(&mut self, event: Event) -> Option<Wish> {
+    pub fn react(&mut self, event: Event) -> Option<Reaction> {
         let line = match &mut self.mode {
             Mode::Send { line, .. } | Mode::Answer { line, .. } => Some(line),
             Mode::List | Mode::Page(_) | Mode::Stop { .. } => None,
@@ -46,7 +46,7 @@ impl App {
         };
         let is_control = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
         match (key.code, line) {
-            (KeyCode::Char('c'), None) if is_control => return Some(Wish::Quit),
+            (KeyCode::Char('c'), None) if is_control => return Some(Reaction::Quit),
             (KeyCode::Char('c'), Some(_)) if is_control => self.enter(Mode::List),
             (KeyCode::Char('u'), Some(line)) if is_control => line.clear(),
             _ if is_control => {}
@@ -58,11 +58,11 @@ impl App {
         None
     }
 
-    fn press(&mut self, code: KeyCode) -> Option<Wish> {
+    fn press(&mut self, code: KeyCode) -> Option<Reaction> {
         match (&self.mode, code) {
             (Mode::List, code) => return self.in_list(code),
             (&Mode::Stop { key, .. }, KeyCode::Char('y' | 'Y')) => {
-                return self.start(Errand::Change(Command::Stop { session: key.to_string() }));
+                return self.start(Task::Change(Command::Stop { session: key.to_string() }));
             }
             (Mode::Stop { .. }, _) | (Mode::Page(_), KeyCode::Char('q') | KeyCode::Enter) => {
                 self.enter(Mode::List)
@@ -72,7 +72,7 @@ impl App {
             (Mode::Send { key, line, .. }, KeyCode::Enter) => {
                 let send =
                     Command::Send { session: key.to_string(), text: line.clone(), raw: false };
-                return self.start(Errand::Deliver(send));
+                return self.start(Task::Deliver(send));
             }
             (Mode::Answer { .. }, KeyCode::Enter) => return self.answer(),
             (_, code) => self.scroll.top = moved(self.scroll.top, code, self.scroll.height)?,
@@ -80,9 +80,9 @@ impl App {
         None
     }
 
-    fn in_list(&mut self, code: KeyCode) -> Option<Wish> {
+    fn in_list(&mut self, code: KeyCode) -> Option<Reaction> {
         match code {
-            KeyCode::Char('q') => return Some(Wish::Quit),
+            KeyCode::Char('q') => return Some(Reaction::Quit),
             KeyCode::Char('?' | 'h') => self.enter(Mode::Page(HELP.into())),
             KeyCode::Char('P') => return self.pause(None, self.board.as_ref()?.is_paused),
             _ => {
@@ -94,7 +94,7 @@ impl App {
         None
     }
 
-    fn on_row(&mut self, code: KeyCode) -> Option<Wish> {
+    fn on_row(&mut self, code: KeyCode) -> Option<Reaction> {
         let row = self.row()?;
         let (name, line) = (row.name.clone(), String::new());
         match (code, row.id) {
@@ -108,7 +108,7 @@ impl App {
                 _ => self.complain(format!("{name} asks nothing; s sends it a message.")),
             },
             (KeyCode::Enter, _) => match &row.pane {
-                Some(pane) => return Some(Wish::Jump(pane.clone())),
+                Some(pane) => return Some(Reaction::Jump(pane.clone())),
                 None => self.complain(format!("{name} has no pane.")),
             },
             (KeyCode::Char('s'), Id::Session(key)) => self.enter(Mode::Send { key, name, line }),
@@ -116,7 +116,7 @@ impl App {
             (KeyCode::Char('p'), Id::Session(key)) => {
                 return self.pause(Some(key.to_string()), row.is_paused);
             }
-            (KeyCode::Char('e'), Id::Session(key)) => return self.start(Errand::Explain(key)),
+            (KeyCode::Char('e'), Id::Session(key)) => return self.start(Task::Explain(key)),
             (KeyCode::Char('e'), Id::Need(_)) => {
                 self.enter(Mode::Page(text::printable(&row.need.as_ref()?.text)))
             }
@@ -128,14 +128,14 @@ impl App {
         None
     }
 
-    fn pause(&mut self, session: Option<String>, is_paused: bool) -> Option<Wish> {
-        self.start(Errand::Change(match is_paused {
+    fn pause(&mut self, session: Option<String>, is_paused: bool) -> Option<Reaction> {
+        self.start(Task::Change(match is_paused {
             true => Command::Resume { session },
             false => Command::Pause { session, span: None },
         }))
     }
 
-    fn answer(&mut self) -> Option<Wish> {
+    fn answer(&mut self) -> Option<Reaction> {
         let Mode::Answer { need, words, line } = &mut self.mode else { return None };
         let unread = (approves(need, line) && !self.scroll.has_shown_the_end)
             .then(|| "Read to the end before you approve: press PageDown.".into());
@@ -148,13 +148,13 @@ impl App {
         (words.len() >= need.parts().len()).then_some(())?;
         let answer =
             Command::Answer { need: need.id.to_string(), words: words.clone(), as_text: false };
-        self.start(Errand::Deliver(answer))
+        self.start(Task::Deliver(answer))
     }
 
-    fn start(&mut self, errand: Errand) -> Option<Wish> {
+    fn start(&mut self, task: Task) -> Option<Reaction> {
         self.enter(Mode::List);
         self.take(News::Outcome(Ok("…".into())));
-        Some(Wish::Errand(errand))
+        Some(Reaction::Task(task))
     }
 
     fn complain(&mut self, why: String) {
@@ -164,10 +164,8 @@ impl App {
 
 fn approves(need: &NeedFields, line: &str) -> bool {
     let read = |form| choose::read(form, &need.parts(), &[line.to_owned()], false).ok();
-    need.form
-        .filter(|form| form.is_approval())
-        .and_then(read)
-        .is_some_and(|choices| choices[0].approves())
+    let choices = need.form.filter(|form| form.is_approval()).and_then(read);
+    choices.is_some_and(|choices| choices[0].approves())
 }
 
 /// `None` for a key that is no movement. The result can be past the end.

@@ -2,10 +2,10 @@
 
 mod app;
 mod draw;
-mod errand;
 mod feed;
 mod keys;
 mod rows;
+mod task;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::sync::mpsc;
@@ -22,7 +22,7 @@ use super::Context;
 use crate::host::tmux;
 use crate::model::{Exit, PaneRef};
 use app::{App, News};
-use errand::Errand;
+use task::Task;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -34,18 +34,18 @@ const TICK: Duration = Duration::from_millis(100);
 pub struct Top {}
 
 /// The terminal, which is given back when this is dropped.
-struct Stage(DefaultTerminal);
+struct Terminal(DefaultTerminal);
 
-impl Stage {
+impl Terminal {
     /// With pastes marked, pasted text cannot act as keys.
-    fn take() -> Result<Stage> {
-        let stage = Stage(ratatui::try_init()?);
+    fn take() -> Result<Terminal> {
+        let terminal = Terminal(ratatui::try_init()?);
         execute!(stdout(), EnableBracketedPaste)?;
-        Ok(stage)
+        Ok(terminal)
     }
 }
 
-impl Drop for Stage {
+impl Drop for Terminal {
     fn drop(&mut self) {
         give_back();
     }
@@ -57,12 +57,11 @@ impl Top {
             let advice = "top draws on a terminal, and has no JSON; a script can use `fleet-atc status --json`";
             return Err(Exit::Usage.because(advice).into());
         }
-        let mut context = context.clone();
-        context.out.muted = true;
+        let context = context.muted();
         leave_when_told()?;
         let (post, news) = mpsc::channel();
         let (hurry, watch) = (feed::board(&context, &post), feed::preview(&post));
-        let (mut app, mut stage, mut watched) = (App::default(), Stage::take()?, None);
+        let (mut app, mut terminal, mut watched) = (App::default(), Terminal::take()?, None);
         loop {
             for each in news.try_iter() {
                 if matches!(each, News::Outcome(_)) {
@@ -74,15 +73,15 @@ impl Top {
                 watched = app.pane();
                 let _ = watch.send(watched.clone());
             }
-            stage.0.draw(|frame| draw::draw(frame, &mut app))?;
+            terminal.0.draw(|frame| draw::draw(frame, &mut app))?;
             let event = event::poll(TICK)?.then(event::read).transpose()?;
             match event.and_then(|event| app.react(event)) {
-                Some(keys::Wish::Quit) => return Ok(()),
-                Some(keys::Wish::Jump(pane)) if !tmux::is_near(&pane) => {
-                    stage = visit(stage, &pane, &mut app)?;
+                Some(keys::Reaction::Quit) => return Ok(()),
+                Some(keys::Reaction::Jump(pane)) if !tmux::is_near(&pane) => {
+                    terminal = visit(terminal, &pane, &mut app)?;
                 }
-                Some(keys::Wish::Jump(pane)) => Errand::Switch(pane).start(&context, &post),
-                Some(keys::Wish::Errand(errand)) => errand.start(&context, &post),
+                Some(keys::Reaction::Jump(pane)) => Task::Switch(pane).start(&context, &post),
+                Some(keys::Reaction::Task(task)) => task.start(&context, &post),
                 None => {}
             }
         }
@@ -108,12 +107,12 @@ fn give_back() {
     let _ = ratatui::try_restore();
 }
 
-fn visit(stage: Stage, pane: &PaneRef, app: &mut App) -> Result<Stage> {
-    drop(stage);
+fn visit(terminal: Terminal, pane: &PaneRef, app: &mut App) -> Result<Terminal> {
+    drop(terminal);
     if let Err(error) = tmux::attach_to(pane) {
         app.take(News::Outcome(Err(error.to_string())));
     }
-    Stage::take()
+    Terminal::take()
 }
 
 /// Runs some work on a thread and a runtime of its own.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::cli::state::View;
+use itertools::Itertools;
+
+use crate::cli::look::Look;
 use crate::cli::{output, status};
-use crate::model::{
-    Entry, NeedFields, NeedId, PaneRef, Session, SessionKey, Span, Spend, State, text,
-};
+use crate::model::{LogEntry, NeedFields, NeedId, PaneRef, SessionKey, Span, Spend, State, text};
+use crate::view::SessionView;
 
 pub const SPARKS: usize = 6;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -21,12 +22,11 @@ pub struct Board {
     pub window: Span,
     pub is_paused: bool,
     /// The latest last.
-    pub deeds: Vec<Entry>,
+    pub actions: Vec<LogEntry>,
 }
 
 #[derive(Default)]
 pub struct Trend {
-    pub totals: HashMap<SessionKey, Spend>,
     /// Millionths of a dollar in each step.
     pub sparks: HashMap<SessionKey, [u64; SPARKS]>,
     pub window: Span,
@@ -57,18 +57,16 @@ pub struct Row {
     pub last_words: String,
 }
 
-pub fn of(view: &View, trend: &Trend, home: &Path) -> Vec<Row> {
-    let needs = view.memory.pressing_by_session();
+pub fn of(view: &Look, trend: &Trend, home: &Path) -> Vec<Row> {
+    let needs = view.pressing_by_session();
     let peak = trend.sparks.values().flatten().copied().max().unwrap_or(0).max(1);
     let bar = |&amount: &u64| BARS[(amount * 8).div_ceil(peak) as usize];
-    let listed = view.memory.sessions.values().filter(|it| it.is_listed(view.now));
-    let sessions = listed.map(|it| Row {
-        spend: trend.totals.get(&it.key).map(Spend::to_string).unwrap_or_default(),
+    let sessions = view.sessions.iter().map(|it| Row {
         spark: trend.sparks.get(&it.key).into_iter().flatten().map(bar).collect(),
         ..of_session(view, it, needs.get(&it.key).copied(), home)
     });
-    let is_listed = |key| view.memory.sessions.get(&key).is_some_and(|it| it.is_listed(view.now));
-    let loose = view.memory.pressing().filter(|need| !need.key.is_some_and(is_listed));
+    let is_listed = |key| view.sessions.binary_search_by_key(&key, |it| it.key).is_ok();
+    let loose = view.pressing().filter(|need| !need.key.is_some_and(is_listed));
     let mut rows: Vec<Row> = loose.map(|need| of_need(view, need)).chain(sessions).collect();
     rows.sort_by_key(rank);
     rows
@@ -87,7 +85,7 @@ fn rank(row: &Row) -> (u8, Option<NeedId>) {
     (rank, row.need.as_ref().map(|need| need.id))
 }
 
-fn of_need(view: &View, need: &NeedFields) -> Row {
+fn of_need(view: &Look, need: &NeedFields) -> Row {
     Row {
         id: Id::Need(need.id),
         name: text::one_line(&need.name),
@@ -106,41 +104,37 @@ fn of_need(view: &View, need: &NeedFields) -> Row {
     }
 }
 
-fn of_session(view: &View, session: &Session, need: Option<&NeedFields>, home: &Path) -> Row {
-    let seen = &session.seen;
-    let ceilings = || view.ceilings.iter().filter(|it| it.covers(session.key));
-    let gauges = ceilings().filter_map(|it| Some((it.gauge.as_ref()?, it.sessions.len() > 1)));
-    let (gauge, is_shared) = gauges.max_by_key(|(gauge, _)| gauge.percent()).unzip();
+fn of_session(view: &Look, session: &SessionView, need: Option<&NeedFields>, home: &Path) -> Row {
+    let (gauge, is_shared) = session.budget.as_ref().map(|(it, shared)| (it, *shared)).unzip();
     let shared = if is_shared == Some(true) { "a shared " } else { "" };
-    let deadline = ceilings().filter_map(|it| it.deadline).min().filter(|&at| at > view.now);
+    let deadline = session.deadline.filter(|&at| at > view.now);
     let left = deadline.map(|at| Span::between(view.now, at).rough());
     let title = [
-        Some(format!("{} ({})", seen.name, session.key)),
+        Some(format!("{} ({})", session.name, session.key)),
         gauge.map(|gauge| format!("{} of {shared}{}", gauge.used(), gauge.budget)),
         left.as_ref().map(|left| format!("stops in {left}")),
-        Some(output::short_path(&seen.cwd, home)),
+        Some(output::short_path(&session.cwd, home)),
     ];
-    let mut note = status::remark(view, session, need);
+    let share = gauge.map(|gauge| format!("{}%", gauge.percent().min(999)));
+    let mut note = status::remark(session, need, view.now);
     if note.is_empty() && session.state == State::Idle {
-        note = seen.last_words.as_deref().map(|words| text::clip(words, 200)).unwrap_or_default();
+        note =
+            session.last_words.as_deref().map(|words| text::clip(words, 200)).unwrap_or_default();
     }
     Row {
         id: Id::Session(session.key),
-        name: text::one_line(&seen.name),
+        name: text::one_line(&session.name),
         state: Some(session.state),
         age: Span::between(session.since, view.now).rough(),
-        spend: String::new(),
-        ceiling: gauge
-            .map(|gauge| format!("{}%", gauge.percent().min(999)))
-            .or(left)
-            .unwrap_or_default(),
+        spend: session.spend.as_ref().map(Spend::to_string).unwrap_or_default(),
+        ceiling: share.or(left).unwrap_or_default(),
         is_near_ceiling: gauge.is_some_and(|gauge| gauge.is_reached(80)),
         spark: String::new(),
         note: text::one_line(&note),
         need: need.cloned(),
-        is_paused: view.memory.is_paused(session),
-        pane: seen.pane.clone().filter(|_| session.is_live()),
-        title: text::one_line(&title.into_iter().flatten().collect::<Vec<_>>().join(" · ")),
-        last_words: text::printable(seen.last_words.as_deref().unwrap_or_default()),
+        is_paused: session.paused,
+        pane: session.pane.clone().filter(|_| session.is_live),
+        title: text::one_line(&title.into_iter().flatten().join(" · ")),
+        last_words: text::printable(session.last_words.as_deref().unwrap_or_default()),
     }
 }

@@ -9,10 +9,10 @@ use anyhow::Result;
 use record::{Page, Record};
 pub use record::{forget, read as last_run};
 
-use super::{Context, in_force, output, state};
+use super::{Context, client, output};
 use crate::channel::{self, Message};
 use crate::host;
-use crate::model::{Alert, Dress, Exit, NeedFields, NeedId, NeedKind, Posted, Span, text};
+use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Presentation, Span, text};
 use crate::policy::{Channel, Policy};
 use crate::service::{Manager, Native};
 
@@ -23,8 +23,6 @@ const RETRY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 /// A service that asks for a longer wait is tried again on the next run.
 const BRIEF: Span = Span::secs(5);
 
-/// How a failure to fetch a secret begins.
-pub const SECRET: &str = "a secret";
 /// Starts between two runs that are more than a person restarting it.
 const CRASH_LOOP: u64 = 5;
 
@@ -44,10 +42,10 @@ impl Watchdog {
         let Some(mut record) = Record::open(&context.dirs)? else {
             return context.out.done("Another watchdog is running.");
         };
-        let mut health = state::health(context).await;
+        let mut health = client::health(context).await;
         if health.is_err() && record.down.is_none() {
             tokio::time::sleep(SECOND_LOOK).await;
-            health = state::health(context).await;
+            health = client::health(context).await;
         }
         let (policy, policy_fault) = record::policy(context, health.as_ref().ok()).await?;
         let trouble = match health {
@@ -64,18 +62,15 @@ impl Watchdog {
                 (record.back, news) = (None, Some(text));
             }
             (None, Some(page)) => {
+                let down_for = Span::between(page.at, host::now()).rough();
                 let text = format!(
-                    "fleet-atc is at work again, {} after it was found to have stopped.",
-                    Span::between(page.at, host::now()).rough()
+                    "fleet-atc is at work again, {down_for} after it was found to have stopped."
                 );
                 // A channel that never heard of the stop has no use for this.
-                let taken = policy
-                    .channels()
-                    .map(|channel| channel.id())
-                    .filter(|id| !page.taken.contains(id))
-                    .collect();
-                (record.back, news) =
-                    (Some(Page { taken, ..Page::new(Alert::Notice(text.clone())) }), Some(text));
+                let mut back = Page::new(Alert::Notice(text.clone()));
+                let ids = policy.channels().map(Channel::id);
+                back.taken.extend(ids.filter(|id| !page.taken.contains(id)));
+                (record.back, news) = (Some(back), Some(text));
             }
             (None, None) => {}
         }
@@ -85,23 +80,20 @@ impl Watchdog {
             failures.extend(deliver(page, &policy).await);
         }
         record.back.take_if(|page| failures.is_empty() || host::now() > page.at + Span::hours(24));
-        failures.extend(check_secrets(&mut record, &policy).await);
+        let lacking = check_secrets(&mut record, &policy).await;
+        record.lacks_secret = lacking.is_some();
+        failures.extend(lacking);
         if let (None, Some(url)) = (&trouble, &policy.settings.watchdog.ping_url) {
-            failures.extend(
-                channel::ping(url, &policy)
-                    .await
-                    .err()
-                    .map(|why| format!("the dead-man URL: {why}")),
-            );
+            let failure = channel::ping(url, &policy).await.err();
+            failures.extend(failure.map(|why| format!("the dead-man URL: {why}")));
         }
 
         record.failures = failures.iter().map(|failure| text::clip(failure, 200)).take(4).collect();
         record.save();
 
-        let standing = || {
-            trouble.as_ref().map_or("The daemon is at work.".into(), |trouble| {
-                format!("Still down: {trouble:#}.")
-            })
+        let standing = || match &trouble {
+            Some(trouble) => format!("Still down: {trouble:#}."),
+            None => "The daemon is at work.".into(),
         };
         if let Some(message) = news.or_else(|| (!self.quiet).then(standing)) {
             context.out.done(&message)?;
@@ -114,9 +106,8 @@ impl Watchdog {
 /// A daemon that keeps dying can still answer between two deaths.
 fn crash_loop(record: &mut Record, starts: u64) -> Option<anyhow::Error> {
     let restarts = record.starts.replace(starts).map_or(0, |before| starts.saturating_sub(before));
-    (restarts >= CRASH_LOOP).then(|| {
-        anyhow::anyhow!("the daemon keeps restarting ({restarts} times since the last check)")
-    })
+    let why = format!("the daemon keeps restarting ({restarts} times since the last check)");
+    (restarts >= CRASH_LOOP).then(|| anyhow::anyhow!(why))
 }
 
 /// A service has another environment than a login, and the night of a page is too late to find that
@@ -126,7 +117,7 @@ async fn check_secrets(record: &mut Record, policy: &Policy) -> Option<String> {
     if record.secrets_checked != subject {
         for secret in policy.secrets() {
             if let Err(why) = channel::reveal(secret, policy).await {
-                return Some(format!("{SECRET}: {why}"));
+                return Some(format!("a secret: {why}"));
             }
         }
         record.secrets_checked = subject;
@@ -148,7 +139,7 @@ async fn diagnose(
         Some(status) => {
             format!("Its service is {}, and `{}` says why.", status.state, Native::LOG_HINT)
         }
-        None if in_force::snapshot(context, Duration::from_millis(100)).await.is_err() => {
+        None if client::in_force(context, Duration::from_millis(100)).await.is_err() => {
             "It still runs, so resume or end it before you start another.".into()
         }
         None => "`fleet-atc run` starts it.".into(),
@@ -160,23 +151,16 @@ async fn diagnose(
 
 /// The daemon numbers its needs from one.
 fn need(text: String) -> NeedFields {
-    NeedFields {
-        name: "fleet-atc".into(),
-        text,
-        ..NeedFields::blank(NeedId(0), NeedKind::Daemon, host::now())
-    }
+    let blank = NeedFields::blank(NeedId(0), NeedKind::Daemon, host::now());
+    NeedFields { name: "fleet-atc".into(), text, ..blank }
 }
 
 /// Gives the page to each channel that has yet to take it, all at once. Returns those that failed.
 async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
-    let host = host::name();
-    let message = Message {
-        id: &page.id,
-        host: &host,
-        at: page.at,
-        alert: &page.alert,
-        dress: &Dress { is_urgent: matches!(page.alert, Alert::Opened(_)), ..Dress::default() },
-    };
+    let (host, Page { id, at, alert, .. }) = (&host::name(), &*page);
+    let is_urgent = matches!(alert, Alert::Opened(_));
+    let presentation = &Presentation { is_urgent, ..Presentation::default() };
+    let message = Message { id, host, at: *at, alert, presentation };
     let is_owed = |channel: &&Channel| {
         let is_wanted =
             channel.kinds.as_ref().is_none_or(|kinds| kinds.contains(&NeedKind::Daemon));

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::channel;
-use crate::cli::{Context, in_force, state};
+use crate::cli::{Context, client};
 use crate::control::Health;
 use crate::host::{self, dirs::Dirs};
 use crate::model::{Alert, ChannelId};
@@ -26,6 +26,7 @@ pub struct Record {
     pub checked_at: Option<Timestamp>,
     /// What the last run could not reach or fetch.
     pub failures: Vec<String>,
+    pub lacks_secret: bool,
     /// How often the daemon had started when it last answered.
     pub starts: Option<u64>,
     /// The daemon and the policy with which every secret could last be fetched.
@@ -58,10 +59,7 @@ fn paths(dirs: &Dirs) -> [PathBuf; 2] {
 
 pub fn read(dirs: &Dirs) -> Record {
     let [path, _] = paths(dirs);
-    host::file::read(path)
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-        .unwrap_or_default()
+    serde_json::from_slice(&host::file::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
 impl Record {
@@ -102,8 +100,8 @@ pub async fn policy(
     let mut found = context.source.load();
     if daemon.is_some() && !found.as_ref().is_ok_and(is_in_force) {
         let asked = async || {
-            let daemon = in_force::snapshot(context, state::PATIENCE).await.ok()??;
-            in_force::policy(context, Some(&daemon)).ok()
+            let daemon = client::in_force(context, client::PATIENCE).await.ok()??;
+            client::policy(context, Some(&daemon)).ok()
         };
         found = match last().ok().filter(is_in_force) {
             Some(policy) => Ok(policy),

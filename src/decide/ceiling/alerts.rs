@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::stop;
-use crate::decide::Pass;
-use crate::decide::escalate::{Wanted, Wants};
+use super::fate;
+use crate::decide::pass::Pass;
+use crate::decide::want::{About, Wanted, Wants};
 use crate::model::{
-    End, EndReason, Hold, MemberStop, Memory, Metering, Need, NeedId, NeedKind, Scope, Session,
+    Cause, End, EndReason, Hold, Leak, Memory, Metering, Need, NeedId, NeedKind, Scope, Session,
     Span, Stop, StopStage,
 };
 
 /// A need waits this long for the stops to take effect, so that it can say how each went.
 const SETTLE: Span = Span::secs(15);
 
-fn cause(hold: &Hold) -> String {
-    format!("ceiling {} {}", hold.kind, hold.ceiling)
+fn cause(hold: &Hold) -> Cause {
+    Cause::Ceiling(hold.kind, hold.ceiling.clone())
 }
 
 /// Whether the need for its ceiling has gone out, so that what happens now takes a notice.
@@ -33,8 +33,8 @@ struct Entry<'a> {
 impl Entry<'_> {
     fn need(&self, kind: NeedKind, text: String) -> Wanted {
         match self.session {
-            Some(session) => Wanted::about(session, kind, text, false),
-            None => Wanted::named(self.name.into(), kind, text),
+            Some(session) => Wanted::about(session, kind, text),
+            None => Wanted::named(self.name, kind, text),
         }
     }
 
@@ -47,7 +47,7 @@ impl Entry<'_> {
                 && matches!(self.stop.stage, StopStage::Held { spared_until: None, .. });
             (has_exited && lingers)
                 || is_unbegun
-                || (stop::awaits_run(it) && (has_exited || it.is_loop()))
+                || (it.awaits_run() && (has_exited || it.is_loop()))
         });
         is_leaving
             || matches!(self.stop.stage, StopStage::Interrupting { .. } | StopStage::Ending { .. })
@@ -55,47 +55,36 @@ impl Entry<'_> {
 }
 
 /// One for each ceiling, however many it holds, and one for each thing that escapes it.
-pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mut Wants) {
-    let listed = || memory.sessions.values().filter(|session| session.is_listed(pass.now));
+pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut Wants) {
+    let listed = || memory.listed(pass.now);
     let sessions = listed().filter_map(|it| {
-        Some(Entry { name: &it.seen.name, session: Some(it), stop: it.stop.as_ref()? })
+        Some(Entry { name: &it.seen.name, session: Some(it), stop: it.stop.as_deref()? })
     });
-    let members = memory.fleet.member_stops.values();
-    let members = members.map(|MemberStop { place, stop }| Entry {
-        name: &place.member,
-        session: None,
-        stop,
-    });
-    let mut groups: BTreeMap<String, (&Hold, Vec<Entry>)> = BTreeMap::new();
+    let members = memory.ceilings.member_stops.values();
+    let members = members.map(|it| Entry { name: &it.place.member, session: None, stop: &it.stop });
+    let mut groups: BTreeMap<Cause, (&Hold, Vec<Entry>)> = BTreeMap::new();
     for entry in sessions.chain(members) {
         wants.extend(failure(&entry));
-        if let Some(hold) =
-            entry.stop.hold.as_ref().filter(|it| it.affected || it.kind == NeedKind::Budget)
-        {
+        let hold = entry.stop.hold.as_ref();
+        if let Some(hold) = hold.filter(|it| it.affected || it.kind == NeedKind::Budget) {
             groups.entry(cause(hold)).or_insert((hold, Vec::new())).1.push(entry);
         }
     }
     wants.extend(listed().filter(|it| it.metering == Metering::Blind).map(unmetered));
-    for (id, leak) in
-        memory.fleet.breaches.iter().filter_map(|(id, it)| Some((id, it.leak.as_ref()?)))
-    {
-        let Some(told) = &leak.told else { continue };
+    for (id, breach) in &memory.ceilings.breaches {
+        let Some(leak @ Leak { told: Some(told), .. }) = &breach.leak else { continue };
         let text = format!(
             "Spending goes on past {}: {} more so far, by {}. fleet-atc has not been able to stop it, so end it yourself.",
             leak.ceiling,
             leak.amount.rounded(),
             Vec::from_iter(leak.spenders.iter().cloned()).join("; ")
         );
-        wants.insert(
-            format!("leak {id} {told}"),
-            Wanted::named("unstopped work".into(), leak.kind, text),
-        );
+        let cause = Cause::Leak(id.clone(), told.clone());
+        wants.insert(cause, Wanted::named("unstopped work", leak.kind, text));
     }
     for (cause, (hold, mut entries)) in groups {
-        if !open.contains(cause.as_str())
-            && entries.iter().any(Entry::is_settling)
-            && !pass.reached(hold.at + SETTLE)
-        {
+        let is_settling = !open.contains(&cause) && entries.iter().any(Entry::is_settling);
+        if is_settling && !pass.reached(hold.at + SETTLE) {
             continue;
         }
         let is_affected = |it: &Entry| it.stop.hold.as_ref().is_some_and(|hold| hold.affected);
@@ -106,43 +95,45 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&str>, wants: &mu
         entries.iter().for_each(|it| *names.entry(it.name).or_default() += 1);
         let lines = entries.iter().map(|it| {
             let key = it.session.filter(|_| names[it.name] > 1).map(|it| format!(" ({})", it.key));
-            format!("\n{}{} {}.", it.name, key.unwrap_or_default(), describe(it.stop, it.session))
+            let fate = fate::describe(it.stop, it.session);
+            format!("\n{}{} {fate}.", it.name, key.unwrap_or_default())
         });
         // The remedy comes before the list, which a long fleet may have cut short.
         let text = format!("{} {}{}", hold.reason, hold.remedy, lines.collect::<String>());
         // What a session owns is told of with it.
-        let root = |it: &Entry| {
-            it.session.map(|session| memory.owners(session).last().unwrap_or(session).key)
-        };
-        let roots: BTreeSet<_> = entries.iter().map(root).collect();
+        let root = |it: &Session| memory.owners(it).last().unwrap_or(it).key;
+        let roots: BTreeSet<_> = entries.iter().map(|it| it.session.map(root)).collect();
         let family =
-            roots.first().and_then(|&key| memory.sessions.get(&key?)).filter(|_| roots.len() == 1);
+            roots.first().and_then(|&key| memory.session(key)).filter(|_| roots.len() == 1);
         let need = match (&entries[..], &hold.scope) {
-            _ if let Some(session) = family => Wanted::about(session, hold.kind, text, false),
+            _ if let Some(session) = family => Wanted::about(session, hold.kind, text),
             ([only], _) => only.need(hold.kind, text),
-            (_, Scope::Fleet { fleet, .. }) => Wanted::named(fleet.clone(), hold.kind, text),
-            (all, _) => Wanted::named(format!("{} sessions", all.len()), hold.kind, text),
+            (_, Scope::Fleet { fleet, .. }) => Wanted::named(fleet, hold.kind, text),
+            (all, _) => Wanted::new(About::Sessions(all.len()), hold.kind, text),
         };
         // A deadline is the end that a person has planned. What escapes it has a need of its own.
-        wants.insert(cause, need.can_wait(hold.kind == NeedKind::Deadline));
+        wants.insert(cause, Wanted { can_wait: hold.kind == NeedKind::Deadline, ..need });
     }
 }
 
-fn failure(entry: &Entry) -> Option<(String, Wanted)> {
+fn failure(entry: &Entry) -> Option<(Cause, Wanted)> {
     let StopStage::Failed { why, error, .. } = &entry.stop.stage else { return None };
-    let (id, who, pid) = match (why, entry.session) {
-        (EndReason::Member(place), _) => (place.id(), format!("The {place}"), String::new()),
+    let (cause, who, pid) = match (why, entry.session) {
+        (EndReason::Member(place), _) => {
+            (Cause::UnstoppableMember(place.id()), format!("The {place}"), String::new())
+        }
         (_, session) => {
-            (session?.key.to_string(), "It".into(), format!(" (pid {})", session?.seen.process.pid))
+            let Session { key, seen, .. } = session?;
+            (Cause::Unstoppable(*key), "It".into(), format!(" (pid {})", seen.process.pid))
         }
     };
     let kind = entry.stop.hold.as_ref().map_or(NeedKind::Err, |hold| hold.kind);
     let text = format!("{who} could NOT be stopped, and may still be spending{pid}: {error}");
-    Some((format!("unstoppable {id}"), entry.need(kind, text)))
+    Some((cause, entry.need(kind, text)))
 }
 
-fn unmetered(session: &Session) -> (String, Wanted) {
-    let why = match session.seen.unrecorded {
+fn unmetered(session: &Session) -> (Cause, Wanted) {
+    let why = match session.seen.transcript.is_off() {
         true => "it keeps no transcript",
         false => "its log shows no usage that fleet-atc can read",
     };
@@ -150,63 +141,5 @@ fn unmetered(session: &Session) -> (String, Wanted) {
         "It works under a budget, and its meter stays at zero, since {why}. The budget cannot count what it spends; `fleet-atc stop {}` ends it.",
         session.key
     );
-    (format!("unmetered {}", session.key), Wanted::about(session, NeedKind::Budget, text, false))
-}
-
-/// What follows a session's name in an account of its stop.
-pub fn fate(session: &Session) -> String {
-    session.stop.as_ref().map_or("goes on".into(), |stop| describe(stop, Some(session)))
-}
-
-fn describe(stop: &Stop, session: Option<&Session>) -> String {
-    let has_exited = session.is_some_and(|it| !it.is_live());
-    let is_loop = session.is_some_and(|it| it.is_loop() && stop::awaits_run(it));
-    let the_loop = || {
-        let launcher = session.and_then(|it| {
-            let runs = it.runs.as_ref()?;
-            runs.launcher.as_ref().or(runs.origin.ancestors.last())
-        });
-        let label =
-            launcher.map_or(String::new(), |it| format!(" ({}, pid {})", it.label, it.process.pid));
-        let place = session.map_or(String::new(), |it| match &it.last_pane {
-            Some(pane) => format!(" in pane {}", pane.id),
-            None => format!(" in {}", it.seen.cwd.display()),
-        });
-        format!("is a restart loop{place}{label}")
-    };
-    match &stop.stage {
-        StopStage::Ended { how: End::LoopHeld(run), .. } => {
-            let when = match session.filter(|_| stop.is_by_hand()) {
-                Some(session) => format!("at `fleet-atc resume {}`", session.key),
-                None => "when the ceiling is lifted".into(),
-            };
-            format!("{}, and its next run (pid {}) is suspended; the loop goes on {when}", the_loop(), run.pid)
-        }
-        StopStage::Ended { how: End::LoopBroken, .. } => {
-            format!("{}, and was broken off as by Ctrl-C; to let it go on, run its command again", the_loop())
-        }
-        _ if is_loop => format!("{}, and its next run will be held back", the_loop()),
-        StopStage::Ended { why, how: End::Exited { draft }, .. } => {
-            let Some(session) = session else { return "was ended".into() };
-            let draft = draft.as_ref().map(|path| format!("; its draft is in {}", path.display()));
-            let resume = session.seen.resume_line.as_ref().map(|line| format!("; to resume it, run `{line}`"));
-            format!("was ended, since {why}{}{}", draft.unwrap_or_default(), resume.unwrap_or_default())
-        }
-        StopStage::Ended { how: End::LeftOpen, .. } => {
-            "has had its turn and its commands ended; it stays open, since its process serves other sessions and its own pane is not known".into()
-        }
-        _ if has_exited => "has exited".into(),
-        StopStage::Ended { why, how: End::Suspended, .. } => {
-            format!("was suspended, since {why} and may hold a draft; to take it up, run `fg` in its terminal")
-        }
-        StopStage::Failed { .. } => "could not be stopped".into(),
-        StopStage::Interrupting { .. } | StopStage::Ending { .. } => "is being stopped".into(),
-        StopStage::Held { .. } if session.is_some_and(|it| it.seen.tags.is_suspended) => "is suspended".into(),
-        StopStage::Held { spared_until, .. } if session.is_some_and(Session::is_unstopped) => match spared_until {
-Some(_) => "is working on your own prompt, and will be interrupted when your grace is over".into(),
-None => "is being stopped".into(),
-},
-        StopStage::Held { interrupted_at: Some(_), .. } => "was interrupted, and is held".into(),
-        StopStage::Held { interrupted_at: None, .. } => "is held".into(),
-    }
+    (Cause::Unmetered(session.key), Wanted::about(session, NeedKind::Budget, text))
 }

@@ -4,21 +4,18 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{covered, subject};
-use crate::decide::Pass;
+use super::scope::{covered, subject};
+use crate::decide::pass::Pass;
 use crate::model::{
-    Breach, Ceiling, Gauge, Hold, Memory, NeedKind, Scope, Session, SessionKey, State, Stop,
+    Breach, Ceiling, CeilingId, Ceilings, Event, Gauge, Gauged, Hold, Lift, Memory, NeedKind,
+    Scope, Session, SessionKey, State,
 };
 
 const AFTER_DEADLINE: &str = "To carry on, prompt or resume each session yourself; `fleet-atc resume` lets retries and loops go on.";
 
 /// Returns a hold for each ceiling that is reached, budgets first. Those of fleets are not imposed here.
-pub fn update(
-    pass: &mut Pass,
-    memory: &mut Memory,
-    ceilings: &[(Ceiling, Option<Gauge>)],
-    is_counting: bool,
-) -> Vec<Hold> {
+pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) -> Vec<Hold> {
+    let is_counting = pass.observation.counting;
     let (mut reached, mut binding) = (Vec::new(), BTreeSet::new());
     for (ceiling, gauge) in ceilings {
         let is_running = !pass.reached(ceiling.ends);
@@ -38,51 +35,43 @@ pub fn update(
     release(pass, memory, &binding);
     for hold in &mut reached {
         let breach = || Breach { at: hold.lasts_from.unwrap_or(pass.now), ..Breach::default() };
-        hold.at = memory.fleet.breaches.entry(hold.ceiling.clone()).or_insert_with(breach).at;
+        hold.at = memory.ceilings.breaches.entry(hold.ceiling.clone()).or_insert_with(breach).at;
         if !hold.scope.is_fleet() {
             impose(pass, memory, hold);
         }
     }
-    let Memory { sessions, fleet, .. } = memory;
+    let Memory { sessions, ceilings: Ceilings { breaches, .. }, .. } = memory;
     for hold in sessions.values().filter(|it| it.may_go_on()).filter_map(Session::hold) {
-        if binding.insert(&hold.ceiling) && !fleet.breaches.contains_key(&hold.ceiling) {
-            fleet
-                .breaches
-                .insert(hold.ceiling.clone(), Breach { at: hold.at, ..Breach::default() });
+        if binding.insert(&hold.ceiling) && !breaches.contains_key(&hold.ceiling) {
+            breaches.insert(hold.ceiling.clone(), Breach { at: hold.at, ..Breach::default() });
         }
     }
-    fleet.breaches.retain(|id, _| binding.contains(id));
+    breaches.retain(|id, _| binding.contains(id));
     reached
 }
 
 fn of_budget(pass: &Pass, memory: &Memory, ceiling: &Ceiling, gauge: &Gauge) -> Hold {
     let subject = subject(&ceiling.scope, memory, pass.policy);
-    let period = ceiling.key.as_ref().map_or("", |_| "daily ");
-    let reason = format!(
-        "The {period}budget of {} for {subject} is used up ({} spent).",
-        gauge.budget,
-        gauge.used()
-    );
-    let remedy = match (&ceiling.key, &ceiling.scope) {
-        (Some(key), _) => format!(
-            "To carry on before midnight, raise {key} in the policy and reload that; then prompt or resume each session."
-        ),
-        (None, scope) => {
-            let target = match scope {
-                Scope::Session(key) => format!(" {key}"),
-                Scope::Account(dir) => format!(
-                    " --account {}",
-                    shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default()
-                ),
-                Scope::All | Scope::Rule(_) | Scope::Brain(_) | Scope::Fleet { .. } => {
-                    String::new()
-                }
-            };
-            format!(
-                "To carry on, run `fleet-atc limit{target} --clear` or give it a new --budget; then prompt or resume each session."
-            )
+    let period = if ceiling.is_daily() { "daily " } else { "" };
+    let (budget, used) = (&gauge.budget, gauge.used());
+    let reason = format!("The {period}budget of {budget} for {subject} is used up ({used} spent).");
+    let (key, target) = match &ceiling.scope {
+        Scope::Session(key) => {
+            ("`budget.session` (or its rule's `session_budget`)", format!(" {key}"))
         }
+        Scope::Account(dir) => {
+            let dir = dir.to_string_lossy();
+            ("", format!(" --account {}", shlex::try_quote(&dir).unwrap_or_default()))
+        }
+        Scope::Rule(_) => ("its rule's `budget`", String::new()),
+        Scope::Brain(_) => ("`brain.budget`", String::new()),
+        Scope::All | Scope::Fleet { .. } => ("`budget.day`", String::new()),
     };
+    let how = match ceiling.is_daily() {
+        true => format!(" before midnight, raise {key} in the policy and reload that"),
+        false => format!(", run `fleet-atc limit{target} --clear` or give it a new --budget"),
+    };
+    let remedy = format!("To carry on{how}; then prompt or resume each session.");
     new(pass, ceiling, NeedKind::Budget, reason, remedy)
 }
 
@@ -102,15 +91,13 @@ fn new(pass: &Pass, ceiling: &Ceiling, kind: NeedKind, reason: String, remedy: S
 }
 
 /// `binding` has the ids of the ceilings that still hold their sessions.
-fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&String>) {
+fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&CeilingId>) {
     let verdict = |session: &Session| {
         let hold = session.hold()?;
         let why = match hold.lasts_from {
-            _ if session.ignored => "a rule ignores it",
-            Some(deadline) if person_at(memory, session) > Some(deadline) => {
-                "a person has taken it up again"
-            }
-            None if !binding.contains(&hold.ceiling) => "its ceiling no longer binds it",
+            _ if session.ignored => Lift::Ignored,
+            Some(deadline) if person_at(memory, session) > Some(deadline) => Lift::TakenUp,
+            None if !binding.contains(&hold.ceiling) => Lift::NotBinding,
             _ => return None,
         };
         Some((session.key, why))
@@ -121,9 +108,9 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&String>) {
     }
 }
 
-pub fn lift(pass: &mut Pass, session: &mut Session, why: &str) {
-    if session.stop.as_mut().and_then(|stop| stop.hold.take()).is_some() {
-        pass.log(Some(session), "lifted", why);
+pub fn lift(pass: &mut Pass, session: &mut Session, why: Lift) {
+    if session.stop.as_deref_mut().and_then(|stop| stop.hold.take()).is_some() {
+        pass.log(Some(session), Event::Lifted(why));
     }
 }
 
@@ -135,7 +122,7 @@ pub fn person_at(memory: &Memory, session: &Session) -> Option<Timestamp> {
 fn impose(pass: &mut Pass, memory: &mut Memory, hold: &Hold) {
     // What a person has begun since a deadline is their own work, and is left alone.
     let is_afresh = |session: &Session| {
-        let began_at = session.runs.as_ref().map_or(session.seen.attached_at, |runs| runs.since);
+        let began_at = session.runs.as_deref().map_or(session.seen.attached_at, |runs| runs.since);
         hold.lasts_from.is_some_and(|at| began_at > at || person_at(memory, session) > Some(at))
     };
     let covered = covered(&hold.scope, memory, pass.policy).into_iter();
@@ -144,7 +131,7 @@ fn impose(pass: &mut Pass, memory: &mut Memory, hold: &Hold) {
     for key in keys {
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         let may_go_on = session.may_go_on() || !session.owned.is_empty();
-        match session.stop.as_mut().and_then(|stop| stop.hold.as_mut()) {
+        match session.stop.as_deref_mut().and_then(|stop| stop.hold.as_mut()) {
             Some(held) if held.ceiling == hold.ceiling && hold.lasts_from.is_some() => {
                 (held.lasts_from, held.remedy) = (hold.lasts_from, hold.remedy.clone());
             }
@@ -163,11 +150,8 @@ pub fn put(pass: &mut Pass, session: &mut Session, hold: &Hold) {
     let is_at_work = !matches!(session.state, State::Idle | State::Ended | State::Lost);
     let affected = is_at_work || (session.is_loop() && session.may_go_on());
     let hold = Hold { affected, ..hold.clone() };
-    pass.log(Some(session), hold.kind.into(), &hold.reason);
-    match &mut session.stop {
-        Some(stop) => stop.hold = Some(hold),
-        None => session.stop = Some(Stop::held(hold)),
-    }
+    pass.log(Some(session), Event::Held(&hold));
+    session.stop.get_or_insert_default().hold = Some(hold);
 }
 
 /// What a held session goes on to start is held with it, even once its ceiling has ended.
@@ -183,5 +167,25 @@ pub fn inherit(pass: &mut Pass, memory: &mut Memory) {
     let heirs: Vec<_> = memory.sessions.values().filter_map(heir).collect();
     for (key, hold) in heirs {
         memory.sessions.entry(key).and_modify(|session| put(pass, session, &hold));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn a_count_that_is_not_complete_lifts_no_hold() {
+        let (policy, mut memory) = (policy("budget.day = '10 tokens'"), memory([WORKING]));
+        let ceiling = super::super::scope::in_force(&memory, &policy, at(0)).remove(0);
+        for (tokens, is_counting, is_held) in [(10, true, true), (0, true, true), (0, false, false)]
+        {
+            let gauge = Gauge::new(Budget::Tokens(10), Spend { tokens, ..Spend::default() });
+            let ceilings = [(ceiling.clone(), Some(gauge))];
+            let observation = &Observation { counting: is_counting, ..Observation::default() };
+            update(&mut Pass { observation, ..Pass::new(&policy, at(0)) }, &mut memory, &ceilings);
+            assert_eq!(first(&mut memory).is_held(), is_held);
+        }
     }
 }

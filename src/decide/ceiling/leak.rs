@@ -3,12 +3,10 @@
 
 use jiff::Timestamp;
 
-use super::scope::covers_stray;
-use super::{stop, subject};
-use crate::decide::Pass;
-use crate::model::{
-    Amount, Hold, Leak, Memory, Observation, Reply, Session, Span, StopStage, Tally, text,
-};
+use super::scope::{covers_stray, subject};
+use super::stop;
+use crate::decide::pass::Pass;
+use crate::model::{Amount, Hold, Leak, Memory, Session, Span, StopStage, Tally, text};
 
 /// How far back the meter lists replies: longer than it can take to find one.
 pub const WINDOW: Span = Span::mins(3);
@@ -18,14 +16,14 @@ const STOPS_WITHIN: Span = Span::secs(15);
 const FEWEST_REPLIES: u32 = 2;
 const NAMED: usize = 10;
 
-pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, reached: &[Hold]) {
-    if memory.fleet.breaches.is_empty() || observation.replies.is_empty() {
+pub fn update(pass: &mut Pass, memory: &mut Memory, reached: &[Hold]) {
+    if memory.ceilings.breaches.is_empty() || pass.observation.replies.is_empty() {
         return;
     }
     let holders = memory.holders();
     let mut found = Vec::new();
     // A clock that was set back leaves replies in the future.
-    for reply in observation.replies.iter().filter(|reply| reply.at <= pass.now) {
+    for reply in pass.observation.replies.iter().filter(|reply| reply.at <= pass.now) {
         let conversation = &reply.tally.conversation;
         let holder = holders.get(&conversation.id).copied().filter(|it| it.has_held(conversation));
         let is_under = |hold: &&Hold| {
@@ -40,30 +38,24 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, r
             _ => reached.iter().find(is_under),
         };
         let Some(hold) = hold else { continue };
-        let counted = memory
-            .fleet
-            .breaches
-            .get(&hold.ceiling)
-            .and_then(|it| it.counted.get(&conversation.id));
+        let breach = memory.ceilings.breaches.get(&hold.ceiling);
+        let counted = breach.and_then(|it| it.counted.get(&conversation.id));
         if counted < Some(&reply.at) {
             let grace_ends = holder.and_then(|session| stop::grace_ends(pass, memory, session));
             let leaked = (reply.at > grace_ends.unwrap_or(hold.at)).then(|| {
-                let ceiling =
-                    format!("the {} for {}", hold.kind, subject(&hold.scope, memory, pass.policy));
-                (
-                    hold.kind,
-                    ceiling,
-                    is_late(hold, holder, reply, grace_ends).then(|| spender(holder, &reply.tally)),
-                )
+                let subject = subject(&hold.scope, memory, pass.policy);
+                let is_late = is_late(hold, holder, reply.at, grace_ends);
+                let spender = is_late.then(|| spender(holder, &reply.tally));
+                (hold.kind, format!("the {} for {subject}", hold.kind), spender)
             });
             found.push((reply, hold.ceiling.clone(), holder.map(|it| it.key), leaked));
         }
     }
     for (reply, ceiling, key, leaked) in found {
-        if let Some(session) = key.and_then(|key| memory.sessions.get_mut(&key)) {
+        if let Some(session) = memory.session_mut(key) {
             session.replied_at = session.replied_at.max(Some(reply.at));
         }
-        let Some(breach) = memory.fleet.breaches.get_mut(&ceiling) else { continue };
+        let Some(breach) = memory.ceilings.breaches.get_mut(&ceiling) else { continue };
         breach.counted.retain(|_, at| pass.now < *at + WINDOW.times(2.0));
         breach.counted.insert(reply.tally.conversation.id.clone(), reply.at);
         let Some((kind, ceiling, spender)) = leaked else { continue };
@@ -84,40 +76,27 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation, r
     }
 }
 
-/// Whether a stop should have prevented it.
-fn is_late(
-    hold: &Hold,
-    holder: Option<&Session>,
-    reply: &Reply,
-    grace_ends: Option<Timestamp>,
-) -> bool {
-    let stage =
-        holder.filter(|it| it.is_live() && !it.seen.one_shot).and_then(|it| it.stop.as_ref());
-    let stop_began = match stage.map(|stop| &stop.stage) {
+/// Whether a stop should have prevented a reply at this time. `grace` is the end of any grace.
+fn is_late(hold: &Hold, holder: Option<&Session>, at: Timestamp, grace: Option<Timestamp>) -> bool {
+    let stoppable = holder.filter(|it| it.is_live() && !it.seen.is_one_shot());
+    let stop_began = match stoppable.and_then(Session::stop_stage) {
         // This very reply will start its stop.
         Some(StopStage::Held { .. }) => return false,
         Some(StopStage::Interrupting { since, .. } | StopStage::Ending { since, .. }) => *since,
-        Some(StopStage::Failed { .. }) => return reply.at > hold.at,
+        Some(StopStage::Failed { .. }) => return at > hold.at,
         Some(StopStage::Ended { .. }) | None => hold.at,
     };
-    reply.at > grace_ends.unwrap_or(stop_began).max(stop_began) + STOPS_WITHIN
+    at > grace.unwrap_or(stop_began).max(stop_began) + STOPS_WITHIN
 }
 
 fn spender(holder: Option<&Session>, Tally { conversation, cwd, .. }: &Tally) -> String {
-    match holder {
-        Some(session)
-            if let Some(launcher) = session.runs.as_ref().and_then(|it| it.launcher.as_ref()) =>
-        {
-            format!("the runs of {} (pid {})", launcher.label, launcher.process.pid)
-        }
-        Some(session) if session.is_live() => {
-            format!("{} (pid {})", session.seen.name, session.seen.process.pid)
-        }
-        Some(session) => session.seen.name.clone(),
-        None => format!(
-            "{} in {}, whose process is not known",
-            conversation.engine,
-            text::clip(&cwd.to_string_lossy(), 100)
-        ),
+    let Some(session @ Session { seen, runs, .. }) = holder else {
+        let cwd = text::clip(&cwd.to_string_lossy(), 100);
+        return format!("{} in {cwd}, whose process is not known", conversation.engine);
+    };
+    match runs.as_ref().and_then(|it| it.launcher.as_ref()) {
+        Some(launcher) => format!("the runs of {} (pid {})", launcher.label, launcher.process.pid),
+        None if session.is_live() => format!("{} (pid {})", seen.name, seen.process.pid),
+        None => seen.name.clone(),
     }
 }

@@ -1,40 +1,47 @@
 //! Budgets and deadlines: whom each covers, when it is reached, and how its sessions are stopped.
 
 pub mod alerts;
-mod hold;
-mod leak;
+pub mod fate;
+pub mod hold;
+pub mod leak;
 pub mod limit;
-pub mod members;
-mod scope;
+pub mod scope;
 pub mod stop;
-mod unmetered;
-mod warn;
+pub mod stop_result;
+pub mod unmetered;
+pub mod warn;
 
-pub use leak::WINDOW;
-pub use scope::{Spending, covered, covers, headroom, in_force, scope, starts, subject};
+use crate::decide::pass::Pass;
+use crate::model::{Ceiling, Gauge, Gauged, Hold, Memory};
+use scope::{Spending, in_force};
 
-use super::Pass;
-use crate::model::{Ceiling, Gauge, Memory, Observation};
-
-pub fn update(pass: &mut Pass, memory: &mut Memory, observation: &Observation) {
-    limit::rebase(pass, memory, observation);
-    let spending = Spending::new(memory, &observation.tallies, pass.policy);
+/// Warns of the ceilings that are near, and holds the sessions under those that are reached. Returns
+/// all that are in force, `others` among them, and a hold for each that is reached.
+pub fn impose(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    others: Vec<Gauged>,
+) -> (Vec<Gauged>, Vec<Hold>) {
+    limit::rebase(pass, memory);
+    let spending = Spending::new(memory, &pass.observation.tallies, pass.policy);
     let gauged = |ceiling: Ceiling| {
         let spend = spending.under(&ceiling);
         let gauge = ceiling.budget.zip(spend).map(|(budget, spend)| Gauge::new(budget, spend));
         (ceiling, gauge)
     };
     let own = in_force(memory, pass.policy, pass.now).into_iter().map(gauged);
-    let ceilings: Vec<_> = own.chain(super::members::ceilings(observation)).collect();
-    let silent = unmetered::find(pass, memory, &spending, &ceilings);
-    unmetered::update(pass, memory, &silent, observation.counting);
+    let ceilings: Vec<_> = own.chain(others).collect();
+    let silent = unmetered::find(&spending, &ceilings);
+    unmetered::update(pass, memory, &silent);
     warn::update(pass, memory, &ceilings);
-    let reached = hold::update(pass, memory, &ceilings, observation.counting);
-    members::hold(pass, memory, observation, &reached);
+    let reached = hold::update(pass, memory, &ceilings);
+    (ceilings, reached)
+}
+
+/// Stops whatever spends under a hold.
+pub fn enforce(pass: &mut Pass, memory: &mut Memory, reached: &[Hold]) {
     hold::inherit(pass, memory);
     limit::expire(pass, memory);
-    leak::update(pass, memory, observation, &reached);
-    stop::update(pass, memory, observation);
-    members::dispatch(pass, memory, observation, &reached);
-    pass.out.ceilings = ceilings;
+    leak::update(pass, memory, reached);
+    stop::update(pass, memory);
 }

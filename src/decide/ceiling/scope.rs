@@ -3,15 +3,14 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-
 use std::path::PathBuf;
 
 use jiff::{Timestamp, ToSpan};
 use rust_decimal::Decimal;
 
 use crate::model::{
-    Budget, Ceiling, Denial, Gauge, Memory, Scope, Session, SessionId, Span, Spend, State, Tallies,
-    Tally, Target,
+    Budget, Ceiling, CeilingId, Denial, Gauged, LimitTarget, Memory, Scope, Session, SessionId,
+    Span, Spend, State, Tallies, Tally,
 };
 use crate::policy::Policy;
 
@@ -22,20 +21,17 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         policy.zone.to_timestamp(today.saturating_add(days.days()).into()).unwrap_or(now)
     };
     let (since, ends) = (midnight(0), midnight(1));
-    let daily = |key: &str, scope: Scope, budget: Budget| Ceiling {
-        id: format!("{key} {scope:?} {today} {budget}"),
+    let daily = |scope: Scope, budget: Budget| Ceiling {
+        id: CeilingId::Daily(scope.clone(), today, budget),
         scope,
         since,
         budget: Some(budget),
         deadline: None,
         ends,
-        key: Some(key.to_owned()),
         rebase: None,
     };
-    let day = policy.settings.budget.day.map(|budget| daily("`budget.day`", Scope::All, budget));
-    let groups = policy
-        .group_budgets()
-        .map(|(index, budget)| daily("its rule's `budget`", Scope::Rule(index), budget));
+    let day = policy.settings.budget.day.map(|budget| daily(Scope::All, budget));
+    let groups = policy.group_budgets().map(|(index, budget)| daily(Scope::Rule(index), budget));
     let budget_of = |session: &Session| policy.terms(&session.seen).session_budget;
     let is_open = |session: &Session| !session.ignored && session.may_go_on();
     let open = memory.sessions.values().filter(|session| {
@@ -47,43 +43,25 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         // The same budget on its owner is always reached first.
         let budget = budget_of(session)
             .filter(|&own| !memory.owners(session).any(|it| budget_of(it) == Some(own)))?;
-        Some(daily(
-            "`budget.session` (or its rule's `session_budget`)",
-            Scope::Session(session.key),
-            budget,
-        ))
+        Some(daily(Scope::Session(session.key), budget))
     });
-    let brains = memory.fleet.brains.keys().map(|name| {
-        daily("`brain.budget`", Scope::Brain(name.clone()), policy.settings.brain.budget)
-    });
-    memory
-        .fleet
-        .limits
-        .iter()
-        .cloned()
-        .chain(day)
-        .chain(groups)
-        .chain(sessions)
-        .chain(brains)
-        .collect()
+    let of_brain = |name: &String| daily(Scope::Brain(name.clone()), policy.settings.brain.budget);
+    let (limits, brains) = (memory.ceilings.limits.iter().cloned(), memory.brains.keys());
+    limits.chain(day).chain(groups).chain(sessions).chain(brains.map(of_brain)).collect()
 }
 
 /// The times from which the meter has to count.
 pub fn starts<'a>(ceilings: impl IntoIterator<Item = &'a Ceiling>) -> BTreeSet<Timestamp> {
-    ceilings
-        .into_iter()
-        .filter(|ceiling| ceiling.budget.is_some())
-        .flat_map(|ceiling| [Some(ceiling.since), ceiling.rebase.and_then(|it| it.from)])
-        .flatten()
-        .collect()
+    let budgets = ceilings.into_iter().filter(|it| it.budget.is_some());
+    budgets.flat_map(|it| [Some(it.since), it.rebase.and_then(|it| it.from)]).flatten().collect()
 }
 
 /// The scope that a person means.
-pub fn scope(memory: &Memory, target: Target) -> Result<Scope, Denial> {
+pub fn of(memory: &Memory, target: LimitTarget) -> Result<Scope, Denial> {
     Ok(match target {
-        Target::All => Scope::All,
-        Target::Session(wanted) => Scope::Session(memory.find(&wanted)?.key),
-        Target::Account(dir) => Scope::Account(dir),
+        LimitTarget::All => Scope::All,
+        LimitTarget::Session(wanted) => Scope::Session(memory.find(&wanted)?.key),
+        LimitTarget::Account(dir) => Scope::Account(dir),
     })
 }
 
@@ -142,9 +120,9 @@ impl<'a> Spending<'a> {
     pub fn new(memory: &'a Memory, tallies: &'a Tallies, policy: &'a Policy) -> Spending<'a> {
         let mut by_id: HashMap<_, Vec<_>> = HashMap::new();
         for (&since, tallies) in tallies {
-            tallies
-                .iter()
-                .for_each(|it| by_id.entry(&it.conversation.id).or_default().push((since, it)));
+            for tally in tallies {
+                by_id.entry(&tally.conversation.id).or_default().push((since, tally));
+            }
         }
         Spending { memory, tallies, policy, by_id, holders: OnceCell::new() }
     }
@@ -166,7 +144,7 @@ impl<'a> Spending<'a> {
             Scope::All => all.collect(),
             Scope::Fleet { .. } => Vec::new(),
             Scope::Session(_) | Scope::Brain(_) => {
-                let sessions = covered(scope, self.memory, self.policy).into_iter();
+                let sessions = self.covered(scope).into_iter();
                 let held: BTreeSet<_> = sessions
                     .flat_map(|it| it.conversations.iter().map(|id| (id, &it.seen.account.dir)))
                     .collect();
@@ -187,6 +165,10 @@ impl<'a> Spending<'a> {
         Some(tallies.iter().map(|tally| tally.spend).sum())
     }
 
+    pub fn covered(&self, scope: &Scope) -> Vec<&Session> {
+        covered(scope, self.memory, self.policy)
+    }
+
     /// Whether the meter has counted from then, and found nothing of this session's.
     pub fn is_blank(&self, session: &Session, since: Timestamp) -> bool {
         let has_none = |id| self.of(id, &session.seen.account.dir, since).is_empty();
@@ -204,12 +186,12 @@ impl<'a> Spending<'a> {
 /// How much all sessions together can spend before any budget could come to its warning or its
 /// end. `None` if there is no such budget.
 pub fn headroom(
-    ceilings: &[(Ceiling, Option<Gauge>)],
+    ceilings: &[Gauged],
     memory: &Memory,
     policy: &Policy,
     now: Timestamp,
 ) -> Option<Spend> {
-    if !memory.fleet.breaches.is_empty() {
+    if !memory.ceilings.breaches.is_empty() {
         // Under a ceiling that has been reached, every reply matters.
         return Some(Spend { usd: u32::MAX.into(), tokens: 1, unpriced_tokens: 0 });
     }
@@ -238,7 +220,7 @@ pub fn subject(scope: &Scope, memory: &Memory, policy: &Policy) -> String {
     match scope {
         Scope::All => "all sessions".into(),
         Scope::Session(key) => {
-            memory.sessions.get(key).map_or(key.to_string(), |session| session.seen.name.clone())
+            memory.session(*key).map_or(key.to_string(), |it| it.seen.name.clone())
         }
         Scope::Account(dir) => format!("the account {}", dir.display()),
         Scope::Fleet { fleet, swarm: None } => format!("the fleet {fleet}"),

@@ -1,12 +1,13 @@
 //! A tool call, as the question that it would put to a person, and what became of it.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::line::{Block, Line};
-use crate::engine::common::asked::LONGEST;
-use crate::model::{Dialog, Form, Mark, Part, Question, Resolution, text};
+use crate::engine::shared::asked::LONGEST;
+use crate::engine::shared::json::word;
+use crate::engine::shared::{Call, base, state};
+use crate::model::{Dialog, Form, Mark, Part, Question, Resolution};
 use crate::policy::Redactor;
 
 const ASKS: &str = "AskUserQuestion";
@@ -16,32 +17,19 @@ const SUBJECTS: [&str; 7] =
 /// These change nothing about what would be done.
 const ASIDES: [&str; 3] = ["description", "timeout", "planFilePath"];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub id: String,
-    pub tool: String,
-    pub question: Option<Question>,
+pub fn of(block: &Block, redactor: &Redactor) -> Call {
+    let input: Value = block.input.parse().unwrap_or_default();
+    let (id, tool) = (block.id.word(), block.name.text().unwrap_or_default());
+    let question = match tool.as_str() {
+        ASKS => questions(id, &input["questions"], redactor),
+        _ => Some(approval(id, &tool, &input, redactor)),
+    };
+    to(&tool, id, question)
 }
 
-impl Call {
-    pub fn of(block: &Block, redactor: &Redactor) -> Call {
-        let input: Value = block.input.parse().unwrap_or_default();
-        let (id, tool) = (block.id.word().to_owned(), block.name.text().unwrap_or_default());
-        let question = match tool.as_str() {
-            ASKS => questions(&id, &input["questions"], redactor),
-            _ => Some(approval(&id, &tool, &input, redactor)),
-        };
-        Call { id, tool, question }
-    }
-
-    pub fn is_question(&self) -> bool {
-        self.tool == ASKS
-    }
-
-    /// It stays open for as long as its subagent runs.
-    pub fn is_delegation(&self) -> bool {
-        matches!(self.tool.as_str(), "Agent" | "Task")
-    }
+pub fn to(tool: &str, id: &str, question: Option<Question>) -> Call {
+    let delegates = matches!(tool, "Agent" | "Task");
+    Call { id: id.into(), question, asks: tool == ASKS, delegates }
 }
 
 fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Question {
@@ -63,17 +51,14 @@ fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Questio
         [title].into_iter().chain(subject.map(|(_, text)| text.trim().into())).chain(details);
     let full = lines.collect::<Vec<_>>().join("\n");
     let keep = |text: &str| redactor.clip(text, LONGEST);
+    let mention = |words: &str| Mark::Mention(keep(words));
     let mark = match subject.filter(|_| is_built_in) {
         Some(("command", command)) if tool == "Bash" => Mark::Command(keep(command)),
         // A path is shown from the project's folder, and a plan as formatted text.
-        Some(("file_path" | "notebook_path", path)) => {
-            Mark::Mention(keep(path.rsplit('/').next().unwrap_or(path)))
-        }
-        Some(("plan", _)) => Mark::Mention(String::new()),
-        Some((_, words)) => Mark::Mention(keep(words)),
-        None => Mark::Mention(
-            input["skill"].as_str().or(tool.rsplit("__").next()).map(keep).unwrap_or_default(),
-        ),
+        Some(("file_path" | "notebook_path", path)) => mention(base(path)),
+        Some(("plan", _)) => mention(""),
+        Some((_, words)) => mention(words),
+        None => mention(input["skill"].as_str().or(tool.rsplit("__").next()).unwrap_or_default()),
     };
     let text = keep(&full);
     // An input that cannot be read, or a plan that is only in its file, has not been shown.
@@ -82,23 +67,12 @@ fn approval(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Questio
 }
 
 fn questions(id: &str, questions: &Value, redactor: &Redactor) -> Option<Question> {
-    let words = |value: &Value| redactor.excerpt(value.as_str().unwrap_or_default());
-    let part = |question: &Value| {
-        let options = || question["options"].as_array().into_iter().flatten();
-        Part {
-            text: words(&question["question"]),
-            options: options().map(|option| words(&option["label"])).collect(),
-            details: options()
-                .map(|option| text::clip(&words(&option["description"]), 300))
-                .collect(),
-            multi: question["multiSelect"] == true,
-        }
+    let words = |value: &Value| redactor.excerpt(word(value));
+    let part = |it: &Value| Part {
+        multi: it["multiSelect"] == true,
+        ..state::part_in(it, usize::MAX, words)
     };
-    let parts = questions.as_array()?.iter().map(part).collect();
-    Question::of_parts(Dialog {
-        parts,
-        ..Dialog::of(id.into(), Form::Questions, Mark::Mention(String::new()))
-    })
+    state::questions(id, questions.as_array()?.iter().map(part))
 }
 
 /// `line` holds the call's result.
@@ -111,7 +85,7 @@ pub fn resolve(call: Call, line: &Line, at: Timestamp, redactor: &Redactor) -> R
     let reason = || line.user_feedback.text().map(|reason| redactor.excerpt(&reason));
     Resolution {
         refused: line.tool_denial_kind.is_present(),
-        said: call.is_question().then(answers).flatten().or_else(reason).unwrap_or_default(),
+        said: call.asks.then(answers).flatten().or_else(reason).unwrap_or_default(),
         form: call.question.and_then(|question| Some(question.dialog?.form)),
         call: call.id,
         at,

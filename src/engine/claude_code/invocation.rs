@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::engine::common::arguments::{Arguments, Table, Takes, is_among};
-use crate::engine::common::{base, is_runtime};
+use crate::engine::shared::arguments::{Arguments, Table, Takes, is_among};
+use crate::engine::shared::{base, is_runtime};
 use crate::host::file;
 use crate::host::process::Environment;
 
@@ -129,8 +129,15 @@ pub fn is_unrecorded(
         || set.as_ref().or(environment.get(NO_HISTORY)).is_some_and(|value| is_on(value))
 }
 
+/// The cloud that its requests go to, if any.
+pub fn cloud(environment: &Environment) -> Option<&'static str> {
+    let variable = |cloud: &str| format!("CLAUDE_CODE_USE_{}", cloud.to_uppercase());
+    let is_used = |cloud: &&str| environment.get(&variable(cloud)).is_some_and(|it| is_on(it));
+    ["Bedrock", "Vertex", "Foundry"].into_iter().find(is_used)
+}
+
 /// As the CLI reads a switch in its environment.
-pub fn is_on(value: &str) -> bool {
+fn is_on(value: &str) -> bool {
     is_among("1 true yes on", &value.trim().to_lowercase())
 }
 

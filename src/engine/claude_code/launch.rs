@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::CLI;
 use super::invocation::{self, DROPPED, KEPT};
-use crate::engine::common::arguments::{Flag, look_up};
-use crate::engine::common::is_runtime;
+use crate::engine::shared::arguments::{Flag, look_up};
+use crate::engine::shared::{is_runtime, sighting};
 use crate::host::process::{self, Environment};
 use crate::model::Launch;
 use crate::policy::Redactor;
@@ -26,21 +27,9 @@ pub fn shareable_flags(command: &[String], redactor: &Redactor) -> Vec<String> {
         .collect()
 }
 
-/// For a person to run.
-pub fn resume_line(
-    id: &str,
-    flags: &[String],
-    cwd: &Path,
-    config: Option<&Path>,
-) -> Option<String> {
-    let quoted = |text: &str| shlex::try_quote(text).ok().map(String::from);
-    let config = config.map_or(Some(String::new()), |dir| {
-        Some(format!("CLAUDE_CONFIG_DIR={} ", quoted(dir.to_str()?)?))
-    })?;
-    let words =
-        shlex::try_join(["--resume", id].into_iter().chain(flags.iter().map(String::as_str)))
-            .ok()?;
-    Some(format!("cd {} && {config}claude {words}", quoted(cwd.to_str()?)?))
+pub fn resume_line(id: &str, flags: &[String], cwd: &Path, config: Option<&str>) -> Option<String> {
+    let words = Vec::from_iter([id].into_iter().chain(flags.iter().map(String::as_str)));
+    sighting::resume_line(&CLI, cwd, config, &words)
 }
 
 /// The same program with the same flags and environment, on this conversation and with no prompt.
@@ -55,11 +44,7 @@ pub fn resume(
     let mut words: Vec<String> =
         program.iter().chain(flags.into_iter().flatten()).cloned().collect();
     words.extend(id.into_iter().flat_map(|id| ["--resume", id]).chain(["--"]).map(str::to_owned));
-    Ok(Launch {
-        words,
-        environment: part(environment, |name| !LOCAL.contains(&name)),
-        cwd: cwd.to_owned(),
-    })
+    Ok(elsewhere(words, environment, cwd))
 }
 
 /// With these flags the CLI denies, and never asks about, whatever is not listed. The user's own
@@ -77,11 +62,11 @@ pub fn confined(
         ["claude", "--name", name].into_iter().chain(fixed.split_whitespace()).map(str::to_owned);
     let commands = commands.iter().map(|command| format!("Bash({command}:*)"));
     let files = files.iter().map(|file| format!("Edit(./{file})"));
-    Launch {
-        words: words.chain(commands).chain(files).collect(),
-        environment: part(environment, |name| !LOCAL.contains(&name)),
-        cwd: cwd.to_owned(),
-    }
+    elsewhere(words.chain(commands).chain(files).collect(), environment, cwd)
+}
+
+fn elsewhere(words: Vec<String>, environment: &Environment, cwd: &Path) -> Launch {
+    Launch { words, environment: part(environment, |name| !LOCAL.contains(&name)), cwd: cwd.into() }
 }
 
 /// A flag and its values.
@@ -103,20 +88,13 @@ fn split(command: &[String]) -> Result<(&[String], Vec<Group<'_>>), String> {
 }
 
 /// A job that is merely killed is started again by its supervisor.
-pub fn stop_job(pid: i32, job: &str, environment: &Environment, config: Option<&Path>) -> Launch {
+pub fn stop_job(pid: i32, job: &str, environment: &Environment, config: Option<&str>) -> Launch {
     let own = process::executable(pid).filter(|path| !is_runtime(path) && Path::new(path).exists());
     let mut environment =
         part(environment, |name| matches!(name, "HOME" | "PATH" | "TMPDIR" | "XDG_RUNTIME_DIR"));
-    environment.extend(
-        config.map(|dir| {
-            (super::discover::CONFIG_DIR.to_owned(), dir.to_string_lossy().into_owned())
-        }),
-    );
-    Launch {
-        words: vec![own.unwrap_or_else(|| "claude".into()), "stop".into(), job.into()],
-        environment,
-        cwd: "/".into(),
-    }
+    environment.extend(config.map(|dir| (CLI.variable.into(), dir.into())));
+    let words = vec![own.unwrap_or_else(|| "claude".into()), "stop".into(), job.into()];
+    Launch { words, environment, cwd: "/".into() }
 }
 
 fn part(environment: &Environment, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
@@ -173,8 +151,7 @@ mod tests {
             "DB_PASSWORD=T0KEN",
         ];
         let flags = shareable_flags(&command.map(str::to_owned), &Redactor::new(&[]));
-        let line =
-            resume_line("id", &flags, Path::new("/a b/$(x)"), Some(Path::new("/c"))).unwrap();
+        let line = resume_line("id", &flags, Path::new("/a b/$(x)"), Some("/c")).unwrap();
         assert_eq!(
             line,
             "cd '/a b/$(x)' && CLAUDE_CONFIG_DIR=/c claude --resume id --allowedTools 'Bash(ls *)'"

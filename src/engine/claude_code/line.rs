@@ -1,10 +1,10 @@
 //! The few fields of a transcript line that matter. A field of an unexpected type reads as absent,
 //! so that a change in one never hides a whole line.
 
-use std::fmt;
-
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use crate::host::tail;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -59,7 +59,17 @@ pub struct Block<'a> {
 #[derive(Clone, Copy, Default, Deserialize)]
 pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
-impl Line<'_> {
+impl<'a> Line<'a> {
+    /// `None` for one that is too long, or no JSON.
+    pub fn whole(line: tail::Line<'a>) -> Option<Line<'a>> {
+        let tail::Line::Whole(json) = line else { return None };
+        serde_json::from_slice(json).ok()
+    }
+
+    pub fn message(&self) -> Message<'a> {
+        self.message.parse().unwrap_or_default()
+    }
+
     pub fn is_message(&self) -> bool {
         matches!(self.kind.word(), "user" | "assistant")
     }
@@ -91,41 +101,22 @@ impl<'a> Field<'a> {
     /// A string or a number, as text.
     pub fn text(self) -> Option<String> {
         let number = || self.parse::<i64>().map(|number| number.to_string());
-        self.parse::<Lossy>().map(|text| text.0).or_else(number)
+        let string =
+            self.0.filter(|raw| raw.get().starts_with('"')).and_then(|_| self.parse::<Lossy>());
+        string.map(|it| String::from_utf8_lossy(&it.0).into_owned()).or_else(number)
     }
 }
 
 impl<'a> Message<'a> {
-    pub fn blocks(&self) -> Vec<Block<'a>> {
-        self.content.parse().unwrap_or_default()
-    }
-
-    /// All of its text, whether the content is a string or a list of blocks.
-    pub fn text(&self, blocks: &[Block]) -> String {
-        let parts = || blocks.iter().filter_map(|block| block.text.text()).collect::<Vec<_>>();
-        self.content.text().unwrap_or_else(|| parts().join("\n"))
+    /// Its blocks, and all of its text, whether the content is a string or a list of blocks.
+    pub fn content(&self) -> (Vec<Block<'a>>, String) {
+        let blocks: Vec<Block> = self.content.parse().unwrap_or_default();
+        let parts = || Vec::from_iter(blocks.iter().filter_map(|block| block.text.text()));
+        let text = self.content.text().unwrap_or_else(|| parts().join("\n"));
+        (blocks, text)
     }
 }
 
 /// JavaScript cuts strings between the halves of a character, which a `String` would refuse.
-struct Lossy(String);
-
-impl<'de> Deserialize<'de> for Lossy {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Lossy, D::Error> {
-        struct Bytes;
-
-        impl de::Visitor<'_> for Bytes {
-            type Value = Lossy;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Lossy, E> {
-                Ok(Lossy(String::from_utf8_lossy(bytes).into_owned()))
-            }
-        }
-
-        deserializer.deserialize_bytes(Bytes)
-    }
-}
+#[derive(Deserialize)]
+struct Lossy(#[serde(with = "serde_with::As::<serde_with::Bytes>")] Vec<u8>);

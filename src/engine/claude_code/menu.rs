@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
+use crate::engine::shared::Labels;
+use crate::engine::shared::menu::digest;
 use crate::host::screen::Screen;
-use crate::model::text;
 use crate::policy::Dialect;
 
 const POINTER: char = '❯';
@@ -25,7 +24,7 @@ pub struct Menu<'a> {
     pub rows: Range<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Entry<'a> {
     pub digit: Option<u8>,
     /// Set if it has a box to tick.
@@ -54,11 +53,7 @@ pub fn read(screen: &Screen) -> Option<Menu<'_>> {
     for row in top..end {
         let text = inside(row)?;
         if let Some(count) = hidden(text) {
-            entries.extend((0..count).map(|_| Entry {
-                digit: None,
-                ticked: None,
-                lines: Vec::new(),
-            }));
+            entries.resize_with(entries.len() + usize::from(count), Entry::default);
             continue;
         }
         let start = number(text).map(|(digit, rest)| (Some(digit), rest));
@@ -106,9 +101,8 @@ fn entry(digit: Option<u8>, text: &str) -> Entry<'_> {
 
 /// Rows of quoted text as one string, without the bar that the CLI draws beside them.
 pub fn unquoted(rows: &[&str]) -> String {
-    let bare =
-        rows.iter().map(|row| row.trim_start()).map(|row| row.strip_prefix('│').unwrap_or(row));
-    bare.collect::<Vec<_>>().join("\n")
+    let rows = rows.iter().map(|row| row.trim_start());
+    Vec::from_iter(rows.map(|row| row.strip_prefix('│').unwrap_or(row))).join("\n")
 }
 
 pub fn is_rule(row: &str) -> bool {
@@ -120,22 +114,30 @@ impl Menu<'_> {
     /// A question can offer Yes and No too, and then has a row for text after them.
     pub fn ends_in_refusal(&self, dialect: &Dialect) -> bool {
         let last = self.entries.last().and_then(|entry| entry.lines.first());
-        last.is_some_and(|label| {
-            dialect.patterns(|layout| &layout.refuse).any(|it| it.is_match(label))
-        })
+        last.is_some_and(|label| dialect.matches(|layout| &layout.refuse, label))
+    }
+
+    /// The entries with such a label. All of their rows count: one that wraps could start a longer one.
+    pub fn labelled(&self, dialect: &Dialect, labels: Labels) -> impl Iterator<Item = usize> {
+        let label = |index: usize| self.entries[index].lines.join(" ");
+        (0..self.entries.len()).filter(move |&index| dialect.matches(labels, &label(index)))
     }
 
     /// Of what it asks, whatever is ticked and however it wraps.
     pub fn digest(&self) -> String {
         let rows: Vec<&str> = self.head.iter().copied().filter(|row| !is_rule(row)).collect();
-        let words = text::squeezed(&unquoted(&rows)).replace('✔', "");
-        Sha256::digest(words)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+        digest(&unquoted(&rows).replace('✔', ""))
     }
 }
 
 impl Entry<'_> {
     pub fn is_hidden(&self) -> bool {
         self.lines.is_empty()
+    }
+
+    /// It is a row for text, and holds none.
+    pub fn is_blank(&self, dialect: &Dialect) -> bool {
+        self.begins(|label| dialect.matches(|it| &it.free_text, label))
     }
 
     /// Whether its first rows, however many, pass this test.

@@ -3,12 +3,12 @@
 
 mod asked;
 mod call;
-mod classify;
-mod deduce;
-mod digest;
-mod discover;
-mod fate;
-mod glance;
+mod describe;
+mod finder;
+mod fold;
+mod hook;
+pub mod hook_settings;
+mod interpreter;
 mod invocation;
 mod jobs;
 mod launch;
@@ -23,56 +23,53 @@ mod session;
 mod steer;
 mod team;
 mod transcript;
+mod unregistered;
+mod upgrade;
 mod usage;
-mod watcher;
+mod verdict;
 
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::{Counter, Course, Engine, Metered, Move, View, Watcher};
-use crate::host::dirs::Dirs;
+use super::shared::{Cli, Fold, Mode, counter, holds_id, watcher};
+use super::{Answering, Engine, Metered, Steered, View};
 use crate::host::process::Environment;
-use crate::host::screen::Screen;
-use crate::host::tmux::Key;
-use crate::model::{Bookmarks, EndState, Sighting};
+use crate::host::screen::{Key, Screen};
+use crate::model::{EngineName, Sighting};
 use crate::policy::Dialect;
+
+pub const CLI: Cli = Cli {
+    name: EngineName::listed("claude-code"),
+    variable: "CLAUDE_CONFIG_DIR",
+    below_variable: "",
+    below_home: ".claude",
+    watcher: watcher::new::<finder::Registries>,
+    counter: counter::<usage::Replies>,
+    fold: Fold::Raw(fold::main),
+    resume: "claude --resume ",
+    provider: "Anthropic",
+    gateway: "ANTHROPIC_BASE_URL",
+    is_session: |_, command| invocation::is_session(command),
+    // Versions with no registry file make a list of tasks as they start.
+    signs: |config| vec![config.join("todos")],
+    mode: |_, command| Mode::of(invocation::is_single_turn(command, || false)),
+};
 
 pub struct ClaudeCode;
 
 pub use launch::confined;
 pub use steer::trust;
 
-/// `Failed` if a transcript ends in an error, `Stopped` if in the middle of a turn, else `Done`.
-pub fn last_turn(transcript: &Path) -> EndState {
-    transcript::last_turn(transcript).unwrap_or(EndState::Done)
-}
-
 impl Engine for ClaudeCode {
-    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
-        Box::new(watcher::Sessions::restore(dirs, bookmarks))
-    }
-
-    fn variables(&self) -> &'static [&'static str] {
-        &[discover::CONFIG_DIR]
-    }
-
-    fn is_session(&self, _: i32, command: &[String]) -> bool {
-        invocation::is_session(command)
+    fn cli(&self) -> &'static Cli {
+        &CLI
     }
 
     fn view(&self, screen: &Screen, dialect: &Dialect) -> View {
         screen::view(screen, dialect)
     }
 
-    fn steer(
-        &self,
-        screen: &Screen,
-        course: Course,
-        dialect: &Dialect,
-    ) -> Result<Move, &'static str> {
-        steer::next(screen, course, dialect)
+    fn steer(&self, screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
+        steer::next(screen, answering, dialect)
     }
 
     fn escape_amid_typing(&self) -> Key {
@@ -90,10 +87,6 @@ impl Engine for ClaudeCode {
         usage::files(account, transcript)
     }
 
-    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
-        Box::new(usage::Replies::deserialize(saved).unwrap_or_default())
-    }
-
     fn has_on_file(&self, account: &Path, id: &str) -> bool {
         !id.contains('/')
             && (account.join("jobs").join(id).exists()
@@ -105,9 +98,16 @@ impl Engine for ClaudeCode {
         command.windows(2).take(3).any(|pair| pair == ["daemon", "run"])
     }
 
+    fn one_shot_word(&self) -> Option<&'static str> {
+        Some("claude-p")
+    }
+
+    fn job_stop_command(&self, job: &str) -> Option<Vec<String>> {
+        Some(["claude", "stop", job].map(String::from).into())
+    }
+
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
-        let id = environment.get("CLAUDE_CODE_SESSION_ID");
         environment.get("CLAUDE_PID") == Some(&session.process.pid.to_string())
-            || (id.is_some() && id == session.id.as_ref().map(|id| &id.0))
+            || holds_id(environment.get("CLAUDE_CODE_SESSION_ID"), session)
     }
 }

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::digest::typed_command;
-use super::line::{Line, Message};
+use super::fold::typed_command;
+use super::line::Line;
 use crate::host::tail::{self, Cursor};
 
 /// Bookkeeping lines before the first message, or after the last, come to less than this.
 const WINDOW: u64 = 512 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Outline {
     /// The time of its first message.
     pub began_at: Timestamp,
@@ -31,14 +31,12 @@ impl Outline {
             let outline = outline.get_or_insert_with(|| Outline {
                 began_at: at,
                 teammate: line.team_name.text().zip(line.agent_name.text()),
-                is_after_clear: false,
-                is_closed: false,
+                ..Outline::default()
             });
             // The command is recorded after a caveat.
             count += 1;
             if count <= 2 {
-                let message: Message = line.message.parse().unwrap_or_default();
-                let command = typed_command(&message.text(&message.blocks()));
+                let command = typed_command(&line.message().content().1);
                 outline.is_after_clear |= command.is_some_and(|it| it.starts_with("/clear"));
             }
         });
@@ -53,11 +51,6 @@ impl Outline {
 fn each_line(path: &Path, mut cursor: Cursor, mut take: impl FnMut(&Line)) {
     let mut budget = 2 * WINDOW;
     // What cannot be read is nobody's.
-    let _ = cursor.read(path, WINDOW as usize, &mut budget, |line| {
-        if let tail::Line::Whole(json) = line
-            && let Ok(line) = serde_json::from_slice(json)
-        {
-            take(&line);
-        }
-    });
+    let each = |line: tail::Line| Line::whole(line).iter().for_each(&mut take);
+    let _ = cursor.read(path, WINDOW as usize, &mut budget, each);
 }

@@ -1,118 +1,115 @@
 //! Classifies each recording of the real CLI, and compares that with the truth noted beside it.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use serde_json::Value;
-
-use super::fate::Fate;
 use super::registry::Registry;
-use super::session::Session;
-use super::{classify, screen, transcript};
-use crate::engine::{Input, Reading, View, World};
-use crate::host::process::{self, Facts};
-use crate::host::screen::Screen;
+use super::session::{ByRegistry, Session};
+use super::{CLI, describe, transcript};
+use crate::engine::shared::harness::{self, Recording, Script};
+use crate::engine::shared::{Exit, Interpreter, Turn};
+use crate::engine::{Input, View};
 use crate::model::prose::LastWords;
-use crate::model::{
-    Activity, Billing, EngineName, Fault, OwnResume, Rest, Route, Sighting, Span, Stamp, State,
+use crate::model::{Activity, Billing, Fault, Loss, OwnResume, Rest, Sighting, Span, Stamp, State};
+
+const SCRIPT: Script<ByRegistry> = Script {
+    cli: &CLI,
+    prompt: r#"{"parentUuid":"a","type":"user","message":{"role":"user","content":"TEXT"},"timestamp":"TIME"}"#,
+    reply: r#"{"parentUuid":"a","message":{"role":"assistant","content":"TEXT"},"type":"assistant","timestamp":"TIME"}"#,
+    error: r#"{"type":"assistant","message":{"content":"API Error: 500"},"isApiErrorMessage":true,"timestamp":"TIME"}"#,
+    prepare: |session| register(session, serde_json::json!({"status": "idle"})),
 };
-use crate::policy::Policy;
 
-struct Recording {
-    name: String,
-    dir: PathBuf,
-    meta: Value,
-}
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings/claude-code")
+fn register(session: &mut Session, entry: serde_json::Value) {
+    session.register(serde_json::from_value(entry).unwrap());
+    session.own.live.registered = Some(Stamp::of(&Path::new("/").metadata().unwrap()));
 }
 
 fn all() -> Vec<Recording> {
-    let names = root().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let recordings: Vec<_> = names.map(|name| Recording::named(name.to_str().unwrap())).collect();
+    let recordings = Vec::from_iter(Recording::all(&CLI));
     assert!(recordings.len() >= 60);
     recordings
 }
 
-fn policy() -> Policy {
-    Policy::parse("", Path::new("/"), TimeZone::UTC).unwrap()
+fn seen(name: &str) -> Sighting {
+    sighting(name, true, None)
 }
 
-impl Recording {
-    fn named(name: &str) -> Recording {
-        let dir = root().join(name);
-        let meta = serde_json::from_slice(&std::fs::read(dir.join("meta.json")).unwrap()).unwrap();
-        Recording { name: name.into(), dir, meta }
-    }
-
-    fn screen(&self) -> Option<Screen> {
-        let capture = std::fs::read_to_string(self.dir.join("pane.ansi")).ok()?;
-        let cursor = |key: &str| self.meta[key].as_u64().unwrap() as usize;
-        Some(Screen::parse(&capture, (cursor("cursor_x"), cursor("cursor_y"))))
-    }
-
-    fn view(&self) -> Option<View> {
-        Some(screen::view(&self.screen()?, policy().dialect(EngineName::ClaudeCode)))
-    }
-
-    fn sighting(&self) -> Sighting {
-        self.sighting_from(true, None)
-    }
-
-    /// Lays the files out as the CLI had them, and reads them as the daemon would. `prompted` is
-    /// how long ago a prompt came of which only the registry's `promptedAt` tells.
-    fn sighting_from(&self, with_transcript: bool, prompted: Option<Span>) -> Sighting {
-        let config = tempfile::tempdir().unwrap();
-        let (policy, panes) = (policy(), HashMap::new());
-        let captured: Timestamp = self.meta["captured_at"].as_str().unwrap().parse().unwrap();
-        let world = World {
-            policy: &policy,
-            now: captured + Span::secs(5),
-            panes: &panes,
-            is_blind: false,
-        };
-        let own = process::facts(std::process::id() as i32).unwrap().unwrap();
-        let facts = Facts { started_at: captured - Span::hours(1), ..own };
-        let mut session = Session::new(&facts, config.path().into());
-        let registry = self.dir.join("registry.json");
-        if let Ok(file) = registry.metadata() {
-            let mut entry = serde_json::to_value(Registry::read(&registry).unwrap()).unwrap();
-            if let Some(ago) = prompted {
-                entry["promptedAt"] = (world.now - ago).as_millisecond().into();
-            }
-            session.register(serde_json::from_value(entry).unwrap());
-            session.live.registered = Some(Stamp::of(&file));
+/// Lays the files out as the CLI had them, and reads them as the daemon would. `prompted` is how
+/// long ago a prompt came of which only the registry's `promptedAt` tells.
+fn sighting(name: &str, with_transcript: bool, prompted: Option<Span>) -> Sighting {
+    let recording = Recording::all(&CLI).find(|it| it.name == name).unwrap();
+    let (config, now) = (tempfile::tempdir().unwrap(), recording.captured_at() + Span::secs(5));
+    let mut session: Session = harness::session(&CLI, config.path(), recording.captured_at());
+    let registry = recording.dir.join("registry.json");
+    if registry.exists() {
+        let mut entry = serde_json::to_value(Registry::read(&registry).unwrap()).unwrap();
+        if let Some(ago) = prompted {
+            entry["promptedAt"] = (now - ago).as_millisecond().into();
         }
-        if let Some(id) = session.id().filter(|_| with_transcript) {
-            let folder = transcript::folder(config.path(), &session.cwd);
-            std::fs::create_dir_all(folder.join(id)).unwrap();
-            let link = |from: &str, to: PathBuf| {
-                std::os::unix::fs::symlink(self.dir.join(from), to).unwrap()
-            };
-            link("transcript.jsonl", folder.join(format!("{id}.jsonl")));
-            link("subagents", folder.join(id).join("subagents"));
-        }
-        // Whether the process lives is the one thing that no file shows.
-        if self.meta["pane_current_command"].as_str().is_some_and(|command| command != "claude") {
-            session.live.fate = Some(if registry.exists() {
-                Fate::Lost(crate::model::Loss::Killed)
-            } else {
-                Fate::Ended
-            });
-        }
-        session.read_transcripts(&world, &mut Reading { budget: u64::MAX, ..Reading::default() });
-        self.screen().inspect(|screen| session.show(screen, &world));
-        classify::sighting(&session, &world)
+        register(&mut session, entry);
     }
+    if let Some(id) = session.id.as_ref().filter(|_| with_transcript) {
+        let folder = transcript::folder(config.path(), &session.cwd);
+        std::fs::create_dir_all(folder.join(id)).unwrap();
+        let link = |from, to| std::os::unix::fs::symlink(recording.dir.join(from), to).unwrap();
+        link("transcript.jsonl", folder.join(format!("{id}.jsonl")));
+        link("subagents", folder.join(id).join("subagents"));
+    }
+    // Whether the process lives is the one thing that no file shows.
+    if recording.meta["pane_current_command"].as_str().is_some_and(|it| it != "claude") {
+        session.live.exit =
+            Some(if registry.exists() { Exit::Lost(Loss::Killed) } else { Exit::Ended });
+    }
+    harness::read(&mut session, &CLI, now);
+    recording.screen().inspect(|screen| session.show(&CLI, screen, &harness::pass(now)));
+    let seen = harness::read(&mut session, &CLI, now);
+    describe::one(&session, seen)
+}
+
+#[test]
+fn a_clock_set_back_neither_hides_an_error_nor_repeats_one() {
+    SCRIPT.survives_a_clock_set_back();
+}
+
+#[test]
+fn a_line_over_a_mebibyte_still_ends_its_turn() {
+    SCRIPT.survives_a_line_over_a_mebibyte();
+}
+
+#[test]
+fn a_session_can_be_fed_from_memory() {
+    SCRIPT.is_fed_from_memory();
+}
+
+#[test]
+fn the_bookmarks_of_the_first_release_resume_where_they_were() {
+    let sql = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/state-1.sql");
+    let database = rusqlite::Connection::open_in_memory().unwrap();
+    database.execute_batch(&std::fs::read_to_string(sql).unwrap()).unwrap();
+    let restored = |pid: i32, offset| {
+        let query =
+            "SELECT json ->> '$' FROM document WHERE id LIKE 'claude-code session ' || ? || ' %'";
+        let old: String = database.query_row(query, [pid], |row| row.get(0)).unwrap();
+        let again = ByRegistry::restore(&old).unwrap().bookmark().unwrap();
+        let session = ByRegistry::restore(&again).unwrap();
+        assert_eq!(session.id, session.registry().unwrap().session_id);
+        assert_eq!(session.transcript.unwrap().cursor.unwrap().offset(), offset);
+        assert!(session.own.flags.len() >= 4 && session.state.since > session.state.prompted_at);
+        session.state
+    };
+    let (finished, asking) = (restored(56, 162698), restored(187, 94279));
+    assert_eq!(finished.turn, Turn::Finished);
+    assert_eq!(finished.words, Some(LastWords::Statement("OK".into())));
+    assert_eq!((asking.turn, asking.calls.len()), (Turn::Replied, 1));
+    assert_eq!(restored(234, 189349).turn, Turn::Interrupted);
+    let Turn::Failed(error) = restored(109, 107937).turn else { panic!("the error is gone") };
+    assert_eq!((&error.id.unwrap()[..8], &*error.codes[2]), ("28c36599", "529"));
 }
 
 #[test]
 fn every_recording_has_its_true_state() {
     for recording in all() {
-        let activity = recording.sighting().activity;
+        let activity = seen(&recording.name).activity;
         let fault = activity.failure().map(|failure| failure.fault);
         let right = match recording.meta["true_state"].as_str().unwrap() {
             "idle" => activity.state() == State::Idle,
@@ -154,11 +151,7 @@ fn fatal_errors_have_their_own_faults() {
         ("error-credit-balance", Fault::Billing),
         ("error-prompt-too-long", Fault::Context),
     ] {
-        assert_eq!(
-            Recording::named(name).sighting().activity.failure().unwrap().fault,
-            fault,
-            "{name}"
-        );
+        assert_eq!(seen(name).activity.failure().unwrap().fault, fault, "{name}");
     }
 }
 
@@ -171,11 +164,11 @@ fn a_limit_carries_its_reset_and_the_state_of_the_automatic_continue() {
         ("limit-session-auto-continue-off", OwnResume::Unarmed),
         ("limit-weekly", OwnResume::Unarmed),
     ] {
-        let seen = Recording::named(name).sighting();
+        let seen = seen(name);
         assert_eq!(seen.activity.failure().unwrap().own_resume, own_resume, "{name}");
         assert_eq!(seen.account.billing, Billing::Subscription);
     }
-    let weekly = Recording::named("limit-weekly").sighting();
+    let weekly = seen("limit-weekly");
     assert_eq!(weekly.activity.failure().unwrap().resets_at, "2027-01-03T18:10:00Z".parse().ok());
 }
 
@@ -190,9 +183,7 @@ fn a_dialog_is_reported_with_what_it_asks() {
         ("trust-dialog", "Trust this folder?", 0),
         ("auto-mode-unavailable-dialog", "Auto mode can't check actions", 0),
     ] {
-        let Activity::Asking(question) = Recording::named(name).sighting().activity else {
-            panic!("{name}")
-        };
+        let Activity::Asking(question) = seen(name).activity else { panic!("{name}") };
         assert!(question.text.starts_with(words), "{name}: {question:?}");
         assert_eq!(question.options.len(), options, "{name}");
     }
@@ -200,7 +191,7 @@ fn a_dialog_is_reported_with_what_it_asks() {
 
 #[test]
 fn rest_is_told_apart_by_its_cause() {
-    let rest = |name| match Recording::named(name).sighting().activity {
+    let rest = |name| match seen(name).activity {
         Activity::Idle(rest) => rest,
         other => panic!("{name}: {other:?}"),
     };
@@ -208,28 +199,25 @@ fn rest_is_told_apart_by_its_cause() {
     assert_eq!(rest("interrupted"), Rest::Interrupted);
     assert_eq!(rest("permission-denied"), Rest::Interrupted);
     assert!(matches!(rest("idle-with-background-shell"), Rest::Finished { background: true, .. }));
-    assert!(matches!(
-        rest("question-in-prose"),
-        Rest::Finished { words: LastWords::Question(_), .. }
-    ));
+    let asked = rest("question-in-prose");
+    assert!(matches!(asked, Rest::Finished { words: LastWords::Question(_), .. }));
 }
 
 /// The CLI writes `promptedAt` first, and may have called the API before its status says `busy`.
 #[test]
 fn a_session_is_working_from_its_prompt_however_long_it_had_rested() {
     for name in ["fresh-prompt", "interrupted", "question-in-prose", "error-after-tool-call"] {
-        let recording = Recording::named(name);
-        let seen = |ago| recording.sighting_from(true, Some(Span::secs(ago)));
-        assert_eq!(seen(0).activity.state(), State::Working, "{name}");
-        assert_eq!(seen(0).since, seen(1).since + Span::secs(1), "{name}");
+        let after = |ago| sighting(name, true, Some(Span::secs(ago)));
+        assert_eq!(after(0).activity.state(), State::Working, "{name}");
+        assert_eq!(after(0).since, after(1).since + Span::secs(1), "{name}");
         // A prompt that started no turn changes nothing for long.
-        assert_eq!(seen(3).activity, recording.sighting().activity, "{name}");
+        assert_eq!(after(3).activity, seen(name).activity, "{name}");
     }
 }
 
 #[test]
 fn only_a_finished_reply_or_a_tool_call_is_output() {
-    let output_at = |name| Recording::named(name).sighting().output_at;
+    let output_at = |name| seen(name).output_at;
     assert_eq!(output_at("error-connection-dropped-after-text"), None);
     assert!(output_at("error-after-tool-call").is_some());
     assert!(output_at("error-recovered").is_some());
@@ -240,11 +228,7 @@ fn a_running_tool_is_seen_in_a_subagent_too() {
     for (name, tool_running) in
         [("working-long-bash", true), ("subagent-running", true), ("stream-stalled", false)]
     {
-        assert_eq!(
-            Recording::named(name).sighting().activity,
-            Activity::Working { tool_running },
-            "{name}"
-        );
+        assert_eq!(seen(name).activity, Activity::working(tool_running), "{name}");
     }
 }
 
@@ -259,11 +243,8 @@ fn with_no_transcript_the_screen_reports_an_error_and_gives_no_route() {
         ("quoted-error-in-tool-output", None),
         ("subagent-error", None),
     ] {
-        let seen = Recording::named(name).sighting_from(false, None);
+        let seen = sighting(name, false, None);
         assert_eq!(seen.activity.failure().map(|failure| failure.fault), fault, "{name}");
-        assert!(
-            fault.is_none()
-                || matches!(&seen.route, Route::None(why) if why.contains("no transcript"))
-        );
+        assert!(fault.is_none() || seen.lacks().any(|why| why.contains("no transcript")));
     }
 }

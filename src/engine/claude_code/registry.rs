@@ -1,12 +1,11 @@
 //! `<config>/sessions/<pid>.json`, which a running CLI keeps up to date and removes on a clean exit.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::file;
+use crate::engine::shared::files;
 use crate::host::process::{self, Facts};
 use crate::model::Span;
 use crate::policy::Redactor;
@@ -40,9 +39,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn read(path: &Path) -> Result<Registry, String> {
-        let mut bytes = Vec::new();
-        let read = file::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes));
-        read.map_err(|error| error.to_string())?;
+        let bytes = files::start(path, 1 << 20).map_err(|error| error.to_string())?;
         // The file is rewritten in place, and has been seen with the end of an older one after it.
         let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
         values.next().ok_or("it is empty")?.map_err(|error| error.to_string())
@@ -50,9 +47,8 @@ impl Registry {
 
     /// Fit to be stored and shown.
     pub fn redacted(self, redactor: &Redactor) -> Registry {
-        let [name, waiting_for] =
-            [&self.name, &self.waiting_for].map(|it| it.as_deref().map(|it| redactor.name(it)));
-        Registry { name, waiting_for, ..self }
+        let clean = |words: Option<String>| words.map(|it| redactor.name(&it));
+        Registry { name: clean(self.name), waiting_for: clean(self.waiting_for), ..self }
     }
 
     /// A killed CLI leaves its file behind, and its pid goes to some other process.
@@ -89,8 +85,7 @@ impl Registry {
     /// The conversation that this job carries on under a new id, if it was moved from a terminal.
     pub fn moved_from(&self, config: &Path) -> Option<String> {
         let job = self.job_id.as_ref().filter(|id| !id.contains('/'))?;
-        let state = file::read(config.join("jobs").join(job).join("state.json")).ok()?;
-        let state: serde_json::Value = serde_json::from_slice(&state).ok()?;
+        let state = files::document(&config.join("jobs").join(job).join("state.json"));
         state["movedFromSessionId"].as_str().map(str::to_owned)
     }
 

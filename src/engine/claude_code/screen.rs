@@ -2,17 +2,15 @@
 
 use std::ops::Range;
 
-use crate::engine::{View, common::input};
+use crate::engine::View;
+use crate::engine::shared::{Labels, input};
 use crate::host::screen::{Row, Screen};
-use crate::policy::{Dialect, Layout, Pattern};
+use crate::policy::{Dialect, Layout};
 
 const FEWEST_ROWS: usize = 8;
 
 pub fn view(screen: &Screen, dialect: &Dialect) -> View {
-    let last = |kind: fn(&Layout) -> &Vec<Pattern>| {
-        let matches = |row: &str| dialect.patterns(kind).any(|pattern| pattern.is_match(row));
-        screen.rows.iter().rposition(|row| matches(&row.text))
-    };
+    let last = |kind: Labels| screen.rows.iter().rposition(|row| dialect.matches(kind, &row.text));
     let blocker = last(|layout| &layout.blockers);
     if blocker.is_none()
         && let Some(prompt) = input::find(screen, dialect)
@@ -20,18 +18,14 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
         return prompt;
     }
     let Some(foot) = blocker.max(last(|layout| &layout.dialogs)) else {
-        let is_box = |layout: &Layout, pair: &[Row]| {
-            !layout.rule.is_empty()
-                && pair[0].text.starts_with(&layout.rule)
-                && pair[1].text.starts_with(&layout.prompt)
+        let has_box = |Layout { rule, prompt, .. }: &Layout| {
+            let is_top =
+                |it: &[Row]| it[0].text.starts_with(rule) && it[1].text.starts_with(prompt);
+            !rule.is_empty() && screen.rows.windows(2).any(is_top)
         };
         return if last(|layout| &layout.views).is_some() {
             View::Covered("another view hides its prompt")
-        } else if dialect
-            .layouts
-            .iter()
-            .any(|layout| screen.rows.windows(2).any(|pair| is_box(layout, pair)))
-        {
+        } else if dialect.layouts.iter().any(has_box) {
             View::Covered("the focus in its pane is not in the input box")
         } else if screen.rows.len() < FEWEST_ROWS {
             View::Covered("its pane is too small to show an input box")
@@ -46,18 +40,15 @@ pub fn view(screen: &Screen, dialect: &Dialect) -> View {
         return View::LimitMenu { rows: row..row + 1 };
     }
     let rows = screen.rows[top..=foot].iter().map(|row| row.text.trim());
-    View::Dialog(
-        rows.filter(|text| text.contains(char::is_alphanumeric)).collect::<Vec<_>>().join("\n"),
-    )
+    let worded = rows.filter(|text| text.contains(char::is_alphanumeric));
+    View::Dialog(Vec::from_iter(worded).join("\n"))
 }
 
 /// Whether a screen with its input box in these rows shows a turn under way. The words of a reply,
 /// which may quote the signs of one, are indented and above the box.
 pub fn is_working(screen: &Screen, input: &Range<usize>, dialect: &Dialect) -> bool {
-    let mut own = screen
-        .lines()
-        .enumerate()
-        .filter(|(row, text)| *row >= input.end || !text.starts_with(' '));
+    let rows = screen.lines().enumerate();
+    let mut own = rows.filter(|(row, text)| *row >= input.end || !text.starts_with(' '));
     own.any(|(_, text)| dialect.matches(|layout| &layout.working, text))
 }
 
@@ -65,9 +56,7 @@ pub fn is_working(screen: &Screen, input: &Range<usize>, dialect: &Dialect) -> b
 pub fn banners(screen: &Screen, dialect: &Dialect) -> Vec<String> {
     let lines: Vec<&str> = screen.lines().collect();
     let turn = lines.iter().rposition(|line| line.starts_with("❯ ")).unwrap_or(0);
-    let opens = |line: &str| {
-        dialect.patterns(|layout| &layout.banners).any(|pattern| pattern.is_match(line))
-    };
+    let opens = |line: &str| dialect.matches(|layout| &layout.banners, line);
     let continues =
         |line: &&&str| (2..=6).contains(&(line.len() - line.trim_start().len())) && !opens(line);
     let starts = (turn..lines.len()).filter(|&row| opens(lines[row]));

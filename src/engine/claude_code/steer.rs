@@ -1,48 +1,50 @@
 //! Chooses the next key for a dialog. Every step starts again from the screen, which has to show
 //! the question that was asked and the label that was chosen.
 
-use std::cmp::Ordering;
-
 use super::menu::{self, Entry, Menu};
-use crate::engine::{Course, Done, Move, Stroke};
-use crate::host::screen::Screen;
-use crate::host::tmux::Key;
+use crate::engine::shared::Labels;
+use crate::engine::shared::steer::key_towards;
+use crate::engine::{AnswerProgress, Answering, DialogStep, Keystroke, Steered};
+use crate::host::screen::{Key, Screen};
 use crate::model::{Dialog, Form, Mark, Part, text};
-use crate::policy::{Dialect, Layout, Pattern, is_excerpt_of};
+use crate::policy::{Dialect, is_excerpt_of};
 
 const NO_MENU: &str = "its pane shows no menu that has the keyboard; a draft may be in the way";
 const ANOTHER: &str = "its pane shows another dialog, or too little of this one to be sure";
 const DRAFT: &str = "text that someone has typed is in the dialog";
 const NO_LABEL: &str = "its dialog has no option for that answer that is recognised";
 
-type Step = Result<(Stroke, Option<Done>), &'static str>;
-type Labels = fn(&Layout) -> &Vec<Pattern>;
+type Step = Result<(Keystroke, Option<AnswerProgress>), &'static str>;
 
 struct Pilot<'a> {
     menu: Menu<'a>,
-    course: Course<'a>,
+    answering: Answering<'a>,
     dialect: &'a Dialect,
 }
 
-pub fn next(screen: &Screen, course: Course, dialect: &Dialect) -> Result<Move, &'static str> {
-    if let Some(enter) = overflow(screen, course) {
+fn press(key: Key, then: Option<AnswerProgress>) -> Step {
+    Ok((Keystroke::Press(key), then))
+}
+
+pub fn next(screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
+    if let Some(enter) = overflow(screen, answering) {
         return Ok(enter);
     }
     let menu = menu::read(screen).ok_or(NO_MENU)?;
     let rows = menu.rows.clone();
-    let pilot = Pilot { menu, course, dialect };
-    let (stroke, then) = match course.dialog.form {
+    let pilot = Pilot { menu, answering, dialect };
+    let (stroke, then) = match answering.dialog.form {
         Form::Permission | Form::Plan => pilot.approval(),
         Form::Questions | Form::Text => pilot.questions(),
     }?;
-    Ok(Move { stroke, rows, then })
+    Ok(DialogStep { stroke, rows, then })
 }
 
 /// Whether the screen shows this dialog, on any of its pages.
 pub fn is_shown(screen: &Screen, dialog: &Dialog, dialect: &Dialect) -> bool {
     let Some(menu) = menu::read(screen) else { return false };
-    let pilot =
-        Pilot { menu, course: Course { dialog, choices: &[], done: Done::default() }, dialect };
+    let answering = Answering { dialog, choices: &[], done: AnswerProgress::default() };
+    let pilot = Pilot { menu, answering, dialect };
     match dialog.form {
         Form::Permission | Form::Plan => pilot.approve().is_some(),
         Form::Questions | Form::Text => dialog.parts.iter().any(|part| pilot.asks(part)),
@@ -50,59 +52,42 @@ pub fn is_shown(screen: &Screen, dialog: &Dialog, dialect: &Dialect) -> bool {
 }
 
 /// The next key towards trusting this folder, if that is what the screen asks.
-pub fn trust(screen: &Screen, dir: &str, dialect: &Dialect) -> Option<Move> {
+pub fn trust(screen: &Screen, dir: &str, dialect: &Dialect) -> Option<DialogStep> {
     let menu = menu::read(screen)?;
-    let is_it = |entry: &Entry| {
-        dialect.patterns(|layout| &layout.trust).any(|label| label.is_match(&entry.lines.join(" ")))
-    };
-    let (target, focus) = (menu.entries.iter().position(is_it)?, menu.focus?);
-    let key = match focus.cmp(&target) {
-        Ordering::Less => Key::Down,
-        Ordering::Equal => Key::Enter,
-        Ordering::Greater => Key::Up,
-    };
+    let key = key_towards(menu.focus?, menu.labelled(dialect, |layout| &layout.trust).next()?);
     let is_ours = text::squeezed(&menu::unquoted(&menu.head)).contains(&text::squeezed(dir));
-    is_ours.then_some(Move { stroke: Stroke::Press(key), rows: menu.rows, then: None })
+    is_ours.then_some(DialogStep { stroke: Keystroke::Press(key), rows: menu.rows, then: None })
 }
 
 /// A long text pushes the menu off the screen, and then the end of that text is all there is to see.
-fn overflow(screen: &Screen, course: Course) -> Option<Move> {
-    let Course { dialog, choices, done } = course;
+fn overflow(screen: &Screen, answering: Answering) -> Option<DialogStep> {
+    let Answering { dialog, choices, done } = answering;
     let ours = choices.get(done.parts)?.text.as_ref().filter(|_| done.pasted)?;
     let below = screen.cursor.1 + 1;
     screen.lines().nth(below).filter(|row| row.starts_with(" ↑ "))?;
     let rows = below.saturating_sub(2)..below;
     let shown = text::squeezed(&screen.lines().take(below).skip(rows.start).collect::<String>());
     let multi = dialog.parts.get(done.parts).is_some_and(|part| part.multi);
-    let then = if multi { Some(done) } else { after_part(course) };
-    (!shown.is_empty() && text::squeezed(ours).ends_with(&shown)).then_some(Move {
-        stroke: Stroke::Press(Key::Enter),
-        rows,
-        then,
-    })
+    let then = if multi { Some(done) } else { after_part(answering) };
+    let enter = DialogStep { stroke: Keystroke::Press(Key::Enter), rows, then };
+    (!shown.is_empty() && text::squeezed(ours).ends_with(&shown)).then_some(enter)
 }
 
 /// Several questions end on a page of their own, on which they are submitted.
-fn after_part(course: Course) -> Option<Done> {
-    (course.dialog.parts.len() > 1 || course.dialog.paged)
-        .then_some(Done { parts: course.done.parts + 1, ..Done::default() })
+fn after_part(Answering { dialog, done, .. }: Answering) -> Option<AnswerProgress> {
+    (dialog.parts.len() > 1 || dialog.paged).then_some(done.next_part())
 }
 
 impl Pilot<'_> {
-    fn matches(&self, labels: Labels, text: &str) -> bool {
-        self.dialect.patterns(labels).any(|pattern| pattern.is_match(text))
-    }
-
-    /// The only entry with such a label. A label that wraps could be the start of a longer one.
+    /// The only entry with such a label.
     fn find(&self, labels: Labels) -> Option<usize> {
-        let is_it = |(_, entry): &(usize, &Entry)| self.matches(labels, &entry.lines.join(" "));
-        let mut found = self.menu.entries.iter().enumerate().filter(is_it);
-        found.next().filter(|_| found.next().is_none()).map(|(index, _)| index)
+        let mut found = self.menu.labelled(self.dialect, labels);
+        found.next().filter(|_| found.next().is_none())
     }
 
     /// A key after which as much is done as before.
     fn key(&self, key: Key) -> Step {
-        Ok((Stroke::Press(key), Some(self.course.done)))
+        press(key, Some(self.answering.done))
     }
 
     fn towards(&self, target: usize) -> Step {
@@ -115,40 +100,43 @@ impl Pilot<'_> {
         self.menu.focus.is_none() || is_last
     }
 
-    fn choose(&self, target: usize, then: Option<Done>) -> Step {
+    fn choose(&self, target: usize, then: Option<AnswerProgress>) -> Step {
         match self.menu.entries[target].digit {
-            Some(digit) if !self.is_in_field() => Ok((Stroke::Press(Key::Digit(digit)), then)),
-            _ if self.menu.focus == Some(target) => Ok((Stroke::Press(Key::Enter), then)),
+            Some(digit) if !self.is_in_field() => press(Key::Digit(digit), then),
+            _ if self.menu.focus == Some(target) => press(Key::Enter, then),
             _ => self.towards(target),
         }
     }
 
     fn is_blank(&self, field: usize) -> bool {
-        self.menu.entries[field].begins(|label| self.matches(|layout| &layout.free_text, label))
+        self.menu.entries[field].is_blank(self.dialect)
     }
 
     /// Pastes into the row once it is blank and in focus, and presses Enter once it holds the text.
-    fn write(&self, field: usize, ours: &str, then: Option<Done>) -> Step {
-        let (entry, done) = (&self.menu.entries[field], self.course.done);
+    fn write(&self, field: usize, ours: &str, then: Option<AnswerProgress>) -> Step {
+        let (entry, done) = (&self.menu.entries[field], self.answering.done);
         if self.menu.focus != Some(field) {
             return self.towards(field);
         }
         if !done.pasted {
-            let paste = (Stroke::Paste(ours.into()), Some(Done { pasted: true, ..done }));
-            return self.is_blank(field).then_some(paste).ok_or(DRAFT);
+            let then = Some(AnswerProgress { pasted: true, ..done });
+            return self
+                .is_blank(field)
+                .then(|| (Keystroke::Paste(ours.into()), then))
+                .ok_or(DRAFT);
         }
         let is_ours = |shown: &str| {
             let shown = shown.strip_prefix("No, ").unwrap_or(shown);
             text::squeezed(shown) == text::squeezed(ours)
-                || self.matches(|layout| &layout.pasted, shown)
+                || self.dialect.matches(|layout| &layout.pasted, shown)
         };
-        let enter = (Stroke::Press(Key::Enter), then);
+        let enter = (Keystroke::Press(Key::Enter), then);
         entry.begins(is_ours).then_some(enter).ok_or("the text did not appear in the dialog")
     }
 
     /// The entry that approves, if the screen shows what was asked about.
     fn approve(&self) -> Option<usize> {
-        let Course { dialog, done, .. } = self.course;
+        let Answering { dialog, done, .. } = self.answering;
         let is_plan = dialog.form == Form::Plan;
         let labels: Labels =
             if is_plan { |layout| &layout.approve_plan } else { |layout| &layout.approve };
@@ -157,7 +145,7 @@ impl Pilot<'_> {
     }
 
     fn approval(&self) -> Step {
-        let Course { dialog, choices, done } = self.course;
+        let Answering { dialog, choices, done } = self.answering;
         let (is_plan, yes) = (dialog.form == Form::Plan, self.approve().ok_or(ANOTHER)?);
         let choice = choices.first().ok_or(NO_LABEL)?;
         if choice.approves() {
@@ -169,19 +157,19 @@ impl Pilot<'_> {
         let Some(reason) = &choice.text else {
             return match &self.menu.entries[no].lines[..] {
                 // A plan's menu has no plain no.
-                _ if is_plan => Ok((Stroke::Press(Key::Escape), None)),
+                _ if is_plan => press(Key::Escape, None),
                 [label] if !label.contains(',') => self.choose(no, None),
                 _ if self.is_blank(no) => self.choose(no, None),
                 _ => Err(DRAFT),
             };
         };
-        let can_amend = self.matches(|layout| &layout.amend, &self.menu.foot);
+        let can_amend = self.dialect.matches(|layout| &layout.amend, &self.menu.foot);
         match self.menu.focus {
             Some(at) if at != no && is_plan => self.choose(no, Some(done)),
             // The menu wraps, so this passes over no row that would allow more.
             Some(0) if no == last => self.key(Key::Up),
             Some(at) if at != no || is_plan || done.opened => self.write(no, reason, None),
-            _ if can_amend => Ok((Stroke::Press(Key::Tab), Some(Done { opened: true, ..done }))),
+            _ if can_amend => press(Key::Tab, Some(AnswerProgress { opened: true, ..done })),
             _ => Err("this prompt takes no reason; answer no, and then send the reason"),
         }
     }
@@ -214,28 +202,26 @@ impl Pilot<'_> {
     /// The first rows of the head name the dialog, and a blank row follows them.
     fn asks(&self, part: &Part) -> bool {
         let (head, entries) = (&self.menu.head, &self.menu.entries);
-        let gap = head.iter().position(|row| row.is_empty());
-        let is_asked = gap
-            .is_some_and(|gap| is_excerpt_of(&part.text, &menu::unquoted(&head[gap..])))
+        let is_below = |gap| is_excerpt_of(&part.text, &menu::unquoted(&head[gap..]));
+        let is_asked = head.iter().position(|row| row.is_empty()).is_some_and(is_below)
             || self.is_end_of(&part.text, head)
-            || (self.course.done.pasted && self.menu.cut);
+            || (self.answering.done.pasted && self.menu.cut);
         let is_offered = |(label, entry): (&String, &Entry)| {
             let is_same = || entry.begins(|shown| is_excerpt_of(label, shown));
             entry.is_hidden() || (entry.ticked.is_some() == part.multi && is_same())
         };
         is_asked
             // Those that are known only from the screen are the ones that it had room for.
-            && (entries.len() == part.options.len() + 1 || (self.course.dialog.unrecorded && entries.len() > part.options.len()))
+            && (entries.len() == part.options.len() + 1 || (self.answering.dialog.unrecorded && entries.len() > part.options.len()))
             && part.options.iter().zip(entries).all(is_offered)
     }
 
     fn questions(&self) -> Step {
-        let Course { dialog, choices, done } = self.course;
+        let Answering { dialog, choices, done } = self.answering;
         let wanted = dialog.parts.get(done.parts).zip(choices.get(done.parts));
-        let Some((part, choice)) = wanted.filter(|(part, _)| self.asks(part)) else {
-            return self.elsewhere();
-        };
-        let (field, then) = (self.menu.entries.len() - 1, after_part(self.course));
+        let wanted = wanted.filter(|(part, _)| self.asks(part));
+        let Some((part, choice)) = wanted else { return self.elsewhere() };
+        let (field, then) = (self.menu.entries.len() - 1, after_part(self.answering));
         // The CLI would send what is in that row along with any option.
         if !done.pasted && !self.is_blank(field) && !self.menu.entries[field].is_hidden() {
             return Err(DRAFT);
@@ -244,9 +230,8 @@ impl Pilot<'_> {
             return match (&choice.text, choice.picks.first()) {
                 (Some(_), _) if !self.is_in_field() => self.choose(field, Some(done)),
                 (Some(ours), _) => self.write(field, ours, then),
-                (None, pick) => {
-                    self.choose(*pick.filter(|&&pick| pick < field).ok_or(NO_LABEL)?, then)
-                }
+                (None, Some(&pick)) if pick < field => self.choose(pick, then),
+                (None, _) => Err(NO_LABEL),
             };
         }
         if self.menu.entries.iter().any(Entry::is_hidden) {
@@ -255,8 +240,8 @@ impl Pilot<'_> {
         let is_wanted = |index| choice.picks.contains(&index) || (index == field && done.pasted);
         let mut entries = self.menu.entries.iter().enumerate();
         let wrong = entries.find(|(index, entry)| entry.ticked != Some(is_wanted(*index)));
-        let on_button =
-            self.menu.focus.is_none() && self.matches(|layout| &layout.submit, self.menu.pointed);
+        let on_button = self.menu.focus.is_none()
+            && self.dialect.matches(|layout| &layout.submit, self.menu.pointed);
         match (wrong, &choice.text) {
             (Some(_), _) if done.pasted => Err("the text did not appear in the dialog"),
             (Some(_), _) if self.is_in_field() => self.key(Key::Up),
@@ -264,34 +249,25 @@ impl Pilot<'_> {
             (None, Some(ours)) if !(done.pasted && on_button) => {
                 self.write(field, ours, Some(done))
             }
-            (None, _) if on_button => Ok((Stroke::Press(Key::Enter), then)),
+            (None, _) if on_button => press(Key::Enter, then),
             (None, _) if self.is_in_field() => self.key(Key::Down),
             // It leads to the next question, or to the button if there is only one.
-            (None, _) => Ok((Stroke::Press(Key::Right), then.or(Some(done)))),
+            (None, _) => press(Key::Right, then.or(Some(done))),
         }
     }
 
     /// The screen shows a later question than the one to answer, or the page that submits them.
     fn elsewhere(&self) -> Step {
-        let Course { dialog, done, .. } = self.course;
+        let Answering { dialog, done, .. } = self.answering;
         if dialog.paged && done.parts > 0 {
-            let tabs = self
-                .menu
-                .head
-                .iter()
-                .take_while(|row| !row.is_empty())
-                .copied()
-                .collect::<Vec<_>>()
-                .join("  ");
-            let mut unanswered = tabs
-                .split("  ")
-                .map(str::trim)
-                .filter(|tab| !tab.is_empty() && !tab.ends_with('✔'));
+            let head = self.menu.head.iter().take_while(|row| !row.is_empty());
+            let tabs = head.flat_map(|row| row.split("  ")).map(str::trim);
+            let mut unanswered = tabs.filter(|tab| !tab.is_empty() && !tab.ends_with('✔'));
             // Only the dialog's own name and its last tab are left.
             return match self.find(|layout| &layout.submit).filter(|_| unanswered.nth(2).is_none())
             {
                 Some(submit) => self.choose(submit, None),
-                None => Ok((Stroke::Nothing, None)),
+                None => Ok((Keystroke::Nothing, None)),
             };
         }
         let submit = self.find(|layout| &layout.submit).filter(|_| dialog.parts.len() > 1);

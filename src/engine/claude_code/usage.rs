@@ -1,7 +1,7 @@
 //! Finds the transcripts that hold spend, and reads it out of their lines. Most bytes are tool
 //! output, so a line is parsed only if a quick search says that it may matter.
 
-use std::path::{Component, Path};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use super::line::Field;
-use crate::engine::common::files;
+use super::transcript::is_jsonl;
+use crate::engine::shared::files;
 use crate::engine::{Counter, Metered};
-use crate::model::{
-    Billing, Charge, Conversation, EngineName, Particulars, SessionId, Tariff, Usage, text,
-};
+use crate::model::{Billing, Charge, ConversationInfo, Tariff, Usage, text};
 
 /// Far more than any reply uses, and small enough that no sum overflows.
 const MOST_TOKENS: u64 = 1_000_000_000;
@@ -82,26 +81,18 @@ struct Details<'a> {
 /// a subagent's at `projects/<folder>/agent-<id>.jsonl`, and only its lines say whose it is.
 pub fn files(account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
     let projects = account.join("projects");
-    let roots = transcript
-        .map_or(vec![projects.clone()], |main| vec![main.to_owned(), main.with_extension("")]);
-    let entries = roots
-        .into_iter()
-        .flat_map(|root| WalkDir::new(root).follow_links(true).max_depth(6))
-        .flatten();
-    let files = entries.filter(|entry| {
-        !entry.file_type().is_dir() && entry.path().extension().is_some_and(|e| e == "jsonl")
-    });
+    let own = |main: &Path| vec![main.to_owned(), main.with_extension("")];
+    let roots = transcript.map_or(vec![projects.clone()], own).into_iter();
+    let entries = roots.flat_map(|root| WalkDir::new(root).follow_links(true).max_depth(6));
+    let files = entries.flatten().filter(|it| !it.file_type().is_dir() && is_jsonl(it.path()));
     let metered = files.filter_map(|entry| {
-        let parts: Vec<Component> =
-            entry.path().strip_prefix(&projects).ok()?.components().collect();
-        let name = parts.get(1)?.as_os_str().to_str()?.trim_end_matches(".jsonl");
+        let parts = Vec::from_iter(entry.path().strip_prefix(&projects).ok()?);
+        let name = parts.get(1)?.to_str()?.trim_end_matches(".jsonl");
         let owner = || files::owner(entry.path(), |head| files::string_at(head, "sessionId"));
         let owner = name.starts_with("agent-").then(owner).flatten();
         let is_main = parts.len() == 2 && owner.is_none();
-        let id = SessionId(owner.unwrap_or_else(|| name.to_owned()));
-        let conversation =
-            Conversation { engine: EngineName::ClaudeCode, account: account.to_owned(), id };
-        Some(Metered { is_main, path: entry.into_path(), conversation, cwd: None })
+        let id = owner.unwrap_or_else(|| name.to_owned());
+        Some(Metered { is_main, ..super::CLI.metered(account, id, entry.into_path()) })
     });
     metered.collect()
 }
@@ -193,14 +184,8 @@ impl Replies {
             _ => (prompt, 0),
         };
         let stop_reason = text::clip(message.stop_reason.word(), 40);
-        self.last = Some(Unmarked {
-            given_id,
-            first,
-            latest: prompt,
-            repeats,
-            stop_reason,
-            is_answered: false,
-        });
+        let (latest, is_answered) = (prompt, false);
+        self.last = Some(Unmarked { given_id, first, latest, repeats, stop_reason, is_answered });
         Some(format!("{first:?} {repeats}"))
     }
 
@@ -262,30 +247,26 @@ fn itemise(mut reply: Charge, iterations: &[Counts]) -> Vec<Charge> {
 }
 
 impl Counter for Replies {
-    fn count(&mut self, line: &[u8], particulars: &mut Particulars) -> Vec<Charge> {
+    fn count(&mut self, line: &[u8], info: &mut ConversationInfo) -> Vec<Charge> {
         if let Some(last) = self.last.as_mut().filter(|last| !last.is_answered) {
             // A tool's input can hold the same words.
             last.is_answered = USER.find(line).is_some() && ASSISTANT.find(line).is_none();
         }
-        let is_note = [
-            &b"{\"type\":\"api-request-route\""[..],
-            b"{\"type\":\"ai-title\"",
-            b"{\"type\":\"custom-title\"",
-        ];
-        let matters = is_note.iter().any(|start| line.starts_with(start))
+        let notes = ["api-request-route\"", "ai-title\"", "custom-title\""];
+        let kind = line.strip_prefix(b"{\"type\":\"").unwrap_or_default();
+        let matters = notes.iter().any(|note| kind.starts_with(note.as_bytes()))
             || USAGE.find(line).is_some()
-            || (particulars.cwd.is_none() && CWD.find(line).is_some());
-        let Some(Ok(line)) = matters.then(|| serde_json::from_slice::<Line>(line)) else {
-            return Vec::new();
-        };
-        if particulars.cwd.is_none() {
-            particulars.cwd = line.cwd.text().map(Into::into);
+            || (info.cwd.is_none() && CWD.find(line).is_some());
+        let parsed = matters.then(|| serde_json::from_slice::<Line>(line));
+        let Some(Ok(line)) = parsed else { return Vec::new() };
+        if info.cwd.is_none() {
+            info.cwd = line.cwd.text().map(Into::into);
         }
         match line.kind.word() {
-            "api-request-route" => particulars.billing = Some(billing(line.credential.word())),
-            "custom-title" => particulars.title = line.custom_title.text(),
-            "ai-title" if particulars.title.is_none() => particulars.title = line.ai_title.text(),
-            "assistant" => return self.reply(&line, particulars.billing).unwrap_or_default(),
+            "api-request-route" => info.billing = Some(billing(line.credential.word())),
+            "custom-title" => info.title = line.custom_title.text(),
+            "ai-title" if info.title.is_none() => info.title = line.ai_title.text(),
+            "assistant" => return self.reply(&line, info.billing).unwrap_or_default(),
             _ => {}
         }
         Vec::new()

@@ -9,11 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::finder::Threads;
+use super::command;
 use super::server::Server;
-use crate::engine::common::roster::{Finder, Roster};
-use crate::engine::common::story::word;
-use crate::engine::{Reading, World};
+use crate::engine::shared::by_transcript::SessionTable;
+use crate::engine::shared::json::word;
+use crate::engine::{PassInput, Reading};
 use crate::host::process;
 use crate::model::{Address, ProcessId, Route, Span};
 
@@ -53,21 +53,21 @@ impl Clients {
         self.threads.get(&thread)?.client?.process
     }
 
-    pub fn follow(&mut self, roster: &Roster, world: &World, reading: &mut Reading) {
-        self.threads.retain(|thread, _| roster.sessions.contains_key(thread));
+    pub fn follow(&mut self, table: &SessionTable, pass: &PassInput, reading: &mut Reading) {
+        self.threads.retain(|thread, _| table.sessions.contains_key(thread));
         self.receive(Duration::ZERO);
         if self.call.is_none() {
-            self.ask(roster, world.now);
+            self.ask(table, pass.now);
         }
-        reading.expectant |= self.call.as_ref().is_some_and(|(at, _)| world.now < *at + AWAITED);
+        reading.expectant |= self.call.as_ref().is_some_and(|(at, _)| pass.now < *at + AWAITED);
     }
 
-    fn ask(&mut self, roster: &Roster, now: Timestamp) {
+    fn ask(&mut self, table: &SessionTable, now: Timestamp) {
         let (mut due, before) = (Vec::new(), self.threads.len());
-        for session in roster.sessions.values().filter(|it| it.live.facts.is_some()) {
+        for session in table.sessions.values().filter(|it| it.live.facts.is_some()) {
             let Some(Route::Server(address)) = &session.live.route else { continue };
             let (known, prompted_at) =
-                (self.threads.get(&session.process), session.story.prompted_at);
+                (self.threads.get(&session.process), session.state.prompted_at);
             let is_due = |known: &Known| {
                 known.prompted_at != prompted_at
                     || (known.client.is_none() && now > known.asked_at + known.rest)
@@ -104,7 +104,7 @@ impl Clients {
 fn find(due: &[(ProcessId, Address, Option<Client>)]) -> Answers {
     let mut servers: HashMap<&Path, Option<Server>> = HashMap::new();
     let listeners = std::cell::LazyCell::new(|| {
-        let is_cli = |&pid: &i32| Threads::is_session(pid, &process::command(pid));
+        let is_cli = |&pid: &i32| command::is_session(pid, &process::command(pid));
         process::listeners(&Vec::from_iter(process::of_user().into_iter().filter(is_cli)))
     });
     let mut answers = Vec::new();

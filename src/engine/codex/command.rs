@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::engine::common::arguments::{Arguments, Table, Takes};
-use crate::engine::common::session::Mode;
-use crate::engine::common::{base, files};
+use crate::engine::shared::arguments::{Arguments, Table, Takes};
+use crate::engine::shared::{Mode, base, files, watcher};
 
 /// These run the program without showing a thread.
 const TOOLS: &str = "app-server apply archive cloud completion debug delete doctor exec-server features \
@@ -25,11 +24,9 @@ fn arguments(command: &[String]) -> Arguments<'_> {
     Arguments::parse(command.get(1..).unwrap_or_default(), &[FLAGS])
 }
 
-pub fn is_session(command: &[String]) -> bool {
-    command.first().is_some_and(|word| base(word) == "codex") && {
-        let arguments = arguments(command);
-        !arguments.runs(TOOLS) && !arguments.has(TOOL_FLAGS)
-    }
+pub fn is_session(_: i32, command: &[String]) -> bool {
+    command.first().is_some_and(|word| base(word) == "codex")
+        && !arguments(command).is_tool(TOOLS, TOOL_FLAGS)
 }
 
 pub fn mode(_: i32, command: &[String]) -> Mode {
@@ -45,5 +42,5 @@ pub fn mode(_: i32, command: &[String]) -> Mode {
 pub fn signs(home: &Path) -> Vec<PathBuf> {
     let helpers =
         files::entries(&home.join("tmp")).filter(|it| files::name(it).starts_with("arg0"));
-    helpers.chain([home.join("shell_snapshots")]).collect()
+    watcher::made_signs(home, helpers.chain([home.join("shell_snapshots")]))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use crate::engine::common::files;
+use crate::engine::shared::files;
 use crate::host::process::{self, Facts};
 use crate::model::{ProcessId, Span};
 
@@ -25,9 +25,7 @@ pub struct Held {
 }
 
 #[derive(Default)]
-pub struct Locks {
-    known: HashMap<PathBuf, Known>,
-}
+pub struct Locks(HashMap<PathBuf, Known>);
 
 struct Known {
     checked_at: Timestamp,
@@ -47,12 +45,12 @@ impl Locks {
     pub fn held(&mut self, home: &Path, is_stirred: bool, now: Timestamp) -> io::Result<Vec<Held>> {
         let dated = list(home).filter_map(|(id, lock)| Some((id, files::changed_at(&lock)?, lock)));
         let all: Vec<_> = dated.collect();
-        self.known.retain(|lock, known| {
+        self.0.retain(|lock, known| {
             !lock.starts_with(home)
                 || all.iter().any(|(_, at, it)| it == lock && *at == known.made_at)
         });
         let mut facts: HashMap<ProcessId, Option<Facts>> = HashMap::new();
-        for known in self.known.values_mut() {
+        for known in self.0.values_mut() {
             let Some((id, _)) = &known.holder else { continue };
             if !facts.contains_key(id) {
                 facts.insert(*id, process::same(*id)?);
@@ -61,23 +59,21 @@ impl Locks {
         }
         let is_due = |known: &Known| {
             let is_eager = is_stirred || now < known.made_at + YOUNG;
-            known.holder.is_none()
-                && now > known.checked_at + if is_eager { Span::millis(200) } else { RECHECK }
+            let rest = if is_eager { Span::millis(200) } else { RECHECK };
+            known.holder.is_none() && now > known.checked_at + rest
         };
-        let due: Vec<_> =
-            all.iter().filter(|(.., lock)| self.known.get(lock).is_none_or(is_due)).collect();
+        let due = Vec::from_iter(all.iter().filter(|(.., it)| self.0.get(it).is_none_or(is_due)));
         if !due.is_empty() {
             let paths: Vec<PathBuf> = due.iter().map(|(.., lock)| lock.clone()).collect();
             for ((_, made_at, lock), pid) in due.into_iter().zip(process::lock_holders(&paths)?) {
                 let found = pid.map(process::facts).transpose()?.flatten();
                 let holder = found.as_ref().map(|it| (it.id, process::command(it.id.pid)));
                 facts.extend(found.map(|it| (it.id, Some(it))));
-                self.known
-                    .insert(lock.clone(), Known { checked_at: now, made_at: *made_at, holder });
+                self.0.insert(lock.clone(), Known { checked_at: now, made_at: *made_at, holder });
             }
         }
         let held = all.into_iter().filter_map(|(id, since, lock)| {
-            let (holder, command) = self.known.get(&lock)?.holder.clone()?;
+            let (holder, command) = self.0.get(&lock)?.holder.clone()?;
             Some(Held { id, lock, holder: facts.get(&holder)?.clone()?, command, since })
         });
         Ok(held.collect())

@@ -10,9 +10,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::locks;
 use crate::engine::Metered;
-use crate::engine::common::files;
+use crate::engine::shared::files;
 use crate::host::file;
-use crate::model::{EngineName, Span};
+use crate::model::Span;
 
 /// A folder is a day in the CLI's own zone.
 const ZONES: Span = Span::hours(24);
@@ -31,6 +31,16 @@ static KNOWN: Mutex<BTreeMap<(PathBuf, String), Known>> = Mutex::new(BTreeMap::n
 /// The one that it writes to.
 pub fn locate(home: &Path, id: &str) -> Option<PathBuf> {
     all_of(home, id, Timestamp::now())?.pop()
+}
+
+pub fn changed_at(home: &Path, id: &str) -> Option<Timestamp> {
+    files::changed_at(&locate(home, id)?)
+}
+
+/// Where a first log, or the first folder on the way to it, will appear.
+pub fn awaited_folders(home: &Path, now: Timestamp) -> impl Iterator<Item = PathBuf> {
+    let days = [now - ZONES, now, now + ZONES].map(|day| folder(home, day)).into_iter();
+    days.filter_map(|day| day.ancestors().take(5).find(|it| it.is_dir()).map(Into::into))
 }
 
 fn folder(home: &Path, day: Timestamp) -> PathBuf {
@@ -114,10 +124,8 @@ pub fn metered(home: &Path, transcript: Option<&Path>) -> Vec<Metered> {
         let ids = ids_of(&path)?;
         // The meter reports one that it cannot open.
         let root = root_of(&path).or_else(|| file::is_irregular(&path).then(|| ids.0.into()))?;
-        Some(Metered {
-            is_main: ids == (&root, ""),
-            ..files::metered(EngineName::Codex, home, root, path)
-        })
+        let is_main = ids == (&root, "");
+        Some(Metered { is_main, ..super::CLI.metered(home, root, path) })
     };
     logs.into_iter().filter_map(file).collect()
 }

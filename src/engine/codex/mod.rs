@@ -14,20 +14,27 @@ mod usage;
 
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::Value;
-
-#[cfg(test)]
-pub use finder::Threads;
-
-use super::common::roster;
-use super::{Counter, Engine, Metered, Request, Watcher};
-use crate::host::dirs::Dirs;
+use super::shared::{Cli, Fold, counter, holds_id, watcher};
+use super::{Engine, Metered, Request};
 use crate::host::process::Environment;
 use crate::host::screen::Screen;
-use crate::model::{Bookmarks, ProcessId, Route, Sighting};
+use crate::model::{EngineName, ProcessId, Route, Sighting};
 
-const HOME: &str = "CODEX_HOME";
+pub const CLI: Cli = Cli {
+    name: EngineName::listed("codex"),
+    variable: "CODEX_HOME",
+    below_variable: "",
+    below_home: ".codex",
+    watcher: watcher::new::<finder::Threads>,
+    counter: counter::<usage::Requests>,
+    fold: Fold::Json(line::fold),
+    resume: "codex resume ",
+    provider: "OpenAI",
+    gateway: "OPENAI_BASE_URL",
+    is_session: command::is_session,
+    signs: command::signs,
+    mode: command::mode,
+};
 
 pub struct Codex;
 
@@ -41,16 +48,8 @@ fn is_titled(title: &str, id: &str) -> bool {
 }
 
 impl Engine for Codex {
-    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
-        roster::watcher::<finder::Threads>(dirs, bookmarks)
-    }
-
-    fn variables(&self) -> &'static [&'static str] {
-        &[HOME]
-    }
-
-    fn is_session(&self, pid: i32, command: &[String]) -> bool {
-        <finder::Threads as roster::Finder>::is_session(pid, command)
+    fn cli(&self) -> &'static Cli {
+        &CLI
     }
 
     fn request(&self, process: ProcessId, route: &Route, request: Request) -> Result<(), String> {
@@ -70,10 +69,6 @@ impl Engine for Codex {
         logs::metered(account, transcript)
     }
 
-    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
-        Box::new(usage::Requests::deserialize(saved).unwrap_or_default())
-    }
-
     fn has_on_file(&self, account: &Path, id: &str) -> bool {
         logs::locate(account, id).is_some()
     }
@@ -83,10 +78,7 @@ impl Engine for Codex {
     }
 
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
-        let id = session.id.as_ref().map(|id| &id.0);
-        id.is_some()
-            && ["CODEX_THREAD_ID", "CODEX_SESSION_ID"]
-                .iter()
-                .any(|name| environment.get(*name) == id)
+        let holds = |variable| holds_id(environment.get(variable), session);
+        holds("CODEX_THREAD_ID") || holds("CODEX_SESSION_ID")
     }
 }

@@ -1,28 +1,26 @@
 //! Sends to, answers and halts a thread by its id.
 
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::line::RESUME_GOAL;
 use super::server::Server;
 use crate::engine::Request;
-use crate::engine::common::story::{items, word};
-use crate::host::process;
-use crate::model::{Address, Choice, Dialog, ProcessId};
+use crate::engine::shared::json::{items, word};
+use crate::host::{process, run};
+use crate::model::{Address, Choice, Dialog, ProcessId, Span};
 
-const QUEUES_WITHIN: Duration = Duration::from_secs(10);
+const QUEUES_WITHIN: Span = Span::secs(10);
 
 pub fn of_server(process: ProcessId, address: &Address, request: Request) -> Result<()> {
     let (mut server, id) = (Server::connect(&address.account, process)?, address.id.as_str());
     match request {
         Request::Check => {
-            ensure!(
-                server.thread(id)?["status"]["type"] != "notLoaded",
-                "its server has let it go"
-            );
+            let is_loaded = server.thread(id)?["status"]["type"] != "notLoaded";
+            ensure!(is_loaded, "its server has let it go");
             Ok(())
         }
         Request::Send(text) if text == RESUME_GOAL => set_goal(&mut server, id, "active"),
@@ -39,9 +37,8 @@ pub fn of_server(process: ProcessId, address: &Address, request: Request) -> Res
 
 /// Unlike `codex queue`, this is not held back after an interrupt, and it joins a running turn.
 fn send(server: &mut Server, id: &str, text: &str) -> Result<()> {
-    server
-        .call("turn/start", json!({"threadId": id, "input": [{"type": "text", "text": text}]}))
-        .map(drop)
+    let turn = json!({"threadId": id, "input": [{"type": "text", "text": text}]});
+    server.call("turn/start", turn).map(drop)
 }
 
 fn set_goal(server: &mut Server, id: &str, status: &str) -> Result<()> {
@@ -61,10 +58,8 @@ fn running_turn(server: &mut Server, id: &str) -> Result<Option<Value>> {
 /// The goal goes first, or it would start the next turn. An interrupt leaves commands running.
 fn halt(server: &mut Server, id: &str) -> Result<()> {
     let thread = json!({"threadId": id});
-    if server
-        .call("thread/goal/get", thread.clone())
-        .is_ok_and(|it| it["goal"]["status"] == "active")
-    {
+    let goal = server.call("thread/goal/get", thread.clone());
+    if goal.is_ok_and(|it| it["goal"]["status"] == "active") {
         set_goal(server, id, "paused")?;
     }
     if let Some(turn) = running_turn(server, id)?
@@ -87,10 +82,8 @@ fn answer(server: &mut Server, id: &str, dialog: &Dialog, choices: &[Choice]) ->
     for thread in server.tree(id)? {
         pending.extend(server.pending(&thread)?);
     }
-    let request = pending
-        .iter()
-        .find(|it| call_of(it) == dialog.call)
-        .context("its server no longer asks that")?;
+    let request = pending.iter().find(|it| call_of(it) == dialog.call);
+    let request = request.context("its server no longer asks that")?;
     let result = match choices {
         [choice] if dialog.form.is_approval() => {
             if let Some(reason) = &choice.text {
@@ -118,29 +111,22 @@ fn answer(server: &mut Server, id: &str, dialog: &Dialog, choices: &[Choice]) ->
 
 /// Runs `codex queue`, with the very program that the thread runs in.
 pub fn of_queue(process: ProcessId, address: &Address, request: Request) -> Result<()> {
-    let program =
-        process::executable(process.pid).filter(|path| std::fs::exists(path).unwrap_or(false));
+    let program = process::executable(process.pid).filter(|path| Path::new(path).exists());
     let program = program.context("the program that it runs has been removed or replaced")?;
     let text = match request {
         Request::Check => return Ok(()),
         Request::Send(text) => text,
         _ => bail!("its engine's queue takes only text"),
     };
-    let mut command = Command::new(program);
+    let mut command = run::command(program);
     command.args(["queue", "--thread", &address.id, &format!("--message={text}")]);
-    command.env_clear().envs(process::environment(process.pid)).env(super::HOME, &address.account);
     command
-        .current_dir(&address.account)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    let (mut child, deadline) =
-        (command.spawn().context("`codex queue` cannot be run")?, Instant::now() + QUEUES_WITHIN);
-    while child.try_wait()?.is_none() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(25));
-    }
-    child.kill()?;
-    let status = child.wait()?;
+        .env_clear()
+        .envs(process::environment(process.pid))
+        .env(super::CLI.variable, &address.account);
+    command.current_dir(&address.account).stdout(Stdio::null()).stderr(Stdio::null());
+    let ran = run::blocking(&mut command, QUEUES_WITHIN);
+    let status = ran.map_err(|error| anyhow!("`codex queue` {error}"))?.status;
     ensure!(status.success(), "`codex queue` failed ({status})");
     Ok(())
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
-use crate::engine::common::story::{items, word};
-use crate::host::file;
+use crate::engine::shared::files;
+use crate::engine::shared::json::{items, word};
 use crate::model::ProcessId;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,8 +23,7 @@ pub struct Server {
 
 /// Whether this is the server that listens in `home`. An editor runs one of its own, which does not.
 pub fn listens(home: &Path, process: ProcessId) -> bool {
-    let file = file::read(home.join("app-server-daemon/daemon.pid")).unwrap_or_default();
-    serde_json::from_slice::<Value>(&file).is_ok_and(|it| it["pid"] == process.pid)
+    files::document(&home.join("app-server-daemon/daemon.pid"))["pid"] == process.pid
 }
 
 impl Server {
@@ -39,10 +38,8 @@ impl Server {
             .map_err(|error| anyhow!("its server does not answer ({error})"))?;
         let mut server = Server { socket, calls: 0, asked: Vec::new() };
         let us = json!({"name": "fleet-atc", "version": env!("CARGO_PKG_VERSION")});
-        server.call(
-            "initialize",
-            json!({"clientInfo": us, "capabilities": {"experimentalApi": true}}),
-        )?;
+        let hello = json!({"clientInfo": us, "capabilities": {"experimentalApi": true}});
+        server.call("initialize", hello)?;
         server.send(json!({"method": "initialized"}))?;
         Ok(server)
     }
@@ -110,11 +107,8 @@ impl Server {
             // They follow the reply, unless somebody has answered them by then.
             let is_waiting = !items(&self.thread(id)?["status"]["activeFlags"]).is_empty();
             if !is_waiting || self.asked.iter().any(is_its) {
-                return Ok(self
-                    .asked
-                    .extract_if(.., |it| is_its(it))
-                    .filter(|_| is_waiting)
-                    .collect());
+                let requests = self.asked.extract_if(.., |it| is_its(it));
+                return Ok(requests.filter(|_| is_waiting).collect());
             }
             std::thread::sleep(Duration::from_millis(10));
         }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::engine::Counter;
-use crate::engine::common::story::{self, word};
-use crate::model::{Billing, Charge, Particulars, Tariff, Usage, text};
+use crate::engine::shared::json::{self, word};
+use crate::model::{Billing, Charge, ConversationInfo, Tariff, Usage, text};
 
 /// A line's types are within this many bytes of its start.
 const HEAD: usize = 160;
@@ -41,7 +41,7 @@ pub struct Requests {
 
 fn counts(usage: &Value) -> [u64; 4] {
     ["input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens"]
-        .map(|key| story::count(&usage[key]))
+        .map(|key| json::count(&usage[key]))
 }
 
 /// Unlike one request's counts, these have no bound.
@@ -64,14 +64,13 @@ fn is_reply(head: &[u8], line: &[u8]) -> bool {
 }
 
 impl Requests {
-    fn take(&mut self, line: &Value, particulars: &mut Particulars) -> Option<Charge> {
+    fn take(&mut self, line: &Value, info: &mut ConversationInfo) -> Option<Charge> {
         let payload = &line["payload"];
         match (word(&line["type"]), word(&payload["type"])) {
-            ("token_usage_record", _) => return self.record(line, particulars),
-            (_, "token_count") => return self.token_count(line, particulars),
+            ("token_usage_record", _) => return self.record(line),
+            (_, "token_count") => return self.token_count(line, info),
             ("session_meta", _) => {
-                particulars.cwd =
-                    particulars.cwd.take().or(payload["cwd"].as_str().map(Into::into));
+                info.cwd = info.cwd.take().or(payload["cwd"].as_str().map(Into::into));
                 self.thread = name(&payload["id"]);
                 self.turn.clone_from(&self.thread);
                 self.is_inherited = payload["history_base"].is_object();
@@ -102,7 +101,7 @@ impl Requests {
     }
 
     /// A gateway may give every response the same id.
-    fn record(&mut self, line: &Value, particulars: &Particulars) -> Option<Charge> {
+    fn record(&mut self, line: &Value) -> Option<Charge> {
         let payload = &line["payload"];
         (self.is_counted, self.is_inherited) = (true, false);
         let given = match word(&payload["response_id"]) {
@@ -111,7 +110,7 @@ impl Requests {
         };
         let (turn, total) = (word(&payload["turn_id"]), totals(&payload["thread_token_usage"]));
         let id = format!("{given} {turn} {total:?}");
-        let mut charge = self.charge(id, line, &payload["usage"], particulars)?;
+        let mut charge = self.charge(id, line, &payload["usage"])?;
         if payload["model"].is_string() {
             charge.tariff.model = name(&payload["model"]);
         }
@@ -119,10 +118,10 @@ impl Requests {
     }
 
     /// The total only tells a new request from a repeat: it goes back at a rewind, and jumps at an overflow.
-    fn token_count(&mut self, line: &Value, particulars: &mut Particulars) -> Option<Charge> {
+    fn token_count(&mut self, line: &Value, info: &mut ConversationInfo) -> Option<Charge> {
         let payload = &line["payload"];
         if payload["rate_limits"]["primary"].is_object() {
-            particulars.billing = Some(Billing::Subscription);
+            info.billing = Some(Billing::Subscription);
         }
         let total = totals(payload["info"].get("total_token_usage")?);
         if std::mem::replace(&mut self.total, total) == total {
@@ -131,23 +130,15 @@ impl Requests {
         let is_known = self.is_counted || self.is_inherited;
         (self.is_counted, self.is_inherited) = (false, false);
         let id = format!("{} {total:?}", self.turn);
-        self.charge(id, line, &payload["info"]["last_token_usage"], particulars)
-            .filter(|_| !is_known)
+        self.charge(id, line, &payload["info"]["last_token_usage"]).filter(|_| !is_known)
     }
 
-    fn charge(
-        &self,
-        id: String,
-        line: &Value,
-        usage: &Value,
-        particulars: &Particulars,
-    ) -> Option<Charge> {
+    fn charge(&self, id: String, line: &Value, usage: &Value) -> Option<Charge> {
         let is_other = !matches!(self.tier.as_str(), "" | "default" | "auto" | "priority");
         let tariff = Tariff {
             model: self.model.clone(),
             fast: self.tier == "priority",
             tier: is_other.then(|| self.tier.clone()),
-            billing: particulars.billing,
             ..Tariff::default()
         };
         let at = word(&line["timestamp"]).parse().ok()?;
@@ -157,12 +148,14 @@ impl Requests {
 }
 
 impl Counter for Requests {
-    fn count(&mut self, line: &[u8], particulars: &mut Particulars) -> Vec<Charge> {
+    fn count(&mut self, line: &[u8], info: &mut ConversationInfo) -> Vec<Charge> {
         let head = &line[..line.len().min(HEAD)];
         self.is_inherited = self.is_inherited && !is_reply(head, line);
         let matters = KINDS.iter().any(|kind| memmem::find(head, kind.as_bytes()).is_some());
         let line = matters.then(|| serde_json::from_slice(line).ok()).flatten();
-        Vec::from_iter(line.and_then(|line| self.take(&line, particulars)))
+        let Some(mut charge) = line.and_then(|line| self.take(&line, info)) else { return vec![] };
+        charge.tariff.billing = info.billing;
+        vec![charge]
     }
 
     fn save(&self) -> Value {

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{HOME, LOG, SESSIONS, line};
-use crate::engine::common::arguments::{Arguments, Table, Takes};
-use crate::engine::common::roster::{Finder, Roster};
-use crate::engine::common::session::{Cli, Mode, Session};
-use crate::engine::common::story::Log;
-use crate::engine::common::{base, files};
-use crate::engine::{Reading, World};
+use super::{CLI, LOG, SESSIONS};
+use crate::engine::shared::arguments::{Arguments, Table, Takes};
+use crate::engine::shared::by_transcript::{ByTranscript, Session, SessionTable};
+use crate::engine::shared::{Finder, Interpreter, Mode, base, files, watcher};
+use crate::engine::{PassInput, Reading};
 use crate::host::process::{self, Facts};
-use crate::model::{EngineName, ProcessId, Route, Span};
+use crate::model::{ProcessId, Sighting, Span};
 
 /// A lock follows the change that announces it within this time.
 const LOCKS_WITHIN: Span = Span::secs(10);
@@ -51,13 +49,20 @@ fn arguments(command: &[String]) -> Arguments<'_> {
 }
 
 /// With no terminal for its input it makes one turn even under `-i`, unless a program drives it.
-fn mode(pid: i32, command: &[String]) -> Mode {
+pub fn mode(pid: i32, command: &[String]) -> Mode {
     let arguments = arguments(command);
     let is_piped = || !arguments.has("--acp --server --headless") && process::is_redirected(pid, 0);
-    match arguments.has("-p --prompt") || arguments.runs("init workflow") || is_piped() {
-        true => Mode::OneShot,
-        false => Mode::Open,
-    }
+    Mode::of(arguments.has("-p --prompt") || arguments.runs("init workflow") || is_piped())
+}
+
+pub fn is_session(_: i32, command: &[String]) -> bool {
+    command.first().is_some_and(|word| base(word) == "copilot")
+        && !arguments(command).is_tool(TOOLS, TOOL_FLAGS)
+}
+
+/// A run that resumes a conversation makes no folder, but each process has a log of its own.
+pub fn signs(config: &Path) -> Vec<PathBuf> {
+    watcher::made_signs(config, [config.join(SESSIONS), config.join("logs")])
 }
 
 fn holder(lock: &Path) -> Option<i32> {
@@ -67,8 +72,8 @@ fn holder(lock: &Path) -> Option<i32> {
 fn is_locking(session: &Session, now: Timestamp) -> bool {
     let is_far_on = |sign: &PathBuf| files::changed_at(sign) > Some(session.attached_at);
     session.token.is_none()
-        && session.is_about_to_change(now)
-        && Locks::signs(&session.config).iter().any(is_far_on)
+        && ByTranscript::is_about_to_change(session, now)
+        && signs(&session.config).iter().any(is_far_on)
 }
 
 impl Locks {
@@ -76,8 +81,7 @@ impl Locks {
     fn list(&mut self, config: &Path, is_awaited: bool, now: Timestamp) -> &[PathBuf] {
         let signs = [config.join(SESSIONS), config.join("open-sessions-state.json")];
         let changed_at = signs.iter().filter_map(|path| files::changed_at(path)).max();
-        let (at, locks) =
-            self.found.entry(config.to_owned()).or_insert((Timestamp::MIN, Vec::new()));
+        let (at, locks) = self.found.entry(config.to_owned()).or_default();
         let is_due = changed_at.is_some_and(|changed_at| {
             *at <= changed_at || (*at < changed_at + LOCKS_WITHIN && now > *at + Span::secs(1))
         });
@@ -90,42 +94,20 @@ impl Locks {
 }
 
 impl Finder for Locks {
-    const CLI: Cli = Cli {
-        name: EngineName::Copilot,
-        variable: HOME,
-        below_variable: "",
-        below_home: ".copilot",
-        fold: line::fold,
-        resume: "copilot --resume=",
-        provider: "GitHub Copilot",
-        gateway: "COPILOT_PROVIDER_BASE_URL",
-        mode,
-    };
+    type Interpreter = ByTranscript;
 
-    fn is_session(_: i32, command: &[String]) -> bool {
-        command.first().is_some_and(|word| base(word) == "copilot") && {
-            let arguments = arguments(command);
-            !arguments.runs(TOOLS) && !arguments.has(TOOL_FLAGS)
-        }
-    }
-
-    /// A run that resumes a conversation makes no folder, but each process has a log of its own.
-    fn signs(config: &Path) -> Vec<PathBuf> {
-        vec![config.join(SESSIONS), config.join("logs")]
-    }
-
-    fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
-        for config in roster.configs.clone() {
+    fn find(&mut self, table: &mut SessionTable, pass: &PassInput, reading: &mut Reading) {
+        for config in table.configs.clone() {
             reading.watch([config.join(SESSIONS)]);
             let mut held: BTreeMap<ProcessId, (Facts, Vec<_>)> = BTreeMap::new();
             let is_awaited =
-                roster.sessions.values().any(|it| it.config == config && is_locking(it, world.now));
-            for lock in self.list(&config, is_awaited, world.now) {
+                table.sessions.values().any(|it| it.config == config && is_locking(it, pass.now));
+            for lock in self.list(&config, is_awaited, pass.now) {
                 let facts = holder(lock).and_then(|pid| process::facts(pid).ok()?);
                 let Some((facts, locked_at)) = facts.zip(files::changed_at(lock)) else { continue };
                 // A lock outlives SIGKILL, and its pid may be another program's by now.
-                let is_its = roster.sessions.contains_key(&facts.id)
-                    || Self::is_session(facts.id.pid, &process::command(facts.id.pid));
+                let is_its = table.sessions.contains_key(&facts.id)
+                    || is_session(facts.id.pid, &process::command(facts.id.pid));
                 if is_its && facts.started_at < locked_at + Span::secs(1) {
                     let used_at = files::changed_at(&lock.with_file_name(LOG)).unwrap_or(locked_at);
                     let entry = held.entry(facts.id).or_insert((facts, Vec::new()));
@@ -134,28 +116,30 @@ impl Finder for Locks {
             }
             for (facts, locks) in held.values() {
                 let Some(&(_, locked_at, lock)) = locks.iter().max() else { continue };
-                let session = roster.enrol(facts, &config);
+                let session = table.enrol(facts, &config);
                 session.attach(lock.parent().map_or("", files::name), locked_at);
                 session.token = Some(lock.clone());
-                session.live.route = (locks.len() > 1).then(|| Route::None(SEVERAL.into()));
+                session.live.unreachable = (locks.len() > 1).then_some(SEVERAL);
                 reading.watch(lock.parent());
             }
         }
-        for session in roster.sessions.values_mut().filter(|it| it.log.is_none()) {
+        for session in table.sessions.values_mut().filter(|it| it.transcript.is_none()) {
             // One that has been resumed takes its lock only with its next prompt.
             let resumed = || {
                 let command = process::command(session.process.pid);
-                arguments(&command)
-                    .value("-r --resume")
-                    .filter(|id| !id.contains('/'))
-                    .map(String::from)
+                let id = arguments(&command).value("-r --resume");
+                id.filter(|id| !id.contains('/')).map(String::from)
             };
             let Some(id) = session.id.clone().or_else(resumed) else { continue };
             let log = session.config.join(SESSIONS).join(&id).join(LOG);
             if log.is_file() {
-                session.attach(&id, world.now);
-                session.log = Some(Log::new(&log));
+                session.attach(&id, pass.now);
+                session.write_to(&log);
             }
         }
+    }
+
+    fn amend(&self, session: &Session, seen: Sighting, _: &PassInput) -> Option<Sighting> {
+        Some(session.describe(&CLI, seen))
     }
 }

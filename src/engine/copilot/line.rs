@@ -3,23 +3,24 @@
 use serde_json::Value;
 
 use super::usage::billing;
-use crate::engine::common::story::{self, Context, Story, Turn, items, word};
+use crate::engine::shared::json::{items, word};
+use crate::engine::shared::{Context, TranscriptState, Turn, state};
 use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
-pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
+pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     let (data, at) = (&line["data"], context.at);
     let call = word(&data["toolCallId"]);
     let is_subagent = line["agentId"].is_string() || data["parentToolCallId"].is_string();
     match word(&line["type"]) {
-        "session.start" => story.version = data["copilotVersion"].as_str().map(String::from),
+        "session.start" => state.version = data["copilotVersion"].as_str().map(String::from),
         "permission.requested" => {
             let request = &data["permissionRequest"];
             let what = ["fullCommandText", "intention", "kind"].map(|key| word(&request[key]));
             let what = what.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
             let id = word(&data["requestId"]);
-            story.call(id, None, at);
-            if let Some(call) = story.calls.iter_mut().find(|call| call.id == id) {
+            state.call(id, None, at);
+            if let Some(call) = state.calls.iter_mut().find(|call| call.id == id) {
                 let text = format!("Allow this?\n{}", context.redactor.excerpt(what));
                 call.question = Some(Question::on_screen(text));
             }
@@ -27,61 +28,53 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
         "permission.completed" => {
             let refused = !word(&data["result"]["kind"]).starts_with("approved");
             let said = context.redactor.excerpt(word(&data["result"]["feedback"]));
-            story.close(word(&data["requestId"]), refused, "", context);
-            story.resolve(call, Form::Permission, refused, said, at);
+            state.close(word(&data["requestId"]), refused, "", context);
+            state.resolve(call, Form::Permission, refused, said, at);
         }
         "session.usage_record" if !is_subagent => {
-            story.model = data["usage"]["model"].as_str().map(String::from);
-            story.billing = Some(billing(&data["usage"]));
+            state.model = data["usage"]["model"].as_str().map(String::from);
+            state.billing = Some(billing(&data["usage"]));
         }
-        _ if is_subagent => story.progress_at = Some(at),
+        _ if is_subagent => state.progress_at = Some(at),
         "user.message" => {
             // Autopilot names itself as the source. What a hook says is queued, as is what a person
             // typed at some earlier time.
             let is_own = data["source"].as_str().is_some_and(|it| it != "user")
                 || data["delivery"] == "queued";
-            story.hear(word(&data["content"]).to_owned(), !is_own, context);
+            state.hear(word(&data["content"]).to_owned(), !is_own, context);
         }
-        "assistant.turn_start" => story.work(at),
+        "assistant.turn_start" => state.work(at),
         "assistant.message" => {
-            story.say(word(&data["content"]), context);
+            state.say(word(&data["content"]), context);
             // Its "turn" is one call of the model, and the work goes on while that asks for tools.
             if items(&data["toolRequests"]).is_empty() {
-                story.end(Turn::Finished, at);
+                state.end(Turn::Finished, at);
             }
         }
         "tool.execution_start" => {
             let asks = data["toolName"] == "ask_user";
-            story.call(
-                call,
-                asks.then(|| question(call, &data["arguments"], context.redactor)),
-                at,
-            );
+            let question = asks.then(|| question(call, &data["arguments"], context.redactor));
+            state.call(call, question, at);
         }
         "tool.execution_complete" => {
             let result = &data["result"];
             let said = [word(&result["content"]), word(&result["detailedContent"])].join("\n");
             // It is told an option's value, and the person has chosen its title.
-            let asked = story.calls.iter().find(|open| open.id == call);
-            let parts =
-                asked.and_then(|open| open.question.as_ref()?.dialog.as_ref()).map(|it| &it.parts);
-            let chosen = parts.and_then(|parts| parts.first()).and_then(|part| {
+            let asked = state.calls.iter().find(|open| open.id == call);
+            let chosen = asked.and_then(|open| {
+                let part = open.question.as_ref()?.dialog.as_ref()?.parts.first()?;
                 let value = word(&result["content"]).strip_prefix("User responded: ")?;
                 part.options.get(part.details.iter().position(|it| it == value)?).cloned()
             });
-            story.close(
-                call,
-                data["success"] != true,
-                &(chosen.unwrap_or_default() + " " + &said),
-                context,
-            );
+            let said = format!("{} {said}", chosen.unwrap_or_default());
+            state.close(call, data["success"] != true, &said, context);
         }
-        "session.task_complete" => story.end(Turn::Finished, at),
-        "abort" => story.end(Turn::Interrupted, at),
+        "session.task_complete" => state.end(Turn::Finished, at),
+        "abort" => state.end(Turn::Interrupted, at),
         "session.error" => {
             let status = data["statusCode"].as_u64().map(|status| status.to_string());
             let codes = status.into_iter().chain([word(&data["errorType"]).to_owned()]);
-            story.fail(word(&data["message"]), codes.collect(), context);
+            state.fail(word(&data["message"]), codes.collect(), context);
         }
         _ => {}
     }
@@ -103,5 +96,5 @@ fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
         }
         _ => None,
     };
-    story::questions(call, part.into_iter().collect()).unwrap_or(Question::on_screen(text))
+    state::questions(call, part).unwrap_or(Question::on_screen(text))
 }

@@ -5,37 +5,37 @@ mod finder;
 mod line;
 mod usage;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::Value;
-
-#[cfg(test)]
-pub use finder::Locks;
-
-use super::common::{files, roster};
-use super::{Counter, Engine, Metered, Watcher};
-use crate::host::dirs::Dirs;
+use super::shared::{Cli, Fold, counter, files, holds_id, watcher};
+use super::{Engine, Metered};
 use crate::host::process::Environment;
-use crate::model::{Bookmarks, EngineName, Sighting};
+use crate::model::{EngineName, Sighting};
 
-const HOME: &str = "COPILOT_HOME";
 const SESSIONS: &str = "session-state";
 const LOG: &str = "events.jsonl";
+
+pub const CLI: Cli = Cli {
+    name: EngineName::listed("copilot"),
+    variable: "COPILOT_HOME",
+    below_variable: "",
+    below_home: ".copilot",
+    watcher: watcher::new::<finder::Locks>,
+    counter: counter::<usage::Runs>,
+    fold: Fold::Json(line::fold),
+    resume: "copilot --resume=",
+    provider: "GitHub Copilot",
+    gateway: "COPILOT_PROVIDER_BASE_URL",
+    is_session: finder::is_session,
+    signs: finder::signs,
+    mode: finder::mode,
+};
 
 pub struct Copilot;
 
 impl Engine for Copilot {
-    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
-        roster::watcher::<finder::Locks>(dirs, bookmarks)
-    }
-
-    fn variables(&self) -> &'static [&'static str] {
-        &[HOME]
-    }
-
-    fn is_session(&self, pid: i32, command: &[String]) -> bool {
-        <finder::Locks as roster::Finder>::is_session(pid, command)
+    fn cli(&self) -> &'static Cli {
+        &CLI
     }
 
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
@@ -43,19 +43,8 @@ impl Engine for Copilot {
             Some(folder) => vec![folder.to_owned()],
             None => files::entries(&account.join(SESSIONS)).collect(),
         };
-        let file = |folder: &Path| {
-            files::metered(
-                EngineName::Copilot,
-                account,
-                files::name(folder).into(),
-                folder.join(LOG),
-            )
-        };
-        folders.iter().map(|folder| file(folder)).collect()
-    }
-
-    fn counter(&self, saved: &Value) -> Box<dyn Counter> {
-        Box::new(usage::Runs::deserialize(saved).unwrap_or_default())
+        let file = |it: PathBuf| CLI.metered(account, files::name(&it).into(), it.join(LOG));
+        folders.into_iter().map(file).collect()
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {
@@ -63,7 +52,6 @@ impl Engine for Copilot {
     }
 
     fn is_named_by(&self, environment: &Environment, session: &Sighting) -> bool {
-        let id = environment.get("COPILOT_AGENT_SESSION_ID");
-        id.is_some() && id == session.id.as_ref().map(|id| &id.0)
+        holds_id(environment.get("COPILOT_AGENT_SESSION_ID"), session)
     }
 }

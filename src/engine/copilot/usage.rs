@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::engine::Counter;
-use crate::engine::common::story::{self, word};
-use crate::model::{Billing, Charge, Particulars, Tariff, Usage, text};
+use crate::engine::shared::json::{self, word};
+use crate::model::{Billing, Charge, ConversationInfo, Tariff, Usage, text};
 
 /// A run lasts from a start or a resume to the exit.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,7 +29,10 @@ struct Totals {
     tokens: [u64; 4],
 }
 
-const TOKENS: [&str; 4] = ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"];
+fn tokens(usage: &Value) -> [u64; 4] {
+    ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"]
+        .map(|key| json::count(&usage[key]))
+}
 
 pub fn billing(usage: &Value) -> Billing {
     if usage["isByok"] == true { Billing::ApiKey } else { Billing::Subscription }
@@ -48,8 +51,8 @@ impl Runs {
     fn exit(&mut self, line: &Value, billing: Option<Billing>) -> Vec<Charge> {
         let metrics = line["data"]["modelMetrics"].as_object().into_iter().flatten();
         let totals = metrics.map(|(model, its)| {
-            let tokens = TOKENS.map(|key| story::count(&its["usage"][key]));
-            (model.clone(), Totals { requests: story::count(&its["requests"]["count"]), tokens })
+            let tokens = tokens(&its["usage"]);
+            (model.clone(), Totals { requests: json::count(&its["requests"]["count"]), tokens })
         });
         let mut before = std::mem::replace(&mut self.totals, totals.collect());
         let [earlier, now] =
@@ -72,22 +75,20 @@ impl Runs {
 }
 
 impl Counter for Runs {
-    fn count(&mut self, line: &[u8], particulars: &mut Particulars) -> Vec<Charge> {
+    fn count(&mut self, line: &[u8], info: &mut ConversationInfo) -> Vec<Charge> {
         let has =
             |words: &str| memmem::find(&line[..line.len().min(40)], words.as_bytes()).is_some();
         self.replies += u64::from(has("\"assistant.message\""));
-        let Some(Ok(line)) = has("\"session.").then(|| serde_json::from_slice::<Value>(line))
-        else {
-            return Vec::new();
-        };
+        let parsed = has("\"session.").then(|| serde_json::from_slice::<Value>(line));
+        let Some(Ok(line)) = parsed else { return Vec::new() };
         let data = &line["data"];
         if let Some(cwd) = data["context"]["cwd"].as_str() {
-            particulars.cwd.get_or_insert(cwd.into());
+            info.cwd.get_or_insert(cwd.into());
         }
         let usage = match word(&line["type"]) {
-            "session.shutdown" => return self.exit(&line, particulars.billing),
+            "session.shutdown" => return self.exit(&line, info.billing),
             "session.usage_record" => {
-                (self.is_recorded, particulars.billing) = (true, Some(billing(&data["usage"])));
+                (self.is_recorded, info.billing) = (true, Some(billing(&data["usage"])));
                 data.get("usage")
             }
             // It is in no record, and in no total.
@@ -98,10 +99,8 @@ impl Counter for Runs {
             }
             _ => None,
         };
-        Vec::from_iter(usage.and_then(|usage| {
-            let tokens = TOKENS.map(|key| story::count(&usage[key]));
-            charge(&line, word(&usage["model"]), tokens, particulars.billing)
-        }))
+        let charged = |it: &Value| charge(&line, word(&it["model"]), tokens(it), info.billing);
+        Vec::from_iter(usage.and_then(charged))
     }
 
     fn save(&self) -> Value {

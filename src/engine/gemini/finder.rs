@@ -5,18 +5,15 @@ use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::runs::{self, Run};
-use super::{HOME, ID_START, id_of, line, logs, root_of};
-use crate::engine::common::arguments::{Arguments, Table, Takes};
-use crate::engine::common::roster::{Finder, Roster};
-use crate::engine::common::session::{Cli, Mode, Session};
-use crate::engine::common::story::Log;
-use crate::engine::common::{base, files, is_runtime};
-use crate::engine::{Reading, World};
-use crate::host::{file, process};
-use crate::model::{EngineName, ProcessId, Sighting, Span};
+use super::{CLI, ID_START, id_of, logs, root_of};
+use crate::engine::shared::arguments::{Arguments, Table, Takes};
+use crate::engine::shared::by_transcript::{ByTranscript, Session, SessionTable};
+use crate::engine::shared::{Finder, Mode, Place, base, files, is_runtime};
+use crate::engine::{PassInput, Reading};
+use crate::host::process::{self, Facts};
+use crate::model::{ProcessId, Sighting, Span};
 
 /// It writes its log within this time of its start.
 const STARTS_WITHIN: Span = Span::secs(30);
@@ -61,99 +58,95 @@ fn arguments(command: &[String]) -> Option<Arguments<'_>> {
     matches!(base(program), "gemini" | "gemini.js").then(|| Arguments::parse(rest, &[FLAGS]))
 }
 
-fn mode(pid: i32, command: &[String]) -> Mode {
+/// It starts itself again with more memory, and marks the copy that does the work.
+pub fn is_session(pid: i32, command: &[String]) -> bool {
+    arguments(command).is_some_and(|it| !it.is_tool(TOOLS, TOOL_FLAGS))
+        && process::environment(pid).contains_key("GEMINI_CLI_NO_RELAUNCH")
+}
+
+pub fn mode(pid: i32, command: &[String]) -> Mode {
     let arguments = arguments(command).unwrap_or_default();
     let is_headless = || {
         let environment = process::environment(pid);
         let is_on = |name: &str| environment.get(name).is_some_and(|value| value == "true");
         is_on("CI") || is_on("GITHUB_ACTIONS") || (0..=1).any(|it| process::is_redirected(pid, it))
     };
-    match arguments.has("-i --prompt-interactive --acp --experimental-acp") {
-        false if arguments.has("-p --prompt") || is_headless() => Mode::OneShot,
-        _ => Mode::Open,
-    }
+    let is_open = arguments.has("-i --prompt-interactive --acp --experimental-acp");
+    Mode::of(!is_open && (arguments.has("-p --prompt") || is_headless()))
 }
 
 /// The log that its hook has named, and when.
 fn announced(session: &Session, started_at: Timestamp) -> Option<(Timestamp, PathBuf)> {
     let note = session.config.join(format!("panes/{}.json", session.process.pid));
     let at = files::changed_at(&note).filter(|at| *at > started_at)?;
-    let said: Value = serde_json::from_slice(&file::read(note).ok()?).ok()?;
+    let said = files::document(&note);
     Some((at, Path::new(said["transcript_path"].as_str()?).canonicalize().ok()?))
 }
 
 fn chats(session: &Session) -> Option<PathBuf> {
-    let known = session.log.as_ref().and_then(|log| log.path.parent()).map(PathBuf::from);
-    known.or_else(|| {
-        let mut projects = files::entries(&session.config.join("tmp"));
-        Some(projects.find(|it| root_of(it).as_ref() == Some(&session.cwd))?.join("chats"))
-    })
+    if let Some(folder) = session.path().and_then(Path::parent) {
+        return Some(folder.into());
+    }
+    let mut projects = files::entries(&session.config.join("tmp"));
+    Some(projects.find(|it| root_of(it).as_ref() == Some(&session.cwd))?.join("chats"))
 }
 
 impl Chats {
     /// The logs in its folder that have changed since then, and are no other session's.
     fn fresh(&self, session: &Session, after: Timestamp, others: &[&Session]) -> Vec<PathBuf> {
-        let is_free = |path: &PathBuf| {
-            others.iter().filter_map(|it| it.log.as_ref()).all(|log| log.path != *path)
-        };
-        let is_fresh = |path: &PathBuf| {
-            files::changed_at(path)
-                .is_some_and(|at| at > after && !self.left.contains(&(at, path.clone())))
-        };
+        let is_free = |path: &PathBuf| others.iter().all(|it| it.path() != Some(path));
+        let is_new = |at, path: &Path| at > after && !self.left.contains(&(at, path.into()));
+        let is_fresh = |path: &PathBuf| files::changed_at(path).is_some_and(|at| is_new(at, path));
         chats(session).iter().flat_map(|it| logs(it)).filter(is_free).filter(is_fresh).collect()
     }
 
     /// The one log that can be its own, given what the other processes in its folder have and lack.
-    fn deduce(
+    fn infer_log(
         &self,
         session: &Session,
         started_at: Timestamp,
         others: &[&Session],
-        world: &World,
+        pass: &PassInput,
     ) -> Option<PathBuf> {
-        let own = session.log.as_ref().map(|log| &log.path);
+        let own = session.path();
         // `/clear` and `/resume` move it to another log, and then its title alone shows it working.
         let after = match own {
             Some(own) => {
-                let title = &session.live.glance.as_ref()?.title;
-                let is_busy =
-                    world.policy.dialect(EngineName::Gemini).matches(|it| &it.busy_title, title);
+                let title = &session.live.snapshot.as_ref()?.title;
+                let is_busy = pass.policy.dialect(CLI.name).matches(|it| &it.busy_title, title);
                 files::changed_at(own).filter(|_| is_busy && others.is_empty())?
             }
             None => started_at,
         };
         let mut fresh = self.fresh(session, after, others);
-        let rivals: Vec<Timestamp> =
-            others.iter().filter(|it| it.log.is_none()).map(|it| it.attached_at).collect();
+        let rivals = Vec::from_iter(others.iter().filter(|it| it.transcript.is_none()));
         if own.is_none() && (fresh.len() > 1 || !rivals.is_empty()) {
-            let began_with =
-                |born: Timestamp, start: Timestamp| (start..start + STARTS_WITHIN).contains(&born);
-            fresh.retain(|log| {
-                let born = log
-                    .metadata()
-                    .and_then(|it| it.created())
-                    .ok()
-                    .and_then(|it| it.try_into().ok());
-                born.is_some_and(|born| {
-                    began_with(born, started_at) && !rivals.iter().any(|&it| began_with(born, it))
-                })
-            });
+            let began_with = |at, start| (start..start + STARTS_WITHIN).contains(&at);
+            let born = |log: &PathBuf| log.metadata().ok()?.created().ok()?.try_into().ok();
+            let is_rivals = |at| rivals.iter().any(|it| began_with(at, it.attached_at));
+            let is_its = |at: Timestamp| began_with(at, started_at) && !is_rivals(at);
+            fresh.retain(|log| born(log).is_some_and(is_its));
         }
         fresh.pop().filter(|_| fresh.is_empty())
     }
 
     /// Runs that start together are told apart by their prompts. Those that differ in nothing that
     /// we can see take the logs in the order of their starts.
-    fn deduce_run(&self, session: &Session, others: &[&Session], world: &World) -> Option<PathBuf> {
-        let run = self.runs.get(&session.process).filter(|_| session.log.is_none())?;
+    fn infer_log_of_run(
+        &self,
+        session: &Session,
+        others: &[&Session],
+        pass: &PassInput,
+    ) -> Option<PathBuf> {
+        let run = self.runs.get(&session.process).filter(|_| session.transcript.is_none())?;
         let mut fresh = self.fresh(session, session.attached_at, others).into_iter();
         if session.id.is_some() {
             return fresh.find(|log| id_of(log) == session.id);
         }
-        let prompted = fresh.filter_map(|log| Some((runs::last_prompt(&log, world)?, log)));
+        let prompted = fresh.filter_map(|log| Some((runs::last_prompt(&log, pass)?, log)));
         let mut prompted =
             Vec::from_iter(prompted.filter(|((at, _), _)| *at > session.attached_at));
-        let rivals = Vec::from_iter(others.iter().filter(|it| it.log.is_none()));
+        let rivals = Vec::from_iter(others.iter().filter(|it| it.transcript.is_none()));
         if prompted.len() > 1 || !rivals.is_empty() {
             let runs = || rivals.iter().filter_map(|it| Some((it, self.runs.get(&it.process)?)));
             // One prompt can be the end of another.
@@ -166,10 +159,8 @@ impl Chats {
                 None => rivals.iter().all(|it| it.one_shot),
             };
             prompted.retain(|((_, logged), _)| may_be_its(logged) && !is_anothers(logged));
-            let is_ahead = |it: &Session| {
-                (it.process.start, it.process.pid) < (session.process.start, session.process.pid)
-                    && it.live.facts.as_ref().is_some_and(|facts| !facts.stopped)
-            };
+            let order = |it: &Session| (it.process.start, it.process.pid);
+            let is_ahead = |it: &Session| order(it) < order(session) && it.is_running();
             if runs().any(|(it, its)| its.prompt == run.prompt && is_ahead(it)) {
                 return None;
             }
@@ -179,98 +170,68 @@ impl Chats {
 }
 
 impl Finder for Chats {
-    const CLI: Cli = Cli {
-        name: EngineName::Gemini,
-        variable: HOME,
-        below_variable: ".gemini",
-        below_home: ".gemini",
-        fold: line::fold,
-        resume: "gemini --resume ",
-        provider: "Google",
-        gateway: "GOOGLE_GEMINI_BASE_URL",
-        mode,
-    };
-
-    /// It starts itself again with more memory, and marks the copy that does the work.
-    fn is_session(pid: i32, command: &[String]) -> bool {
-        arguments(command).is_some_and(|it| !it.runs(TOOLS) && !it.has(TOOL_FLAGS))
-            && process::environment(pid).contains_key("GEMINI_CLI_NO_RELAUNCH")
-    }
-
-    /// It locks its list of projects there.
-    fn signs(config: &Path) -> Vec<PathBuf> {
-        vec![config.to_owned()]
-    }
+    type Interpreter = ByTranscript;
 
     /// No file names a process of any kind.
-    fn is_sought(_: Mode) -> bool {
-        true
+    fn take_up(table: &mut SessionTable, facts: &Facts, config: &Path, _: Place, _: Timestamp) {
+        table.enrol(facts, config);
     }
 
-    fn find(&mut self, roster: &mut Roster, world: &World, reading: &mut Reading) {
-        self.runs.retain(|process, _| roster.sessions.contains_key(process));
-        for &process in roster.sessions.iter().filter(|(_, it)| it.one_shot).map(|(id, _)| id) {
-            self.runs.entry(process).or_insert_with(|| {
-                Run::new(
-                    process.pid,
-                    &arguments(&process::command(process.pid)).unwrap_or_default(),
-                )
-            });
+    fn find(&mut self, table: &mut SessionTable, pass: &PassInput, reading: &mut Reading) {
+        self.runs.retain(|process, _| table.sessions.contains_key(process));
+        let run = |pid| Run::new(pid, &arguments(&process::command(pid)).unwrap_or_default());
+        for session in table.sessions.values().filter(|it| it.one_shot) {
+            self.runs.entry(session.process).or_insert_with(|| run(session.process.pid));
         }
-        for process in Vec::from_iter(roster.sessions.keys().copied()) {
-            let session = &roster.sessions[&process];
+        for process in Vec::from_iter(table.sessions.keys().copied()) {
+            let session = &table.sessions[&process];
             let started_at = match &session.live.facts {
                 Some(facts) => facts.started_at,
                 // It may have made its log and exited since the last pass.
                 None if session.one_shot => session.attached_at,
                 None => continue,
             };
-            let is_beside = |it: &&Session| {
-                it.process != process && (&it.config, &it.cwd) == (&session.config, &session.cwd)
+            let is_beside = |it: &&Session| it.config == session.config && it.cwd == session.cwd;
+            let others = table.sessions.values().filter(|it| it.process != process);
+            let others = Vec::from_iter(others.filter(is_beside));
+            let inferred = || match session.one_shot {
+                true => self.infer_log_of_run(session, &others, pass),
+                false => self.infer_log(session, started_at, &others, pass),
             };
-            let others: Vec<&Session> = roster.sessions.values().filter(is_beside).collect();
-            let deduced = || match session.one_shot {
-                true => self.deduce_run(session, &others, world),
-                false => self.deduce(session, started_at, &others, world),
-            };
-            let found = announced(session, started_at).or_else(|| Some((world.now, deduced()?)));
+            let found = announced(session, started_at).or_else(|| Some((pass.now, inferred()?)));
             let folder = chats(session);
             // Some log has been written since its own, which may be its own doing.
             let moved_at = folder.as_deref().and_then(files::changed_at);
-            let Some(session) = roster.sessions.get_mut(&process) else { continue };
+            let Some(session) = table.sessions.get_mut(&process) else { continue };
             if let Some((id, (at, log))) = found.and_then(|found| Some((id_of(&found.1)?, found))) {
                 session.attach(&id, at - Span::secs(10));
-                if session.log.as_ref().is_none_or(|known| known.path != log) {
-                    session.log = Some(Log::new(&log));
-                }
+                session.write_to(&log);
             }
-            let is_unsure = session.log.is_none()
-                || moved_at > session.story.progress_at.max(Some(started_at + STARTS_WITHIN));
-            let is_old =
-                session.live.glance.as_ref().is_some_and(|it| world.now > it.at + Span::secs(5));
-            if let Some(pane) = session.pane(world).filter(|_| is_unsure && is_old) {
-                reading.screens.push((process, pane.clone()));
+            let is_unsure = session.transcript.is_none()
+                || moved_at > session.state.progress_at.max(Some(started_at + STARTS_WITHIN));
+            if is_unsure {
+                session.look_again(Span::secs(5), pass, reading);
             }
-            session.live.lack =
-                (session.log.is_none() && !session.one_shot && moved_at > Some(started_at))
-                    .then_some(UNTIED);
+            let is_untied = session.transcript.is_none() && !session.one_shot;
+            session.live.lack = (is_untied && moved_at > Some(started_at)).then_some(UNTIED);
             reading.watch(folder);
         }
     }
 
-    fn follow(&mut self, roster: &mut Roster, world: &World, _: &mut Reading) {
-        for session in roster.sessions.values_mut().filter(|it| it.live.fate.is_some()) {
+    fn follow(&mut self, table: &mut SessionTable, pass: &PassInput, _: &mut Reading) {
+        for session in table.sessions.values_mut().filter(|it| it.live.exit.is_some()) {
             if let Some(run) = self.runs.get(&session.process) {
-                run.take_report(session, world);
+                run.take_report(session, pass);
             }
-            let log = session.log.as_ref().map(|log| log.path.clone());
-            self.left.extend(log.and_then(|log| Some((files::changed_at(&log)?, log))));
+            self.left
+                .extend(session.path().and_then(|it| Some((files::changed_at(it)?, it.into()))));
         }
         self.left.drain(..self.left.len().saturating_sub(LEFT));
     }
 
-    fn amend(&self, _: &Session, mut seen: Sighting, _: &World) -> Option<Sighting> {
-        seen.tags.queues = true;
+    fn amend(&self, session: &Session, seen: Sighting, _: &PassInput) -> Option<Sighting> {
+        let mut seen = session.describe(&CLI, seen);
+        seen.details.queues_text = true;
         seen.resume_line.take_if(|_| seen.id.as_ref().is_some_and(|id| id.0.len() == ID_START));
         Some(seen)
     }

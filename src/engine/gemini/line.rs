@@ -2,23 +2,23 @@
 
 use serde_json::Value;
 
-use crate::engine::common::files;
-use crate::engine::common::story::{self, Context, Story, Turn, content, items, word};
+use crate::engine::shared::json::{content, items, word};
+use crate::engine::shared::{Context, TranscriptState, Turn, files, state};
 use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
 /// Of a prompt that is to be sent again.
 const LONGEST_PROMPT: usize = 2000;
 
-pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
+pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     let (words, at) = (content(&line["content"]), context.at);
     if let Some(id) = line["$rewindTo"].as_str() {
         // A failure takes its prompt out of the conversation, so there is nothing to continue.
-        story.retry_with = story.prompt.take().filter(|(its, _)| its == id).map(|(_, text)| text);
+        state.retry_with = state.prompt.take().filter(|(its, _)| its == id).map(|(_, text)| text);
     }
     match word(&line["type"]) {
         "user" if words.starts_with("<session_context>") => {}
-        "user" if words.is_empty() => story.work(at),
+        "user" if words.is_empty() => state.work(at),
         "user" => {
             let typed = word(&line["displayContent"][0]["text"]);
             // What a hook or the CLI adds is displayed as the prompt that it follows up.
@@ -27,32 +27,32 @@ pub fn fold(story: &mut Story, line: &Value, context: &mut Context) {
             let is_plain = typed.len() <= LONGEST_PROMPT
                 && !typed.starts_with(['!', '/'])
                 && context.redactor.redact(&typed) == typed;
-            story.prompt = is_plain.then(|| {
+            state.prompt = is_plain.then(|| {
                 (word(&line["id"]).to_owned(), text::typeable(&typed).trim_end().to_owned() + " ")
             });
-            story.retry_with = None;
-            story.hear(typed, is_typed, context);
+            state.retry_with = None;
+            state.hear(typed, is_typed, context);
         }
-        "gemini" => reply(story, line, &words, context),
-        "info" if words.starts_with("Request cancelled") => story.end(Turn::Interrupted, at),
-        "error" if words.starts_with("[API Error") || story.turn == Turn::Open => {
+        "gemini" => reply(state, line, &words, context),
+        "info" if words.starts_with("Request cancelled") => state.end(Turn::Interrupted, at),
+        "error" if words.starts_with("[API Error") || state.turn == Turn::Open => {
             let digits =
                 words.split_once("\"code\":").map(|(_, rest)| rest.trim_start().chars().take(3));
             let codes = digits.map(String::from_iter).into_iter();
             let status = files::string_at(&words, "status").map(String::from);
-            story.fail(&words, codes.chain(status).collect(), context);
+            state.fail(&words, codes.chain(status).collect(), context);
         }
         _ => {}
     }
 }
 
-fn reply(story: &mut Story, line: &Value, words: &str, context: &mut Context) {
-    story.model = line["model"].as_str().map(String::from).or(story.model.take());
+fn reply(state: &mut TranscriptState, line: &Value, words: &str, context: &mut Context) {
+    state.model = line["model"].as_str().map(String::from).or(state.model.take());
     let calls = items(&line["toolCalls"]);
     if calls.is_empty() {
-        story.say(words, context);
+        state.say(words, context);
         if !words.trim().is_empty() {
-            story.end(Turn::Finished, context.at);
+            state.end(Turn::Finished, context.at);
         }
     }
     for call in calls {
@@ -62,18 +62,13 @@ fn reply(story: &mut Story, line: &Value, words: &str, context: &mut Context) {
         let status = word(&call["status"]);
         if !matches!(status, "success" | "error" | "cancelled") {
             let question = asks.then(|| question(id, &call["args"], context.redactor));
-            story.call(id, question, context.at);
-        } else if story.calls.iter().any(|open| open.id == id) {
+            state.call(id, question, context.at);
+        } else if state.calls.iter().any(|open| open.id == id) {
             let said = word(&call["result"][0]["functionResponse"]["response"]["output"]);
-            story.close(id, status != "success", said, context);
+            state.close(id, status != "success", said, context);
             if !asks {
-                story.resolve(
-                    id,
-                    Form::Permission,
-                    status == "cancelled",
-                    String::new(),
-                    context.at,
-                );
+                let refused = status == "cancelled";
+                state.resolve(id, Form::Permission, refused, String::new(), context.at);
             }
         }
     }
@@ -82,20 +77,17 @@ fn reply(story: &mut Story, line: &Value, words: &str, context: &mut Context) {
 /// Only questions that take one of their options can be answered.
 fn question(call: &str, arguments: &Value, redactor: &Redactor) -> Question {
     let asked = items(&arguments["questions"]);
+    let yes_or_no = || Question::APPROVAL.map(String::from).into();
     let part = |question: &Value| {
-        let part = story::part(question, redactor);
+        let part = state::part(question, redactor);
         match word(&question["type"]) {
-            "yesno" => Part {
-                options: Question::APPROVAL.map(String::from).into(),
-                details: vec![String::new(); 2],
-                ..part
-            },
+            "yesno" => Part { options: yes_or_no(), details: vec![String::new(); 2], ..part },
             _ => Part { multi: question["multiSelect"] == true, ..part },
         }
     };
     let parts: Vec<Part> = asked.iter().take(4).map(part).collect();
     let is_known = parts.iter().all(|part| !part.multi && !part.options.is_empty());
     let question =
-        story::questions(call, parts).unwrap_or(Question::on_screen("It asks a question.".into()));
+        state::questions(call, parts).unwrap_or(Question::on_screen("It asks a question.".into()));
     Question { dialog: question.dialog.filter(|_| is_known), ..question }
 }

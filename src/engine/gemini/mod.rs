@@ -8,19 +8,11 @@ mod usage;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
-#[cfg(test)]
-pub use finder::Chats;
-
-use super::common::{files, roster};
-use super::{Counter, Engine, Metered, Watcher};
-use crate::host::dirs::Dirs;
+use super::shared::{Cli, Fold, counter, files, watcher};
+use super::{Engine, Metered};
 use crate::host::file;
 use crate::host::process::{self, Environment};
-use crate::model::{Bookmarks, EngineName, Sighting};
-
-const HOME: &str = "GEMINI_CLI_HOME";
+use crate::model::{EngineName, Sighting};
 
 /// How much of its id is in the name of a log.
 const ID_START: usize = 8;
@@ -37,6 +29,23 @@ const PLACES: [&str; 9] = [
     "KITTY_WINDOW_ID",
     "GNOME_TERMINAL_SCREEN",
 ];
+
+pub const CLI: Cli = Cli {
+    name: EngineName::listed("gemini"),
+    variable: "GEMINI_CLI_HOME",
+    below_variable: ".gemini",
+    below_home: ".gemini",
+    watcher: watcher::new::<finder::Chats>,
+    counter: counter::<usage::Messages>,
+    fold: Fold::Json(line::fold),
+    resume: "gemini --resume ",
+    provider: "Google",
+    gateway: "GOOGLE_GEMINI_BASE_URL",
+    is_session: finder::is_session,
+    // It locks its list of projects there.
+    signs: |config| vec![config.to_owned()],
+    mode: finder::mode,
+};
 
 pub struct Gemini;
 
@@ -74,41 +83,25 @@ fn root_of(project: &Path) -> Option<PathBuf> {
 }
 
 impl Engine for Gemini {
-    fn watcher(&self, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
-        roster::watcher::<finder::Chats>(dirs, bookmarks)
-    }
-
-    fn variables(&self) -> &'static [&'static str] {
-        &[HOME]
-    }
-
-    fn is_session(&self, pid: i32, command: &[String]) -> bool {
-        <finder::Chats as roster::Finder>::is_session(pid, command)
+    fn cli(&self) -> &'static Cli {
+        &CLI
     }
 
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
-        let all = || {
-            files::entries(&account.join("tmp"))
-                .flat_map(|it| with_spend(&it.join("chats")))
-                .collect()
-        };
+        let chats = |project: PathBuf| with_spend(&project.join("chats"));
+        let all = || files::entries(&account.join("tmp")).flat_map(chats).collect();
         let mut found = Vec::new();
         for log in transcript.map_or_else(all, |log| vec![log.to_owned()]) {
             let Some(id) = id_of(&log) else { continue };
             let cwd = log.ancestors().nth(2).and_then(root_of);
             let folders = subagents_of(&log, &id);
             let subagents = folders.iter().flat_map(|it| with_spend(it)).map(|path| (path, false));
-            found.extend(subagents.chain([(log, true)]).map(|(path, is_main)| Metered {
-                is_main,
-                cwd: cwd.clone(),
-                ..files::metered(EngineName::Gemini, account, id.clone(), path)
-            }));
+            for (path, is_main) in subagents.chain([(log, true)]) {
+                let file = CLI.metered(account, id.clone(), path);
+                found.push(Metered { is_main, cwd: cwd.clone(), ..file });
+            }
         }
         found
-    }
-
-    fn counter(&self, _: &Value) -> Box<dyn Counter> {
-        Box::new(usage::Messages)
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {
@@ -125,10 +118,7 @@ impl Engine for Gemini {
                 && PLACES.iter().any(|name| own.contains_key(*name))
                 && PLACES.iter().all(|name| own.get(*name) == environment.get(*name))
         };
-        environment.contains_key("GEMINI_CLI")
-            && match &pane {
-                Some(pane) => environment.get("TMUX_PANE") == Some(pane),
-                None => is_in_its_terminal(),
-            }
+        let is_in_pane = |pane| environment.get("TMUX_PANE") == Some(&pane);
+        environment.contains_key("GEMINI_CLI") && pane.map_or_else(is_in_its_terminal, is_in_pane)
     }
 }

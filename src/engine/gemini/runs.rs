@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::line;
-use crate::engine::World;
-use crate::engine::common::arguments::Arguments;
-use crate::engine::common::files;
-use crate::engine::common::session::Session;
-use crate::engine::common::story::{Context, Log, Story, Turn};
+use super::{CLI, line};
+use crate::engine::PassInput;
+use crate::engine::shared::arguments::Arguments;
+use crate::engine::shared::by_transcript::Session;
+use crate::engine::shared::{Context, TranscriptFile, TranscriptState, Turn, files};
 use crate::host::{file, process};
 use crate::model::Span;
 
@@ -40,8 +39,8 @@ impl Run {
     }
 
     /// Ends the open turn of a run that has exited with the error in its report, if there is one.
-    pub fn take_report(&self, session: &mut Session, world: &World) -> Option<()> {
-        let log = session.log.as_ref().filter(|_| session.story.turn == Turn::Open)?;
+    pub fn take_report(&self, session: &mut Session, pass: &PassInput) -> Option<()> {
+        let log = session.transcript.as_ref().filter(|_| session.state.turn == Turn::Open)?;
         let ended_at = files::changed_at(&log.path)?;
         let is_report = |path: &PathBuf| files::name(path).starts_with("gemini-client-error-");
         let near = |path: PathBuf| {
@@ -58,16 +57,18 @@ impl Run {
                 .then(|| serde_json::from_str::<Value>(&text).ok())?
         })?;
         let words = format!("[API Error: {}]", report["error"]["message"].as_str()?);
-        let mut context = Context { at: ended_at, ..Context::new(world) };
-        line::fold(&mut session.story, &json!({"type": "error", "content": words}), &mut context);
+        let mut context = Context { at: ended_at, ..Context::new(pass, None) };
+        line::fold(&mut session.state, &json!({"type": "error", "content": words}), &mut context);
         Some(())
     }
 }
 
 /// The last prompt in a log, and its time. It is empty if a Gemini that started beside the writer
 /// removed the log after the prompt and before the reply.
-pub fn last_prompt(log: &Path, world: &World) -> Option<(Timestamp, String)> {
-    let (mut story, mut context, mut budget) = (Story::default(), Context::new(world), u64::MAX);
-    Log::new(log).read(&mut story, line::fold, &mut context, &mut budget).ok()?;
-    context.prompts.pop().or(story.since.map(|at| (at, String::new())))
+pub fn last_prompt(log: &Path, pass: &PassInput) -> Option<(Timestamp, String)> {
+    let (mut state, mut context) = (TranscriptState::default(), Context::new(pass, None));
+    let (mut file, mut budget) = (TranscriptFile::new(log), u64::MAX);
+    CLI.fold.catch_up(&mut state, &mut file, &mut context, &mut budget).ok()?;
+    let last = context.prompts.pop().map(|(at, prompt, _)| (at, prompt));
+    last.or(state.since.map(|at| (at, String::new())))
 }

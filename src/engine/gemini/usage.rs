@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::engine::Counter;
-use crate::engine::common::story::{self, word};
-use crate::model::{Charge, Particulars, Tariff, Usage, text};
+use crate::engine::shared::json::{self, word};
+use crate::model::{Charge, ConversationInfo, Tariff, Usage, text};
 
+#[derive(Default, Deserialize)]
 pub struct Messages;
 
 /// The rest of a document, which may be most of a gigabyte, is passed over.
@@ -26,7 +27,7 @@ struct Record {
 
 impl Record {
     fn charge(&self) -> Option<Charge> {
-        let count = |key| story::count(&self.tokens[key]);
+        let count = |key| json::count(&self.tokens[key]);
         let usage = Usage {
             input: count("input").saturating_sub(count("cached")) + count("tool"),
             output: count("output") + count("thoughts"),
@@ -40,10 +41,9 @@ impl Record {
 }
 
 impl Counter for Messages {
-    fn count(&mut self, record: &[u8], _: &mut Particulars) -> Vec<Charge> {
-        let record =
-            memmem::find(record, b"\"tokens\":").and_then(|_| serde_json::from_slice(record).ok());
-        let record: Record = record.unwrap_or_default();
+    fn count(&mut self, record: &[u8], _: &mut ConversationInfo) -> Vec<Charge> {
+        let parse = |_| serde_json::from_slice::<Record>(record).ok();
+        let record = memmem::find(record, b"\"tokens\":").and_then(parse).unwrap_or_default();
         let listed = &record.set.as_deref().unwrap_or(&record).messages;
         listed.iter().chain([&record]).filter_map(Record::charge).collect()
     }

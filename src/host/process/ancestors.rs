@@ -1,43 +1,24 @@
 //! What kind of program started a process, and whether that could start another.
 
+use itertools::Itertools;
+
 use super::platform::{is_fork, terminal};
-use super::{Facts, command, facts, input_at, is_in_foreground, is_raw, same};
+use super::{Facts, command, input_at, is_in_foreground, is_raw, same, upwards};
 use crate::model::{Ancestor, AncestorKind, Origin, ProcessId, text};
 
 const SHELLS: [&str; 11] =
     ["sh", "bash", "zsh", "dash", "ash", "ksh", "mksh", "fish", "tcsh", "csh", "nu"];
-const MANAGERS: [&str; 14] = [
-    "systemd",
-    "launchd",
-    "init",
-    "cron",
-    "crond",
-    "anacron",
-    "atd",
-    "tmux",
-    "screen",
-    "zellij",
-    "sshd",
-    "sshd-session",
-    "runsv",
-    "s6-supervise",
-];
+const INITS: [&str; 5] = ["systemd", "launchd", "init", "runsv", "s6-supervise"];
+const SCHEDULERS: [&str; 4] = ["cron", "crond", "anacron", "atd"];
+const TERMINAL_SERVERS: [&str; 5] = ["tmux", "screen", "zellij", "sshd", "sshd-session"];
+const MANAGERS: [&[&str]; 3] = [&INITS, &SCHEDULERS, &TERMINAL_SERVERS];
 const DEEPEST: usize = 32;
 
 /// From its parent up to the first interactive shell or manager.
 pub fn ancestors(pid: i32) -> Vec<Ancestor> {
-    let look = |pid| facts(pid).ok().flatten();
-    let mut found = Vec::new();
-    for facts in std::iter::successors(look(pid), |child| look(child.parent)).skip(1).take(DEEPEST)
-    {
-        let ancestor = describe(&facts);
-        let is_last = matches!(ancestor.kind, AncestorKind::Shell | AncestorKind::Manager);
-        found.push(ancestor);
-        if is_last {
-            break;
-        }
-    }
-    found
+    let all = upwards(pid).skip(1).take(DEEPEST).map(|facts| describe(&facts));
+    all.take_while_inclusive(|it| !matches!(it.kind, AncestorKind::Shell | AncestorKind::Manager))
+        .collect()
 }
 
 /// The interactive shell whose terminal it shares. That outlives it, however it is killed.
@@ -61,7 +42,7 @@ fn describe(facts: &Facts) -> Ancestor {
     let script =
         words.windows(2).find(|it| !is_option(&it[1]) && !takes_value(&it[0])).map(|it| &it[1]);
     let script = script.filter(|_| !has_flag('c'));
-    let kind = if pid == 1 || MANAGERS.contains(&program.as_str()) {
+    let kind = if pid == 1 || MANAGERS.iter().any(|it| it.contains(&program.as_str())) {
         AncestorKind::Manager
     } else if !SHELLS.contains(&program.as_str()) {
         AncestorKind::Program

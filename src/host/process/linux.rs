@@ -6,29 +6,23 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
+use nix::libc::{ENOENT, ESRCH};
 use nix::time::{ClockId, clock_gettime};
+use procfs::FromRead;
 use procfs::net::TcpState;
 use procfs::process::{Process, Stat, StatFlags};
-use procfs::{FromRead, ProcError};
 
 use super::{Environment, Facts, is_terminal};
 use crate::model::ProcessId;
 
 /// `None` if there is no such process, or only its unreaped remains.
 fn stat(pid: i32) -> io::Result<Option<Stat>> {
-    match std::fs::read(format!("/proc/{pid}/stat")) {
-        Ok(bytes) => {
-            let stat =
-                Stat::from_read(&bytes[..]).map_err(|error: ProcError| io::Error::other(error))?;
-            Ok(Some(stat).filter(|stat| !matches!(stat.state, 'Z' | 'X')))
-        }
-        Err(error)
-            if matches!(error.raw_os_error(), Some(nix::libc::ENOENT | nix::libc::ESRCH)) =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(error),
-    }
+    let bytes = match std::fs::read(format!("/proc/{pid}/stat")) {
+        Err(error) if matches!(error.raw_os_error(), Some(ENOENT | ESRCH)) => return Ok(None),
+        read => read?,
+    };
+    let stat = Stat::from_read(&bytes[..]).map_err(io::Error::other)?;
+    Ok(Some(stat).filter(|stat| !matches!(stat.state, 'Z' | 'X')))
 }
 
 pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
@@ -88,9 +82,7 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
 pub fn of_user() -> Vec<i32> {
     let uid = nix::unistd::getuid().as_raw();
     let all = procfs::process::all_processes().into_iter().flatten().flatten();
-    all.filter(|process| process.uid().is_ok_and(|owner| owner == uid))
-        .map(|process| process.pid)
-        .collect()
+    all.filter(|it| it.uid().is_ok_and(|owner| owner == uid)).map(|it| it.pid).collect()
 }
 
 /// The pid namespace that we see, like `pid:[4026531836]`.
@@ -113,12 +105,8 @@ pub fn booted_at(now: Timestamp) -> Option<Timestamp> {
 
 /// Those of every thread, right now.
 pub fn all_children(pid: i32) -> Vec<i32> {
-    let threads =
-        Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
-    threads
-        .flat_map(|thread| thread.children().unwrap_or_default())
-        .map(|child| child as i32)
-        .collect()
+    let threads = Process::new(pid).and_then(|it| it.tasks()).into_iter().flatten().flatten();
+    threads.flat_map(|it| it.children().unwrap_or_default()).map(|child| child as i32).collect()
 }
 
 pub fn executable(pid: i32) -> Option<String> {
@@ -159,9 +147,9 @@ pub fn open_files(pid: i32) -> Vec<PathBuf> {
 pub fn listeners(pids: &[i32]) -> HashMap<u16, i32> {
     let sockets =
         procfs::net::tcp().into_iter().flatten().filter(|it| it.state == TcpState::Listen);
-    let ports: HashMap<PathBuf, u16> = sockets
-        .map(|it| (format!("socket:[{}]", it.inode).into(), it.local_address.port()))
-        .collect();
+    let file = |inode| PathBuf::from(format!("socket:[{inode}]"));
+    let ports: HashMap<_, _> =
+        sockets.map(|it| (file(it.inode), it.local_address.port())).collect();
     let files = pids.iter().flat_map(|&pid| open_files(pid).into_iter().map(move |it| (it, pid)));
     files.filter_map(|(file, pid)| Some((*ports.get(&file)?, pid))).collect()
 }

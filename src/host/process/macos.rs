@@ -4,18 +4,22 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use nix::errno::Errno;
-use nix::unistd::{Pid, getsid};
+use nix::unistd::{Pid, getsid, getuid};
+use sysctl::{Ctl, Sysctl};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::{Environment, Facts, is_terminal};
-use crate::model::ProcessId;
+use crate::host::run;
+use crate::model::{ProcessId, Span};
+
+/// The loop waits for these tools, and `lsof` hangs on a network mount that has gone.
+const TIMEOUT: Span = Span::secs(2);
 
 /// Listing children takes a process of its own here, so a list is used for this long.
 const CHILDREN_FOR: Duration = Duration::from_secs(15);
@@ -49,19 +53,17 @@ pub fn facts(pid: i32) -> io::Result<Option<Facts>> {
 /// Whether `written`, a start time as `ps` prints it in UTC, is this process's.
 pub fn is_start_of(written: &str, facts: &Facts) -> Option<bool> {
     let written = DateTime::strptime("%a %b %e %T %Y", written.trim()).ok()?;
-    Some(
-        (TimeZone::UTC.to_timestamp(written).ok()?.as_second() - facts.started_at.as_second())
-            .abs()
-            <= 2,
-    )
+    let written = TimeZone::UTC.to_timestamp(written).ok()?;
+    Some((written.as_second() - facts.started_at.as_second()).abs() <= 2)
 }
 
-fn numbers(program: &str, args: &[&str]) -> io::Result<Vec<i32>> {
-    let output = Command::new(program).args(args).output()?;
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .split_whitespace()
-        .filter_map(|word| word.parse().ok())
-        .collect())
+/// What a tool prints. These exit with 1 when they find nothing, so the status is passed over.
+fn ask(tool: &str, args: &[&str]) -> io::Result<String> {
+    Ok(run::blocking(run::command(tool).args(args), TIMEOUT).map_err(io::Error::other)?.out)
+}
+
+fn numbers(tool: &str, args: &[&str]) -> io::Result<Vec<i32>> {
+    Ok(ask(tool, args)?.split_whitespace().filter_map(|word| word.parse().ok()).collect())
 }
 
 pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
@@ -112,21 +114,24 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
 }
 
 pub fn of_user() -> Vec<i32> {
-    numbers("/usr/bin/pgrep", &["-U", &nix::unistd::getuid().to_string()]).unwrap_or_default()
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let parts = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, parts);
+    let is_ours = |it: &&Process| it.user_id().is_some_and(|uid| **uid == getuid().as_raw());
+    system.processes().values().filter(is_ours).map(|it| it.pid().as_u32() as i32).collect()
 }
 
 pub fn namespace() -> Option<String> {
     None
 }
 
+/// sysinfo knows no parent for another user's process, such as `login` or `sudo`.
 pub fn all_children(pid: i32) -> Vec<i32> {
     numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default()
 }
 
 pub fn boot_id() -> Option<String> {
-    let output =
-        Command::new("/usr/sbin/sysctl").args(["-n", "kern.bootsessionuuid"]).output().ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()).filter(|id| !id.is_empty())
+    Ctl::new("kern.bootsessionuuid").ok()?.value_string().ok().filter(|id| !id.is_empty())
 }
 
 pub fn booted_at(_now: Timestamp) -> Option<Timestamp> {
@@ -139,9 +144,8 @@ pub fn executable(pid: i32) -> Option<String> {
 }
 
 pub fn terminal(pid: i32) -> Option<PathBuf> {
-    let output =
-        Command::new("/bin/ps").args(["-o", "tty=", "-p", &pid.to_string()]).output().ok()?;
-    let device = format!("/dev/{}", String::from_utf8_lossy(&output.stdout).trim());
+    let name = ask("/bin/ps", &["-o", "tty=", "-p", &pid.to_string()]).ok()?;
+    let device = format!("/dev/{}", name.trim());
     device.contains("tty").then(|| device.into())
 }
 
@@ -164,20 +168,16 @@ pub fn open_files(pid: i32) -> Vec<PathBuf> {
 }
 
 fn listed_files(selection: &[&str]) -> Vec<PathBuf> {
-    let output = Command::new("/usr/sbin/lsof").arg("-Fn").args(selection).output();
-    let listing = output.map(|output| output.stdout).unwrap_or_default();
-    let listing = String::from_utf8_lossy(&listing);
+    let listing = ask("/usr/sbin/lsof", &[&["-Fn"], selection].concat()).unwrap_or_default();
     listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
 }
 
 /// Which of these processes listens on each TCP port of IPv4.
 pub fn listeners(pids: &[i32]) -> HashMap<u16, i32> {
     let ports = |&pid: &i32| {
-        let words = ["-nPa", "-i4TCP", "-sTCP:LISTEN", "-Fn", "-p", &pid.to_string()];
-        let output = Command::new("/usr/sbin/lsof").args(words).output();
-        let listing = output.map(|output| output.stdout).unwrap_or_default();
-        let port = |line: &str| Some((line.rsplit_once(':')?.1.parse().ok()?, pid));
-        Vec::from_iter(String::from_utf8_lossy(&listing).lines().filter_map(port))
+        let sockets = listed_files(&["-nPa", "-i4TCP", "-sTCP:LISTEN", "-p", &pid.to_string()]);
+        let port = move |it: PathBuf| Some((it.to_str()?.rsplit_once(':')?.1.parse().ok()?, pid));
+        sockets.into_iter().filter_map(port)
     };
     pids.iter().flat_map(ports).collect()
 }

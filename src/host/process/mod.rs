@@ -9,6 +9,7 @@ mod terminal;
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 
 pub use ancestors::{ancestors, launcher, origin, shell};
 pub use boot::Boot;
@@ -18,7 +19,6 @@ pub use platform::{
     is_in_foreground, is_redirected, is_start_of, listeners, lock_holders, namespace, of_user,
     open_files, recent_children, shares, terminal,
 };
-
 pub use terminal::{input_after_start, input_at, is_raw, make_raw};
 
 use crate::model::ProcessId;
@@ -41,6 +41,16 @@ pub fn same(id: ProcessId) -> io::Result<Option<Facts>> {
     Ok(facts(id.pid)?.filter(|facts| facts.id == id.whole()))
 }
 
+/// The socket that a `TMUX` variable names: it reads `socket,server pid,session`.
+pub fn socket_of(variable: &str) -> Option<PathBuf> {
+    variable.rsplitn(3, ',').nth(2).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The tmux server's pid, from the same variable.
+pub fn server_of(variable: &str) -> Option<i32> {
+    variable.rsplit(',').nth(1)?.parse().ok()
+}
+
 /// Far cheaper than `facts`, and true for a dead process that has not been reaped.
 pub fn exists(pid: i32) -> bool {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None).is_ok()
@@ -48,10 +58,12 @@ pub fn exists(pid: i32) -> bool {
 
 /// The process, its parent, and so on, as far as they can be seen.
 pub fn ancestry(pid: i32) -> impl Iterator<Item = ProcessId> {
+    upwards(pid).take(256).map(|facts| facts.id)
+}
+
+fn upwards(pid: i32) -> impl Iterator<Item = Facts> {
     let look = |pid| facts(pid).ok().flatten();
     std::iter::successors(look(pid), move |child| look(child.parent))
-        .take(256)
-        .map(|facts| facts.id)
 }
 
 fn is_terminal(file: &str) -> bool {

@@ -3,26 +3,13 @@
 
 use std::ops::Range;
 
-use super::{Error, Look, call};
+use super::{Capture, Error, ask, call, checked};
+use crate::host::screen::Key;
 use crate::model::PaneRef;
 
 /// A tmux format that is true while a pane is still as it was seen.
 #[derive(Debug)]
 pub struct Guard(String);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Key {
-    Enter,
-    Escape,
-    /// The same key in a form that cannot merge with the next one into Alt and a letter.
-    WholeEscape,
-    Tab,
-    Up,
-    Down,
-    Left,
-    Right,
-    Digit(u8),
-}
 
 /// Bytes of screen text in a guard. A tmux command line holds only 16 kB.
 const GUARDED: usize = 8000;
@@ -31,29 +18,25 @@ impl Guard {
     /// The same program, with the cursor where it was, these rows still on the screen, no row that
     /// matches a blocker, and nothing in tmux that would divert keys.
     pub fn new<'a>(
-        look: &Look,
+        seen: &Capture,
         rows: Range<usize>,
         blockers: impl Iterator<Item = &'a str>,
     ) -> Guard {
-        let (x, y) = look.screen.cursor;
+        let (pid, (x, y)) = (seen.pid, seen.screen.cursor);
+        let modes = "#{pane_in_mode}#{pane_synchronized}#{pane_input_off}";
         let mut terms = vec![
-            format!(
-                "#{{==:#{{pane_pid}} #{{pane_in_mode}}#{{pane_synchronized}}#{{pane_input_off}} #{{cursor_x}} #{{cursor_y}},{} 000 {x} {y}}}",
-                look.pid
-            ),
-            format!("#{{m/r:^{}$,#{{pane_current_command}}}}", inert(&look.command)),
+            format!("#{{==:#{{pane_pid}} {modes} #{{cursor_x}} #{{cursor_y}},{pid} 000 {x} {y}}}"),
+            format!("#{{m/r:^{}$,#{{pane_current_command}}}}", inert(&seen.command)),
         ];
         // The last rows are the ones that change, and tmux limits how deep a format may nest.
-        let rows = look.screen.rows[rows].iter().map(|row| row.text.trim_end());
+        let rows = seen.screen.rows[rows].iter().map(|row| row.text.trim_end());
         let mut room = GUARDED;
         for row in rows.rev().filter(|row| !row.is_empty()).take(24) {
             let Some(left) = room.checked_sub(row.len()) else { break };
             terms.push(format!("#{{C/r:^{}[^a-zA-Z0-9]*$}}", inert(row)));
             room = left;
         }
-        for blocker in blockers {
-            terms.push(format!("#{{==:#{{C/r:{}}},0}}", escaped(blocker)));
-        }
+        terms.extend(blockers.map(|it| format!("#{{==:#{{C/r:{}}},0}}", escaped(it))));
         Guard(terms.into_iter().fold("1".into(), |all, term| format!("#{{&&:{term},{all}}}")))
     }
 
@@ -95,7 +78,7 @@ pub async fn press(pane: &PaneRef, key: Key, guard: &Guard) -> Result<bool, Erro
 pub async fn kill_pane(pane: &PaneRef, pid: i32) -> Result<(), Error> {
     let (id, guard) = (pane.id.to_string(), format!("#{{==:#{{pane_pid}},{pid}}}"));
     let args = ["if-shell", "-F", "-t", &id, &guard, &format!("kill-pane -t {id}")];
-    call(&pane.socket, &args, b"").await?.error.map_or(Ok(()), Err)
+    ask(&pane.socket, &args).await.map(drop)
 }
 
 async fn guarded(
@@ -110,12 +93,10 @@ async fn guarded(
     let then = format!("{then} ; display-message -p done");
     let otherwise = format!("{otherwise}display-message -p refused");
     let args = [before, &["if-shell", "-F", "-t", &id, &guard.0, &then, &otherwise]].concat();
-    let output = call(&pane.socket, &args, input.as_bytes()).await?;
-    match output.text.trim() {
+    let output = call(&pane.socket, &args, input).await?;
+    match output.out.trim() {
         "done" => Ok(true),
         "refused" => Ok(false),
-        other => {
-            Err(output.error.unwrap_or_else(|| Error::Failed(format!("it answered {other:?}"))))
-        }
+        _ => Err(Error::Failed(format!("it answered {:?}", checked(output)?.trim()))),
     }
 }

@@ -1,12 +1,12 @@
 //! Starts a tmux server, which is done only for a brain.
 
 use std::path::Path;
-use std::process::Stdio;
 
-use tokio::process::Command;
+use super::{Error, ask, call, checked};
+use crate::host::{file, run};
+use crate::model::Span;
 
-use super::{Error, TIMEOUT, call};
-use crate::host::file;
+const STARTS_WITHIN: Span = Span::secs(20);
 
 /// A server with no session exits, so this one holds it until a real one is there.
 const PLACEHOLDER: &str = "fleet-atc-starting";
@@ -24,44 +24,36 @@ const VARIABLES: [&str; 9] = [
 ];
 
 pub async fn ensure_server(socket: &Path) -> Result<(), Error> {
-    if call(socket, &["has-session"], b"").await?.error.is_none() {
+    if call(socket, &["has-session"], "").await?.status.success() {
         return Ok(());
     }
-    let failed =
-        |error: std::io::Error| Error::Failed(format!("no server could be started: {error}"));
+    let failed = |error| Error::Failed(format!("no server could be started: {error}"));
     socket.parent().map_or(Ok(()), file::private_dir).map_err(failed)?;
     let tmux = which::which("tmux").map_err(|_| Error::NotInstalled)?;
     let variables = VARIABLES.iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
     // A server that a service starts dies with that service, unless it gets a unit of its own.
     let mut command = if is_in_user_service() {
-        let mut command = Command::new("systemd-run");
+        let mut command = run::command("systemd-run");
         command.args(["--user", "--quiet", "--collect", "-p", "Type=forking"]);
         command.args(variables.map(|(name, value)| format!("--setenv={name}={value}"))).arg(tmux);
         command
     } else {
-        let mut command = Command::new(tmux);
+        let mut command = run::command(tmux);
         command.env_clear().envs(variables);
         command
     };
-    command.arg("-u").arg("-S").arg(socket).args([
-        "new-session",
-        "-d",
-        "-s",
-        PLACEHOLDER,
-        "sleep 20",
-    ]);
-    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(TIMEOUT * 4, output)
-        .await
-        .map_err(|_| Error::Hung)?
-        .map_err(failed)?;
-    let complaint = || Error::Failed(String::from_utf8_lossy(&output.stderr).trim().into());
-    output.status.success().then_some(()).ok_or_else(complaint)
+    command.arg("-u").arg("-S").arg(socket);
+    command.args(["new-session", "-d", "-s", PLACEHOLDER, "sleep 20"]);
+    match run::output(&mut command, STARTS_WITHIN).await {
+        Ok(output) => checked(output).map(drop),
+        Err(run::Error::Io(error)) => Err(failed(error)),
+        Err(_) => Err(Error::Hung),
+    }
 }
 
 /// Ends the session that `ensure_server` may have made.
 pub async fn release_server(socket: &Path) {
-    let _ = call(socket, &["kill-session", "-t", &format!("={PLACEHOLDER}")], b"").await;
+    let _ = ask(socket, &["kill-session", "-t", &format!("={PLACEHOLDER}")]).await;
 }
 
 /// The manager tells a service's own process its pid, which a shell started by one does not have.

@@ -1,17 +1,19 @@
 //! All that a scan wants from one server, in one call: its panes, its clients and some screens.
 
-use std::fmt::Write;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use jiff::Timestamp;
 use tokio::net::UnixStream;
 
-use super::{Error, call};
+use super::{Error, call, checked};
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::model::PaneId;
 
+const CLIENT: &str = "#{client_control_mode} #{client_activity}";
+const PANE: &str = "#{pane_id} #{pane_pid} #S:#I.#P #W";
+const SCREEN: &str = "#{pane_id} #{cursor_x} #{cursor_y} #T";
 /// For a control client on a terminal, each pane of its session. iTerm2 attaches so, with `-CC`, and
 /// tmux records no activity for it. A program that drives tmux through pipes has no terminal.
 const SHOWN: &str =
@@ -73,31 +75,23 @@ pub async fn survey(socket: &Path, with_panes: bool, screens: &[PaneId]) -> Resu
     // No screen can hold a marker that is made up now.
     let marker = format!("<{:x}>", fastrand::u128(..));
     // On lines of their own, commands carry on past a pane that has vanished.
-    let mut script = format!(
-        "display-message -p '{marker}server #{{pid}}'\n\
-         list-clients -F '{marker}client #{{client_control_mode}} #{{client_activity}}{SHOWN}'\n"
-    );
-    if with_panes {
-        let _ = writeln!(
-            script,
-            "list-panes -a -F '{marker}pane #{{pane_id}} #{{pane_pid}} #S:#I.#P #W'"
-        );
-    }
+    let mut script = vec![
+        format!("display-message -p '{marker}server #{{pid}}'\n"),
+        format!("list-clients -F '{marker}client {CLIENT}{SHOWN}'\n"),
+    ];
+    script.extend(with_panes.then(|| format!("list-panes -a -F '{marker}pane {PANE}'\n")));
     for pane in screens {
-        let _ = writeln!(
-            script,
-            "display-message -p -t {pane} '{marker}screen #{{pane_id}} #{{cursor_x}} #{{cursor_y}} #T'\n\
-             capture-pane -p -e -t {pane}"
-        );
+        script.push(format!("display-message -p -t {pane} '{marker}screen {SCREEN}'\n"));
+        script.push(format!("capture-pane -p -e -t {pane}\n"));
     }
-    let output = call(socket, &["source-file", "-"], script.as_bytes()).await?;
+    let output = call(socket, &["source-file", "-"], &script.concat()).await?;
     let mut survey = Survey::default();
-    for record in output.text.split(&marker) {
+    for record in output.out.split(&marker) {
         read(record, &mut survey);
     }
     match survey.server_pid {
         Some(_) => Ok(survey),
-        None => Err(output.error.unwrap_or(Error::Failed("its answer was empty".into()))),
+        None => checked(output).and(Err(Error::Failed("its answer was empty".into()))),
     }
 }
 

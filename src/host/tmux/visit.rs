@@ -1,8 +1,7 @@
 //! Takes a person to a pane.
 
-use std::process::Command;
-
-use super::{Error, call, socket_of};
+use super::{Error, ask, socket_of};
+use crate::host::run;
 use crate::model::PaneRef;
 
 /// Whether this process runs under the pane's own server.
@@ -13,13 +12,12 @@ pub fn is_near(pane: &PaneRef) -> bool {
 
 /// Moves the client that shows this process.
 pub async fn switch_to(pane: &PaneRef) -> Result<(), Error> {
-    let output = call(&pane.socket, &["switch-client", "-t", &pane.id.to_string()], b"").await?;
-    output.error.map_or(Ok(()), Err)
+    ask(&pane.socket, &["switch-client", "-t", &pane.id.to_string()]).await.map(drop)
 }
 
 /// Gives this terminal to a new client, until that detaches.
 pub fn attach_to(pane: &PaneRef) -> Result<(), Error> {
-    let mut command = Command::new("tmux");
+    let mut command = run::interactive("tmux");
     command.arg("-S").arg(&pane.socket).args(["attach-session", "-t", &pane.id.to_string()]);
     match command.env_remove("TMUX").status() {
         Ok(status) if status.success() => Ok(()),

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::Scene;
-use super::trace::{Case, cli_of};
+use super::Machine;
+use super::check::{Check, cli_of};
+use super::fleets::Fleets;
 use crate::host::process;
 use crate::model::{Activity, ProcessId, SessionId, Sighting};
 
@@ -13,7 +14,7 @@ use crate::model::{Activity, ProcessId, SessionId, Sighting};
 #[derive(PartialEq, Eq, Hash)]
 enum Clue {
     /// A hook has said so.
-    Seated(SessionId),
+    Linked(SessionId),
     Named(SessionId),
     Job(String),
     /// By the pid of its first process.
@@ -34,32 +35,30 @@ impl Leaders {
     }
 }
 
-/// `cases` are in the order of their starts. `is_spoken_for` says that a hook has given a
-/// conversation to a member which has not ended. Returns the live sessions that are no member.
+/// `checks` are in the order of their starts. Returns the live sessions that are no member.
 pub fn assign<'a>(
-    cases: &mut [Case<'a>],
-    is_spoken_for: impl Fn(&SessionId) -> bool,
+    checks: &mut [Check<'a>],
+    fleets: &Fleets,
     leaders: &mut Leaders,
-    scene: &Scene<'a>,
+    machine: &Machine<'a>,
 ) -> Vec<&'a Sighting> {
-    let clues = clues(cases);
+    let clues = clues(checks);
     let has_terminals = clues.keys().any(|clue| matches!(clue, Clue::Terminal(_)));
     let (known, mut holders, mut strays) = (std::mem::take(leaders), HashMap::new(), Vec::new());
-    for seen in scene.sightings.iter().filter(|seen| seen.activity.is_live()) {
+    for seen in machine.sightings.iter().filter(|seen| seen.activity.is_live()) {
         let (id, cli) = (seen.id.as_ref(), cli_of(seen));
         let find = |clue: Option<Clue>| clues.get(&clue?).copied();
-        let free = || id.filter(|id| !is_spoken_for(id));
-        let owner = find(id.cloned().map(Clue::Seated))
+        let free = || id.filter(|id| !fleets.is_spoken_for(id));
+        let mut leader = || leaders.of(cli.filter(|_| has_terminals)?, &known);
+        let owner = find(id.cloned().map(Clue::Linked))
             .or_else(|| find(id.cloned().map(Clue::Named)))
             .or_else(|| find(Some(Clue::Job(free()?.0.get(..8)?.into()))))
-            .or_else(|| {
-                find(leaders.of(cli.filter(|_| has_terminals)?, &known).map(Clue::Terminal))
-            })
+            .or_else(|| find(leader().map(Clue::Terminal)))
             .or_else(|| find(cli.map(Clue::Cli)))
             .or_else(|| find(free().cloned().map(Clue::Taken)));
         match owner {
             Some(index) => {
-                cases[index].sessions.push(seen);
+                checks[index].sessions.push(seen);
                 holders.extend(cli.map(|cli| (cli, index)));
             }
             None => strays.push(seen),
@@ -67,33 +66,33 @@ pub fn assign<'a>(
     }
 
     let has_exited = |seen: &&Sighting| matches!(seen.activity, Activity::Ended(_));
-    let exits = Vec::from_iter(scene.sightings.iter().filter(has_exited));
+    let exits = Vec::from_iter(machine.sightings.iter().filter(has_exited));
     let mut newest: HashMap<ProcessId, Timestamp> = HashMap::new();
-    for case in cases.iter_mut() {
-        let seatings = case.seatings;
-        let is_own = |id: &SessionId| seatings.iter().any(|seat| seat.conversation == *id);
-        case.remember(|id| is_own(id) || !is_spoken_for(id), &exits);
-        newest.extend(case.clis().map(|cli| (cli, case.member.stint.from)));
+    for check in checks.iter_mut() {
+        let links = check.links;
+        let is_own = |id: &SessionId| links.iter().any(|link| link.conversation == *id);
+        check.remember(|id| is_own(id) || !fleets.is_spoken_for(id), &exits);
+        newest.extend(check.clis().map(|cli| (cli, check.member.period.from)));
     }
-    for (index, case) in cases.iter_mut().enumerate().filter(|(_, case)| case.is_running) {
+    for (index, check) in checks.iter_mut().enumerate().filter(|(_, check)| check.is_running) {
         // The reference tool's hooks make a new member at `/clear`, and never end the old one.
-        let from = case.member.stint.from;
+        let from = check.member.period.from;
         let has_left = |cli| holders.get(&cli).map_or(newest[&cli] > from, |&it| it != index);
-        case.conclude(has_left, scene);
+        check.conclude(has_left);
     }
     strays
 }
 
 /// Where one clue fits several members, it leads to the one that started last.
-fn clues(cases: &[Case]) -> HashMap<Clue, usize> {
+fn clues(checks: &[Check]) -> HashMap<Clue, usize> {
     let mut clues = HashMap::new();
-    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.is_running) {
-        let its = (case.seatings.iter().map(|seat| Clue::Seated(seat.conversation.clone())))
-            .chain(case.named.iter().cloned().map(Clue::Named))
-            .chain(case.job.clone().map(Clue::Job))
-            .chain(case.leader().map(Clue::Terminal))
-            .chain(case.clis().map(Clue::Cli))
-            .chain(case.trace.history.taken.iter().map(|(id, _)| Clue::Taken(id.clone())));
+    for (index, check) in checks.iter().enumerate().filter(|(_, check)| check.is_running) {
+        let its = (check.links.iter().map(|link| Clue::Linked(link.conversation.clone())))
+            .chain(check.named.iter().cloned().map(Clue::Named))
+            .chain(check.job.clone().map(Clue::Job))
+            .chain(check.leader().map(Clue::Terminal))
+            .chain(check.clis().map(Clue::Cli))
+            .chain(check.tracking.history.taken.iter().map(|(id, _)| Clue::Taken(id.clone())));
         clues.extend(its.map(|clue| (clue, index)));
     }
     clues

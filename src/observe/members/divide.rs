@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::trace::Case;
+use super::check::Check;
 use crate::model::{SessionId, Span, Stretch};
 
 struct Claim {
-    case: usize,
+    check: usize,
     /// The life of its member.
     from: Timestamp,
     until: Timestamp,
@@ -17,40 +17,41 @@ struct Claim {
     taken: Vec<Timestamp>,
 }
 
-pub fn divide(cases: &mut [Case]) {
+pub fn divide(checks: &mut [Check]) {
     let mut holders: HashMap<&SessionId, Vec<usize>> = HashMap::new();
-    for (index, case) in cases.iter().enumerate() {
-        for id in &case.member.stint.conversations {
+    for (index, check) in checks.iter().enumerate() {
+        for id in &check.member.period.conversations {
             holders.entry(id).or_default().push(index);
         }
     }
-    let mut ceded = vec![BTreeSet::new(); cases.len()];
+    let mut ceded = vec![BTreeSet::new(); checks.len()];
     for (id, indices) in holders.into_iter().filter(|(_, indices)| indices.len() > 1) {
-        let claims = Vec::from_iter(indices.into_iter().map(|index| claim(cases, index, id)));
+        let claims = Vec::from_iter(indices.into_iter().map(|index| claim(checks, index, id)));
         for (loser, owner, from, until) in overlaps(&claims) {
             let stretch = Stretch { conversation: id.clone(), from, until };
-            ceded[loser].insert((cases[owner].member.place.id(), stretch));
+            ceded[loser].insert((checks[owner].member.place.id(), stretch));
         }
     }
     // A member is no longer followed a day after its end, and what was its own stays so.
-    let any_ceded = cases.iter().any(|case| !case.trace.history.ceded.is_empty());
+    let any_ceded = checks.iter().any(|check| !check.tracking.history.ceded.is_empty());
     let followed: HashSet<String> =
-        cases.iter().filter(|_| any_ceded).map(|case| case.member.place.id()).collect();
-    for (case, fresh) in cases.iter_mut().zip(ceded) {
-        let ceded = &mut case.trace.history.ceded;
+        checks.iter().filter(|_| any_ceded).map(|check| check.member.place.id()).collect();
+    for (check, fresh) in checks.iter_mut().zip(ceded) {
+        let ceded = &mut check.tracking.history.ceded;
         ceded.retain(|(owner, it)| !followed.contains(owner) && it.until < Timestamp::MAX);
         ceded.extend(fresh);
-        case.member.stint.ceded = ceded.iter().map(|(_, stretch)| stretch.clone()).collect();
+        check.member.period.ceded = ceded.iter().map(|(_, stretch)| stretch.clone()).collect();
     }
 }
 
-fn claim(cases: &[Case], index: usize, id: &SessionId) -> Claim {
-    let Case { member, trace, named, .. } = &cases[index];
-    let (from, until) = (member.stint.from, member.stint.until.unwrap_or(Timestamp::MAX));
-    let seen = trace.history.taken.iter().filter(|(it, _)| it == id).map(|(_, at)| *at.max(&from));
+fn claim(checks: &[Check], index: usize, id: &SessionId) -> Claim {
+    let Check { member, tracking, named, .. } = &checks[index];
+    let (from, until) = (member.period.from, member.period.until.unwrap_or(Timestamp::MAX));
+    let seen =
+        tracking.history.taken.iter().filter(|(it, _)| it == id).map(|(_, at)| *at.max(&from));
     // A start line's time is cut to its second, in which another member may still have had it.
     let started = named.contains(id).then(|| from + Span::secs(1));
-    Claim { case: index, from, until, taken: seen.chain(started).collect() }
+    Claim { check: index, from, until, taken: seen.chain(started).collect() }
 }
 
 /// Each time in which a member lived and another had the conversation: the two, and that time.
@@ -63,11 +64,11 @@ fn overlaps(claims: &[Claim]) -> Vec<(usize, usize, Timestamp, Timestamp)> {
         let alive = claims.iter().filter(|it| (it.from..it.until).contains(&from));
         let rank = |it: &&Claim| {
             let taken = it.taken.iter().copied().filter(|&at| at <= from).max();
-            (taken.map(|at| (at, it.case)), Reverse(it.case))
+            (taken.map(|at| (at, it.check)), Reverse(it.check))
         };
         let Some(owner) = alive.clone().max_by_key(rank) else { continue };
-        let others = alive.filter(|it| it.case != owner.case);
-        overlaps.extend(others.map(|it| (it.case, owner.case, from, until)));
+        let others = alive.filter(|it| it.check != owner.check);
+        overlaps.extend(others.map(|it| (it.check, owner.check, from, until)));
     }
     overlaps
 }
@@ -75,28 +76,28 @@ fn overlaps(claims: &[Claim]) -> Vec<(usize, usize, Timestamp, Timestamp)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Stint;
+    use crate::model::SpendPeriod;
 
     #[test]
     fn every_moment_of_a_shared_conversation_counts_for_exactly_one_living_member() {
         let (at, id) = (|second| Timestamp::from_second(second).unwrap(), SessionId("c".into()));
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let claim = |case| {
+            let claim = |check| {
                 let (from, length) = (random.i64(0..20), random.i64(1..20));
                 let taken = (0..random.u8(0..3)).map(|_| at(random.i64(from..40))).collect();
-                Claim { case, from: at(from), until: at(from + length), taken }
+                Claim { check, from: at(from), until: at(from + length), taken }
             };
             let claims = Vec::from_iter((0..4).map(claim));
-            let stint = |claim: &Claim| {
-                let lost = overlaps(&claims).into_iter().filter(|it| it.0 == claim.case);
+            let period = |claim: &Claim| {
+                let lost = overlaps(&claims).into_iter().filter(|it| it.0 == claim.check);
                 let stretch =
                     |(_, _, from, until)| Stretch { conversation: id.clone(), from, until };
                 let (from, until, ceded) =
                     (claim.from, Some(claim.until), lost.map(stretch).collect());
-                Stint { conversations: [id.clone()].into(), from, until, ceded }
+                SpendPeriod { conversations: [id.clone()].into(), from, until, ceded }
             };
-            let counted = Vec::from_iter(claims.iter().flat_map(|it| stint(it).times_of(&id)));
+            let counted = Vec::from_iter(claims.iter().flat_map(|it| period(it).times_of(&id)));
             for moment in (0..40).map(at) {
                 let is_held = claims.iter().any(|it| (it.from..it.until).contains(&moment));
                 let count = counted.iter().filter(|time| time.contains(&moment)).count();

@@ -5,20 +5,20 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::trace::{Case, cli_of};
+use super::check::{Check, cli_of};
+use super::fleets::Fleets;
 use crate::host::process;
-use crate::model::{Activity, SessionId, Sighting, Span, Successor, is_ahead};
+use crate::model::{Activity, Member, SessionId, Sighting, Span, Successor, is_ahead};
 use crate::openfleet::{Home, herd};
 
 /// A turn shows as begun before its hooks have run, and they may refuse it.
 const PROMPT_LANDS: Span = Span::secs(3);
 
 /// A member that has ended, and the first moment that was not its own.
-#[derive(Clone)]
-pub struct Ended {
-    pub fleet: String,
-    pub member: String,
-    pub until: Timestamp,
+struct Ended<'a> {
+    fleet: &'a str,
+    member: &'a str,
+    until: Timestamp,
 }
 
 #[derive(Default)]
@@ -28,41 +28,37 @@ pub struct Found {
     pub is_imminent: bool,
 }
 
-/// `strays` are no running member. `seat` gives the member that a hook has tied a conversation to,
-/// if there is one, with its end, if it has one.
-pub fn successors(
-    strays: &[&Sighting],
-    cases: &[Case],
-    seat: impl Fn(&SessionId) -> Option<Option<Ended>>,
-    home: &Home,
-    now: Timestamp,
-) -> Found {
-    let mut ended = Vec::from_iter(cases.iter().filter(|it| !it.is_running && !strays.is_empty()));
-    ended.sort_by_key(|case| case.member.stint.until);
+/// `strays` are no running member.
+pub fn successors(strays: &[&Sighting], all: &[Check], fleets: &Fleets, now: Timestamp) -> Found {
+    let mut ended = Vec::from_iter(all.iter().filter(|it| !it.is_running && !strays.is_empty()));
+    ended.sort_by_key(|check| check.member.period.until);
     let (mut by_conversation, mut by_cli) = (HashMap::new(), HashMap::new());
-    for case in ended {
-        by_conversation.extend(case.member.stint.conversations.iter().map(|id| (id, case)));
-        by_cli.extend(case.clis().map(|cli| (cli, case)));
+    for check in ended {
+        by_conversation.extend(check.member.period.conversations.iter().map(|id| (id, check)));
+        by_cli.extend(check.clis().map(|cli| (cli, check)));
     }
     let predecessor = |seen: &Sighting, id: &SessionId| {
-        let seated = match seat(id) {
-            Some(None) => return None,
-            // Its case has the true time of an end that is dated ahead.
-            seated => seated.flatten().filter(|it| !is_ahead(it.until, now)),
-        };
-        let cases = [by_conversation.get(id), cli_of(seen).and_then(|cli| by_cli.get(&cli))];
-        let followed = cases.into_iter().flatten().filter_map(|Case { member, .. }| {
-            let (fleet, until) = (member.place.fleet.clone(), member.stint.until?);
-            Some(Ended { fleet, member: member.place.member.clone(), until })
+        if fleets.is_spoken_for(id) {
+            return None;
+        }
+        let linked = fleets.links.of_conversation(id).and_then(|it| {
+            Some(Ended { fleet: &it.fleet, member: &it.member, until: fleets.until(it)? })
         });
-        followed.chain(seated).max_by_key(|it| it.until)
+        // Its check has the true time of an end that is dated ahead.
+        let linked = linked.filter(|it| !is_ahead(it.until, now));
+        let checks = [by_conversation.get(id), cli_of(seen).and_then(|cli| by_cli.get(&cli))];
+        let followed = checks.into_iter().flatten().filter_map(|&check| {
+            let Member { place, period, .. } = &*check.member;
+            Some(Ended { fleet: &place.fleet, member: &place.member, until: period.until? })
+        });
+        followed.chain(linked).max_by_key(|it| it.until)
     };
     let mut found = Found::default();
     for (seen, id) in strays.iter().filter_map(|seen| Some((seen, seen.id.as_ref()?))) {
         match predecessor(seen, id) {
             Some(before) if is_changing_hands(seen, before.until, now) => found.is_imminent = true,
             Some(before) if has_worked(seen, before.until, now) => {
-                found.successors.push(describe(seen, id, before, home));
+                found.successors.push(describe(seen, id, before, &fleets.home));
             }
             Some(before) if is_working(seen) && seen.since > before.until => {
                 found.is_imminent |= now < seen.since + PROMPT_LANDS;
@@ -74,7 +70,7 @@ pub fn successors(
 }
 
 fn is_working(seen: &Sighting) -> bool {
-    matches!(seen.activity, Activity::Working { .. })
+    matches!(seen.activity, Activity::Working(_))
 }
 
 /// A turn has just begun in a server, which has yet to name the CLI that took the thread over from
@@ -98,22 +94,21 @@ fn has_worked(seen: &Sighting, until: Timestamp, now: Timestamp) -> bool {
 fn describe(seen: &Sighting, id: &SessionId, before: Ended, home: &Home) -> Successor {
     let cli = cli_of(seen).and_then(|cli| process::same(cli).ok()?);
     let is_resumed = cli.as_ref().is_some_and(|cli| cli.started_at > before.until);
-    let (mut environment, command) = cli
-        .map(|cli| (process::environment(cli.id.pid), process::command(cli.id.pid)))
-        .unwrap_or_default();
+    let origin = |pid| (process::environment(pid), process::command(pid));
+    let (mut environment, command) = cli.map(|cli| origin(cli.id.pid)).unwrap_or_default();
     let mut variable = |name| environment.remove(name).filter(|value| !value.trim().is_empty());
     let (fleet, beside) = match variable("OPENFLEET_FLEET") {
-        _ if !is_resumed => (before.fleet, Some(before.member.clone())),
+        _ if !is_resumed => (before.fleet.into(), Some(before.member.into())),
         Some(wanted) => (home.meant(wanted.trim()), variable("OPENFLEET_MEMBER")),
         None => (home.current(), None),
     };
     Successor {
         fleet,
-        continues: before.member,
+        continues: before.member.into(),
         beside,
         conversation: id.clone(),
         engine: seen.engine,
-        one_shot: seen.one_shot,
+        one_shot: seen.is_one_shot(),
         cwd: seen.cwd.clone(),
         bypasses: herd::bypasses(&command),
         from: before.until.max(seen.attached_at),

@@ -1,12 +1,10 @@
 //! Finds the terminal that a `tmux` or a moshcode member runs in, and makes sure that it is the same
 //! one. A pid, a pane's number and a pane's name are all given out again.
 
-use std::path::Path;
-
-use super::Scene;
+use super::Machine;
 use crate::host::process::{self, Facts};
-use crate::host::tmux::Listed;
-use crate::model::{Means, Member, PaneRef, ProcessId, Span};
+use crate::model::{Member, PaneRef, ProcessId, Span, StopMethod};
+use crate::observe::servers::Pane;
 use crate::openfleet::herd;
 
 /// A start line's time is cut to its second, and a process's is worked out from the uptime.
@@ -31,8 +29,9 @@ pub enum Search {
 }
 
 impl Terminal {
-    pub fn means(&self) -> Means {
-        self.pane.clone().map_or(Means::Signal(self.first), |pane| Means::Pane(pane, self.first))
+    pub fn stop_method(&self) -> StopMethod {
+        let Terminal { pane, first } = self.clone();
+        pane.map_or(StopMethod::Signal(first), |pane| StopMethod::Pane(pane, first))
     }
 
     /// Whether a process in it passes this test of its pid and its command.
@@ -62,7 +61,7 @@ fn names(pid: i32, member: &Member) -> bool {
 
 /// Whether this is the process that had its pid when the member started. `None` if that cannot be told.
 pub fn is_its(process: &Facts, member: &Member, oldest: Span) -> Option<bool> {
-    let (born, started) = (process.started_at, member.stint.from);
+    let (born, started) = (process.started_at, member.period.from);
     if (started - oldest..=started + SLACK).contains(&born) || names(process.id.pid, member) {
         Some(true)
     } else {
@@ -70,52 +69,48 @@ pub fn is_its(process: &Facts, member: &Member, oldest: Span) -> Option<bool> {
     }
 }
 
-fn is_herd(socket: &Path) -> bool {
-    socket.ends_with("moshcode")
+fn is_herd(pane: &Pane) -> bool {
+    pane.socket.ends_with("moshcode")
 }
 
-pub fn at_target(member: &Member, target: &str, scene: &Scene) -> Search {
-    let is_numbered = !target.contains(char::is_alphabetic);
-    best_pane(member, is_numbered, scene, |_, pane| pane.is_at(target))
+pub fn at_target(member: &Member, target: &str, machine: &Machine) -> Search {
+    let age = if target.contains(char::is_alphabetic) { OLDEST } else { OLDEST_NUMBERED };
+    best_pane(member, age, machine, &|pane| pane.listed.is_at(target))
 }
 
 /// moshcode moves its panes between tmux sessions and the agents change their titles, so only the
 /// environment keeps a pane's name.
-pub fn in_herd(member: &Member, name: &str, row: Option<&herd::Row>, scene: &Scene) -> Search {
+pub fn in_herd(member: &Member, name: &str, row: Option<&herd::Row>, machine: &Machine) -> Search {
     let is_named = |pid| has(pid, herd::NAME, name);
     let under_script = row.and_then(|row| row.pid).into_iter().flat_map(process::recent_children);
     let first =
         under_script.filter(|&pid| is_named(pid)).find_map(|pid| process::facts(pid).ok()?);
     match first.filter(|first| is_its(first, member, OLDEST) == Some(true)) {
         Some(first) => Search::Found(Terminal { pane: None, first: first.id }),
-        None => best_pane(member, false, scene, |socket, pane| {
-            (is_herd(socket) || pane.is_at(name)) && is_named(pane.pid)
+        None => best_pane(member, OLDEST, machine, &|pane| {
+            (is_herd(pane) || pane.listed.is_at(name)) && is_named(pane.listed.pid)
         }),
     }
 }
 
-fn best_pane(
-    member: &Member,
-    is_numbered: bool,
-    scene: &Scene,
-    fits: impl Fn(&Path, &Listed) -> bool,
-) -> Search {
+type Fits<'a> = dyn Fn(&Pane) -> bool + 'a;
+
+/// A pane outside the herd that is over `age` older than its member has to name that.
+fn best_pane(member: &Member, age: Span, machine: &Machine, fits: &Fits) -> Search {
     let mut found = Vec::new();
-    for (socket, pane) in scene.panes.iter().filter(|(socket, pane)| fits(socket, pane)) {
-        let Ok(first) = process::facts(pane.pid) else { return Search::Unsure };
+    for pane in machine.panes.iter().filter(|pane| fits(pane)) {
+        let Ok(first) = process::facts(pane.listed.pid) else { return Search::Unsure };
         let Some(first) = first else { continue };
-        let oldest = if is_numbered && !is_herd(socket) { OLDEST_NUMBERED } else { OLDEST };
-        let verdict = is_its(&first, member, oldest);
-        let rank = (verdict, names(pane.pid, member), is_herd(socket));
-        let pane = Some(PaneRef { socket: socket.to_path_buf(), id: pane.id });
-        found
-            .extend((verdict != Some(false)).then_some((rank, Terminal { pane, first: first.id })));
+        let verdict = is_its(&first, member, if is_herd(pane) { OLDEST } else { age });
+        let rank = (verdict, names(pane.listed.pid, member), is_herd(pane));
+        let terminal = Terminal { pane: Some(pane.reference()), first: first.id };
+        found.extend((verdict != Some(false)).then_some((rank, terminal)));
     }
     found.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
     // A window that is linked into two sessions is listed twice.
     found.dedup();
     match &found[..] {
-        [] if scene.is_whole => Search::Absent,
+        [] if machine.is_whole => Search::Absent,
         [(best, _), (next, _), ..] if best == next => Search::Unsure,
         [((Some(true), ..), terminal), ..] => Search::Found(terminal.clone()),
         _ => Search::Unsure,

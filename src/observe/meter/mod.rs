@@ -5,21 +5,22 @@ mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use worker::{Brief, Count, Worker};
+pub use worker::{Count, CountRequest, Worker};
 
 use crate::engine::{self, Metered};
 use crate::host::file;
 use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
-    Billing, Charge, Conversation, EngineName, Particulars, Session, SessionId, Span, Spend, Stamp,
-    Stint, Stints, Tallies, Tally, Usage,
+    Billing, Charge, Conversation, ConversationInfo, EngineName, Reply, Session, SessionId, Span,
+    Spend, SpendByPeriod, SpendPeriod, Stamp, Tallies, Tally, Usage,
 };
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
@@ -39,7 +40,7 @@ pub struct Meter {
     ledger: Ledger,
     /// Files with something unread, the next one last.
     queue: Vec<Unread>,
-    /// The conversations that have had a reply entered since `stints` was last called.
+    /// The conversations that have had a reply entered since `periods` was last called.
     touched: HashSet<SessionId>,
     /// All that it has read, with any repeats.
     entered: Spend,
@@ -49,14 +50,15 @@ pub struct Meter {
 
 struct Unread {
     file: Metered,
-    place: Place,
+    place: ReadState,
     size: u64,
     born: i64,
+    changed_at: SystemTime,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Place {
+struct ReadState {
     reader: u32,
     cursor: Cursor,
     /// In place of the cursor, for a file that is one document: the version that was read.
@@ -64,23 +66,29 @@ struct Place {
     whole: Option<Stamp>,
     /// What the engine's counter has saved.
     counter: Value,
-    particulars: Particulars,
+    #[serde(rename = "particulars")]
+    info: ConversationInfo,
 }
 
 /// What one conversation spent on one model, at about one time.
 pub struct Item<'a> {
     pub at: Timestamp,
     pub conversation: &'a Conversation,
-    pub particulars: &'a Particulars,
+    pub info: &'a ConversationInfo,
     pub model: &'a str,
     pub billing: Billing,
     pub spend: Spend,
 }
 
 impl Item<'_> {
+    fn tally(&self) -> Tally {
+        let cwd = self.info.cwd.clone().unwrap_or_default();
+        Tally { conversation: self.conversation.clone(), cwd, spend: self.spend }
+    }
+
     /// What tells its session from any other, and what that is called: two can share a name.
     pub fn owner(&self, holder: Option<&Session>) -> (String, String) {
-        let (id, title) = (&self.conversation.id.0, &self.particulars.title);
+        let (id, title) = (&self.conversation.id.0, &self.info.title);
         match holder {
             Some(session) => (session.key.to_string(), session.seen.name.clone()),
             None => (id.clone(), title.as_ref().unwrap_or(id).clone()),
@@ -104,13 +112,10 @@ impl Meter {
     /// Queues every file of these accounts that has changed, the newest to be read first.
     pub fn sweep(&mut self, accounts: &Accounts) -> Result<()> {
         let mut places = self.ledger.places()?;
-        let files =
-            accounts.iter().flat_map(|(engine, dir)| engine::named(*engine).metered(dir, None));
-        let unread =
-            files.filter_map(|file| unread(places.remove(&*file.path.to_string_lossy()), file));
-        let mut dated: Vec<_> = unread.collect();
-        dated.sort_by_key(|(changed, _)| *changed);
-        self.queue = dated.into_iter().map(|(_, unread)| unread).collect();
+        let files = accounts.iter().flat_map(|(name, dir)| engine::named(*name).metered(dir, None));
+        let unread = files.filter_map(|it| unread(places.remove(&*it.path.to_string_lossy()), it));
+        self.queue = unread.collect();
+        self.queue.sort_by_key(|it| it.changed_at);
         let queued: HashSet<&PathBuf> = self.queue.iter().map(|it| &it.file.path).collect();
         self.unreadable.retain(|path, _| queued.contains(path));
         let is_gone = |path: &&String| std::fs::exists(path).is_ok_and(|exists| !exists);
@@ -120,13 +125,10 @@ impl Meter {
     /// Puts those of these files that have changed at the head of the queue.
     pub fn hurry(&mut self, files: Vec<Metered>) -> Result<()> {
         for file in files {
-            if let Some((_, unread)) =
-                unread(self.ledger.place(&file.path.to_string_lossy())?, file)
-            {
-                self.queue
-                    .retain(|queued| queued.file.path.as_os_str() != unread.file.path.as_os_str());
-                self.queue.push(unread);
-            }
+            let place = self.ledger.place(&file.path.to_string_lossy())?;
+            let Some(unread) = unread(place, file) else { continue };
+            self.queue.retain(|it| it.file.path.as_os_str() != unread.file.path.as_os_str());
+            self.queue.push(unread);
         }
         Ok(())
     }
@@ -152,10 +154,8 @@ impl Meter {
         };
         let results = std::thread::scope(|scope| {
             let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-            let mut results = work();
-            results
-                .extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()));
-            results
+            let helped = helpers.into_iter().flat_map(|it| it.join().unwrap_or_default());
+            Vec::from_iter(work().into_iter().chain(helped))
         });
         let (mut batches, mut unfinished) = (Vec::new(), Vec::new());
         for (path, result) in results {
@@ -187,11 +187,11 @@ impl Meter {
         policy: &Policy,
         each: impl FnMut(Item),
     ) -> Result<()> {
-        self.trace(since, Span::hours(1), policy, each)
+        self.itemise_by(since, Span::hours(1), policy, each)
     }
 
     /// The same, with times that are true to within `step`.
-    pub fn trace(
+    pub fn itemise_by(
         &mut self,
         since: Timestamp,
         step: Span,
@@ -202,10 +202,10 @@ impl Meter {
         let rates: HashMap<_, _> =
             extract.tariffs.iter().map(|(id, tariff)| (id, policy.prices.rates(tariff))).collect();
         for (at, conversation, tariff, usage) in &extract.entries {
-            let (conversation, particulars) = &extract.conversations[conversation];
+            let (conversation, info) = &extract.conversations[conversation];
             let (spend, tariff) = (rates[tariff].apply(*usage), &extract.tariffs[tariff]);
-            let billing = tariff.billing.or(particulars.billing).unwrap_or(Billing::Unknown);
-            each(Item { at: *at, conversation, particulars, model: &tariff.model, billing, spend });
+            let billing = tariff.billing.or(info.billing).unwrap_or(Billing::Unknown);
+            each(Item { at: *at, conversation, info, model: &tariff.model, billing, spend });
         }
         Ok(())
     }
@@ -222,22 +222,27 @@ impl Meter {
     }
 
     /// `known` is the last result, of which only the parts that may have changed are counted again.
-    pub fn stints(&mut self, wanted: &[Stint], known: &Stints, policy: &Policy) -> Result<Stints> {
+    pub fn periods(
+        &mut self,
+        wanted: &[SpendPeriod],
+        known: &SpendByPeriod,
+        policy: &Policy,
+    ) -> Result<SpendByPeriod> {
         let touched = std::mem::take(&mut self.touched);
-        let count = |stint: &Stint| {
-            let is_same = !stint.conversations.iter().any(|id| touched.contains(id));
-            if let Some(spend) = known.get(stint).filter(|_| is_same) {
-                return Ok((stint.clone(), *spend));
+        let count = |period: &SpendPeriod| {
+            let is_same = !period.conversations.iter().any(|id| touched.contains(id));
+            if let Some(spend) = known.get(period).filter(|_| is_same) {
+                return Ok((period.clone(), *spend));
             }
             let mut spend = Spend::default();
-            for id in &stint.conversations {
-                for time in stint.times_of(id) {
+            for id in &period.conversations {
+                for time in period.times_of(id) {
                     for (tariff, usage) in self.ledger.usage_of(id, time.start, time.end)? {
                         spend += policy.prices.rates(&tariff).apply(usage);
                     }
                 }
             }
-            Ok((stint.clone(), spend))
+            Ok((period.clone(), spend))
         };
         wanted.iter().map(count).collect()
     }
@@ -245,18 +250,22 @@ impl Meter {
     pub fn tallies(&mut self, starts: &BTreeSet<Timestamp>, policy: &Policy) -> Result<Tallies> {
         let tally = |&since: &Timestamp| {
             let mut tallies: HashMap<Conversation, Tally> = HashMap::new();
-            self.itemise(since, policy, |item| {
-                if let Some(tally) = tallies.get_mut(item.conversation) {
-                    return tally.spend += item.spend;
-                }
-                let (conversation, cwd) =
-                    (item.conversation.clone(), item.particulars.cwd.clone().unwrap_or_default());
-                tallies
-                    .insert(conversation.clone(), Tally { conversation, cwd, spend: item.spend });
+            self.itemise(since, policy, |item| match tallies.get_mut(item.conversation) {
+                Some(tally) => tally.spend += item.spend,
+                None => drop(tallies.insert(item.conversation.clone(), item.tally())),
             })?;
             Ok((since, tallies.into_values().collect()))
         };
         starts.iter().map(tally).collect()
+    }
+
+    /// Oldest first.
+    fn replies(&mut self, since: Timestamp, policy: &Policy) -> Result<Vec<Reply>> {
+        let mut replies = Vec::new();
+        let keep = |item: Item| replies.push(Reply { at: item.at, tally: item.tally() });
+        self.itemise_by(since, Span::ZERO, policy, keep)?;
+        replies.sort_by_key(|reply| reply.at);
+        Ok(replies)
     }
 }
 
@@ -266,42 +275,20 @@ impl Unread {
     }
 }
 
-/// With the time of its last change, if there has been one since it was read.
-fn unread(place: Option<String>, file: Metered) -> Option<(std::time::SystemTime, Unread)> {
+/// `None` if it has not changed since it was read.
+fn unread(place: Option<String>, file: Metered) -> Option<Unread> {
     let metadata = file.path.metadata().ok()?;
-    let place = place.and_then(|json| serde_json::from_str::<Place>(&json).ok());
-    let fresh = || Place { reader: READER, ..Place::default() };
-    let (place, stamp) =
-        (place.filter(|it| it.reader == READER).unwrap_or_else(fresh), Stamp::of(&metadata));
+    let place = place.and_then(|json| serde_json::from_str::<ReadState>(&json).ok());
+    let fresh = || ReadState { reader: READER, ..ReadState::default() };
+    let place = place.filter(|it| it.reader == READER).unwrap_or_else(fresh);
+    let stamp = Stamp::of(&metadata);
     if place.cursor.is_at_end_of(stamp) || place.whole == Some(stamp) {
         return None;
     }
     let changed = metadata.modified().ok()?;
-    let born = Timestamp::try_from(metadata.created().map_or(changed, |made| made.min(changed)))
-        .ok()?
-        .as_millisecond();
-    Some((changed, Unread { file, place, size: metadata.len(), born }))
-}
-
-impl Place {
-    /// Gives `each` the lines of the next slice, or the whole of a `.json` file.
-    fn advance(
-        &mut self,
-        path: &Path,
-        mut each: impl FnMut(&[u8], &mut Particulars),
-    ) -> io::Result<Progress> {
-        if path.extension().is_some_and(|it| it == "json") {
-            // One that is caught half written has another stamp once it is whole.
-            self.whole = Some(Stamp::of(&path.metadata()?));
-            each(&file::read(path)?, &mut self.particulars);
-            return Ok(Progress::UpToDate);
-        }
-        self.cursor.read(path, LONGEST_LINE, &mut SLICE.clone(), |line| {
-            if let Line::Whole(line) = line {
-                each(line, &mut self.particulars);
-            }
-        })
-    }
+    let made = metadata.created().map_or(changed, |made| made.min(changed));
+    let born = Timestamp::try_from(made).ok()?.as_millisecond();
+    Some(Unread { file, place, size: metadata.len(), born, changed_at: changed })
 }
 
 /// One slice of a file, and the file again if there is more. One that cannot be read now is met
@@ -310,8 +297,8 @@ fn read(mut unread: Unread, policy: &Policy) -> io::Result<(Batch, Option<Unread
     let Unread { file, place, born, .. } = &mut unread;
     let mut counter = engine::named(file.conversation.engine).counter(&place.counter);
     let (mut charges, now) = (Vec::<Charge>::new(), Timestamp::now());
-    let progress = place.advance(&file.path, |record, particulars| {
-        for charge in counter.count(record, particulars) {
+    let mut take = |record: &[u8]| {
+        for charge in counter.count(record, &mut place.info) {
             // Most replies are several lines in a row with the same counts.
             let is_same = |it: &Charge| {
                 (&it.id, &it.given_id, it.usage) == (&charge.id, &charge.given_id, charge.usage)
@@ -320,30 +307,41 @@ fn read(mut unread: Unread, policy: &Policy) -> io::Result<(Batch, Option<Unread
                 charges.push(charge);
             }
         }
-    })?;
+    };
+    let progress = if file.path.extension().is_some_and(|it| it == "json") {
+        // One that is caught half written has another stamp once it is whole.
+        place.whole = Some(Stamp::of(&file.path.metadata()?));
+        take(&file::read(&file.path)?);
+        Progress::UpToDate
+    } else {
+        place.cursor.read(&file.path, LONGEST_LINE, &mut SLICE.clone(), |line| {
+            if let Line::Whole(line) = line {
+                take(line);
+            }
+        })?
+    };
     place.counter = counter.save();
     if progress == Progress::Rewritten {
         (place.cursor, place.counter) = Default::default();
     }
     let mut thresholds: HashMap<String, Option<u64>> = HashMap::new();
     for Charge { at, tariff, prompt, .. } in &mut charges {
-        let threshold = *thresholds
-            .entry(tariff.model.clone())
-            .or_insert_with(|| policy.prices.long_above(&tariff.model));
+        let look_up = || policy.prices.long_above(&tariff.model);
+        let threshold = *thresholds.entry(tariff.model.clone()).or_insert_with(look_up);
         tariff.long = threshold.is_some_and(|threshold| *prompt > threshold);
         // Spend from the future would count against every ceiling until then.
         if *at > now + Span::mins(1) {
             *at = now;
         }
     }
-    let particulars = &mut place.particulars;
-    particulars.cwd = particulars.cwd.take().or(file.cwd.clone());
-    particulars.title = particulars.title.take().map(|title| policy.redactor.clip(&title, 200));
+    let info = &mut place.info;
+    info.cwd = info.cwd.take().or(file.cwd.clone());
+    info.title = info.title.take().map(|title| policy.redactor.clip(&title, 200));
     let batch = Batch {
         path: file.path.to_string_lossy().into_owned(),
         born: *born,
         conversation: file.conversation.clone(),
-        particulars: particulars.clone(),
+        info: info.clone(),
         is_main: file.is_main,
         charges,
         place: serde_json::to_string(&unread.place)?,

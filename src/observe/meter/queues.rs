@@ -6,7 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Item, Meter};
-use crate::model::{Billing, Conversation, Particulars, QueueKind, SessionId, Span, Spend, text};
+use crate::model::{
+    Billing, Conversation, ConversationInfo, QueueKind, SessionId, Span, Spend, text,
+};
 use crate::policy::Policy;
 use crate::{engine, queue};
 
@@ -24,37 +26,29 @@ impl Meter {
         }
         let mut metered = HashSet::new();
         self.itemise(since - Span::hours(24), policy, |item| {
-            let folder = item.particulars.cwd.as_ref().and_then(|cwd| cwd.file_name());
+            let folder = item.info.cwd.as_ref().and_then(|cwd| cwd.file_name());
             metered.extend(folder.map(|it| it.to_string_lossy().into_owned()));
         })?;
         let (rows, unread) = queue::spent(&policy.home);
-        for row in
-            rows.into_iter().filter(|row| row.ts >= since && !metered.contains(&row.folder()))
-        {
+        let exact = engine::ALL.map(|name| policy.dialect(name).barkpark_agent.as_ref());
+        for row in rows.iter().filter(|row| row.ts >= since && !metered.contains(&row.folder())) {
             let id = SessionId(format!("barkpark {}", row.worker));
-            let estimate = if row.agent == "claude" { "" } else { ", Barkpark's estimate" };
+            let is_exact = exact.contains(&Some(&row.agent));
+            let estimate = if is_exact { "" } else { ", Barkpark's estimate" };
+            let (usd, tokens) = (row.cost_usd.unwrap_or_default(), row.tokens.unwrap_or(0));
+            let conversation =
+                &Conversation { engine: engine::ALL[0], account: "barkpark".into(), id };
             each(Item {
                 at: row.ts,
-                conversation: &Conversation {
-                    engine: engine::ALL[0],
-                    account: "barkpark".into(),
-                    id,
-                },
-                particulars: &Particulars::default(),
+                conversation,
+                info: &ConversationInfo::default(),
                 model: &format!("({}{estimate})", row.agent),
                 billing: Billing::Unknown,
-                spend: Spend {
-                    usd: row.cost_usd.unwrap_or_default(),
-                    tokens: row.tokens.unwrap_or(0),
-                    unpriced_tokens: 0,
-                },
+                spend: Spend { usd, tokens, unpriced_tokens: 0 },
             });
         }
-        Ok((unread > 0).then(|| {
-            let lines = text::counted(unread, "line", "lines");
-            format!(
-                "{lines} in Barkpark's spend.jsonl cannot be read, so the total may be too low."
-            )
-        }))
+        let lines = text::counted(unread, "line", "lines");
+        let caveat = "in Barkpark's spend.jsonl cannot be read, so the total may be too low.";
+        Ok((unread > 0).then(|| format!("{lines} {caveat}")))
     }
 }

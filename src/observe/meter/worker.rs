@@ -15,7 +15,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{Accounts, Meter};
 use crate::engine::{self, Metered};
-use crate::model::{EngineName, Reply, Span, Spend, Stint, Stints, Tallies, Tally};
+use crate::model::{EngineName, Reply, Span, Spend, SpendByPeriod, SpendPeriod, Tallies};
 use crate::policy::Policy;
 use crate::store::{self, Ledger};
 
@@ -31,18 +31,18 @@ const AT_MOST: Duration = Duration::from_millis(150);
 /// A year, and a month to compare with.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
 
-enum Word {
-    Brief(Brief),
+enum Message {
+    Request(CountRequest),
     Grew(PathBuf),
 }
 
 /// What the loop wants counted.
-pub struct Brief {
+pub struct CountRequest {
     pub policy: Arc<Policy>,
     pub accounts: Accounts,
     /// The times from which some budget counts.
     pub starts: BTreeSet<Timestamp>,
-    pub stints: Vec<Stint>,
+    pub periods: Vec<SpendPeriod>,
     /// Set if the replies of this last stretch of time are wanted one by one.
     pub window: Option<Span>,
     /// The loop is woken when `Count::entered` gets to this, in dollars or in tokens.
@@ -54,7 +54,7 @@ pub struct Brief {
 #[derive(Clone, Default, PartialEq)]
 pub struct Count {
     pub tallies: Arc<Tallies>,
-    pub stints: Arc<Stints>,
+    pub periods: Arc<SpendByPeriod>,
     pub replies: Arc<Vec<Reply>>,
     /// It grows by at least as much as any tally does.
     pub entered: Spend,
@@ -65,20 +65,21 @@ pub struct Count {
 }
 
 impl Count {
-    /// Whether the file has all that was written before the last brief.
+    /// Whether the file has all that was written before the last request.
     pub fn is_whole(&self) -> bool {
         self.has_begun && !self.partial && self.problem.is_none()
     }
 }
 
 pub struct Worker {
-    /// Whether a budget is being kept, without which the next brief is soon enough.
+    /// Whether a budget is being kept, without which the next request is soon enough.
     is_alert: Arc<AtomicBool>,
-    briefs: mpsc::Sender<Word>,
+    requests: mpsc::Sender<Message>,
     count: watch::Receiver<Count>,
 }
 
-struct Desk {
+#[derive(Default)]
+struct WorkerThread {
     path: PathBuf,
     dry_run: bool,
     meter: Option<Meter>,
@@ -96,83 +97,65 @@ struct Desk {
 
 impl Worker {
     pub fn start(path: PathBuf, dry_run: bool, wake: Arc<Notify>) -> Worker {
-        let ((briefs, inbox), (publish, count)) =
-            (mpsc::channel(), watch::channel(Count::default()));
-        let mut desk = Desk {
-            path,
-            dry_run,
-            meter: None,
-            failure: None,
-            swept: None,
-            sweep_took: Duration::ZERO,
-            counted: None,
-            followed: HashMap::new(),
-            pruned_at: None,
-        };
-        std::thread::spawn(move || desk.run(&inbox, &publish, &wake));
-        Worker { briefs, count, is_alert: Arc::default() }
+        let (requests, inbox) = mpsc::channel();
+        let (publish, count) = watch::channel(Count::default());
+        let mut thread = WorkerThread { path, dry_run, ..WorkerThread::default() };
+        std::thread::spawn(move || thread.run(&inbox, &publish, &wake));
+        Worker { requests, count, is_alert: Arc::default() }
     }
 
-    pub fn brief(&self, brief: Brief) {
-        self.is_alert.store(brief.alarm.is_some(), Ordering::Relaxed);
+    pub fn request(&self, request: CountRequest) {
+        self.is_alert.store(request.alarm.is_some(), Ordering::Relaxed);
         // If the thread has gone, `count` says so.
-        let _ = self.briefs.send(Word::Brief(brief));
+        let _ = self.requests.send(Message::Request(request));
     }
 
     /// Takes the news that a file has grown, from any thread.
-    pub fn ear(&self) -> impl Fn(PathBuf) + use<> {
-        let (briefs, is_alert) = (self.briefs.clone(), self.is_alert.clone());
+    pub fn growth_listener(&self) -> impl Fn(PathBuf) + use<> {
+        let (requests, is_alert) = (self.requests.clone(), self.is_alert.clone());
         move |path| {
             if is_alert.load(Ordering::Relaxed) {
-                let _ = briefs.send(Word::Grew(path));
+                let _ = requests.send(Message::Grew(path));
             }
         }
     }
 
     pub fn count(&self) -> Count {
         let count = self.count.borrow().clone();
-        let died =
-            self.count.has_changed().is_err().then(|| {
-                "the meter has stopped, so no budget is enforced; restart the daemon".into()
-            });
+        let why = "the meter has stopped, so no budget is enforced; restart the daemon";
+        let died = self.count.has_changed().is_err().then(|| why.into());
         Count { problem: died.or(count.problem), ..count }
     }
 }
 
-impl Desk {
+impl WorkerThread {
     fn run(
         &mut self,
-        inbox: &mpsc::Receiver<Word>,
+        inbox: &mpsc::Receiver<Message>,
         publish: &watch::Sender<Count>,
         wake: &Notify,
     ) -> Option<()> {
-        let mut brief = inbox.iter().find_map(|word| match word {
-            Word::Brief(brief) => Some(brief),
-            Word::Grew(_) => None,
+        let mut request = inbox.iter().find_map(|message| match message {
+            Message::Request(request) => Some(request),
+            Message::Grew(_) => None,
         })?;
-        let (mut is_briefed, mut grown) = (true, HashSet::new());
+        let (mut is_requested, mut grown) = (true, HashSet::new());
         loop {
             let mut count = publish.borrow().clone();
             let standing = (count.partial, count.problem.clone());
-            let is_news = self
-                .work(&mut brief, is_briefed, grown.drain(), &mut count)
-                .unwrap_or_else(|error| {
-                    self.fall_back(&error);
-                    true
-                });
-            count.problem = self
-                .failure
-                .as_ref()
-                .map(|(why, _)| format!("spend is counted in memory only: {why}"))
-                .or_else(|| self.meter.as_ref()?.gap());
+            let worked = self.work(&mut request, is_requested, grown.drain(), &mut count);
+            let is_news = worked.inspect_err(|error| self.fall_back(error)).unwrap_or(true);
+            let in_memory = |(why, _): &(_, _)| format!("spend is counted in memory only: {why}");
+            count.problem =
+                self.failure.as_ref().map(in_memory).or_else(|| self.meter.as_ref()?.gap());
             count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
             count.has_begun = true;
             let is_news = is_news || standing != (count.partial, count.problem.clone());
-            let patience = if count.partial { Duration::ZERO } else { self.sweep_every(&brief) };
+            let patience = if count.partial { Duration::ZERO } else { self.sweep_every(&request) };
             publish.send_replace(count);
             if is_news {
                 wake.notify_one();
-            } else if !is_briefed {
+            } else if !is_requested {
                 std::thread::sleep(AT_MOST.min(patience));
             }
 
@@ -180,22 +163,22 @@ impl Desk {
                 Err(RecvTimeoutError::Disconnected) => return None,
                 first => first.ok(),
             };
-            is_briefed = false;
-            for word in first.into_iter().chain(inbox.try_iter()) {
-                match word {
-                    Word::Brief(mut later) => {
-                        later.active.append(&mut brief.active);
-                        (brief, is_briefed) = (later, true);
+            is_requested = false;
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                match message {
+                    Message::Request(mut later) => {
+                        later.active.append(&mut request.active);
+                        (request, is_requested) = (later, true);
                     }
-                    Word::Grew(path) => drop(grown.insert(path.into_os_string())),
+                    Message::Grew(path) => drop(grown.insert(path.into_os_string())),
                 }
             }
         }
     }
 
-    fn sweep_every(&self, brief: &Brief) -> Duration {
+    fn sweep_every(&self, request: &CountRequest) -> Duration {
         let (shortest, rest) = EAGER_SWEEP;
-        match brief.starts.is_empty() && brief.window.is_none() {
+        match request.starts.is_empty() && request.window.is_none() {
             true => SWEEP_EVERY,
             false => (self.sweep_took * rest).clamp(shortest, SWEEP_EVERY),
         }
@@ -204,69 +187,66 @@ impl Desk {
     /// Returns whether the loop should see the count at once.
     fn work(
         &mut self,
-        brief: &mut Brief,
-        is_briefed: bool,
+        request: &mut CountRequest,
+        is_requested: bool,
         grown: impl Iterator<Item = OsString>,
         count: &mut Count,
     ) -> Result<bool> {
         if self.failure.take_if(|(_, since)| since.elapsed() > ON_COPY_FOR).is_some() {
             (self.meter, self.swept, self.counted) = (None, None, None);
         }
-        let sweep_every = self.sweep_every(brief);
+        let sweep_every = self.sweep_every(request);
         let meter = match &mut self.meter {
             Some(meter) => meter,
             None if self.dry_run => self.meter.insert(Meter::new(Ledger::copy_of(&self.path)?)),
             None => self.meter.insert(Meter::new(Ledger::open_frugally(&self.path)?)),
         };
-        let is_fresh = |(accounts, at): &(Accounts, Instant)| {
-            *accounts == brief.accounts && at.elapsed() < sweep_every
-        };
-        if !self.swept.as_ref().is_some_and(is_fresh) {
+        let swept = self.swept.as_ref().filter(|(accounts, _)| *accounts == request.accounts);
+        if swept.is_none_or(|(_, at)| at.elapsed() >= sweep_every) {
             let began = Instant::now();
-            meter.sweep(&brief.accounts)?;
-            (self.swept, self.sweep_took) =
-                (Some((brief.accounts.clone(), Instant::now())), began.elapsed());
+            meter.sweep(&request.accounts)?;
+            self.sweep_took = began.elapsed();
+            self.swept = Some((request.accounts.clone(), Instant::now()));
         }
         let now = Timestamp::now();
         if *self.pruned_at.get_or_insert(now - Span::hours(23)) + Span::hours(24) < now {
             meter.ledger.forget_before(now - KEPT_FOR)?;
             self.pruned_at = Some(now);
         }
-        if is_briefed {
+        if is_requested {
             let files = |(engine, account, transcript): (_, PathBuf, PathBuf)| {
                 engine::named(engine).metered(&account, Some(&transcript))
             };
-            let files = brief.active.drain(..).flat_map(files);
+            let files = request.active.drain(..).flat_map(files);
             self.followed = files.map(|file| (file.path.clone().into(), file)).collect();
             meter.hurry(self.followed.values().cloned().collect())?;
         } else {
             meter.hurry(grown.filter_map(|path| self.followed.get(&path).cloned()).collect())?;
         }
         if meter.backlog() > 0 {
-            meter.advance(1, &brief.policy)?;
+            meter.advance(1, &request.policy)?;
         }
 
-        let is_due = |alarm: &mut Spend| {
-            meter.entered.usd >= alarm.usd || meter.entered.tokens >= alarm.tokens
-        };
-        let rings = brief.alarm.take_if(is_due).is_some();
-        let basis = Some((brief.starts.clone(), brief.policy.digest(), meter.ledger.version()?));
+        let Spend { usd, tokens, .. } = meter.entered;
+        let rings = request.alarm.take_if(|at| usd >= at.usd || tokens >= at.tokens).is_some();
+        let basis =
+            Some((request.starts.clone(), request.policy.digest(), meter.ledger.version()?));
         let is_rebased = std::mem::replace(&mut self.counted, basis) != self.counted;
         // The end of a backlog is news, and has to come with the whole count.
-        if !(is_briefed || rings || is_rebased || (count.partial && meter.backlog() == 0)) {
+        if !(is_requested || rings || is_rebased || (count.partial && meter.backlog() == 0)) {
             return Ok(false);
         }
         if is_rebased || count.entered != meter.entered {
-            count.tallies = Arc::new(meter.tallies(&brief.starts, &brief.policy)?);
+            count.tallies = Arc::new(meter.tallies(&request.starts, &request.policy)?);
         }
-        count.replies = match brief.window {
+        count.replies = match request.window {
             Some(_) if !is_rebased && count.entered == meter.entered => count.replies.clone(),
-            Some(window) => Arc::new(meter.replies(now - window, &brief.policy)?),
+            Some(window) => Arc::new(meter.replies(now - window, &request.policy)?),
             None => Arc::default(),
         };
-        let is_new = brief.stints.iter().any(|stint| !count.stints.contains_key(stint));
-        let known = if is_rebased { Arc::default() } else { count.stints.clone() };
-        count.stints = Arc::new(meter.stints(&brief.stints, &known, &brief.policy)?);
+        let is_new = request.periods.iter().any(|period| !count.periods.contains_key(period));
+        let known = if is_rebased { Arc::default() } else { count.periods.clone() };
+        count.periods = Arc::new(meter.periods(&request.periods, &known, &request.policy)?);
         count.entered = meter.entered;
         Ok(rings || is_rebased || is_new)
     }
@@ -287,20 +267,5 @@ impl Desk {
         let copy = Ledger::copy_of(&self.path).ok().filter(|_| self.failure.is_none());
         self.meter = copy.or_else(|| Ledger::copy_of("".as_ref()).ok()).map(Meter::new);
         self.failure.get_or_insert_with(|| (format!("{error:#}"), Instant::now()));
-    }
-}
-
-impl Meter {
-    /// Oldest first.
-    fn replies(&mut self, since: Timestamp, policy: &Policy) -> Result<Vec<Reply>> {
-        let mut replies = Vec::new();
-        self.trace(since, Span::ZERO, policy, |item| {
-            let (conversation, cwd) =
-                (item.conversation.clone(), item.particulars.cwd.clone().unwrap_or_default());
-            replies
-                .push(Reply { at: item.at, tally: Tally { conversation, cwd, spend: item.spend } });
-        })?;
-        replies.sort_by_key(|reply| reply.at);
-        Ok(replies)
     }
 }

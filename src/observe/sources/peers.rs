@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::host::file;
 use crate::host::process;
-use crate::model::{ProcessId, Route, Sighting, Span};
+use crate::model::{ProcessId, Route, Sighting, Span, Unreachable};
 use crate::policy::Policy;
 
 const PORT: &str = "CLAUDE_PEERS_PORT";
@@ -59,13 +59,12 @@ pub fn merge(peers: &[Peer], sightings: &mut [Sighting], policy: &Policy) {
     for peer in peers.iter().rev() {
         let Some(&index) = peer.lineage.iter().find_map(|id| places.get(id)) else { continue };
         let (seen, summary) = (&mut sightings[index], peer.summary.trim());
-        seen.tags.aliases.push(peer.id.clone());
+        seen.details.aliases.push(peer.id.clone());
         if summary.starts_with("WAITING:") {
-            seen.tags.summary.get_or_insert_with(|| policy.redactor.excerpt(summary));
+            seen.details.summary.get_or_insert_with(|| policy.redactor.excerpt(summary));
         }
-        if matches!(&seen.route, Route::None(why) if why == Route::NO_PANE) {
-            seen.route = Route::Broker { port: peer.port, peer: peer.id.clone() };
-            seen.missing.retain(|what| what != Route::NO_PANE);
+        if seen.routes.lack() == Some(&Unreachable::NoPane) {
+            seen.routes = Route::Broker { port: peer.port, peer: peer.id.clone() }.into();
         }
     }
 }

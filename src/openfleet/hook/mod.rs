@@ -1,33 +1,34 @@
-//! Claude Code's side of OpenFleet, run from its hooks.
+//! A session's side of OpenFleet, run from its CLI's hooks.
 
+mod admit;
 mod call;
 mod owns;
 
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use admit::{Enrolled, Refusal, SessionRecord, Start};
 use anyhow::Result;
-use call::Call;
-pub use call::Help;
-use serde_json::{Value, json};
+use call::{Call, Redact};
 
-use super::admit::{Berth, Refusal, Start};
-use super::seat::{Kind, Ours, Seat};
-use super::{Fleet, Home, SYSOP, Turn};
+use super::ledger::open_to_append;
+use super::session_file::{Ours, RecordKind, SessionFile};
+use super::{Approvals, Fleet, Home, MarkerState, SYSOP, checked, herd};
+use crate::engine::HOOKS;
+use crate::engine::hooks::HookEvent;
 use crate::host::{self, file, process};
-use crate::model::{EndState, Farewell, text};
+use crate::model::{Amount, Budget, EndLine, EndState, text};
 
-pub const EVENTS: [&str; 5] =
-    ["SessionStart", "UserPromptSubmit", "PreToolUse", "Stop", "SessionEnd"];
 /// `hooks.log` starts again beyond this size.
 const LONGEST_LOG: u64 = 1 << 20;
 /// Long enough for a marker whose writer died to count as abandoned.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
-#[derive(Debug, PartialEq)]
+#[derive(Default)]
 pub enum Answer {
+    #[default]
     Nothing,
     Print(String),
     /// The prompt is not to run.
@@ -35,18 +36,21 @@ pub enum Answer {
 }
 
 /// Whatever goes wrong is logged, and lets the agent carry on.
-pub fn run(home: &Home, event: &str, payload: &[u8], help: Help) -> Answer {
-    let redact = help.redact.clone();
+pub fn run(home: &Home, event: &str, payload: &[u8], settings: &Path, redact: Redact) -> Answer {
     let handle = || {
-        anyhow::ensure!(EVENTS.contains(&event), "that is not one of the five events");
-        let Some(call) = Call::read(home, payload, help)? else { return Ok(Answer::Nothing) };
+        let read = HOOKS.read(event, payload)?;
+        let Some((event, session)) = read else { return Ok(Answer::Nothing) };
+        checked(&session.conversation)?;
+        let bypasses = session.bypasses.unwrap_or_else(|| herd::bypasses(&session.flags));
+        let process = session.pid.and_then(|pid| Some(process::facts(pid).ok()??.id));
+        let approvals = Approvals::bypassed(bypasses);
+        let call = Call { home, session, approvals, process, redact, settings };
         match event {
-            "PreToolUse" => Ok(call.before_edit()),
-            _ if call.is_from_subagent() => Ok(Answer::Nothing),
-            "SessionStart" => call.session_start(),
-            "UserPromptSubmit" => call.prompt(),
-            "Stop" => call.stop().map(|()| Answer::Nothing),
-            _ => call.session_end().map(|()| Answer::Nothing),
+            HookEvent::Start => call.session_start(),
+            HookEvent::Prompt => call.prompt(),
+            HookEvent::Edit(path) => Ok(call.edit_denial(&path).unwrap_or_default()),
+            HookEvent::Reply(words) => call.reply(words).map(|()| Answer::Nothing),
+            HookEvent::Exit(unanswered) => call.session_end(unanswered).map(|()| Answer::Nothing),
         }
     };
     handle().unwrap_or_else(|error| {
@@ -61,20 +65,19 @@ fn log(dir: &Path, message: &str) -> std::io::Result<()> {
     if path.metadata().is_ok_and(|log| log.len() > LONGEST_LOG) {
         std::fs::rename(&path, dir.join("hooks.log.old"))?;
     }
-    let mut log =
-        file::open_with(std::fs::File::options().append(true).create(true).mode(0o600), path)?;
-    log.write_all(format!("{} {}\n", super::stamp(host::now()), text::one_line(message)).as_bytes())
+    let line = format!("{} {}\n", super::stamp(host::now()), text::one_line(message));
+    open_to_append(&path)?.write_all(line.as_bytes())
 }
 
 impl Call<'_> {
-    fn seat(&self) -> Option<Seat> {
-        Seat::read(self.home, &self.arrival.conversation)
+    fn file(&self) -> Option<SessionFile> {
+        SessionFile::read(self.home, &self.session.conversation)
     }
 
-    fn fleet_of(&self, seat: &Seat) -> Result<Fleet> {
-        let mut fleet = self.home.fleet(&seat.fleet)?;
-        seat.record.iter().for_each(|record| fleet.learn(record));
-        fleet.focus_on([super::home::checked(&seat.member)?.to_owned()])?;
+    fn fleet_of(&self, file: &SessionFile) -> Result<Fleet> {
+        let mut fleet = self.home.fleet(&file.fleet)?;
+        file.record.iter().for_each(|record| fleet.learn(record));
+        fleet.focus_on([checked(&file.member)?.to_owned()])?;
         Ok(fleet)
     }
 
@@ -83,74 +86,72 @@ impl Call<'_> {
         if self.has_rival() {
             return Ok(Answer::Nothing);
         }
-        let before = self.process.and_then(|id| Seat::of_process(self.home, id));
-        let mut seat = before.or_else(|| self.seat()).unwrap_or_default();
-        seat.ours.env_file.clone_from(&self.env_file);
-        let line = match self.enrol(&mut seat)? {
-            Err(refusal) => format!("start refused, {}", self.refuse(&mut seat, &refusal)?),
-            Ok(Berth { record, .. }) => {
+        let before = self.process.and_then(|id| SessionFile::of_process(self.home, id));
+        let mut file = before.or_else(|| self.file()).unwrap_or_default();
+        file.ours.env_file.clone_from(&self.session.env_file);
+        let line = match self.enrol(&mut file)? {
+            Err(refusal) => format!("start refused, {}", self.refuse(&mut file, &refusal)?),
+            Ok(SessionRecord { record, .. }) => {
                 let facts = record.facts();
                 let title = facts.title.map(|title| format!(", piece {title}"));
                 let owns =
                     (!facts.owns.is_empty()).then(|| format!(", owns {}", facts.owns.join(", ")));
                 let piece: String = title.into_iter().chain(owns).collect();
-                format!("you are member {} of fleet {}{piece}", seat.member, seat.fleet)
+                format!("you are member {} of fleet {}{piece}", file.member, file.fleet)
             }
         };
-        seat.write(self.home, &self.arrival.conversation)?;
-        self.export(&seat)?;
+        file.write(self.home, &self.session.conversation)?;
+        self.export(&file)?;
         Ok(Answer::Print(format!("OpenFleet: {}", text::one_line(&line))))
     }
 
     /// A refusal is not final: each prompt asks again, so lifting the ceiling is enough.
     fn prompt(&self) -> Result<Answer> {
-        let mut seat = self.seat().unwrap_or_default();
-        let before = seat.clone();
-        let refusal = self.admit(&mut seat)?;
-        seat.ours.answered = false;
-        let reason = refusal.map(|refusal| self.refuse(&mut seat, &refusal)).transpose()?;
-        if seat != before {
-            seat.write(self.home, &self.arrival.conversation)?;
+        let mut file = self.file().unwrap_or_default();
+        let before = file.clone();
+        let refusal = self.admit(&mut file)?;
+        file.ours.answered = false;
+        let reason = refusal.map(|refusal| self.refuse(&mut file, &refusal)).transpose()?;
+        if file != before {
+            file.write(self.home, &self.session.conversation)?;
         }
-        if seat.record_path != before.record_path {
-            self.export(&seat)?;
+        if file.record_path != before.record_path {
+            self.export(&file)?;
         }
-        Ok(reason.map_or(Answer::Nothing, |why| {
-            Answer::Block(format!("OpenFleet refused the start: {why}"))
-        }))
+        let block = |why| Answer::Block(format!("OpenFleet refused the start: {why}"));
+        Ok(reason.map_or(Answer::Nothing, block))
     }
 
-    fn admit(&self, seat: &mut Seat) -> Result<Option<Refusal>> {
-        if seat.ours.admitted && seat.ours.process == self.process {
-            let is_bolder = Some(self.arrival.approvals) > seat.approvals;
-            let ended = format!("member.end.{}", super::home::checked(&seat.member)?);
-            if !is_bolder && !self.home.fleet(&seat.fleet)?.marks_dir().join(ended).exists() {
+    fn admit(&self, file: &mut SessionFile) -> Result<Option<Refusal>> {
+        if file.ours.admitted && file.ours.process == self.process {
+            let is_bolder = Some(self.approvals) > file.approvals;
+            let ended = format!("member.end.{}", checked(&file.member)?);
+            if !is_bolder && !self.home.fleet(&file.fleet)?.marks_dir().join(ended).exists() {
                 return Ok(None);
             }
-            let mut fleet = self.fleet_of(seat)?;
-            if !fleet.is_over(&seat.member) {
+            let mut fleet = self.fleet_of(file)?;
+            if !fleet.is_over(&file.member) {
                 // A running session can be switched to bypassing its approvals.
-                let mut facts = fleet.facts(&seat.member);
-                facts.approvals = Some(self.arrival.approvals);
-                let refusal = self.arrival.check(&mut fleet, &seat.member, &facts, false)?;
+                let mut facts = fleet.facts(&file.member);
+                facts.approvals = Some(self.approvals);
+                let refusal = self.check(&mut fleet, &file.member, &facts, false)?;
                 return Ok(refusal.filter(|refusal| refusal.excess.key == "approvals"));
             }
         }
         for _ in 0..3 {
-            let mut berth = match self.enrol(seat)? {
-                Ok(berth) => berth,
+            let mut held = match self.enrol(file)? {
+                Ok(held) => held,
                 Err(refusal) => return Ok(Some(refusal)),
             };
-            let start =
-                if seat.ours.admitted { Start::Started } else { self.arrival.start(&mut berth)? };
-            seat.record = Some(berth.record);
+            let start = if file.ours.admitted { Start::Started } else { self.start(&mut held)? };
+            file.record = Some(held.record);
             match start {
                 Start::Refused(refusal) => return Ok(Some(*refusal)),
-                Start::Taken => seat.record = None,
+                Start::Taken => file.record = None,
                 Start::Started => {
-                    (seat.ours.admitted, seat.ours.refused) = (true, None);
-                    seat.approvals = Some(self.arrival.approvals);
-                    seat.others.shift_remove("refused");
+                    (file.ours.admitted, file.ours.refused) = (true, None);
+                    file.approvals = Some(self.approvals);
+                    file.others.shift_remove("refused");
                     return Ok(None);
                 }
             }
@@ -158,137 +159,126 @@ impl Call<'_> {
         anyhow::bail!("other sessions keep claiming its record")
     }
 
-    /// Leaves the seat with the record that it has, if that is still good, or else with a new one.
-    fn enrol(&self, seat: &mut Seat) -> Result<Result<Berth, Refusal>> {
-        let mut held = None;
-        if let Some((record, path)) = seat.record.clone().zip(seat.record_path.clone()) {
-            let (kind, mut fleet) = (seat.kind.unwrap_or(Kind::Claim), self.fleet_of(seat)?);
-            held = self.may_keep(seat, &mut fleet)?.then_some(Berth { kind, record, path, fleet });
+    /// Leaves the file with the record that it has, if that is still good, or else with a new one.
+    fn enrol(&self, file: &mut SessionFile) -> Result<Enrolled> {
+        let mut kept = None;
+        if let Some((record, path)) = file.record.clone().zip(file.record_path.clone()) {
+            let (kind, mut fleet) = (file.kind.unwrap_or(RecordKind::Claim), self.fleet_of(file)?);
+            let is_good = self.may_keep(file, &mut fleet)?;
+            kept = is_good.then_some(SessionRecord { kind, record, path, fleet });
         }
-        let berth = match held {
-            Some(berth) => Ok(berth),
-            _ => {
-                let Ours { env_file, refused, .. } = seat.ours.clone();
-                *seat =
-                    Seat { ours: Ours { env_file, refused, ..Ours::default() }, ..Seat::default() };
-                self.arrival.berth(self.home)?
-            }
-        };
-        (seat.ours.process, seat.ours.transcript) = (self.process, self.transcript());
-        match &berth {
-            Ok(Berth { kind, record, path, .. }) => {
-                (seat.fleet, seat.member) = (record.fleet().into(), record.member().into());
-                (seat.kind, seat.swarm) = (Some(*kind), record.facts().swarm);
-                (seat.record, seat.record_path) = (Some(record.clone()), Some(path.clone()));
-                seat.approvals = seat.approvals.or(Some(self.arrival.approvals));
+        if kept.is_none() {
+            let Ours { env_file, refused, .. } = std::mem::take(file).ours;
+            file.ours = Ours { env_file, refused, ..Ours::default() };
+        }
+        let held = kept.map_or_else(|| self.new_record(), |kept| Ok(Ok(kept)))?;
+        (file.ours.process, file.ours.transcript) = (self.process, self.session.transcript.clone());
+        match &held {
+            Ok(SessionRecord { kind, record, path, .. }) => {
+                (file.fleet, file.member) = (record.fleet().into(), record.member().into());
+                (file.kind, file.swarm) = (Some(*kind), record.facts().swarm);
+                (file.record, file.record_path) = (Some(record.clone()), Some(path.clone()));
+                file.approvals = file.approvals.or(Some(self.approvals));
             }
             Err(refusal) => {
-                (seat.fleet, seat.member) = (refusal.fleet.clone(), refusal.member.clone())
+                (file.fleet, file.member) = (refusal.fleet.clone(), refusal.member.clone())
             }
         }
-        Ok(berth)
+        Ok(held)
     }
 
-    fn may_keep(&self, seat: &Seat, fleet: &mut Fleet) -> Result<bool> {
-        let member = &seat.member;
+    fn may_keep(&self, file: &SessionFile, fleet: &mut Fleet) -> Result<bool> {
+        let member = &file.member;
         if !fleet.has_started(member) {
             // A fleet that was opened since the session came up is the one that its work joins.
-            let moves = seat.kind == Some(Kind::Root)
-                && self.arrival.root_fleet(self.home) != fleet.id
+            let moves = file.kind == Some(RecordKind::Root)
+                && self.root_fleet() != fleet.id
                 && !self.has_rival();
             if moves {
                 let _ = std::fs::remove_file(fleet.record_path(member));
             }
             return Ok(!moves);
         }
-        if fleet.is_over(member) || seat.ours.process.is_none_or(|id| Some(id) == self.process) {
+        if fleet.is_over(member) || file.ours.process.is_none_or(|id| Some(id) == self.process) {
             return Ok(!fleet.is_over(member));
         }
         // Its process was killed, and the conversation has been resumed.
         let facts = fleet.facts(member);
-        let may_go_on = self.arrival.check(fleet, member, &facts, false)?.is_none();
-        let is_gone = seat.ours.process.is_some_and(|id| matches!(process::same(id), Ok(None)));
+        let may_go_on = self.check(fleet, member, &facts, false)?.is_none();
+        let is_gone = file.ours.process.is_some_and(|id| matches!(process::same(id), Ok(None)));
         if !may_go_on && is_gone {
-            self.end(fleet, seat, EndState::Lost, SYSOP)?;
+            self.end(fleet, file, EndState::Lost, SYSOP)?;
         }
         Ok(may_go_on)
     }
 
     /// Enters it in the ledger, unless it is the same as the last time, and returns its words.
-    fn refuse(&self, seat: &mut Seat, refusal: &Refusal) -> Result<String> {
+    fn refuse(&self, file: &mut SessionFile, refusal: &Refusal) -> Result<String> {
         let same = format!("{} {} {}", refusal.fleet, refusal.excess.key, refusal.excess.allowed);
-        if seat.ours.refused.replace(same) != seat.ours.refused && !self.has_rival() {
+        if file.ours.refused.replace(same) != file.ours.refused && !self.has_rival() {
             refusal.enter(self.home)?;
         }
         Ok(format!("{}. {}", refusal.excess, refusal.advice))
     }
 
     /// Variables reach the session's tools this way, and not its later hooks.
-    fn export(&self, seat: &Seat) -> Result<()> {
-        let (Some(path), Some(record)) = (&seat.ours.env_file, &seat.record_path) else {
-            return Ok(());
-        };
+    fn export(&self, file: &SessionFile) -> Result<()> {
+        let paths = file.ours.env_file.as_ref().zip(file.record_path.as_ref());
+        let Some((path, record)) = paths else { return Ok(()) };
         let variables = [
             ("HOME", self.home.dir.to_str()),
             ("RECORD", record.to_str()),
-            ("FLEET", Some(&seat.fleet)),
-            ("MEMBER", Some(&seat.member)),
-            ("SWARM", seat.swarm.as_deref()),
+            ("FLEET", Some(&file.fleet)),
+            ("MEMBER", Some(&file.member)),
+            ("SWARM", file.swarm.as_deref()),
         ];
+        let has_swarm = admit::named_swarm().is_some();
         let line = |(name, value): (&str, Option<&str>)| match value {
             Some(value) => format!("export OPENFLEET_{name}='{}'\n", value.replace('\'', r"'\''")),
-            None if name == "SWARM" && self.arrival.swarm.is_some() => {
-                "unset OPENFLEET_SWARM\n".into()
-            }
+            None if name == "SWARM" && has_swarm => "unset OPENFLEET_SWARM\n".into(),
             None => String::new(),
         };
-        let mut file =
-            file::open_with(std::fs::File::options().append(true).create(true).mode(0o600), path)?;
-        Ok(file.write_all(variables.map(line).concat().as_bytes())?)
+        Ok(open_to_append(path)?.write_all(variables.map(line).concat().as_bytes())?)
     }
 
-    fn before_edit(&self) -> Answer {
-        let denial = || {
-            let (record, path) = (self.seat()?.record?, self.edited_path()?);
-            let facts = record.facts();
-            let cwd = facts.cwd.as_ref().or(self.arrival.cwd.as_ref())?;
-            let shown = owns::outside(&facts.owns, Path::new(cwd), Path::new(path))?;
-            let (member, owns) = (record.member(), facts.owns.join(", "));
-            let reason = format!("outside piece.owns: {shown} (member {member} owns {owns})");
-            let decision = json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason});
-            Some(json!({"hookSpecificOutput": decision}).to_string())
-        };
-        denial().map_or(Answer::Nothing, Answer::Print)
+    fn edit_denial(&self, path: &Path) -> Option<Answer> {
+        let record = self.file()?.record?;
+        let facts = record.facts();
+        let cwd = facts.cwd.as_ref().or(self.session.cwd.as_ref())?;
+        let shown = owns::outside(&facts.owns, Path::new(cwd), path)?;
+        let (member, owns) = (record.member(), facts.owns.join(", "));
+        let reason = format!("outside piece.owns: {shown} (member {member} owns {owns})");
+        Some(Answer::Print(HOOKS.edit_denial(&reason)))
     }
 
     /// A finished turn ends nothing: a background job can be woken again.
-    fn stop(&self) -> Result<()> {
-        let Some(mut seat) = self.seat() else { return Ok(()) };
-        seat.last_message = self.last_message().or(seat.last_message);
-        seat.ours.answered = true;
-        Ok(seat.write(self.home, &self.arrival.conversation)?)
+    fn reply(&self, words: Option<String>) -> Result<()> {
+        let Some(mut file) = self.file() else { return Ok(()) };
+        let words = words.filter(|words| !words.trim().is_empty());
+        file.last_message = words.as_deref().map(self.redact).or(file.last_message);
+        file.ours.answered = true;
+        Ok(file.write(self.home, &self.session.conversation)?)
     }
 
-    fn session_end(&self) -> Result<()> {
-        let is_ours = |seat: &Seat| seat.ours.process.zip(self.process).is_none_or(|(a, b)| a == b);
-        let Some(seat) = self.seat().filter(is_ours).filter(|_| self.is_exit()) else {
-            return Ok(());
-        };
-        seat.vacate(self.home);
-        let (mut fleet, member) = (self.fleet_of(&seat)?, &seat.member);
-        let is_member = seat.record.is_some()
-            && (seat.kind != Some(Kind::Claim) || seat.ours.admitted || self.has_rival());
+    fn session_end(&self, unanswered: impl Fn() -> EndState) -> Result<()> {
+        let is_ours =
+            |it: &SessionFile| it.ours.process.zip(self.process).is_none_or(|(a, b)| a == b);
+        let Some(file) = self.file().filter(is_ours) else { return Ok(()) };
+        file.vacate(self.home);
+        let (mut fleet, member) = (self.fleet_of(&file)?, &file.member);
+        let is_member = file.record.is_some()
+            && (file.kind != Some(RecordKind::Claim) || file.ours.admitted || self.has_rival());
         if fleet.has_started(member) && is_member {
-            let state = if seat.ours.answered { EndState::Done } else { self.unanswered_state() };
-            return self.end(&mut fleet, &seat, state, member);
+            let state = if file.ours.answered { EndState::Done } else { unanswered() };
+            return self.end(&mut fleet, &file, state, member);
         }
         // It never ran a prompt.
-        match (seat.kind, &seat.swarm) {
-            (Some(Kind::Root), _) if seat.ours.refused.is_none() && !self.has_rival() => {
+        match (file.kind, &file.swarm) {
+            (Some(RecordKind::Root), _) if file.ours.refused.is_none() && !self.has_rival() => {
                 std::fs::remove_file(fleet.record_path(member))?;
-                Seat::default().write(self.home, &self.arrival.conversation)?;
+                SessionFile::default().write(self.home, &self.session.conversation)?;
             }
-            (Some(Kind::Derive), Some(swarm)) if fleet.sole_member(swarm) == Some(member) => {
+            (Some(RecordKind::Derive), Some(swarm)) if fleet.sole_member(swarm) == Some(member) => {
                 fleet.close(swarm, member)?;
             }
             _ => {}
@@ -296,26 +286,25 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn end(&self, fleet: &mut Fleet, seat: &Seat, state: EndState, by: &str) -> Result<()> {
+    fn end(&self, fleet: &mut Fleet, file: &SessionFile, state: EndState, by: &str) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
-        let mark = loop {
-            match fleet.end_turn(&seat.member, state)? {
-                Turn::Ours(mark) => break mark,
-                Turn::Contested if Instant::now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(5))
+        let marker = loop {
+            match fleet.end_turn(&file.member, state)? {
+                MarkerState::Ours(marker) => break marker,
+                MarkerState::Contested if Instant::now() < deadline => {
+                    sleep(Duration::from_millis(5))
                 }
                 _ => return Ok(()),
             }
         };
-        let (total, links) = self.job_results();
-        let summary = seat.last_message.as_deref().map(|words| self.summary(words));
+        let summary = file.last_message.as_deref().map(|words| self.summary(words));
         // A total in the engine's own unit must not replace one that a budget counts.
-        let total = total.filter(|total| {
-            let governs = fleet.member_terms(&fleet.facts(&seat.member)).budget();
-            fleet.spend(&seat.member).is_none()
-                && governs.is_none_or(|budget| budget.unit == total.unit)
-        });
-        let farewell = Farewell { place: fleet.place(&seat.member), state, total, summary };
-        fleet.end_member(mark, &farewell, by, links.map_or(Value::Null, Value::from))
+        let governs = fleet.member_terms(&fleet.facts(&file.member)).budget();
+        let tokens = self.session.tokens.filter(|_| fleet.spend(&file.member).is_none());
+        let total = tokens.map(|tokens| Amount::from(Budget::Tokens(tokens)));
+        let total = total.filter(|total| governs.is_none_or(|budget| budget.unit == total.unit));
+        let end_line = EndLine { place: fleet.place(&file.member), state, total, summary };
+        let links = Vec::from_iter(self.session.links.iter().map(|link| (self.redact)(link)));
+        fleet.end_member(marker, &end_line, by, (!links.is_empty()).then_some(links).into())
     }
 }

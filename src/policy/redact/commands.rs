@@ -4,44 +4,26 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::Found;
-use super::lists::{Flag, LISTS};
+use super::lists::{Family, LISTS, Takes};
 use super::looks::{self, runs};
 use super::value::Value;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Takes {
-    Option(&'static str),
-    Joined(&'static str),
-    Login(&'static str),
-    Last,
-    Input,
-}
 
 /// A command that takes a secret.
 #[derive(Clone, Copy, PartialEq)]
 struct Rule {
     /// The words that have yet to come.
     awaits: &'static str,
-    takes: Takes,
+    takes: &'static Takes,
 }
 
 /// By program.
 static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
-    let lists = &LISTS.commands;
-    let flags = |flags: &'static [Flag], takes: fn(&'static str) -> Takes| {
-        flags
-            .iter()
-            .flat_map(move |it| it.commands.iter().map(move |command| (command, takes(&it.option))))
-    };
-    let all = flags(&lists.options, Takes::Option)
-        .chain(flags(&lists.joined, Takes::Joined))
-        .chain(flags(&lists.logins, Takes::Login))
-        .chain(lists.last.iter().map(|it| (it, Takes::Last)))
-        .chain(lists.readers.iter().map(|it| (it, Takes::Input)));
     let mut rules = HashMap::<_, Vec<_>>::new();
-    for (command, takes) in all {
-        let (program, awaits) = command.split_once(' ').unwrap_or((command, ""));
-        rules.entry(program).or_default().push(Rule { awaits, takes });
+    for Family { commands, takes } in &LISTS.commands.rules {
+        for command in commands {
+            let (program, awaits) = command.split_once(' ').unwrap_or((command, ""));
+            rules.entry(program).or_default().push(Rule { awaits, takes });
+        }
     }
     rules
 });
@@ -74,27 +56,25 @@ pub fn find(text: &str, found: &mut Found) {
         if text[end..run.start].contains('\n') && !matches!(before, "\\" | "|") {
             let input = command.has_heredoc.then(|| Value::until(text, run.start, "\n"));
             command.input = command.input.or(input);
-            search.finish(std::mem::take(&mut command));
+            search.finish(&mut command);
         }
         end = run.end;
         match word {
             "|" => {
                 let input = command.last.clone().filter(|_| command.is_echo);
-                search.finish(std::mem::replace(
-                    &mut command,
-                    Command { input, ..Command::default() },
-                ));
+                search.finish(&mut command);
+                command.input = input;
             }
-            "&&" | "||" | ";" => search.finish(std::mem::take(&mut command)),
+            "&&" | "||" | ";" => search.finish(&mut command),
             _ if run.start < search.done => {}
             _ => search.take(&mut command, before, word, run.start),
         }
         if word.ends_with(';') {
-            search.finish(std::mem::take(&mut command));
+            search.finish(&mut command);
         }
         before = word;
     }
-    search.finish(command);
+    search.finish(&mut command);
 }
 
 impl<'a> Search<'a> {
@@ -115,10 +95,8 @@ impl<'a> Search<'a> {
                 (rule.awaits, is_awaited) = (later, true);
             }
         }
-        if before.eq_ignore_ascii_case("by")
-            && word.starts_with(['\'', '"'])
-            && is_sql_login(&text[..at])
-        {
+        let is_quoted = word.starts_with(['\'', '"']);
+        if before.eq_ignore_ascii_case("by") && is_quoted && is_sql_login(&text[..at]) {
             self.blank(&Value::at(text, at));
         }
         if command.is_echo && matches!(before, ">" | ">>") && LISTS.commands.files.has_end_of(word)
@@ -127,15 +105,14 @@ impl<'a> Search<'a> {
         }
         let program = word.rsplit(['/', '(', '"', '\'', '`']).next().unwrap_or(word);
         if let Some(rules) = RULES.get(program) {
-            let new: Vec<_> = rules
-                .iter()
-                .filter(|it| !command.rules.contains(it))
-                .copied()
-                .take(32usize.saturating_sub(command.rules.len()))
-                .collect();
+            let new = Vec::from_iter(rules.iter().filter(|it| !command.rules.contains(it)));
             command.rules.extend(new);
+            command.rules.truncate(32);
             is_awaited = true;
         }
+        let is_redirect = || word.contains('>') || before.ends_with('>');
+        let is_operand = || !word.starts_with(['-', '\\']) && !is_redirect();
+        let is_inside = command.last.as_ref().is_some_and(|it| it.covers(at));
         if matches!(program, "echo" | "printf") {
             (command.is_echo, command.last) = (true, None);
         } else if before == "<<<" {
@@ -146,19 +123,12 @@ impl<'a> Search<'a> {
             command.has_heredoc = word != "<<<";
         } else if is_awaited && !command.is_echo {
             command.last = None;
-        } else if (command.is_echo || !command.rules.is_empty())
-            && !word.starts_with(['-', '\\'])
-            && !word.contains('>')
-            && !before.ends_with('>')
-        {
-            let is_inside = command.last.as_ref().is_some_and(|it| it.covers(at));
-            if !is_inside {
-                command.last = Some(Value::at(text, at));
-            }
+        } else if (command.is_echo || !command.rules.is_empty()) && is_operand() && !is_inside {
+            command.last = Some(Value::at(text, at));
         }
     }
 
-    fn argument(&self, takes: Takes, before: &str, word: &str, at: usize) -> Option<Value<'a>> {
+    fn argument(&self, takes: &Takes, before: &str, word: &str, at: usize) -> Option<Value<'a>> {
         let joined = |option: &str| {
             let rest = word.strip_prefix(option)?;
             let rest = if option.starts_with("--") { rest.strip_prefix('=')? } else { rest };
@@ -181,7 +151,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn finish(&mut self, command: Command<'a>) {
+    fn finish(&mut self, command: &mut Command<'a>) {
+        let command = std::mem::take(command);
         for rule in command.rules.iter().filter(|rule| matches!(rule.awaits, "" | "\n")) {
             match rule.takes {
                 Takes::Last => command.last.iter().for_each(|it| self.blank(it)),
@@ -211,9 +182,6 @@ fn is_among_options(option: &str, word: &str) -> bool {
 
 /// `IDENTIFIED BY`, or `IDENTIFIED WITH plugin BY`.
 fn is_sql_login(before: &str) -> bool {
-    before
-        .split_ascii_whitespace()
-        .rev()
-        .take(4)
-        .any(|word| word.eq_ignore_ascii_case("identified"))
+    let mut words = before.split_ascii_whitespace().rev().take(4);
+    words.any(|word| word.eq_ignore_ascii_case("identified"))
 }

@@ -14,6 +14,9 @@ pub struct Lists {
     pub prefixes: Vec<String>,
     pub hooks: Vec<String>,
     pub public: Words,
+    pub openers: Vec<String>,
+    pub nothings: Words,
+    pub examples: Words,
     pub names: Names,
     pub commands: Commands,
 }
@@ -32,18 +35,25 @@ pub struct Names {
 
 #[derive(Deserialize)]
 pub struct Commands {
-    pub options: Vec<Flag>,
-    pub joined: Vec<Flag>,
-    pub logins: Vec<Flag>,
-    pub last: Vec<String>,
-    pub readers: Vec<String>,
+    pub rules: Vec<Family>,
     pub files: Words,
 }
 
+/// Commands that take a secret in the same way.
 #[derive(Deserialize)]
-pub struct Flag {
+pub struct Family {
     pub commands: Vec<String>,
-    pub option: String,
+    pub takes: Takes,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Takes {
+    Option(String),
+    Joined(String),
+    Login(String),
+    Last,
+    Input,
 }
 
 /// They are compared without regard to case.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::lists::LISTS;
+
 /// For each letter, those that commonly follow it. These are 230 of the 676 pairs, and make up
 /// nine tenths of the words in technical English.
 const FOLLOWERS: [&str; 26] = [
@@ -41,6 +43,11 @@ pub fn runs(text: &str, test: impl Fn(u8) -> bool) -> impl Iterator<Item = Range
         at = start + bytes[start..].iter().take_while(|&&byte| test(byte)).count();
         Some(start..at)
     })
+}
+
+/// A test for ASCII letters, digits and these signs.
+pub fn plain_or(signs: &[u8]) -> impl Fn(u8) -> bool {
+    |it| it.is_ascii_alphanumeric() || signs.contains(&it)
 }
 
 /// The words of `DB_PASSWORD2`, `dbPassword` or `APIKey`.
@@ -108,14 +115,6 @@ pub fn is_wordy(text: &str) -> bool {
 
 /// A variable, a template, a path or an example, as is written in place of a secret.
 pub fn is_stand_in(value: &str) -> bool {
-    const OPENERS: [&str; 19] = [
-        " ", ", ", ")", "(?", "&[", "\\S", "C:\\", "${", "$(", "{{", "#{", "%(", "\\$", "./",
-        "../", "~/", "env:", "file:", "op://",
-    ];
-    const NOTHINGS: &str = "true false yes no on off none null nil undefined empty unset required \
-        optional string str text bool boolean int number bytes any include omit same-origin";
-    const EXAMPLES: &str = "your my example placeholder here redacted xxx xxxx todo";
-    let is_among = |list: &str, word: &str| list.split(' ').any(|it| it.eq_ignore_ascii_case(word));
     let is_name = |name: &str| {
         let is_one_case = !name.contains(char::is_lowercase) || !name.contains(char::is_numeric);
         is_one_case && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.:/-$".contains(c))
@@ -124,16 +123,15 @@ pub fn is_stand_in(value: &str) -> bool {
         let inside = value.strip_prefix(open).map(|it| it.trim_end_matches(close));
         inside.is_some_and(|it| is_wordy(it) || (value.ends_with(close) && is_name(it)))
     };
+    let is_example = || words(value).any(|it| LISTS.examples.has(it));
     value.chars().all(|c| !c.is_alphanumeric() || matches!(c, 'x' | 'X'))
-        || OPENERS.iter().any(|opener| value.starts_with(opener))
+        || LISTS.openers.iter().any(|opener| value.starts_with(opener.as_str()))
         || value.strip_prefix('$').is_some_and(is_name)
         || [('<', '>'), ('{', '}'), ('[', ']'), ('%', '%')].into_iter().any(is_between)
         || (value.starts_with('/') && is_path(value))
         || (value.starts_with("0x") && value.len() <= 6)
-        || is_among(NOTHINGS, value)
-        || (is_wordy(value)
-            && words(value).nth(1).is_some()
-            && words(value).any(|it| is_among(EXAMPLES, it)))
+        || LISTS.nothings.has(value)
+        || (is_wordy(value) && words(value).nth(1).is_some() && is_example())
 }
 
 /// Between its slashes is a plain word, which base64 hardly ever has.

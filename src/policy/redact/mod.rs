@@ -91,9 +91,8 @@ impl Redactor {
             let secret = each.get(1).unwrap_or(each.get_match());
             // The punctuation after an earlier blank stays.
             let rest = secret.as_str().strip_prefix(BLANK);
-            found.extend(
-                rest.is_none_or(|it| it.contains(char::is_alphanumeric)).then(|| secret.range()),
-            );
+            let is_new = rest.is_none_or(|it| it.contains(char::is_alphanumeric));
+            found.extend(is_new.then(|| secret.range()));
         }
         found
     }
@@ -122,7 +121,6 @@ pub fn is_excerpt_of(excerpt: &str, text: &str) -> bool {
     let (between, last) = after.rsplit_once(BLANK).unwrap_or(("", after));
     let inside = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
     let mut pieces = between.split(BLANK);
-    inside
-        .and_then(|rest| pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)))
-        .is_some()
+    let after = |rest, piece| Some(str::split_once(rest, piece)?.1);
+    inside.and_then(|rest| pieces.try_fold(rest, after)).is_some()
 }

@@ -3,7 +3,7 @@
 
 use super::Found;
 use super::lists::LISTS;
-use super::looks::{self, runs};
+use super::looks::{self, plain_or, runs};
 
 /// How many words later it may come, on the same line.
 const WITHIN: usize = 8;
@@ -16,18 +16,14 @@ pub fn find(text: &str, found: &mut Found) {
     // How many more words are in reach of one that speaks of a secret, and of one about a login.
     let (mut secret, mut login, mut end) = (0_usize, 0_usize, 0);
     let (mut before, mut is_first) = ("", false);
-    for run in
-        runs(text, |it| it.is_ascii_alphanumeric() || b"_-+".contains(&it) || SIGNS.contains(&it))
-    {
+    for run in runs(text, |it| plain_or(b"_-+")(it) || SIGNS.contains(&it)) {
         if text[end..run.start].contains('\n') {
             (secret, login) = (0, 0);
         }
         let word = text[run.clone()].trim_matches('*');
         // The next setting of a query is no part of it.
-        let word = word
-            .rsplit_once('&')
-            .filter(|_| text[run.end..].starts_with('='))
-            .map_or(word, |it| it.0);
+        let next_setting = word.rsplit_once('&').filter(|_| text[run.end..].starts_with('='));
+        let word = next_setting.map_or(word, |it| it.0);
         let start = run.end - text[run.clone()].trim_start_matches('*').len();
         // In `admin/Hunter22`, the slash is no path's.
         let is_after_user = text[end..run.start] == *"/" && is_first;
@@ -70,21 +66,17 @@ fn is_password(word: &str) -> bool {
     let has = |test: fn(&u8) -> bool| word.as_bytes().iter().any(test);
     let is_own = |digits: &str| digits.len() >= 2 && !SIZES.contains(&digits);
     let has_number = || runs(word, |it| it.is_ascii_digit()).any(|it| is_own(&word[it]));
-    let is_title = || {
-        word.bytes().skip(1).all(|it| !it.is_ascii_uppercase())
-            && word.matches(['_', '-']).count() < 2
-    };
+    let has_later_capital = || word.bytes().skip(1).any(|it| it.is_ascii_uppercase());
+    let is_title = || !has_later_capital() && word.matches(['_', '-']).count() < 2;
     let is_encoded = || word.contains("%2") || word.contains("%3");
+    let is_mixed =
+        || has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
+    let is_numbered =
+        || is_spelt_with_digits(word) || (has_number() && is_title() && !is_release(word));
     (8..=40).contains(&word.len())
         && word.starts_with(char::is_alphanumeric)
-        && has(u8::is_ascii_uppercase)
-        && has(u8::is_ascii_lowercase)
-        && has(u8::is_ascii_digit)
-        && if has(|it| SIGNS.contains(it)) {
-            !is_encoded()
-        } else {
-            is_spelt_with_digits(word) || (has_number() && is_title() && !is_release(word))
-        }
+        && is_mixed()
+        && if has(|it| SIGNS.contains(it)) { !is_encoded() } else { is_numbered() }
 }
 
 /// Such as `W1nterC0ming`, with a digit in the place of a letter and at least one more.
@@ -107,8 +99,6 @@ fn is_key(word: &str) -> bool {
     let is_hex = word.bytes().all(|it| it.is_ascii_hexdigit());
     let is_unbroken =
         word.bytes().all(|it| it.is_ascii_alphanumeric()) && word.contains(char::is_numeric);
-    word.len() >= 16
-        && is_unbroken
-        && looks::is_opaque(word)
-        && !(is_hex && HASHES.contains(&word.len()))
+    let is_hash = is_hex && HASHES.contains(&word.len());
+    word.len() >= 16 && is_unbroken && !is_hash && looks::is_opaque(word)
 }

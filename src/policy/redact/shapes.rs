@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Found;
 use super::lists::LISTS;
-use super::looks::{self, runs};
+use super::looks::{self, plain_or, runs};
 
 /// The shortest string that is taken for a token with nothing else to go by.
 const SHORTEST: usize = 20;
@@ -39,16 +39,10 @@ fn private_keys(text: &str, found: &mut Found) {
         let body = dashes(start + begin.len() + label.len());
         let end = last_end.filter(|&it| it >= body).and_then(|_| text[body..].find(END));
         done = if let Some(at) = end.map(|at| body + at + END.len()) {
-            dashes(
-                at + text[at..]
-                    .bytes()
-                    .take_while(|it| it.is_ascii_uppercase() || *it == b' ')
-                    .count(),
-            )
+            let is_label = |it: &u8| it.is_ascii_uppercase() || *it == b' ';
+            dashes(at + text[at..].bytes().take_while(is_label).count())
         } else {
-            let is_key = |line: &&str| {
-                line.trim().bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=\\".contains(&it))
-            };
+            let is_key = |line: &&str| line.trim().bytes().all(plain_or(b"+/=\\"));
             let lines = text[body..].split_inclusive('\n').take_while(is_key);
             body + text[body..body + lines.map(str::len).sum::<usize>()].trim_end().len()
         };
@@ -97,8 +91,7 @@ fn hook(word: &str) -> Option<Range<usize>> {
 }
 
 fn prefixed(word: &str) -> impl Iterator<Item = Range<usize>> {
-    let is_inside = |it: u8| it.is_ascii_alphanumeric() || b"_-.~+".contains(&it);
-    runs(word, is_inside).filter(|run| run.len() >= SHORTEST).filter_map(|run| {
+    runs(word, plain_or(b"_-.~+")).filter(|run| run.len() >= SHORTEST).filter_map(|run| {
         let token = word[run.clone()].trim_end_matches('.');
         let prefix_at = |at: usize| {
             let is_there = |it: &&String| token[at..].starts_with(it.as_str());
@@ -108,12 +101,10 @@ fn prefixed(word: &str) -> impl Iterator<Item = Range<usize>> {
         let mut known = starts.filter_map(prefix_at).take(4);
         let (at, _) = known.find(|&(at, prefix)| {
             let body = &token[at + prefix..];
-            let is_long = |it: Range<usize>| it.len() >= 16 && body[it].contains(char::is_numeric);
+
             let is_capitals = body.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit());
-            let is_made = is_capitals
-                || looks::is_opaque(body)
-                || runs(body, |it| it.is_ascii_alphanumeric()).any(is_long);
-            body.len() >= 16 && is_made
+            body.len() >= 16
+                && (is_capitals || looks::is_opaque(body) || has_run_with_digit(body, 16))
         })?;
         Some(run.start + at..run.start + token.len())
     })
@@ -122,12 +113,11 @@ fn prefixed(word: &str) -> impl Iterator<Item = Range<usize>> {
 /// The path of an address is left, since the ids in it look just like tokens.
 fn random(text: &str, word: Range<usize>, found: &mut Found) {
     let inside = &text[word.clone()];
-    let path = inside
-        .find("://")
-        .map_or(0..0, |at| at..inside[at..].find(['?', '#']).map_or(inside.len(), |end| at + end));
-    let is_inside = |it: u8| it.is_ascii_alphanumeric() || b"+/_-".contains(&it);
+    let path_end = |at: usize| inside[at..].find(['?', '#']).map_or(inside.len(), |end| at + end);
+    let path = inside.find("://").map_or(0..0, |at| at..path_end(at));
+
     let mut last_end = None;
-    for run in runs(inside, is_inside).filter(|run| !path.contains(&run.start)) {
+    for run in runs(inside, plain_or(b"+/_-")).filter(|run| !path.contains(&run.start)) {
         let (token, start) = (&inside[run.clone()], word.start + run.start);
         // Some tokens have several parts, of which only the first is long.
         let is_sequel =
@@ -146,15 +136,14 @@ fn random(text: &str, word: Range<usize>, found: &mut Found) {
 fn is_random(token: &str) -> bool {
     let is_mixed = token.contains(char::is_uppercase) && token.contains(char::is_lowercase);
     // One case alone is usual in ids, which are shorter, and in lists of options.
-    let is_long = |it: Range<usize>| it.len() >= 30 && token[it].contains(char::is_numeric);
-    let is_unbroken =
-        |length| runs(token, |it| it.is_ascii_alphanumeric()).any(|it| it.len() >= length);
-    let has_form = if is_mixed {
-        is_unbroken(14)
-    } else {
-        runs(token, |it| it.is_ascii_alphanumeric()).any(is_long)
-    };
+    let is_unbroken = || runs(token, |it| it.is_ascii_alphanumeric()).any(|it| it.len() >= 14);
+    let has_form = if is_mixed { is_unbroken() } else { has_run_with_digit(token, 30) };
     has_form && looks::randomness(token) >= RANDOM && !looks::is_path(token) && !is_alphabet(token)
+}
+
+fn has_run_with_digit(text: &str, length: usize) -> bool {
+    let mut runs = runs(text, |it| it.is_ascii_alphanumeric());
+    runs.any(|it| it.len() >= length && text[it].contains(char::is_numeric))
 }
 
 fn is_alphabet(token: &str) -> bool {
@@ -162,12 +151,9 @@ fn is_alphabet(token: &str) -> bool {
 }
 
 fn is_file_name(after: &str) -> bool {
-    let letters = |rest: &str| rest.bytes().take(6).take_while(u8::is_ascii_lowercase).count();
-    let is_extension = |rest: &str| {
-        (2..=4).contains(&letters(rest))
-            && !rest[letters(rest)..].starts_with(char::is_alphanumeric)
-    };
-    after.strip_prefix('.').is_some_and(is_extension)
+    let Some(rest) = after.strip_prefix('.') else { return false };
+    let letters = rest.bytes().take(6).take_while(u8::is_ascii_lowercase).count();
+    (2..=4).contains(&letters) && !rest[letters..].starts_with(char::is_alphanumeric)
 }
 
 /// Its own first word, or the one before it, says that it is a digest, a public key or an id.
@@ -178,8 +164,6 @@ fn is_public(text: &str, start: usize, token: &str) -> bool {
         ["-256", "-384", "-512"].iter().find_map(|it| before.strip_suffix(it)).unwrap_or(before);
     let label = before.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
     let own = token.split(['_', '-']).next();
-    [Some(label), looks::words(label).last(), own]
-        .into_iter()
-        .flatten()
-        .any(|it| LISTS.public.has(it))
+    let words = [Some(label), looks::words(label).last(), own];
+    words.into_iter().flatten().any(|it| LISTS.public.has(it))
 }

@@ -1,5 +1,7 @@
 //! Finds secrets in rows that a terminal has wrapped.
 
+use itertools::Itertools;
+
 use super::Found;
 
 /// A dialog's parts are indented differently, so their widths differ by up to this much.
@@ -39,17 +41,14 @@ pub fn find(rows: &str, search: impl Fn(&str) -> Found) -> Found {
 fn breaks(text: &str) -> Vec<Break> {
     let width = |row: &str| row.trim().chars().count();
     let room = text.lines().map(width).max().unwrap_or(0).saturating_sub(SLACK);
-    let rows: Vec<&str> = text.split('\n').collect();
+
     let (mut breaks, mut at) = (Vec::new(), 0);
-    for pair in rows.windows(2) {
-        let (row, next) = (pair[0], pair[1]);
+    for (row, next) in text.split('\n').tuple_windows() {
         let start = at + row.trim_end_matches(' ').len();
         at += row.len() + 1;
-        let word = next.split_whitespace().next().map(width);
-        if width(row) > 0
-            && word.is_some_and(|word| width(row) + word >= room)
-            && !opens_sentence(next)
-        {
+        let is_over =
+            next.split_whitespace().next().is_some_and(|it| width(row) + width(it) >= room);
+        if width(row) > 0 && is_over && !opens_sentence(next) {
             let end = at + next.len() - next.trim_start_matches(' ').len();
             breaks.push(Break { start, end, is_full: width(row) >= room });
         }

@@ -28,12 +28,8 @@ pub struct Systemd {
 }
 
 fn manager(bus: &Connection) -> Object<'_> {
-    Object {
-        bus,
-        service: SERVICE,
-        path: "/org/freedesktop/systemd1",
-        interface: "org.freedesktop.systemd1.Manager",
-    }
+    let (path, interface) = ("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
+    Object { bus, service: SERVICE, path, interface }
 }
 
 impl Systemd {
@@ -50,8 +46,7 @@ impl Systemd {
     }
 
     fn manager(&self) -> Result<Object<'_>> {
-        self.bus.as_ref().map(manager).ok_or_else(|| {
-            if dirs::from_env("XDG_RUNTIME_DIR").is_some_and(|dir| dir.join("systemd/private").exists()) {
+        self.bus.as_ref().map(manager).ok_or_else(|| { let runtime = dirs::from_env("XDG_RUNTIME_DIR"); if runtime.is_some_and(|dir| dir.join("systemd/private").exists()) {
                 anyhow!("the systemd user manager is not on a session bus; install dbus-user-session and log in again, or start the daemon yourself with `fleet-atc run`")
             } else {
                 anyhow!("no systemd user manager is running for this user; log in directly (not through su or sudo), or start the daemon yourself with `fleet-atc run`")
@@ -65,9 +60,8 @@ impl Systemd {
     {
         let manager = self.manager()?;
         let path: OwnedObjectPath = manager.call("LoadUnit", &unit).await?;
-        Object { path: path.as_str(), interface: &format!("{SERVICE}.{interface}"), ..manager }
-            .get(name)
-            .await
+        let interface = &format!("{SERVICE}.{interface}");
+        Object { path: path.as_str(), interface, ..manager }.get(name).await
     }
 
     async fn active_state(&self, unit: &str) -> Result<String> {
@@ -78,13 +72,16 @@ impl Systemd {
         self.property(unit, "Unit", "UnitFileState").await
     }
 
+    async fn enable(&self, units: &[&str]) -> Result<()> {
+        let (manager, runtime, force) = (self.manager()?, false, true);
+        manager.call::<(bool, Changes)>("EnableUnitFiles", &(units, runtime, force)).await?;
+        manager.call("Reload", &()).await
+    }
+
     /// Queues a job, and waits for the manager to finish it.
     async fn job(&self, method: &str, unit: &str) -> Result<()> {
-        let job: OwnedObjectPath = self
-            .manager()?
-            .call(method, &(unit, "replace"))
-            .await
-            .with_context(|| format!("systemd refused {method} for {unit}"))?;
+        let queued = self.manager()?.call::<OwnedObjectPath>(method, &(unit, "replace")).await;
+        let job = queued.with_context(|| format!("systemd refused {method} for {unit}"))?;
         let deadline = Instant::now() + JOB_TIMEOUT;
         while self.property::<(u32, OwnedObjectPath)>(unit, "Unit", "Job").await?.1 == job {
             ensure!(Instant::now() < deadline, "systemd has not finished {method} for {unit}");
@@ -98,6 +95,7 @@ impl Manager for Systemd {
     const LOG_HINT: &str = "journalctl --user-unit fleet-atc";
     const START_HINT: &str = "systemctl --user start fleet-atc";
     const NEEDS_LINGERING: bool = true;
+    const NAMES: &[&str] = &[DAEMON, WATCHDOG, TIMER];
 
     fn check(&self) -> Result<()> {
         self.manager().map(drop)
@@ -105,10 +103,6 @@ impl Manager for Systemd {
 
     fn dir(&self) -> &Path {
         &self.dir
-    }
-
-    fn names(&self) -> &[&str] {
-        &units::NAMES
     }
 
     fn render(&self, spec: &Spec) -> Result<Vec<String>> {
@@ -124,28 +118,18 @@ impl Manager for Systemd {
     }
 
     async fn start(&self, restart: bool) -> Result<()> {
-        let (manager, runtime, force) = (self.manager()?, false, true);
-        manager
-            .call::<(bool, Changes)>("EnableUnitFiles", &(vec![DAEMON, TIMER], runtime, force))
-            .await?;
-        manager.call::<()>("Reload", &()).await?;
+        self.enable(&[DAEMON, TIMER]).await?;
         self.job(if restart { "RestartUnit" } else { "ReloadOrRestartUnit" }, DAEMON).await?;
-        let state = self.active_state(DAEMON).await?;
-        ensure!(
-            state == "active",
-            "{DAEMON} did not start (it is {state}); `{}` says why",
-            Self::LOG_HINT
-        );
+        let (state, hint) = (self.active_state(DAEMON).await?, Self::LOG_HINT);
+        ensure!(state == "active", "{DAEMON} did not start (it is {state}); `{hint}` says why");
         self.job("StartUnit", TIMER).await?;
         self.job("StartUnit", WATCHDOG).await
     }
 
     async fn stop(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
         let Ok(manager) = self.manager() else {
-            let links = [("default.target.wants", DAEMON), ("timers.target.wants", TIMER)];
-            links
-                .iter()
-                .try_for_each(|(wants, unit)| super::remove(&self.dir.join(wants).join(unit)))?;
+            super::remove(&self.dir.join("default.target.wants").join(DAEMON))?;
+            super::remove(&self.dir.join("timers.target.wants").join(TIMER))?;
             return remove();
         };
         // The watchdog goes first, or it would report the daemon's end.
@@ -164,13 +148,12 @@ impl Manager for Systemd {
     }
 
     async fn schedule(&self, brain: &str, spec: &Spec, every: Duration) -> Result<()> {
-        let (manager, names) = (self.manager()?, units::brain_names(brain));
-        let mut changed = false;
+        self.check()?;
+        let (names, mut changed) = (units::brain_names(brain), false);
         for (name, content) in names.iter().zip(units::render_brain(brain, spec, every.as_secs())) {
             changed |= super::write(&self.dir.join(name), &content)?;
         }
-        manager.call::<(bool, Changes)>("EnableUnitFiles", &(vec![&names[1]], false, true)).await?;
-        manager.call::<()>("Reload", &()).await?;
+        self.enable(&[&names[1]]).await?;
         self.job(if changed { "RestartUnit" } else { "StartUnit" }, &names[1]).await
     }
 
@@ -179,8 +162,7 @@ impl Manager for Systemd {
         if !self.dir.join(&timer).exists() {
             return Ok(());
         }
-        let manager = self.manager().ok();
-        if let Some(manager) = &manager {
+        if let Ok(manager) = self.manager() {
             for unit in [&timer, &service] {
                 self.job("StopUnit", unit).await?;
                 let _ = manager.call::<()>("ResetFailedUnit", unit).await;
@@ -188,10 +170,8 @@ impl Manager for Systemd {
         }
         let files = [format!("timers.target.wants/{timer}"), timer, service];
         files.iter().try_for_each(|name| super::remove(&self.dir.join(name)))?;
-        match manager {
-            Some(manager) => manager.call("Reload", &()).await,
-            None => Ok(()),
-        }
+        let Ok(manager) = self.manager() else { return Ok(()) };
+        manager.call("Reload", &()).await
     }
 
     async fn is_scheduled(&self, brain: &str) -> bool {
@@ -208,14 +188,14 @@ impl Manager for Systemd {
         });
         let file_state = self.file_state(DAEMON).await?;
         let masked = file_state.starts_with("masked");
+        let pid: u32 = self.property(DAEMON, "Service", "MainPID").await?;
         Ok(Status {
             enabled: file_state == "enabled",
-            pid: Some(self.property::<u32>(DAEMON, "Service", "MainPID").await? as i32)
-                .filter(|&pid| pid > 0),
+            pid: Some(pid as i32).filter(|&pid| pid > 0),
             // With Restart=always, nothing else leaves it inactive.
             stopped: state == "inactive" && !masked,
             state: if masked { file_state } else { format!("{state} ({detail})") },
-            binary: binary.map(PathBuf::from),
+            binary: binary.map(Into::into),
             watchdog: self.active_state(TIMER).await? == "active"
                 && self.file_state(TIMER).await? == "enabled",
         })

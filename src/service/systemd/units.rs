@@ -5,7 +5,7 @@ use crate::service::Spec;
 pub const DAEMON: &str = "fleet-atc.service";
 pub const WATCHDOG: &str = "fleet-atc-watchdog.service";
 pub const TIMER: &str = "fleet-atc-watchdog.timer";
-pub const NAMES: [&str; 3] = [DAEMON, WATCHDOG, TIMER];
+
 /// Starts a binary whose path systemd will not take as a program's.
 pub const ENV: &str = "/usr/bin/env";
 
@@ -38,11 +38,8 @@ fn fill_in(templates: &[&str], spec: &Spec) -> Vec<String> {
     let odd = spec.command[0].contains(|c: char| c.is_control() || "'\"\\$".contains(c));
     let words = odd.then_some(ENV).into_iter().chain(spec.command.iter().map(String::as_str));
     let command = words.map(|word| quoted(word).replace('$', "$$")).collect::<Vec<_>>().join(" ");
-    let settings = spec
-        .environment
-        .iter()
-        .map(|(name, value)| format!("Environment={}", quoted(&format!("{name}={value}"))));
-    let environment = settings.collect::<Vec<_>>().join("\n");
+    let setting = |(name, value)| format!("Environment={}", quoted(&format!("{name}={value}")));
+    let environment = Vec::from_iter(spec.environment.iter().map(setting)).join("\n");
     let fill = |line: &str| match line {
         "@ENVIRONMENT@" => format!("{environment}\n"),
         line => line.replace("@COMMAND@", &command) + "\n",

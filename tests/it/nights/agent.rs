@@ -31,7 +31,7 @@ impl Agent {
     pub fn new(index: usize, now: Timestamp) -> Agent {
         let pane = PaneRef { socket: "/tmux".into(), id: PaneId(index as u64) };
         let seen = Sighting {
-            engine: EngineName::ClaudeCode,
+            engine: EngineName::listed("claude-code"),
             process: ProcessId::new(index as i32, 0),
             id: Some(SessionId(format!("id{index}"))),
             continues: None,
@@ -40,25 +40,25 @@ impl Agent {
             version: None,
             account: Account { dir: "/config".into(), billing: Billing::Subscription },
             provider: "provider".into(),
-            one_shot: false,
-            route: Route::Pane(pane.clone()),
+            kind: SessionKind::Interactive,
+            routes: Routes::pane(Some(pane.clone())),
             pane: Some(pane),
-            transcript: Some("/transcript".into()),
-            activity: Activity::Working { tool_running: false },
+            transcript: Transcript::At("/transcript".into()),
+            activity: Activity::Working(Doing::Model),
             since: now,
             progress_at: None,
             output_at: None,
             attached_at: now,
             prompted_at: None,
-            unrecorded: false,
+
             last_words: None,
             resolutions: Vec::new(),
             flagged: Vec::new(),
-            tags: Default::default(),
+            details: Default::default(),
             resume_line: None,
             relaunch: None,
             stop_command: None,
-            strange_layout: false,
+
             evidence: Vec::new(),
             missing: Vec::new(),
         };
@@ -88,7 +88,7 @@ impl Agent {
     }
 
     pub fn work(&mut self, now: Timestamp) {
-        self.begin(Activity::Working { tool_running: false }, now);
+        self.begin(Activity::Working(Doing::Model), now);
         self.busy_until = Some(now + Span::secs(4));
     }
 
@@ -116,7 +116,7 @@ impl Agent {
             Happening::Interrupted(_) => self.begin(Activity::Idle(Rest::Interrupted), now),
             Happening::Prompted(_) => {
                 self.pasted = false;
-                self.begin(Activity::Working { tool_running: false }, now);
+                self.begin(Activity::Working(Doing::Model), now);
             }
             Happening::Exits(_) => {
                 self.pasted = false;
@@ -129,7 +129,7 @@ impl Agent {
     /// The checks on a send, from this agent's own books.
     pub fn paste(
         &mut self,
-        job: &Job,
+        job: &SendOrder,
         purpose: Purpose,
         now: Timestamp,
         (max_retries, max_per_day): (u32, u32),
@@ -142,7 +142,10 @@ impl Agent {
         }
         let failure = self.seen.activity.failure().expect("a send to a session with no error");
         assert!(
-            job.process == self.seen.process && !self.paused && !self.blind && !failure.inherited
+            job.to.process == self.seen.process
+                && !self.paused
+                && !self.blind
+                && !failure.inherited
         );
         assert!(self.answered.insert(failure.id.clone()), "one error was answered twice");
         match purpose {

@@ -3,9 +3,9 @@
 mod agent;
 mod world;
 
-use fleet_atc::decide::{self, Pass};
+use fleet_atc::decide::Input;
 use fleet_atc::model::{
-    Alert, Caller, Charter, Command, Fault, NeedKind, Pacer, Purpose, Span, State,
+    Alert, BrainSetup, Command, EventKind, Fault, HeartbeatSource, NeedKind, Purpose, Span, State,
 };
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -68,10 +68,10 @@ proptest! {
         (0..AGENTS).for_each(|agent| night.happen(Draft(agent, false)));
         night.run_for(Span::hours(16));
 
-        for session in night.memory.sessions.values().filter(|s| s.seen.activity.failure().is_some()) {
+        for session in night.memory().sessions.values().filter(|s| s.seen.activity.failure().is_some()) {
             prop_assert!(night.is_reported(session), "{session:#?}");
         }
-        for need in night.memory.needs.values().filter(|need| !need.quiet && need.fields.kind != NeedKind::Idle) {
+        for need in night.memory().needs.values().filter(|need| !need.quiet && need.fields.kind != NeedKind::Idle) {
             prop_assert_eq!(night.opened().iter().filter(|told| told.id == need.fields.id).count(), 1);
         }
     }
@@ -210,11 +210,7 @@ fn a_daemon_that_was_off_for_a_week_restarts_nothing() {
         night.run_for(Span::secs(5));
         let last_scan = night.now;
         night.now = last_scan + off;
-        decide::after_downtime(
-            &mut Pass::new(&night.policy, night.now),
-            &mut night.memory,
-            last_scan,
-        );
+        night.tell(Input::Loaded { bad_rows: Vec::new(), spare: None, last_scan: Some(last_scan) });
         night.run_for(Span::mins(1));
         assert_eq!(night.agents[0].sends.len(), sends);
     }
@@ -244,11 +240,17 @@ fn a_clock_that_is_set_back_at_any_point_of_an_incident_gives_no_more_retries() 
             night.run_for(Span::mins(70));
             let outcome = (night.agents[0].sends.len(), night.opened().len(), night.received.len());
             assert_eq!(outcome, (3, 1, 1), "{back} {after}");
-            assert!(night.log.iter().all(|entry| entry.action != "recovered"), "{back} {after}");
+            assert!(
+                night.log.iter().all(|entry| entry.kind != EventKind::Recovered),
+                "{back} {after}"
+            );
 
             night.happen(Finishes(0));
             night.run_for(Span::secs(5));
-            assert!(night.log.iter().any(|entry| entry.action == "recovered"), "{back} {after}");
+            assert!(
+                night.log.iter().any(|entry| entry.kind == EventKind::Recovered),
+                "{back} {after}"
+            );
         }
     }
 }
@@ -337,17 +339,16 @@ fn night_with_a_brain(agents: usize) -> Night {
     let mut night = Night::new("", agents);
     (0..agents).for_each(|index| night.agents[index].undergo(Finishes(index), night.now));
     night.run_for(Span::mins(1));
-    let charter = Charter {
+    let setup = BrainSetup {
         dir: "/brain".into(),
         cadence: "*/15 * * * *".parse().unwrap(),
-        pacer: Pacer::Daemon,
+        heartbeat_source: HeartbeatSource::Daemon,
         idle_pause: Span::hours(1),
         socket: "/tmux".into(),
         adopted: true,
     };
-    let appoint = Command::Appoint { name: "tower".into(), charter, session: Some("s1".into()) };
-    let mut pass = Pass::new(&night.policy, night.now);
-    decide::command(&mut pass, &mut night.memory, Caller::Person, appoint).unwrap();
+    let appoint = Command::SetUpBrain { name: "tower".into(), setup, session: Some("s1".into()) };
+    night.command(appoint).unwrap();
     night.turn();
     night
 }
@@ -356,7 +357,7 @@ fn nudges(night: &Night) -> usize {
     night
         .log
         .iter()
-        .filter(|entry| entry.action == "sent" && entry.reason.contains("HEARTBEAT"))
+        .filter(|entry| entry.kind == EventKind::Sent && entry.reason.contains("HEARTBEAT"))
         .count()
 }
 

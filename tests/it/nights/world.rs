@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fleet_atc::decide::ceiling::stop;
-use fleet_atc::decide::{self, Pass};
+use fleet_atc::decide::{self, Core, Input, Request, Scan, Turn};
 use fleet_atc::model::prose::LastWords;
 use fleet_atc::model::*;
 use fleet_atc::policy::Policy;
+use fleet_atc::store;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -47,9 +47,9 @@ pub enum Happening {
 pub struct Night {
     pub policy: Policy,
     pub now: Timestamp,
-    pub memory: Memory,
+    core: Core,
     pub agents: Vec<Agent>,
-    pub log: Vec<Entry>,
+    pub log: Vec<LogEntry>,
     /// What the receiver has taken, by message id.
     pub received: BTreeMap<String, Alert>,
     pub woke_at: Option<Timestamp>,
@@ -76,7 +76,7 @@ impl Night {
         let mut night = Night {
             policy: Policy::parse(&text, Path::new("/"), TimeZone::UTC).unwrap(),
             now,
-            memory: Memory::default(),
+            core: Core::new(Memory::default()),
             agents: (0..agents).map(|index| Agent::new(index, now)).collect(),
             log: Vec::new(),
             received: BTreeMap::new(),
@@ -113,14 +113,8 @@ impl Night {
             }
             Happening::Ceiling(turns, span) => {
                 let (budget, deadline) = (Some(Budget::Tokens(turns)), Some(now + span));
-                let limit = Command::Limit { target: Target::All, budget, deadline };
-                decide::command(
-                    &mut Pass::new(&self.policy, now),
-                    &mut self.memory,
-                    Caller::Person,
-                    limit,
-                )
-                .unwrap();
+                let limit = Command::Limit { target: LimitTarget::All, budget, deadline };
+                self.command(limit).unwrap();
                 self.ceiling = Some((now, turns, now + span));
             }
             Happening::Stubborn(index) => self.agents[index].stubborn = true,
@@ -135,8 +129,7 @@ impl Night {
                 } else {
                     Command::Resume { session }
                 };
-                let mut pass = Pass::new(&self.policy, now);
-                if decide::command(&mut pass, &mut self.memory, Caller::Person, command).is_ok() {
+                if self.command(command).is_ok() {
                     self.agents[index].paused = paused;
                     self.agents[index].past_deadline &= paused;
                 }
@@ -159,6 +152,32 @@ impl Night {
             | Happening::Resumed(index) => self.agents[index].undergo(happening, now),
         }
         self.turn();
+    }
+
+    pub fn memory(&self) -> &Memory {
+        self.core.memory()
+    }
+
+    fn decide(&mut self, scan: Scan, inputs: Vec<Input>, requests: Vec<Request>) -> Decision {
+        let decision =
+            self.core.turn(Turn { inputs, requests, ..Turn::new(&self.policy, self.now, scan) });
+        self.log.extend(decision.log.clone());
+        decision
+    }
+
+    pub fn tell(&mut self, input: Input) {
+        self.decide(Scan::None, vec![input], Vec::new());
+    }
+
+    fn ask(&mut self, request: Request) -> Verdict {
+        self.decide(Scan::None, Vec::new(), vec![request]).verdicts.remove(0)
+    }
+
+    pub fn command(&mut self, command: Command) -> Result<Effect, Denial> {
+        let Verdict::Command(effect) = self.ask(Request::Command(None, command.into())) else {
+            panic!("a command has an effect")
+        };
+        effect
     }
 
     /// The times that the agents have written stay as they are, and the daemon has yet to look.
@@ -200,13 +219,13 @@ impl Night {
             for action in actions {
                 match action {
                     Action::Report { .. }
-                    | Action::Expel(_)
-                    | Action::Enter(_)
+                    | Action::EndMember(_)
+                    | Action::WriteLedger(_)
                     | Action::Queue(..) => {
                         panic!("these nights have no fleet and no queue")
                     }
                     Action::Answer(_) => panic!("an answer that nobody gave"),
-                    Action::Post(id) => self.post(id),
+                    Action::Push(id) => self.post(id),
                     Action::Send(job) => drop(self.send(&job)),
                     Action::Finish(job) => drop(self.submit(&job)),
                     Action::Stop(order) => self.stop(&order),
@@ -219,7 +238,7 @@ impl Night {
                 }
             }
         }
-        panic!("the daemon spins: {:#?}", self.memory);
+        panic!("the daemon spins: {:#?}", self.memory());
     }
 
     fn end_turn(&mut self, index: usize) {
@@ -263,7 +282,7 @@ impl Night {
         };
         let tally = |since: Timestamp| {
             let conversation = Conversation {
-                engine: EngineName::ClaudeCode,
+                engine: EngineName::listed("claude-code"),
                 account: "/config".into(),
                 id: SessionId("id0".into()),
             };
@@ -276,8 +295,8 @@ impl Night {
                 }],
             )
         };
-        let ceilings = decide::ceiling::in_force(&self.memory, &self.policy, self.now);
-        let tallies: Tallies = decide::ceiling::starts(&ceilings).into_iter().map(tally).collect();
+        let ceilings = decide::in_force(self.memory(), &self.policy, self.now);
+        let tallies: Tallies = decide::starts(&ceilings).into_iter().map(tally).collect();
         let observation = Observation {
             tallies: tallies.into(),
             sightings: self
@@ -290,30 +309,24 @@ impl Night {
             woke_at: self.woke_at,
             ..Observation::default()
         };
-        let mut pass = Pass::new(&self.policy, self.now);
-        decide::scan(&mut pass, &mut self.memory, &observation);
-        let decision = pass.finish();
-        self.log.extend(decision.log);
+        let decision = self.decide(Scan::All(&observation), Vec::new(), Vec::new());
         self.wake = decision.wake;
         decision.actions
     }
 
     /// False if leave was refused or the daemon has just been killed. A restart goes through the
     /// stored form, and ends the other actions of the turn, whose reports are then not taken.
-    fn report(&mut self, job: &Job, report: Report) -> bool {
-        if !self.memory.mailbox.get(&job.mail).is_some_and(|mail| mail.busy) {
+    fn report(&mut self, job: &SendOrder, report: SendStep) -> bool {
+        if !self.memory().mailbox.get(&job.mail).is_some_and(|mail| mail.busy) {
             return false;
         }
-        let mut pass = Pass::new(&self.policy, self.now);
-        let before = (self.crash_in == Some(1)).then(|| self.memory.clone());
-        let granted = decide::report(&mut pass, &mut self.memory, job.mail, report);
-        self.log.extend(pass.finish().log);
+        let before = (self.crash_in == Some(1)).then(|| self.memory().clone());
+        let granted = self.ask(Request::Send(job.mail, report)) == Verdict::Leave(true);
         // Odd counts die before the report is recorded, and even ones after.
         self.crash_in = match self.crash_in {
             Some(0..=1) => {
-                let stored =
-                    serde_json::to_string(before.as_ref().unwrap_or(&self.memory)).unwrap();
-                (self.memory, self.crash_in) = (serde_json::from_str(&stored).unwrap(), None);
+                let stored = store::encode(0, before.as_ref().unwrap_or(self.memory())).unwrap();
+                (self.core, self.crash_in) = (Core::new(store::decode(&stored).unwrap().1), None);
                 return false;
             }
             steps => steps.map(|steps| steps - 2),
@@ -330,45 +343,43 @@ impl Night {
     }
 
     fn stop(&mut self, order: &StopOrder) {
-        let (end, whom) = (order.step != StopStep::Interrupt, Stopped::Session(order.key));
+        let (end, whom) = (order.step != StopStep::Interrupt, StopSubject::Session(order.key));
         let (over_budget, now) = (self.is_over_budget(), self.now);
-        let agent = self.agent(&order.job);
+        let agent = self.agent(&order.to);
         assert!(over_budget || agent.past_deadline, "a stop with no ceiling behind it");
         // One that cannot be seen may be at work.
         assert!((agent.is_working() || agent.blind) && (agent.stubborn || !end), "a needless stop");
-        let (mut pass, memory) = (Pass::new(&self.policy, now), &mut self.memory);
-        let agent = &mut self.agents[order.job.process.pid as usize];
+
+        let agent = &mut self.agents[order.to.process.pid as usize];
         if end {
             agent.undergo(Happening::Exits(0), now);
-            stop::carried_out(
-                &mut pass,
-                memory,
-                &whom,
-                StopResult::Ended(End::Exited { draft: None }),
-            );
+            self.tell(Input::Stopped(whom, StopResult::Ended(End::Exited { draft: None })));
         } else {
             if !agent.stubborn {
                 agent.undergo(Happening::Interrupted(0), now);
             }
-            stop::carried_out(&mut pass, memory, &whom, StopResult::Interrupted);
+            self.tell(Input::Stopped(whom, StopResult::Interrupted));
         }
     }
 
-    fn agent(&mut self, job: &Job) -> &mut Agent {
-        &mut self.agents[job.process.pid as usize]
+    fn agent(&mut self, to: &Recipient) -> &mut Agent {
+        &mut self.agents[to.process.pid as usize]
     }
 
-    fn send(&mut self, job: &Job) -> Option<()> {
-        let purpose = self.memory.mailbox.get(&job.mail)?.purpose;
-        if self.agent(job).draft || self.agent(job).pasted {
-            self.report(job, Report::Refused(Obstacle::Blocked("a draft".into())));
+    fn send(&mut self, job: &SendOrder) -> Option<()> {
+        let purpose = self.memory().mailbox.get(&job.mail)?.purpose;
+        if self.agent(&job.to).draft || self.agent(&job.to).pasted {
+            self.report(job, SendStep::Refused(Obstacle::Blocked("a draft".into())));
             return None;
         }
-        self.report(job, Report::Ready).then_some(())?;
+        self.report(job, SendStep::Ready).then_some(())?;
         self.longest_text = self.longest_text.max(job.text.len());
-        assert!(!self.is_over_budget() && !self.agent(job).past_deadline, "a send past a ceiling");
+        assert!(
+            !self.is_over_budget() && !self.agent(&job.to).past_deadline,
+            "a send past a ceiling"
+        );
         let (now, limit) = (self.now, &self.policy.settings.recover);
-        self.agents[job.process.pid as usize].paste(
+        self.agents[job.to.process.pid as usize].paste(
             job,
             purpose,
             now,
@@ -377,14 +388,14 @@ impl Night {
         self.submit(job)
     }
 
-    fn submit(&mut self, job: &Job) -> Option<()> {
-        if !self.agent(job).pasted || self.agent(job).draft {
-            self.report(job, Report::Stuck("not in the box".into()));
+    fn submit(&mut self, job: &SendOrder) -> Option<()> {
+        if !self.agent(&job.to).pasted || self.agent(&job.to).draft {
+            self.report(job, SendStep::Stuck("not in the box".into()));
             return None;
         }
-        self.report(job, Report::Pasted).then_some(())?;
+        self.report(job, SendStep::Pasted).then_some(())?;
         let now = self.now;
-        let agent = self.agent(job);
+        let agent = self.agent(&job.to);
         assert!(
             agent.seen.activity.is_at_prompt() && !agent.paused && !agent.blind,
             "an unsafe Enter"
@@ -393,16 +404,18 @@ impl Night {
         agent.work(now);
         agent.seen.prompted_at = Some(now);
         self.heard.push(Heard {
-            process: job.process,
+            process: job.to.process,
             at: now,
             text: job.text.clone(),
             framed: false,
         });
-        self.report(job, Report::Submitted).then_some(())
+        self.report(job, SendStep::Submitted).then_some(())
     }
 
     fn post(&mut self, id: DeliveryId) {
-        let Some(delivery) = self.memory.outbox.get(&id).filter(|delivery| delivery.busy) else {
+        let Some(delivery) =
+            self.memory().outbox.get(&id).filter(|delivery| delivery.busy).cloned()
+        else {
             return;
         };
         let result = if self.receiver_down {
@@ -416,7 +429,7 @@ impl Night {
             self.received.insert(delivery.message_id.clone(), delivery.alert.clone());
             Posted::Delivered
         };
-        decide::posted(&mut Pass::new(&self.policy, self.now), &mut self.memory, id, result);
+        self.tell(Input::Pushed(id, result));
     }
 
     /// No turn outlasts a ceiling, and no error is left with neither something pending nor a need.
@@ -431,7 +444,7 @@ impl Night {
                 "it works past a ceiling"
             );
         }
-        let memory = &self.memory;
+        let memory = self.memory();
         for session in
             memory.sessions.values().filter(|session| session.seen.activity.failure().is_some())
         {
@@ -454,7 +467,7 @@ impl Night {
             }
             (None, _) => false,
         };
-        self.memory.needs.values().any(|need| covers(&need.fields))
+        self.memory().needs.values().any(|need| covers(&need.fields))
     }
 
     pub fn opened(&self) -> Vec<&NeedFields> {
@@ -463,6 +476,6 @@ impl Night {
     }
 
     pub fn states(&self) -> Vec<State> {
-        self.memory.sessions.values().map(|session| session.state).collect()
+        self.memory().sessions.values().map(|session| session.state).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! OpenFleet. The files here are written as the other tools would write them.
 
+mod backlog;
 mod clock;
 mod daemon;
 mod doubt;

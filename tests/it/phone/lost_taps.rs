@@ -1,6 +1,6 @@
 //! Telegram drops a tap after 150 s, so a question is put again after a gap in listening.
 
-use fleet_atc::decide::{self, Pass};
+use fleet_atc::decide::{Core, Input, Scan, Turn};
 use fleet_atc::model::{Action, Memory, Observation, Posted, Span};
 use fleet_atc::policy::Policy;
 use jiff::Timestamp;
@@ -47,7 +47,7 @@ fn a_question_is_put_again_after_a_gap_that_could_have_lost_a_tap() {
 fn other_gaps(memory: &Memory, policy: &str) {
     let start = |settings: &str| Play {
         policy: super::policy(&format!("{settings}\n{policy}")),
-        memory: memory.clone(),
+        core: Core::new(memory.clone()),
         now: memory.needs.values().next().unwrap().fields.since + Span::mins(1),
         sent: 0,
     };
@@ -85,7 +85,7 @@ fn other_gaps(memory: &Memory, policy: &str) {
 
 struct Play {
     policy: Policy,
-    memory: Memory,
+    core: Core,
     now: Timestamp,
     sent: usize,
 }
@@ -93,19 +93,23 @@ struct Play {
 impl Play {
     fn scan(&mut self, slept_at: Option<Timestamp>) {
         let observation = Observation {
-            sightings: self.memory.sessions.values().map(|it| it.seen.clone()).collect(),
+            sightings: self.core.memory().sessions.values().map(|it| it.seen.clone()).collect(),
             woke_at: slept_at.map(|_| self.now),
             slept_at,
             ..Observation::default()
         };
-        let mut pass = Pass::new(&self.policy, self.now);
-        decide::scan(&mut pass, &mut self.memory, &observation);
-        for action in pass.finish().actions {
-            let Action::Post(id) = action else { continue };
+        for action in
+            self.core.turn(Turn::new(&self.policy, self.now, Scan::All(&observation))).actions
+        {
+            let Action::Push(id) = action else { continue };
             self.sent += 1;
-            let pass = &mut Pass::new(&self.policy, self.now);
-            decide::posted(pass, &mut self.memory, id, Posted::Placed("9".into()));
+            self.tell(Input::Pushed(id, Posted::Placed("9".into())));
         }
+    }
+
+    fn tell(&mut self, input: Input) {
+        self.core
+            .turn(Turn { inputs: vec![input], ..Turn::new(&self.policy, self.now, Scan::None) });
     }
 
     fn wait(&mut self, span: Span) {
@@ -125,11 +129,6 @@ impl Play {
     fn hears(&mut self, is_heard: bool) {
         let (channel, trouble) =
             (self.policy.settings.channels[0].id(), (!is_heard).then(|| "no network".into()));
-        decide::listening(
-            &mut Pass::new(&self.policy, self.now),
-            &mut self.memory,
-            channel,
-            trouble,
-        );
+        self.tell(Input::Listening(channel, trouble));
     }
 }

@@ -10,7 +10,7 @@ mod setup;
 mod telegram;
 
 use fleet_atc::channel::{self, Message};
-use fleet_atc::model::{Alert, Dress, Posted};
+use fleet_atc::model::{Alert, Posted, Presentation};
 use fleet_atc::policy::Policy;
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -22,8 +22,8 @@ fn policy(text: &str) -> Policy {
 }
 
 /// One attempt, from this process, through the channel of this entry.
-fn post(entry: &str, alert: &Alert, dress: &Dress) -> Posted {
-    let message = Message { id: "msg_1", host: "dev", at: Timestamp::now(), alert, dress };
+fn post(entry: &str, alert: &Alert, presentation: &Presentation) -> Posted {
+    let message = Message { id: "msg_1", host: "dev", at: Timestamp::now(), alert, presentation };
     let policy = policy(entry);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(channel::post(&policy.settings.channels[0], &message, &policy))

@@ -1,6 +1,6 @@
 //! Which answers end a delivery: a service's own, and never a proxy's.
 
-use fleet_atc::model::{Alert, Dress, NeedFields, NeedId, NeedKind, Posted, Span};
+use fleet_atc::model::{Alert, NeedFields, NeedId, NeedKind, Posted, Presentation, Span};
 
 use super::post;
 use crate::support::Receiver;
@@ -15,7 +15,7 @@ fn entry(kind: &str, url: &str) -> String {
 }
 
 fn notice(entry: &str) -> Posted {
-    post(entry, &Alert::Notice("Hello".into()), &Dress::default())
+    post(entry, &Alert::Notice("Hello".into()), &Presentation::default())
 }
 
 /// A webhook that is gone stays so for this process, in which a port can be used again.
@@ -89,8 +89,8 @@ fn discord_gets_nothing_more_once_it_has_disowned_the_webhook() {
     let service = Receiver::start();
     let entry = discord(&service);
     let need = NeedFields::blank(NeedId(1), NeedKind::Err, jiff::Timestamp::now());
-    let dress = Dress { earlier: vec!["42".into()], ..Dress::default() };
-    let close = || post(&entry, &Alert::Closed(need.clone()), &dress);
+    let presentation = Presentation { earlier: vec!["42".into()], ..Presentation::default() };
+    let close = || post(&entry, &Alert::Closed(need.clone()), &presentation);
     service.answer([
         "404 Not Found",
         "404 Not Found\r\n\r\n{\"code\": 10008, \"message\": \"Unknown Message\"}",

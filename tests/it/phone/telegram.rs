@@ -1,6 +1,6 @@
 //! Telegram, as a mock.
 
-use fleet_atc::model::{Alert, Dress, Manner, Posted};
+use fleet_atc::model::{Alert, Posted, Presentation, PushKind};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -119,10 +119,14 @@ fn a_rival_poller_shows_in_status_and_doctor_until_it_goes() {
 fn an_edit_makes_a_new_message_only_if_the_old_one_is_gone() {
     let (bot, alert) = (Telegram::start(), Alert::Notice("Hello".into()));
     let edit = |id: &str| {
-        let dress = Dress { manner: Manner::Quiet, earlier: vec![id.into()], ..Dress::default() };
-        post(&bot.channel(), &alert, &dress)
+        let presentation = Presentation {
+            kind: PushKind::Quiet,
+            earlier: vec![id.into()],
+            ..Presentation::default()
+        };
+        post(&bot.channel(), &alert, &presentation)
     };
-    assert_eq!(post(&bot.channel(), &alert, &Dress::default()), Posted::Placed("1".into()));
+    assert_eq!(post(&bot.channel(), &alert, &Presentation::default()), Posted::Placed("1".into()));
     assert_eq!(edit("1"), Posted::Delivered);
     bot.state().proxy = vec!["400 Bad Request"];
     assert!(matches!(edit("1"), Posted::Failed { .. }));

@@ -8,11 +8,8 @@ use crate::policy::redact::value::Value;
 impl Name<'_> {
     pub(super) fn holds(&self, value: &Value, tie: Tie) -> bool {
         let text = value.text;
-        if text.len() < 4
-            || looks::is_stand_in(text)
-            || text.contains("://")
-            || (value.quote.is_none() && is_code(value))
-        {
+        let is_other = || looks::is_stand_in(text) || text.contains("://");
+        if text.len() < 4 || is_other() || (value.quote.is_none() && is_code(value)) {
             return false;
         }
         let is_word = !text.contains(' ');
@@ -99,13 +96,7 @@ fn is_made(text: &str) -> bool {
 /// One word, of letters with digits or signs.
 fn is_mixed(text: &str, tie: Tie) -> bool {
     // Such as `oauth2-proxy` or `base64-encoded`.
-    let is_term = || {
-        let digits = text.matches(char::is_numeric).count();
-        text.contains('-')
-            && !text.contains(char::is_uppercase)
-            && digits <= 2
-            && looks::randomness(text) < 4
-    };
+    let is_term = || text.contains('-') && !text.contains(char::is_uppercase) && is_spelt(text);
     text.contains(char::is_alphabetic)
         && text.contains(|c: char| c.is_numeric() || "!@#%^&".contains(c))
         && !(text.contains(' ') || looks::is_path(text) || is_file_or_version(text))
@@ -128,19 +119,19 @@ fn is_code(value: &Value) -> bool {
     let is_field = head.contains(['.', ':'])
         && head.split(['.', ':']).all(|it| !it.starts_with(char::is_numeric));
     let has_digits = head.contains(char::is_numeric) && !head.contains(['_', '.', ':']);
-    is_name
-        && looks::randomness(head) < 5
-        && !looks::is_opaque(head)
-        && (is_field || is_borrowed || (end.is_some() && !has_digits))
+    let is_written = || looks::randomness(head) < 5 && !looks::is_opaque(head);
+    is_name && is_written() && (is_field || is_borrowed || (end.is_some() && !has_digits))
 }
 
 /// Such as `token_v2`.
 fn is_identifier(text: &str) -> bool {
     let is_name = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-    is_name
-        && text.contains('_')
-        && text.chars().filter(char::is_ascii_digit).count() <= 2
-        && looks::randomness(text) < 4
+    is_name && text.contains('_') && is_spelt(text)
+}
+
+/// Words, with at most a short number among them.
+fn is_spelt(text: &str) -> bool {
+    text.matches(char::is_numeric).count() <= 2 && looks::randomness(text) < 4
 }
 
 fn is_file_or_version(text: &str) -> bool {

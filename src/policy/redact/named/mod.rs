@@ -5,11 +5,12 @@ mod table;
 
 use super::Found;
 use super::lists::LISTS;
-use super::looks::{self, runs};
+use super::looks::{self, plain_or, runs};
 use super::value::Value;
 
 /// How far after its name a value may start, in bytes.
 const REACH: usize = 100;
+const QUOTES: [char; 2] = ['"', '\''];
 const SCHEMES: [&str; 6] = ["Bearer ", "Basic ", "Token ", "Bot ", "ApiKey ", "Digest "];
 
 /// What a name says of its value.
@@ -34,7 +35,7 @@ enum Tie {
 pub fn find(text: &str, found: &mut Found) {
     table::find(text, found);
     let mut done = 0;
-    for run in runs(text, |it| it.is_ascii_alphanumeric() || b"_-.".contains(&it)) {
+    for run in runs(text, plain_or(b"_-.")) {
         let name = text[run.clone()].trim_end_matches('.');
         let Some(kind) = kind(name).filter(|_| run.start >= done && looks::randomness(name) < 8)
         else {
@@ -112,22 +113,14 @@ impl<'a> Name<'a> {
         {
             return Some(password);
         }
-        let ways = [
-            self.assigned(near),
-            self.labelled(near),
-            self.told(near),
-            self.beside(near),
-            self.headed(near),
-        ];
-        ways.into_iter().flatten().find_map(judged)
+        let forms = [Self::assigned, Self::labelled, Self::told, Self::beside, Self::headed];
+        forms.into_iter().filter_map(|form| form(self, near)).find_map(judged)
     }
 
     fn value_at(&self, at: usize) -> Value<'a> {
         // A letter before a quote is a kind of string, as in Python's b"…".
-        let is_marked = matches!(
-            self.text.as_bytes()[at..],
-            [b'b' | b'r' | b'N' | b'$' | b'@', b'"' | b'\'', ..]
-        );
+        let head = &self.text.as_bytes()[at..];
+        let is_marked = matches!(head, [b'b' | b'r' | b'N' | b'$' | b'@', b'"' | b'\'', ..]);
         let value = Value::at(self.text, at + usize::from(is_marked));
         let start = if value.quote.is_some() { value.text } else { &self.text[at..] };
         let is_scheme =
@@ -163,13 +156,14 @@ impl<'a> Name<'a> {
             signs.into_iter().filter(|it| spaced.starts_with(it)).max_by_key(|it| it.len())?;
         let after = &spaced[sign.len()..];
         let rest = after.trim_start_matches([' ', '\t', '*']);
-        let is_literal =
-            |it: &str| it.trim_start_matches(['b', 'r', '\\']).starts_with(['"', '\'']);
+        let is_literal = |it: &str| it.trim_start_matches(['b', 'r', '\\']).starts_with(QUOTES);
         let is_tight = spaced.len() == closed.len() && !after.starts_with([' ', '\t']);
         let is_used = self.before.ends_with('$');
         let is_closed = || {
             self.before.ends_with(['<', ':']) && (after.contains("</") || after.len() > REACH / 2)
         };
+        let is_edge = |c: char| c.is_alphabetic() || "|│".contains(c);
+        let is_cell = || self.before.trim_end_matches([' ', '*', '`']).ends_with(is_edge);
         match sign {
             "::" | "==" => None,
             ">" => (is_tight && is_closed() && !after.starts_with(['<', ',', '(', '>']))
@@ -179,11 +173,7 @@ impl<'a> Name<'a> {
             }
             "(" => is_literal(rest).then_some((rest, Tie::Beside)),
             "||" | "??" => (is_literal(rest) && self.is_variable()).then_some((rest, Tie::Literal)),
-            "|" | "│" => self
-                .before
-                .trim_end_matches([' ', '*', '`'])
-                .ends_with(|c: char| c.is_alphabetic() || "|│".contains(c))
-                .then_some((rest, Tie::Beside)),
+            "|" | "│" => is_cell().then_some((rest, Tie::Beside)),
             "=" | ":-" if is_tight => Some((after, Tie::Literal)),
             "=" if spaced.len() == closed.len() => None,
             // `pass:` is OpenSSL's. Anything else that is so tight is a host, a scope or a place in a file.
@@ -202,31 +192,27 @@ impl<'a> Name<'a> {
         ["login", "auth"].iter().find(|it| it.eq_ignore_ascii_case(verb))?;
         let (user, rest) = near.strip_prefix('(')?.split_once(',')?;
         let rest = rest.trim_start_matches(' ');
-        (!user.contains([')', '\n']) && rest.starts_with(['"', '\''])).then_some(rest)
+        (!user.contains([')', '\n']) && rest.starts_with(QUOTES)).then_some(rest)
     }
 
     /// The name is itself a value, as in `name: DB_PASSWORD, value: …`.
     fn labelled<'n>(&self, near: &'n str) -> Option<(&'n str, Tie)> {
         let is_gap = |c: char| c.is_whitespace() || "\"'\\,-{".contains(c);
         let rest = near.trim_start_matches(is_gap);
-        let rest = ["value", "Value", "ParameterValue", "default"]
-            .iter()
-            .find_map(|it| rest.strip_prefix(it))?;
+        let labels = ["value", "Value", "ParameterValue", "default"];
+        let rest = labels.iter().find_map(|it| rest.strip_prefix(it))?;
         let rest = rest.trim_start_matches(['"', '\\']);
         let is_option = near[..near.len() - rest.len()].contains("--");
         let signed = rest.trim_start_matches(' ').strip_prefix([':', '=']);
-        Some((
-            signed.or(rest.strip_prefix(' ').filter(|_| is_option))?.trim_start_matches(' '),
-            Tie::Literal,
-        ))
+        let value = signed.or(rest.strip_prefix(' ').filter(|_| is_option))?;
+        Some((value.trim_start_matches(' '), Tie::Literal))
     }
 
     /// "The password for the test user is …", "set the token to …".
     fn told<'n>(&self, near: &'n str) -> Option<(&'n str, Tie)> {
         let near = near.trim_start_matches(['`', '*', '"']).strip_prefix(' ')?;
-        let is_qualified = ["for ", "FOR ", "of ", "on ", "(", "has ", "was "]
-            .iter()
-            .any(|it| near.starts_with(it));
+        let qualifiers = ["for ", "FOR ", "of ", "on ", "(", "has ", "was "];
+        let is_qualified = qualifiers.iter().any(|it| near.starts_with(it));
         let mut rest = near;
         for word in near.split(' ').take(if is_qualified { 7 } else { 1 }) {
             rest = rest[word.len()..].strip_prefix(' ').unwrap_or(&rest[word.len()..]);
@@ -254,22 +240,19 @@ impl<'a> Name<'a> {
     fn beside<'n>(&self, near: &'n str) -> Option<(&'n str, Tie)> {
         let rest =
             near.trim_start_matches('*').strip_prefix([' ', '\t'])?.trim_start_matches([' ', '\t']);
-        let is_quoted =
-            rest.starts_with(['\'', '"']) && rest[1..].starts_with(char::is_alphanumeric);
+        let is_quoted = rest.starts_with(QUOTES) && rest[1..].starts_with(char::is_alphanumeric);
         let is_sql =
-            is_quoted && self.is(&["password", "secret"]) && !self.before.ends_with(['\'', '"']);
+            is_quoted && self.is(&["password", "secret"]) && !self.before.ends_with(QUOTES);
         let is_shown =
             rest.starts_with('`') && self.is(&["password"]) && self.before.ends_with("and ");
-        let is_set = [" set ", "ENV ", "#define ", "setenv ", "setx "]
-            .iter()
-            .any(|it| self.before.ends_with(it));
+        let setters = [" set ", "ENV ", "#define ", "setenv ", "setx "];
+        let is_set = setters.iter().any(|it| self.before.ends_with(it));
         let is_literal =
             is_sql || is_shown || self.is_option() || (is_set && self.name.contains(['_', '.']));
         let is_negated = self.name.starts_with("--no-") || self.name.starts_with("--ask-");
-        (!rest.starts_with(['-', '>', '|', '&'])
-            && !is_negated
-            && !self.before.ends_with(['$', '/']))
-        .then_some((rest, if is_literal { Tie::Literal } else { Tie::Beside }))
+        let is_other = rest.starts_with(['-', '>', '|', '&']) || self.before.ends_with(['$', '/']);
+        let tie = if is_literal { Tie::Literal } else { Tie::Beside };
+        (!is_other && !is_negated).then_some((rest, tie))
     }
 }
 
@@ -287,5 +270,5 @@ fn below(rest: &str) -> Option<(&str, Tie)> {
 fn typed(rest: &str) -> Option<(&str, Tie)> {
     let (kind, value) = rest.split_once(" = ")?;
     let is_type = kind.len() <= 20 && kind.chars().all(|c| c.is_alphabetic() || "&' ".contains(c));
-    (is_type && value.starts_with(['"', '\''])).then_some((value, Tie::Literal))
+    (is_type && value.starts_with(QUOTES)).then_some((value, Tie::Literal))
 }

@@ -1,0 +1,98 @@
+//! Sends text through a pane: paste it into an empty box, see it there, and press Enter.
+
+use std::time::{Duration, Instant};
+
+use super::inspect::{self, CheckedPane, Pane};
+use crate::act::route::driver::{Permit, Unsent};
+use crate::engine::{Input, View};
+use crate::host::tmux::{self, Key};
+use crate::model::{Obstacle, SendStep, text};
+
+/// How long a CLI on a busy machine may take to draw what a key has done.
+const REDRAW: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(25);
+
+impl Pane<'_> {
+    pub async fn type_text(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
+        let checked = self.inspect_untouched(text).await?;
+        match (&checked.view, checked.guard()) {
+            (View::Prompt { input: Input::Empty, .. }, Some(guard)) => {
+                permit.ask(SendStep::Ready).await?;
+                // After an error the text may be there or not, and the box will tell.
+                if tmux::paste(self.pane, text, &guard).await == Ok(false) {
+                    return Ok(SendStep::Untyped);
+                }
+                self.after_paste().await;
+                self.submit(text, permit, true).await
+            }
+            (View::LimitMenu { .. }, Some(guard)) if self.to.may_dismiss => {
+                permit.ask(SendStep::Dismissing).await?;
+                let _ = tmux::press(self.pane, Key::Escape, &guard).await;
+                Ok(SendStep::Dismissed)
+            }
+            (view, _) => Err(inspect::in_the_way(view).into()),
+        }
+    }
+
+    pub async fn finish_typing(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
+        self.inspect_untouched(text).await?;
+        self.submit(text, permit, false).await
+    }
+
+    /// The wait that the CLI needs between a paste and Enter.
+    pub async fn after_paste(&self) {
+        tokio::time::sleep(self.policy.dialect(self.to.engine).enter_after.std()).await;
+    }
+
+    async fn inspect_untouched(&self, text: &str) -> Result<CheckedPane<'_>, Obstacle> {
+        let checked = self.inspect().await?;
+        if !holds(&checked.view, text, false) {
+            self.hands_off(&checked).await?;
+        }
+        Ok(checked)
+    }
+
+    /// `just_pasted` is set if this very attempt saw the box empty and pasted into it.
+    async fn submit(
+        &self,
+        text: &str,
+        permit: &Permit,
+        just_pasted: bool,
+    ) -> Result<SendStep, Unsent> {
+        let deadline = Instant::now() + REDRAW;
+        loop {
+            let checked = self.inspect().await?;
+            let ours = holds(&checked.view, text, just_pasted);
+            if let Some(guard) = checked.guard().filter(|_| ours) {
+                permit.ask(SendStep::Pasted).await?;
+                if tmux::press(self.pane, Key::Enter, &guard).await != Ok(false) {
+                    return Ok(SendStep::Submitted);
+                }
+            }
+            if Instant::now() > deadline || !(just_pasted || ours) {
+                let reason = if ours {
+                    "its screen keeps changing"
+                } else {
+                    "its input box does not hold exactly that text, which may have been left in the pane; Enter was not pressed"
+                };
+                return Ok(SendStep::Stuck(reason.into()));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+/// A token or a tail could be anyone's text, unless we have only just put ours there.
+fn holds(view: &View, ours: &str, just_pasted: bool) -> bool {
+    let View::Prompt { input, .. } = view else { return false };
+    match input {
+        Input::Empty => false,
+        Input::Text(shown) => text::squeezed(shown) == text::squeezed(ours),
+        Input::Tail(shown) => {
+            just_pasted
+                && !shown.is_empty()
+                && text::squeezed(ours).ends_with(&text::squeezed(shown))
+        }
+        Input::Pasted => just_pasted,
+    }
+}

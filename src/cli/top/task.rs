@@ -1,0 +1,47 @@
+//! What a key sets going. Each is what the verb of the same name does.
+
+use std::sync::mpsc::Sender;
+
+use anyhow::Result;
+
+use super::app::News;
+use super::{Context, beside};
+use crate::cli::{client, explain, send, stop};
+use crate::host::tmux;
+use crate::model::{Command, PaneRef, SessionKey};
+
+pub enum Task {
+    /// A send or an answer.
+    Deliver(Command),
+    /// A pause, its end, or a stop.
+    Change(Command),
+    Explain(SessionKey),
+    Switch(PaneRef),
+}
+
+impl Task {
+    pub fn start(self, context: &Context, post: &Sender<News>) {
+        let context = context.clone();
+        beside(post, async move |post| {
+            let news = self.run(&context).await;
+            post.send(news.unwrap_or_else(|error| News::Outcome(Err(format!("{error:#}"))))).ok()
+        });
+    }
+
+    async fn run(self, context: &Context) -> Result<News> {
+        let words = match self {
+            Task::Deliver(command) => send::outcome(context, command).await?.0,
+            Task::Change(command) => {
+                stop::outcome(context, client::carry_out(context, command).await?).await?
+            }
+            Task::Explain(key) => {
+                return Ok(News::Page(explain::explain(context, &key.to_string()).await?.0));
+            }
+            Task::Switch(pane) => {
+                tmux::switch_to(&pane).await?;
+                format!("Switched to pane {}.", pane.id)
+            }
+        };
+        Ok(News::Outcome(Ok(words)))
+    }
+}

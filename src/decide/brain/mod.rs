@@ -1,0 +1,6 @@
+//! The supervising session.
+
+pub mod duty;
+pub mod heartbeat;
+pub mod restart;
+pub mod setup;

@@ -1,0 +1,75 @@
+//! The needs that come of what a session is doing: a question, a stall, or a finished turn.
+
+use std::collections::BTreeSet;
+
+use crate::decide::pass::Pass;
+use crate::decide::want::{Wanted, Wants};
+use crate::model::prose::LastWords;
+use crate::model::{Activity, Cause, Doing, Memory, NeedKind, Rest, Session, State};
+
+pub fn wants(pass: &Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut Wants) {
+    for session in memory.reported(pass.now) {
+        let (key, since) = (session.key, session.since);
+        // Once it is an `ask` it stays one, or each return of the person would reopen it.
+        let asks =
+            !memory.person.present || open.contains(&Cause::State(NeedKind::Ask, key, since));
+        let need = of_activity(pass, session, asks);
+        let is_waiting = need.as_ref().is_some_and(|it| it.kind.is_question());
+        wants.extend(need.map(|need| match session.seen.activity.dialog() {
+            Some(dialog) => (Cause::Call(key, dialog.call.clone()), need),
+            None => (Cause::State(need.kind, key, since), need),
+        }));
+        wants.extend(of_detached(session));
+        wants.extend(of_summary(session).filter(|_| !is_waiting));
+    }
+}
+
+/// `asks` is whether a question in prose counts as one.
+fn of_activity(pass: &Pass, session: &Session, asks: bool) -> Option<Wanted> {
+    let (kind, text) = match &session.seen.activity {
+        Activity::Asking(_) => {
+            let need = Wanted::about(session, NeedKind::Ask, String::new());
+            return Some(Wanted { is_open: true, ..need });
+        }
+        Activity::Working(doing) if session.state == State::Stalled => {
+            let doing = match doing {
+                Doing::Model => "it seems to be working",
+                _ => "a tool is running",
+            };
+            let text = format!("{doing}, with no progress since {}", pass.clock(session.since));
+            return Some(Wanted::about(session, NeedKind::Stall, text));
+        }
+        Activity::Idle(_) if session.seen.is_one_shot() => return None,
+        Activity::Idle(Rest::Interrupted) if !session.is_held() => {
+            (NeedKind::Idle, "its turn was interrupted")
+        }
+        Activity::Idle(Rest::Finished { words, background }) => match words {
+            LastWords::Waiting(line) => (NeedKind::Wait, line.as_str()),
+            LastWords::Question(text) if asks => (NeedKind::Ask, text.as_str()),
+            _ if *background => return None,
+            LastWords::Question(text) | LastWords::Statement(text) => {
+                (NeedKind::Idle, text.as_str())
+            }
+        },
+        _ => return None,
+    };
+    (kind != NeedKind::Idle || session.brain.is_none())
+        .then(|| Wanted::about(session, kind, text.to_owned()).quiet(session.dated))
+}
+
+fn of_detached(session: &Session) -> Option<(Cause, Wanted)> {
+    let what = session.seen.details.detached_wait.as_ref()?;
+    let resume = session.seen.resume_line.as_deref().unwrap_or_default();
+    let text =
+        format!("This background job has stopped while it waited; `{resume}` takes it up. {what}");
+    let need = Wanted::about(session, NeedKind::Wait, text).quiet(session.dated);
+    Some((Cause::Detached(session.key), need))
+}
+
+/// A summary is not taken down when it has been answered, so a later prompt ends its need.
+fn of_summary(session @ Session { seen, contact, .. }: &Session) -> Option<(Cause, Wanted)> {
+    let (summary, at) = seen.details.summary.clone().zip(session.summary_at)?;
+    let prompted_at = seen.prompted_at.max(contact.own_prompt_at).max(contact.attended_at);
+    (session.state == State::Idle && prompted_at <= Some(at))
+        .then(|| (Cause::Summary(session.key, at), Wanted::about(session, NeedKind::Wait, summary)))
+}

@@ -1,0 +1,236 @@
+//! Carries out what the person writes in a chat, and writes back.
+
+use super::{outbox, push, taps};
+use crate::decide::brain::duty;
+use crate::decide::command;
+use crate::decide::needs::{answer, thread};
+use crate::decide::pass::Pass;
+use crate::decide::queue::item;
+use crate::decide::send::message;
+use crate::model::{
+    Activity, Alert, Caller, ChannelId, Command, Delay, Denial, Effect, Event, Exit, Mail, MailId,
+    Memory, NeedFields, NeedId, NeedKind, Outcome, Presentation, Rest, Session, Span, State,
+    Thread, text, turn_down,
+};
+
+const HELP: &str = "\
+Write one of these:
+status
+needs
+NAME: text for that session
+k7: your answer to need k7
+pause [NAME]
+resume [NAME]
+stop NAME";
+/// Questions that `needs` puts again, each with its buttons.
+const REPEATED: usize = 5;
+const AWAITED_FOR: Span = Span::hours(24);
+
+/// `age` is set if the message has been a long time on its way.
+pub fn take(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    channel: &ChannelId,
+    written: &str,
+    reply_to: Option<&str>,
+    age: Option<Span>,
+) {
+    let written = written.trim();
+    let is_about = |(_, thread): &(&NeedId, &Thread)| {
+        thread.messages.get(channel).is_some_and(|ids| ids.iter().any(|id| Some(&**id) == reply_to))
+    };
+    let replied = memory.threads.iter().find(is_about).map(|(&id, _)| (id, written));
+    let addressed = || {
+        let (id, words) = written.split_once([':', ' ', '\n'])?;
+        let id = NeedId::try_from(id.to_lowercase()).ok();
+        id.filter(|id| memory.named(&id.to_string()).is_err())
+            .zip(Some(words.trim_start_matches([':', ' '])))
+    };
+    pass.log(None, Event::PhoneText(&text::clip(&pass.excerpt(written), 200)));
+    // An answer is tied to its question, and so is as good late as early.
+    let result = match (replied.or_else(addressed), age) {
+        (Some((id, words)), _) => respond(pass, memory, channel, id, words),
+        (None, Some(age)) => {
+            let (words, age) = (pass.policy.redactor.clip(written, 60), age.rough());
+            let why = format!("{words:?} was written {age} ago, so it was not carried out");
+            Err(Exit::Missing.because(why))
+        }
+        (None, None) => obey(pass, memory, channel, written),
+    };
+    if let Some(words) = result.unwrap_or_else(|denial| Some(denial.message)) {
+        outbox::reply(pass, memory, channel, &words);
+    }
+}
+
+type Said = Result<Option<String>, Denial>;
+
+fn respond(pass: &mut Pass, memory: &mut Memory, on: &ChannelId, id: NeedId, words: &str) -> Said {
+    let need = thread::open(memory, id)?.fields.clone();
+    let from = memory.threads.get(&id).map_or(0, |thread| thread.draft.len());
+    if let Some(choices) = answer::read(memory, &need, from, &[words.to_owned()], false)? {
+        taps::advance(pass, memory, &need, on, choices).map(|()| None)
+    } else if item::of(memory, id).is_some() {
+        item::answer(pass, memory, Caller::Phone, id, words, Some(on)).map(|()| None)
+    } else {
+        let mail = answer::by_message(pass, memory, Caller::Phone, &need, words)?;
+        follow(memory, mail, on)
+    }
+}
+
+/// Nothing is said now, since the channel will be told how the mail went.
+fn follow(memory: &mut Memory, mail: MailId, channel: &ChannelId) -> Said {
+    memory.mailbox.entry(mail).and_modify(|mail| mail.origin = Some(channel.clone()));
+    Ok(None)
+}
+
+fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str) -> Said {
+    // A name can hold a colon of its own, so the longest one that exists is meant.
+    let line = written.lines().next().unwrap_or_default();
+    let colons: Vec<usize> = line.match_indices(':').map(|(at, _)| at).take(4).collect();
+    let known = colons.iter().rev().find(|&&at| memory.named(&written[..at]).is_ok());
+    let (verb, name) = written.split_once(char::is_whitespace).unwrap_or((written, ""));
+    let verb = verb.trim_start_matches('/').trim_end_matches('.').to_lowercase();
+    let is_verb =
+        ["pause", "resume", "stop"].contains(&verb.as_str()) && memory.named(name).is_ok();
+    if let Some(&at) = known.or(colons.first()).filter(|_| !is_verb) {
+        let key = memory.named(&written[..at])?.key;
+        // It reads like an answer, and would reach the session only after the dialog, as one to
+        // whatever comes next.
+        let is_asking = memory.sessions[&key].state == State::Asking;
+        let is_its =
+            |it: &&NeedFields| is_asking && it.key == Some(key) && it.kind == NeedKind::Ask;
+        let asked = memory.open_needs().find(is_its).map(|need| need.id);
+        if let Some(id) = asked {
+            let note = format!("Your text was not sent. Answer {id} first.");
+            push::send(pass, memory, id, channel, Presentation::again(Some(note)));
+            return Ok(None);
+        }
+        let mail = message::post(pass, memory, Caller::Phone, key, &written[at + 1..], false)?;
+        return follow(memory, mail, channel);
+    }
+    let session = || match name.trim() {
+        "" => Ok(None),
+        name => memory.named(name).map(|session| Some(session.key.to_string())),
+    };
+    let order = match (verb.as_str(), name.is_empty()) {
+        ("status", true) => return Ok(Some(status(pass, memory))),
+        ("needs", true) => return Ok(Some(needs(pass, memory, channel))),
+        ("help", true) | ("start", _) if verb == "help" || written.starts_with('/') => {
+            return Ok(Some(HELP.into()));
+        }
+        ("pause", _) => Command::Pause { session: session()?, span: None },
+        ("resume", _) => Command::Resume { session: session()? },
+        ("stop", true) => turn_down!(Usage, "Which session? Write stop NAME."),
+        ("stop", false) => Command::Stop { session: session()?.unwrap_or_default() },
+        _ => {
+            let nobody = || Exit::Usage.because(format!("That went to no session. {HELP}"));
+            let mut brains =
+                memory.brains.values().filter_map(|it| memory.sessions.get(&it.session?));
+            let brain = duty::on_duty(memory).map(|(_, it)| it).or(brains.find(|it| it.is_live()));
+            let key = brain.filter(|_| verb != "stop").ok_or_else(nobody)?.key;
+            let mail = message::post(pass, memory, Caller::Phone, key, written, false)?;
+            return follow(memory, mail, channel);
+        }
+    };
+    match command::take(pass, memory, Caller::Phone, order)? {
+        Effect::Done(done) => Ok(Some(done.message)),
+        _ => Ok(None),
+    }
+}
+
+fn status(pass: &Pass, memory: &Memory) -> String {
+    let mut sessions: Vec<&Session> = memory.reported(pass.now).collect();
+    let is_calm = |it: &Session| {
+        matches!(it.seen.activity, Activity::Working(_) | Activity::Idle(_) | Activity::Ended(_))
+    };
+    sessions.sort_by_key(|session| is_calm(session));
+    let line = |session: &&Session| {
+        let paused = if memory.is_paused(session) { ", paused" } else { "" };
+        let held = match session.is_held() {
+            true if session.is_unstopped() => ", over its ceiling",
+            true => ", held by a ceiling",
+            false => "",
+        };
+        let age = Span::between(session.since, pass.now).rough();
+        let needs = memory.pressing().filter(|it| it.key == Some(session.key));
+        let needs: String = needs.map(|need| format!(", {}", need.id)).collect();
+        format!("{}: {} for {age}{paused}{held}{needs}", session.seen.name, session.state)
+    };
+    let needs = text::counted(memory.pressing_needs(), "need", "needs");
+    let head = format!("{}, {needs}.", text::counted(sessions.len(), "session", "sessions"));
+    let problems = memory.problems().map(|problem| format!("Problem: {problem}"));
+    Vec::from_iter([head].into_iter().chain(problems).chain(sessions.iter().map(line))).join("\n")
+}
+
+fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
+    let Some(viewer) = pass.policy.channel(channel) else { return String::new() };
+    let needs: Vec<_> = memory.pressing().map(|need| viewer.view(need)).collect();
+    let asks = needs.iter().filter(|need| need.kind.is_question());
+    for need in asks.take(REPEATED) {
+        push::send(pass, memory, need.id, channel, Presentation::again(None));
+    }
+    let lines = needs.iter().map(|need| {
+        let words = text::clip(&text::one_line(&need.text), 100);
+        format!("{} {} {}: {words}", need.id, need.name, need.kind.headline())
+    });
+    let list = lines.collect::<Vec<_>>().join("\n");
+    if list.is_empty() { "Nothing needs you.".into() } else { list }
+}
+
+/// Tells the phone that a text came from how it went.
+pub fn report(pass: &Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) {
+    let Some(channel) = &mail.origin else { return };
+    let Some(session) = memory.sessions.get_mut(&mail.session) else { return };
+    let name = &session.seen.name;
+    let words = match outcome {
+        Outcome::Failed(why) => format!("Not delivered to {name}: {why}."),
+        Outcome::Confirmed if mail.answers.is_some() => format!("Delivered to {name}."),
+        Outcome::Confirmed => {
+            session.contact.awaited = Some((channel.clone(), mail.intended_at.unwrap_or(pass.now)));
+            let text = pass.policy.redactor.clip(mail.text.trim(), 60);
+            format!("Delivered to {name}: {text:?}. Its reply follows when its turn ends.")
+        }
+    };
+    outbox::reply(pass, memory, channel, &words);
+}
+
+/// Says which texts have to wait, and brings back the replies of turns that have ended.
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    let mut delays = Vec::new();
+    for mail in memory.mailbox.values_mut().filter(|mail| !mail.delay_told && !mail.busy) {
+        if let (Some(channel), Some(Delay { reason, brief: false, .. })) =
+            (&mail.origin, &mail.delay)
+        {
+            let name = &memory.sessions[&mail.session].seen.name;
+            let words =
+                format!("Queued for {name}, since {reason}. It goes as soon as that is safe.");
+            delays.push((channel.clone(), words));
+            mail.delay_told = true;
+        }
+    }
+    delays.iter().for_each(|(channel, words)| outbox::reply(pass, memory, channel, words));
+
+    let mut replies = Vec::new();
+    for session in memory.sessions.values_mut() {
+        session.contact.awaited.take_if(|(_, since)| pass.now > *since + AWAITED_FOR);
+        let Some((channel, since)) = session.contact.awaited.clone() else { continue };
+        let (what, words) = match &session.seen.activity {
+            Activity::Lost(_) | Activity::Ended(_) => ("has exited without a reply", None),
+            _ if session.since < since => continue,
+            Activity::Idle(Rest::Finished { .. }) => {
+                let words = session.seen.last_words.clone();
+                let words =
+                    words.filter(|_| pass.policy.channel(&channel).is_some_and(|it| it.excerpts));
+                (words.as_ref().map_or("has finished its turn", |_| "replies"), words)
+            }
+            Activity::Idle(_) => ("was interrupted before it replied", None),
+            _ => continue,
+        };
+        let title = format!("{} {what}", session.seen.name);
+        replies.push((channel, Alert::Reply { title, text: words.unwrap_or_default() }));
+        session.contact.awaited = None;
+    }
+    for (channel, alert) in replies {
+        outbox::enqueue(pass, memory, &channel, alert);
+    }
+}

@@ -1,0 +1,12 @@
+//! What goes to a person, when and by which channel, and what comes back.
+
+pub mod buttons;
+pub mod chat;
+pub mod fallback;
+pub mod inbox;
+pub mod lost_taps;
+pub mod outbox;
+pub mod problems;
+pub mod push;
+pub mod report;
+pub mod taps;

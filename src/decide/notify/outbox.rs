@@ -1,0 +1,182 @@
+//! Retries each delivery until it lands or is moot.
+
+use std::collections::BTreeSet;
+
+use crate::decide::pass::{Pass, next_id};
+use crate::model::{
+    Action, Alert, ChannelId, Delivery, DeliveryId, Event, Memory, NeedId, Posted, Presentation,
+    PushKind, Span, text,
+};
+
+/// The waits after failed attempts; the last repeats.
+const RETRY: [Span; 6] =
+    [Span::secs(2), Span::secs(5), Span::secs(15), Span::secs(30), Span::mins(1), Span::mins(2)];
+/// Then a delivery is dropped, unless it announces a need that is still open.
+const GIVE_UP: Span = Span::hours(24);
+const LONGEST_RETRY_AFTER: Span = Span::hours(1);
+
+/// A reply that is this late would only puzzle.
+const REPLY_WITHIN: Span = Span::hours(1);
+
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    let channels: BTreeSet<ChannelId> = pass.policy.channels().map(|c| c.id()).collect();
+    memory.outbox.retain(|_, delivery| {
+        let is_moot = !delivery.busy && delivery.expires.is_some_and(|at| at <= pass.now);
+        channels.contains(&delivery.channel) && !is_moot
+    });
+    memory.notify.channels.retain(|channel, _| channels.contains(channel));
+    for channel in &channels {
+        post_next(pass, memory, channel);
+    }
+}
+
+pub fn enqueue<'a>(
+    pass: &Pass,
+    memory: &'a mut Memory,
+    channel: &ChannelId,
+    alert: Alert,
+) -> &'a mut Delivery {
+    let id = DeliveryId(next_id(&mut memory.last.delivery));
+    memory.outbox.entry(id).or_insert(Delivery {
+        message_id: format!("msg_{}_{}", memory.install.nonce, id.0),
+        channel: channel.clone(),
+        alert,
+        at: pass.now,
+        attempts: 0,
+        due: pass.now,
+        presentation: Presentation::default(),
+        expires: None,
+        in_doubt: false,
+        busy: false,
+    })
+}
+
+/// For a person who has just used their phone, so it makes no sound.
+pub fn reply(pass: &Pass, memory: &mut Memory, channel: &ChannelId, words: &str) {
+    let text = pass.policy.redactor.redact(&text::sentence(words));
+    let delivery = enqueue(pass, memory, channel, Alert::Reply { title: String::new(), text });
+    (delivery.presentation.kind, delivery.expires) =
+        (PushKind::Quiet, Some(pass.now + REPLY_WITHIN));
+}
+
+/// Takes back what has yet to be said on a channel about an open need. True if that was its first
+/// message, which has surely not arrived.
+pub fn recall(memory: &mut Memory, channel: &ChannelId, id: NeedId) -> bool {
+    let is_meant = |_: &DeliveryId, delivery: &mut Delivery| {
+        let is_about = matches!(&delivery.alert, Alert::Opened(need) if need.id == id);
+        is_about && delivery.channel == *channel && !delivery.busy
+    };
+    let recalled = Vec::from_iter(memory.outbox.extract_if(.., is_meant));
+    recalled.iter().any(|(_, it)| it.presentation.kind == PushKind::First && !it.in_doubt)
+}
+
+/// A channel has one attempt under way at a time. A message that it keeps refusing holds up only
+/// the later ones about the same need. Of those that are due, urgent ones go first.
+fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
+    let quiet_until = memory.notify.channels.get(channel).and_then(|health| health.quiet_until);
+    let mut queue: Vec<_> =
+        memory.outbox.iter_mut().filter(|(_, d)| d.channel == *channel).collect();
+    if queue.iter().any(|(_, d)| d.busy) || quiet_until.is_some_and(|at| !pass.reached(at)) {
+        return;
+    }
+    let mut earlier = BTreeSet::new();
+    queue.retain(|(_, delivery)| delivery.alert.need().is_none_or(|need| earlier.insert(need.id)));
+    let now = pass.now;
+    let place = |it: &Delivery| (!(it.presentation.is_urgent && it.due <= now), it.due);
+    if let Some((id, delivery)) = queue.into_iter().min_by_key(|(_, delivery)| place(delivery))
+        && pass.reached(delivery.due)
+    {
+        let thread = delivery.alert.need().and_then(|need| memory.threads.get(&need.id));
+        let earlier = thread.and_then(|thread| thread.messages.get(channel));
+        delivery.presentation.earlier = earlier.cloned().unwrap_or_default();
+        (delivery.busy, delivery.in_doubt) = (true, true);
+        pass.act(Action::Push(*id));
+    }
+}
+
+/// Takes the result of a test, which has gone past the outbox.
+pub fn tested(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, result: &Posted) {
+    if *result == Posted::Skipped {
+        return;
+    }
+    let health = memory.notify.channels.entry(channel.clone()).or_default();
+    health.failing = result.failure().map(str::to_owned);
+    if let Some(why) = &health.failing {
+        return pass.log(None, Event::TestDropped(channel, why));
+    }
+    pass.log(None, Event::TestPushed(channel));
+    // The channel works again, so what waits for it need wait no longer.
+    health.delivered_at = Some(pass.now);
+    health.quiet_until = pass.policy.channel(channel).and_then(|it| Some(pass.now + it.pace()?));
+    for delivery in memory.outbox.values_mut().filter(|it| it.channel == *channel) {
+        delivery.due = delivery.due.min(pass.now);
+    }
+}
+
+/// Keeps the record from which `status` and the fallback tell where an open need has not arrived.
+fn note_fate(memory: &mut Memory, delivery: &Delivery, result: &Posted) {
+    let Alert::Opened(need) = &delivery.alert else { return };
+    let Some(thread) = memory.threads.get_mut(&need.id) else { return };
+    match result {
+        Posted::Delivered | Posted::Placed(_) => drop(thread.missed.remove(&delivery.channel)),
+        Posted::Rejected(why) if delivery.presentation.kind == PushKind::First => {
+            thread.missed.insert(delivery.channel.clone(), why.clone());
+        }
+        Posted::Skipped => {
+            thread.fallbacks.remove(&delivery.channel);
+        }
+        Posted::Rejected(_) | Posted::Failed { .. } => {}
+    }
+}
+
+/// Takes the result of one attempt.
+pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Posted) {
+    let Some(mut delivery) = memory.outbox.remove(&id) else { return };
+    note_fate(memory, &delivery, &result);
+
+    let session = delivery.alert.need().and_then(|need| memory.sessions.get(&need.key?));
+    let health = memory.notify.channels.entry(delivery.channel.clone()).or_default();
+    let still_open = delivery.alert.need().is_some_and(|need| memory.needs.contains_key(&need.id));
+    let need = delivery.alert.need().map(|need| need.id);
+    match result {
+        Posted::Delivered | Posted::Placed(_) => {
+            (health.delivered_at, health.failing) = (Some(pass.now), None);
+            let pace = pass.policy.channel(&delivery.channel).and_then(|channel| channel.pace());
+            health.quiet_until = pace.map(|pace| pass.now + pace);
+            pass.log(session, Event::Pushed(&delivery.alert, &delivery.channel));
+            let thread = need.and_then(|need| memory.threads.get_mut(&need));
+            if let (Posted::Placed(message), Some(thread)) = (result, thread) {
+                thread.messages.entry(delivery.channel).or_default().push(message);
+            }
+        }
+        // The need closed during the attempt, so neither it nor its closing is news.
+        Posted::Failed { reason, .. }
+            if matches!(delivery.alert, Alert::Opened(_)) && !still_open =>
+        {
+            health.failing = Some(reason);
+            memory.outbox.retain(|_, later| {
+                let is_closing =
+                    later.channel == delivery.channel && later.alert.need().map(|it| it.id) == need;
+                !(is_closing && delivery.presentation.kind == PushKind::First)
+            });
+        }
+        Posted::Skipped => {}
+        Posted::Failed { reason, retry_after }
+            if still_open || pass.now < delivery.at + GIVE_UP =>
+        {
+            if delivery.attempts == 0 || health.failing.as_ref() != Some(&reason) {
+                pass.log(session, Event::PushFailed(&delivery.alert, &delivery.channel, &reason));
+            }
+            health.failing = Some(reason);
+            health.quiet_until = retry_after.map(|wait| pass.now + wait.min(LONGEST_RETRY_AFTER));
+            delivery.due = pass.now + RETRY[(delivery.attempts as usize).min(RETRY.len() - 1)];
+            (delivery.busy, delivery.in_doubt) = (false, false);
+            delivery.attempts += 1;
+            memory.outbox.insert(id, delivery);
+        }
+        Posted::Failed { reason, .. } | Posted::Rejected(reason) => {
+            pass.log(session, Event::PushDropped(&delivery.alert, &delivery.channel, &reason));
+            health.failing = Some(reason);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Gets a session past an error, or says that a person has to.
+
+pub mod case;
+pub mod errors;
+pub mod incident;
+pub mod outage;
+pub mod plan;
+pub mod resend;
+pub mod usage_limit;

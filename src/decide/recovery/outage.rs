@@ -1,0 +1,159 @@
+//! When several sessions of one provider fail together, retrying each would use up every cap while
+//! nothing can work. So one session probes, and the rest wait until anyone gets through.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::case::{Case, Next};
+use crate::decide::pass::Pass;
+use crate::model::{
+    Ability, Event, Fault, Handling, Mail, Memory, Outage, Purpose, Session, SessionKey, Span,
+    State,
+};
+
+/// Retries that fail within this time of each other have failed together.
+const TOGETHER: Span = Span::mins(5);
+/// Then another session probes, in case the first has a fault of its own.
+const PROBER_TURN: Span = Span::hours(1);
+
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    let mut output: BTreeMap<String, Option<Timestamp>> = BTreeMap::new();
+    for session in memory.sessions.values() {
+        let latest = output.entry(session.seen.provider.clone()).or_default();
+        *latest = session.seen.output_at.max(*latest);
+    }
+    memory.outages.retain(|provider, _| output.contains_key(provider));
+    for (provider, output_at) in output {
+        match memory.outages.remove(&provider) {
+            Some(outage) if output_at > Some(outage.since) => {
+                release(pass, memory, &provider, &outage)
+            }
+            Some(outage) => carry_on(pass, memory, provider, outage),
+            None => detect(pass, memory, provider, output_at),
+        }
+    }
+}
+
+fn of_provider<'a>(memory: &'a Memory, provider: &'a str) -> impl Iterator<Item = &'a Session> {
+    memory.supervised().filter(move |it| it.seen.provider == provider)
+}
+
+/// A failure from before someone's reply shows nothing about the provider now.
+fn detect(pass: &mut Pass, memory: &mut Memory, provider: String, output_at: Option<Timestamp>) {
+    let floor = output_at.max(Some(pass.now - TOGETHER));
+    let failing = of_provider(memory, &provider)
+        .filter(|session| is_in_trouble(session))
+        .filter_map(|session| session.incident.as_deref()?.retry_failed_at)
+        .filter(|&at| Some(at) > floor)
+        .count();
+    if failing >= pass.policy.settings.outage.sessions.get() as usize {
+        pass.log(None, Event::Outage { provider: &provider, sessions: failing, within: TOGETHER });
+        let outage = Outage { since: pass.now, prober: None, probed_at: pass.now };
+        carry_on(pass, memory, provider, outage);
+    }
+}
+
+/// It has a transient error, or is in the middle of finding out whether it still does.
+fn is_in_trouble(session: &Session) -> bool {
+    let open = session.incident.as_deref().is_some_and(|open| open.fault == Fault::Transient);
+    let is_bygone = Case::of(session).is_some_and(|case| case.bygone().is_some());
+    open && session.state != State::Idle && !is_bygone
+}
+
+fn carry_on(pass: &mut Pass, memory: &mut Memory, provider: String, mut outage: Outage) {
+    if !of_provider(memory, &provider).any(is_in_trouble) {
+        return pass.log(None, Event::OutageMoot { provider: &provider });
+    }
+    outage.prober = choose_prober(pass, memory, &provider, &outage);
+    memory.outages.insert(provider, outage);
+}
+
+fn choose_prober(
+    pass: &Pass,
+    memory: &Memory,
+    provider: &str,
+    outage: &Outage,
+) -> Option<(SessionKey, Timestamp)> {
+    let is_able =
+        |it: &Session| !memory.is_paused(it) && !it.is_held() && it.seen.routes.can(Ability::Send);
+    let cases = of_provider(memory, provider).filter(|it| is_able(it)).filter_map(Case::of);
+    let able = Vec::from_iter(cases.filter(|&it| holds(pass, outage, it)).map(|it| it.session.key));
+    if let Some((key, since)) = outage.prober {
+        let every = pass.policy.settings.outage.probe_every;
+        let probing = memory.session(key).is_some_and(|s| s.state == State::Working);
+        // A probe that the gate keeps refusing passes the turn on.
+        let blocked = pass.now >= since + every && memory.mail_for(key).any(Mail::is_blocked);
+        if probing || (able.contains(&key) && !blocked && pass.now < since + PROBER_TURN) {
+            return outage.prober;
+        }
+    }
+    let after = outage.prober.map(|(key, _)| key);
+    let next = able.iter().find(|&&key| Some(key) > after).or(able.first());
+    next.map(|&key| (key, pass.now))
+}
+
+fn release(pass: &mut Pass, memory: &mut Memory, provider: &str, outage: &Outage) {
+    pass.log(None, Event::OutageOver { provider, lasted: Span::between(outage.since, pass.now) });
+    for session in memory.sessions.values_mut().filter(|s| s.seen.provider == provider) {
+        let held = Case::of(session).is_some_and(|case| holds(pass, outage, case));
+        if let Some(incident) =
+            session.incident.as_deref_mut().filter(|it| held && it.handling == Handling::Open)
+        {
+            incident.handling = Handling::Released;
+        }
+    }
+}
+
+pub fn probing_ends(pass: &Pass, outage: &Outage) -> Timestamp {
+    outage.since + pass.policy.settings.outage.probe_for
+}
+
+/// A session that had used up its retries before the outage began is not revived by it, and one
+/// that fails after probing has ended gets its ordinary retries.
+fn holds(pass: &Pass, outage: &Outage, case: Case) -> bool {
+    let Case { session, incident, failure } = case;
+    let max = pass.terms(session).max_retries;
+    failure.fault == Fault::Transient
+        && case.bygone().is_none()
+        && incident.handling != Handling::Halted
+        && max > 0
+        && (incident.retries < max || failure.at >= outage.since - TOGETHER)
+        && incident.opened_at < probing_ends(pass, outage)
+}
+
+/// What the outage has in store for this session, if one holds it.
+pub fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Option<Next> {
+    let provider = &case.session.seen.provider;
+    let outage = memory.outages.get(provider).filter(|outage| holds(pass, outage, case))?;
+    let is_prober = outage.prober.is_some_and(|(key, _)| key == case.session.key);
+    Some(if is_prober && !pass.reached(probing_ends(pass, outage)) {
+        Next::Send {
+            purpose: Purpose::Probe,
+            due: outage.probed_at + pass.policy.settings.outage.probe_every,
+            reason: format!("probe {provider} for the others"),
+        }
+    } else {
+        Next::Wait(format!("keeps its retries until {provider} answers again"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn retries_that_fail_together_leave_one_session_to_probe() {
+        let (policy, mut memory) =
+            (policy(""), memory(vec![failed("e", Fault::Transient, at(0)); 3]));
+        let mut pass = Pass::new(&policy, at(10));
+        super::super::incident::update(&mut pass, &mut memory);
+        update(&mut pass, &mut memory);
+        assert!(memory.outages.is_empty());
+        let incidents = memory.sessions.values_mut().flat_map(|it| &mut it.incident);
+        incidents.for_each(|it| it.retry_failed_at = Some(at(5)));
+        update(&mut pass, &mut memory);
+        assert_eq!(memory.outages["api"].prober, Some((S1, at(10))));
+    }
+}

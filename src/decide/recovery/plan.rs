@@ -1,0 +1,143 @@
+//! Says, for each session in error, what happens next: a send, a wait or a person.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::case::{Case, Next};
+use super::resend::WantedSend;
+use super::{outage, resend, usage_limit};
+use crate::decide::pass::Pass;
+use crate::decide::session::sleep;
+use crate::model::{
+    Failure, Fault, Handling, Memory, Plan, Purpose, Session, SessionKey, Span, Stage, text,
+};
+
+/// A confirmed send that has started no turn by now never will.
+const TURN_STARTS_WITHIN: Span = Span::secs(60);
+/// A retry that is later than this was held up by something that may have held up many.
+const OVERDUE: Span = Span::secs(30);
+
+pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    usage_limit::announce(pass, memory);
+    let cases = memory.sessions.values().filter_map(Case::of);
+    let steps: Vec<_> = cases.map(|case| (case.session.key, next(pass, memory, case))).collect();
+    memory.sessions.values_mut().for_each(|session| session.plan = None);
+
+    let (earliest, just_woken) =
+        (sleep::earliest_send(memory), sleep::has_just_woken(pass, memory));
+    let mut wanted = Vec::new();
+    for (key, step) in steps {
+        // One that was queued on time, and waits only for its own pane, is part of no herd.
+        let is_new = !memory.mail_for(key).any(|mail| mail.purpose.is_recovery());
+        let Some(session) = memory.sessions.get_mut(&key) else { continue };
+        session.plan = Some(match step {
+            Next::Send { purpose, due, reason } => {
+                let due = due.max(earliest);
+                if pass.reached(due) {
+                    let is_overdue = is_new && pass.now > due + OVERDUE;
+                    let staggered = purpose != Purpose::Retry || just_woken || is_overdue;
+                    wanted.push(WantedSend { key, purpose, staggered, reason: reason.clone() });
+                }
+                Plan { text: reason, at: Some(due), listed: false }
+            }
+            Next::Wait(text) => Plan { text, at: None, listed: false },
+            Next::List(text) => Plan { text, at: None, listed: true },
+            Next::Escalate(text) => {
+                raise_alarm(session, &text);
+                Plan { text, at: None, listed: false }
+            }
+        });
+    }
+    resend::sync(pass, memory, wanted);
+}
+
+fn raise_alarm(session: &mut Session, why: &str) {
+    if let (Some(incident), Some(failure)) =
+        (&mut session.incident, session.seen.activity.failure())
+    {
+        incident.alarm = Some(format!("{why}: {}", failure.text));
+    }
+}
+
+fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
+    let Case { session, incident, failure } = case;
+    if let Some(why) = case.bygone() {
+        return Next::List(format!("not continued, since {why}"));
+    }
+    if incident.handling == Handling::Halted {
+        return Next::Wait("the last send failed, so it waits for a person".into());
+    }
+    let mut mail = memory.mail_for(session.key);
+    if mail.any(|mail| mail.stage != Stage::Waiting) {
+        return Next::Wait("a send is under way".into());
+    }
+    if let Handling::Answered(_, at) = incident.handling {
+        return if pass.reached(at + TURN_STARTS_WITHIN) {
+            Next::Escalate("it was continued, and no turn started".into())
+        } else {
+            Next::Wait("continued; waiting for the turn to start".into())
+        };
+    }
+    let step = match failure.fault {
+        Fault::Transient => outage::next(pass, memory, case).unwrap_or_else(|| retry(pass, case)),
+        Fault::UsageLimit => usage_limit::next(pass, memory, case),
+        Fault::Unknown => Next::Escalate("an error that is not known, so it is not retried".into()),
+        fault => Next::Escalate(format!("a retry cannot fix this ({fault})")),
+    };
+    let Next::Send { purpose, .. } = step else { return step };
+    let max_per_day = pass.terms(session).max_per_day;
+    if purpose != Purpose::Probe && session.sends.len() >= max_per_day as usize {
+        Next::Escalate(format!("it has had its {max_per_day} continues for the day (max_per_day)"))
+    } else if session.is_held() || session.is_closing() {
+        Next::List("not continued while a ceiling holds it".into())
+    } else if memory.is_paused(session) {
+        Next::List("not continued while it is paused".into())
+    } else {
+        step
+    }
+}
+
+fn retry(pass: &Pass, Case { session, incident, failure }: Case) -> Next {
+    let terms = pass.terms(session);
+    let (retries, max) = (incident.retries, terms.max_retries);
+    if incident.handling == Handling::Released && (retries < max || !incident.followed) {
+        let reason = "continue, now that the outage is over".into();
+        return Next::Send { purpose: Purpose::Follow, due: failure.at, reason };
+    }
+    if retries >= max {
+        return Next::Escalate(match retries {
+            0 => "retries are turned off (max_retries)".into(),
+            _ => format!("still failing after {}", text::counted(retries, "retry", "retries")),
+        });
+    }
+    let due =
+        failure.at + terms.backoff.after(retries).times(1.0 + 0.2 * jitter(session.key, failure));
+    Next::Send { purpose: Purpose::Retry, due, reason: format!("retry {} of {max}", retries + 1) }
+}
+
+/// From 0 to 1, and the same for one error on every pass and after a restart.
+fn jitter(key: SessionKey, failure: &Failure) -> f64 {
+    let mut hasher = DefaultHasher::new();
+    (key, &failure.id).hash(&mut hasher);
+    (hasher.finish() % 1000) as f64 / 1000.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn only_a_transient_error_with_retries_left_is_continued() {
+        for (fault, retries, mail) in
+            [(Fault::Transient, 2, 1), (Fault::Transient, 3, 0), (Fault::Auth, 0, 0)]
+        {
+            let (policy, mut memory) = (policy(""), memory([failed("e", fault, at(0))]));
+            let mut pass = Pass::new(&policy, at(3000));
+            super::super::incident::update(&mut pass, &mut memory);
+            first(&mut memory).incident.as_deref_mut().unwrap().retries = retries;
+            update(&mut pass, &mut memory);
+            let is_alarmed = first(&mut memory).incident.as_deref().unwrap().alarm.is_some();
+            assert_eq!((memory.mailbox.len(), is_alarmed), (mail, mail == 0));
+        }
+    }
+}

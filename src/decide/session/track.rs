@@ -1,0 +1,258 @@
+//! Ties each sighting to a session key, and gives the verdict on its state.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::{lineage, liveness};
+use crate::decide::pass::{Pass, next_id};
+use crate::model::{
+    Activity, Cause, Doing, Event, LastKnown, LossReport, Memory, Pause, ProcessId, Rest, Scope,
+    Session, SessionKey, Sighting, Span, State, Stop, text,
+};
+
+/// How long the caps and the pause of an ended session wait for it to be resumed.
+const REMEMBERED_FOR: Span = Span::hours(7 * 24);
+
+/// An answer is in the transcript this soon after its last key.
+const ANSWER_LANDS: Span = Span::secs(3);
+
+/// Characters of a finished turn that the log keeps.
+const LAST_WORDS: usize = 600;
+
+pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
+    let live = || sightings.iter().filter(|seen| seen.activity.is_live());
+    let running: HashSet<ProcessId> = live().map(|seen| seen.process).collect();
+    let known: HashMap<ProcessId, SessionKey> = (memory.sessions.values())
+        .filter(|session| session.is_live() || running.contains(&session.seen.process))
+        .map(|session| (session.seen.process, session.key))
+        .collect();
+
+    // Exits come first, so that a process which resumes a conversation finds its key free.
+    let exits: HashMap<ProcessId, &Sighting> =
+        sightings.iter().map(|seen| (seen.process, seen)).collect();
+    for session in memory.sessions.values_mut() {
+        if session.is_live() && !running.contains(&session.seen.process) {
+            let last = exits.get(&session.seen.process).map(|&seen| seen.clone());
+            let last = last.unwrap_or_else(|| out_of_sight(&session.seen));
+            depart(pass, session, last);
+        }
+    }
+    liveness::group(pass, memory);
+    for seen in live() {
+        let (own, origin) =
+            (known.get(&seen.process).copied(), pass.observation.origins.get(&seen.process));
+        let new = origin.filter(|_| own.is_none());
+        let previous = new.and_then(|it| lineage::predecessor(pass, memory, seen, it));
+        let key = previous.unwrap_or_else(|| key_for(memory, own, seen));
+        let is_forgotten = memory.forgotten_before.is_some_and(|at| seen.attached_at < at);
+        let session = memory.sessions.entry(key).or_insert_with(|| Session {
+            pause: is_forgotten.then_some(Pause { until: None }),
+            ..adopt(pass, key, seen)
+        });
+        if seen.process != session.seen.process {
+            lineage::hand_over(pass, session, seen, origin);
+            (session.loss_report, session.membership) = (None, None);
+        }
+        update(pass, session, seen.clone(), pass.observation.woke_at);
+    }
+    lineage::update(pass, memory);
+    detached(pass, memory, &pass.observation.detached);
+    memory.sources.clone_from(&pass.observation.sources);
+    forget(pass, memory);
+}
+
+/// What a session owns is kept for as long as it is, since that spend is its own.
+fn forget(pass: &Pass, memory: &mut Memory) {
+    let is_due = |it: &Session| {
+        let kept_for =
+            if it.seen.is_one_shot() && !it.is_loop() { Span::ZERO } else { REMEMBERED_FOR };
+        !it.is_listed(pass.now) && pass.now >= it.since + kept_for
+    };
+    let roots =
+        memory.sessions.values().filter(|it| is_due(it) && memory.owners(it).next().is_none());
+    let families =
+        roots.map(|it| memory.family(it.key)).filter(|all| all.iter().all(|it| is_due(it)));
+    for key in Vec::from_iter(families.flatten().map(|it| it.key)) {
+        memory.sessions.remove(&key);
+    }
+}
+
+/// A job that waits with no process is the session that held its conversation, or else a new one.
+fn detached(pass: &mut Pass, memory: &mut Memory, jobs: &[Sighting]) {
+    memory.sessions.values_mut().for_each(|session| session.seen.details.detached_wait = None);
+    for seen in jobs {
+        let is_it = |held: &Sighting| held.id == seen.id && held.account.dir == seen.account.dir;
+        match memory.sessions.values_mut().rev().find(|session| is_it(&session.seen)) {
+            Some(session) if session.state != State::Ended || session.is_ending() => {}
+            Some(session) => {
+                session.seen.details.detached_wait.clone_from(&seen.details.detached_wait);
+                session.seen.resume_line.clone_from(&seen.resume_line);
+            }
+            None => {
+                let key = SessionKey(next_id(&mut memory.last.session));
+                let mut session = adopt(pass, key, seen);
+                update(pass, &mut session, seen.clone(), None);
+                memory.sessions.insert(key, session);
+            }
+        }
+    }
+}
+
+/// A session that we set out to end has ended, however abruptly or late.
+fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
+    if session.is_ending() {
+        last.activity = Activity::Ended(None);
+    }
+    session.loss_report = matches!(last.activity, Activity::Lost(_))
+        .then(|| LossReport { cause: Cause::Lost(session.key, pass.now), revival: None });
+    update(pass, session, Sighting { since: pass.now, ..last }, None);
+}
+
+fn out_of_sight(seen: &Sighting) -> Sighting {
+    let evidence = vec!["it is no longer among the engine's sessions".into()];
+    Sighting { activity: Activity::Ended(None), evidence, ..seen.clone() }
+}
+
+/// The key of the same process, else that of an exited one which held the same conversation.
+fn key_for(memory: &mut Memory, own: Option<SessionKey>, seen: &Sighting) -> SessionKey {
+    if let Some(own) = own.filter(|own| memory.sessions[own].seen.id == seen.id) {
+        return own;
+    }
+    let earlier = memory.sessions.values().rev().find(|session| {
+        let held = &session.seen;
+        !session.is_live()
+            && (held.engine, &held.account.dir) == (seen.engine, &seen.account.dir)
+            && held.id.is_some()
+            && (held.id == seen.id || held.id == seen.continues)
+    });
+    match (own, earlier.map(|session| session.key)) {
+        (Some(key), None) | (None, Some(key)) => key,
+        (Some(own), Some(earlier)) => merge(memory, own, earlier),
+        (None, None) => SessionKey(next_id(&mut memory.last.session)),
+    }
+}
+
+/// A known process has taken up an exited session's conversation: the limits of both bind it.
+fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKey {
+    // A process that is seen while it starts has written nothing yet, so its key means nothing.
+    let starting = memory.sessions[&own].seen.transcript.path().is_none();
+    let (keep, fold) = if starting { (earlier, own) } else { (own, earlier) };
+    if let (Some(folded), Some(kept)) =
+        (memory.sessions.remove(&fold), memory.sessions.get_mut(&keep))
+    {
+        kept.pause = kept.pause.or(folded.pause);
+        kept.sends.extend(folded.sends);
+        kept.conversations.extend(folded.conversations);
+        kept.stop =
+            kept.stop.take().or(folded.stop.and_then(|it| Some(Stop::held(it.hold?).into())));
+        kept.owned.extend(folded.owned);
+        kept.incident = kept.incident.take().or(folded.incident);
+    }
+    for session in memory.sessions.values_mut() {
+        session.owned.remove(&fold);
+        session.owned.remove(&session.key);
+        if session.owner == Some(fold) {
+            session.owner = Some(keep).filter(|&keep| keep != session.key);
+        }
+    }
+    for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
+        mail.session = keep;
+    }
+    for brain in memory.brains.values_mut().filter(|brain| brain.session == Some(fold)) {
+        brain.session = Some(keep);
+    }
+    for limit in memory.ceilings.limits.iter_mut().filter(|it| it.scope == Scope::Session(fold)) {
+        limit.scope = Scope::Session(keep);
+    }
+    keep
+}
+
+fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
+    let session = Session { dated: is_dated(pass, seen), ..Session::new(key, seen.clone()) };
+    pass.log(Some(&session), Event::Found(seen));
+    session
+}
+
+fn is_dated(pass: &Pass, seen: &Sighting) -> bool {
+    Span::between(seen.since, pass.now) > pass.policy.settings.recover.max_age
+}
+
+fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: Option<Timestamp>) {
+    let terms = pass.policy.terms(&seen);
+    let (mut state, mut since) = (seen.activity.state(), seen.since);
+    let mut stalled_for = None;
+    if let Activity::Working(doing @ (Doing::Model | Doing::Tool)) = seen.activity {
+        let quiet_since = seen.progress_at.map_or(since, |at| at.max(since));
+        let allowed = if doing == Doing::Tool { terms.stall_tool } else { terms.stall_after };
+        // Time asleep is no evidence of a stall, and no cure for one either.
+        let still = session.state == State::Stalled && session.since == quiet_since;
+        if still || pass.reached(woke_at.map_or(quiet_since, |at| at.max(quiet_since)) + allowed) {
+            (state, since, stalled_for) = (State::Stalled, quiet_since, Some(allowed));
+        }
+    }
+    if seen.since != session.seen.since {
+        session.dated = is_dated(pass, &seen);
+    }
+    if seen.details.summary != session.seen.details.summary || session.summary_at.is_none() {
+        session.summary_at = seen.details.summary.as_ref().map(|_| pass.now);
+    }
+    session.failed_at = seen.activity.failure().map(|failure| failure.at).or(session.failed_at);
+    session.conversations.extend(seen.id.clone());
+    // A run's prompt is its launcher's, and a teammate's is its lead's.
+    let is_new =
+        seen.prompted_at != session.seen.prompted_at || session.contact.prompted_at.is_none();
+    // Some CLIs log the reason for a refusal as a prompt.
+    let times = session.contact.agent_answered_at.zip(seen.prompted_at);
+    let is_answer = times.is_some_and(|(key, at)| (key..key + ANSWER_LANDS).contains(&at));
+    if is_new && !is_answer && !seen.is_one_shot() && seen.lead().is_none() {
+        session.contact.prompted_at =
+            seen.prompted_at.map(|at| at.min(pass.now)).or(session.contact.prompted_at);
+    }
+    if session.is_loop() && !seen.details.is_named {
+        seen.name.clone_from(&session.seen.name);
+    }
+    let is_answered = session.state == State::Asking && state == State::Working;
+    if is_answered && session.contact.agent_answered_at < Some(session.since) {
+        session.contact.attended_at = Some(since);
+    }
+    if seen.activity.is_live() && state != State::Unknown {
+        let was_working = matches!(state, State::Working | State::Stalled);
+        session.last_known = LastKnown { pane: seen.pane.clone(), was_working };
+    }
+    let changed = state != session.state;
+    // A short turn can begin and end between two passes.
+    let has_finished = match seen.activity {
+        Activity::Idle(Rest::Finished { .. }) => changed || since != session.since,
+        Activity::Ended(None) => changed && seen.is_one_shot() && !session.is_ending(),
+        _ => false,
+    };
+    (session.state, session.since, session.ignored) = (state, since, terms.ignore);
+    session.seen = seen;
+    if changed && !session.ignored {
+        let evidence = session.seen.evidence.last().map_or("", String::as_str);
+        let event = stalled_for.map_or(Event::Verdict { state, evidence }, Event::Stalled);
+        pass.log_since(Some(since), Some(session), event);
+    }
+    let words = session.seen.last_words.as_ref();
+    if let Some(words) = words.filter(|_| has_finished && !session.ignored) {
+        pass.log_since(Some(since), Some(session), Event::Finished(&text::clip(words, LAST_WORDS)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn a_resumed_conversation_keeps_its_key_and_its_pause() {
+        let (policy, mut memory) = (policy(""), memory([IDLE]));
+        first(&mut memory).pause = Some(Pause { until: None });
+        let seen = Sighting { process: ProcessId::new(9, 2), ..first(&mut memory).seen.clone() };
+
+        track(&mut Pass::new(&policy, at(5)), &mut memory, &[seen]);
+        let (count, session) = (memory.sessions.len(), first(&mut memory));
+        assert!(count == 1 && session.seen.process.pid == 9 && session.pause.is_some());
+    }
+}

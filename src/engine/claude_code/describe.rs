@@ -1,0 +1,83 @@
+//! Adds to a sighting what the registry, the command line and the other sessions say.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::session::Session;
+use super::{launch, team};
+use crate::engine::PassInput;
+use crate::engine::shared::sighting;
+use crate::model::{Activity, Launch, ProcessId, Rest, Routes, SessionId, SessionKind, Sighting};
+
+pub fn one(session: &Session, mut seen: Sighting) -> Sighting {
+    let (own, registry) = (&session.own, session.registry());
+    let (mate, given) = (own.teammate.as_ref(), registry.and_then(|it| it.name.as_ref()));
+    if let Some(name) = given.or(mate.map(|it| &it.name)).filter(|it| !it.trim().is_empty()) {
+        seen.name = sighting::name(name);
+    }
+    seen.details.is_named = registry.is_some_and(|it| it.name_source.as_deref() == Some("user"));
+    if let Some(mate) = mate.filter(|_| !session.one_shot) {
+        seen.kind = SessionKind::Teammate(SessionId(mate.lead.clone()));
+    }
+    seen.continues = own.moved_from.clone().map(SessionId);
+    seen.version = registry.and_then(|it| it.version.clone());
+    for (_, state) in &own.subagents {
+        seen.resolutions.extend_from_slice(&state.resolved);
+        seen.progress_at = seen.progress_at.max(state.progress_at);
+    }
+    if let Activity::Idle(Rest::Finished { .. }) = seen.activity {
+        seen.output_at = seen.output_at.max(Some(seen.since));
+    }
+    let is_due = session.prompted_at().is_some() && seen.activity.is_at_prompt();
+    if is_due && seen.transcript.path().is_none() {
+        seen.missing.push("its transcript has not been found".into());
+    }
+    if let Some(status) = session.status() {
+        let what = registry.and_then(|it| it.waiting_for.as_ref()).map(|it| format!(" ({it})"));
+        let said = format!("its registry file says {status}{}", what.unwrap_or_default());
+        seen.evidence.insert(0, said);
+    }
+    let id = session.path().and_then(|path| path.file_stem()?.to_str());
+    let config = session.moved_to.as_ref().and(session.config.to_str());
+    seen.resume_line = id.and_then(|id| launch::resume_line(id, &own.flags, &session.cwd, config));
+    if let Activity::Lost(_) = seen.activity {
+        seen.relaunch = relaunch(session, id);
+    }
+    let job = session.job().and_then(|job| job.job_id.as_deref());
+    if let Some((job, (_, environment))) = job.zip(own.live.origin.as_ref()) {
+        let stop = launch::stop_job(session.process.pid, job, environment, config);
+        seen.stop_command = Some(Arc::new(stop));
+    }
+    seen
+}
+
+fn relaunch(session: &Session, id: Option<&str>) -> Option<Result<Arc<Launch>, String>> {
+    let (command, environment) = session.own.live.origin.as_ref()?;
+    Some(if session.own.teammate.is_some() {
+        Err("it is a teammate, which only its lead can start".into())
+    } else if session.one_shot || session.job().is_some() {
+        Err("it is not an interactive session".into())
+    } else {
+        launch::resume(command, environment, &session.cwd, id).map(Arc::new)
+    })
+}
+
+pub fn together(all: &BTreeMap<ProcessId, Session>, sightings: &mut [Sighting], pass: &PassInput) {
+    let mut holders: HashMap<_, u32> = HashMap::new();
+    for seen in sightings.iter().filter(|it| it.activity.is_live() && it.id.is_some()) {
+        let session = &all[&seen.process];
+        *holders.entry((&session.config, &session.id)).or_default() += 1;
+    }
+    for seen in sightings.iter_mut() {
+        let session = &all[&seen.process];
+        if let Some(job) = session.registry().and_then(|registry| registry.job_id.as_deref()) {
+            let viewer = all.values().find(|viewer| viewer.parked_job() == Some(job));
+            seen.pane = viewer.and_then(|viewer| viewer.pane(pass)).cloned();
+        }
+        if holders.get(&(&session.config, &session.id)) > Some(&1) {
+            let reason = "two processes hold its conversation, so an error could be either's";
+            seen.routes = Routes::none(reason);
+        }
+    }
+    team::note_waiting_leads(sightings);
+}

@@ -1,0 +1,196 @@
+//! Folds a transcript's lines into its state. Every message sets the turn: `Open` is a prompt or a
+//! tool's result, and `None` a summary, which leaves any earlier error behind.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::call;
+use super::line::Line;
+use super::usage::billing;
+use crate::engine::reset;
+use crate::engine::shared::{AHEAD, Context, ErrorLine, SETTLE, TranscriptState, Turn};
+use crate::host::tail;
+use crate::model::prose::LastWords;
+use crate::model::{OwnResume, Span};
+
+const ERROR_WITHIN: Span = Span::millis(300);
+
+/// Older versions put a subagent's lines among its parent's.
+pub fn main(state: &mut TranscriptState, line: tail::Line, context: &mut Context) {
+    take(state, line, context, |line| !line.is_sidechain.is_true());
+}
+
+pub fn subagent(state: &mut TranscriptState, line: tail::Line, context: &mut Context) {
+    take(state, line, context, |_| true);
+}
+
+/// From when its turn counts as over, if nothing follows. A subagent, and a lead while it has a
+/// team, record no end; and an error comes a moment after the text that it cut short.
+pub fn over_at(state: &TranscriptState) -> Option<Timestamp> {
+    let wait = if state.is_final { ERROR_WITHIN } else { SETTLE };
+    match state.turn {
+        Turn::Open => None,
+        Turn::Replied => state.since.filter(|_| state.calls.is_empty()).map(|at| at + wait),
+        _ => state.since.map(|at| at - AHEAD),
+    }
+}
+
+type Filter = fn(&Line) -> bool;
+
+fn take(state: &mut TranscriptState, line: tail::Line, context: &mut Context, is_own: Filter) {
+    let text = String::from_utf8_lossy;
+    match line {
+        tail::Line::Whole(json) => {
+            if let Some(line) = serde_json::from_str(&text(json)).ok().filter(is_own) {
+                take_line(state, &line, context);
+            }
+        }
+        tail::Line::Head(head) => {
+            take_head(state, &text(&head[..head.len().min(1000)]), context.now)
+        }
+    }
+}
+
+/// A line too long to parse has its type after its message, but still shows who spoke.
+fn take_head(state: &mut TranscriptState, start: &str, now: Timestamp) {
+    let in_conversation =
+        start.contains(r#""parentUuid":"#) || start.starts_with(r#"{"type":"user""#);
+    if in_conversation && start.contains(r#""role":"assistant""#) {
+        state.words = Some(LastWords::Statement("(a reply too long to read)".into()));
+        state.is_final = false;
+        state.set(Turn::Replied, now);
+    } else if in_conversation && start.contains(r#""message":{"role":"user""#) {
+        state.end(Turn::Open, now);
+    }
+}
+
+fn take_line(state: &mut TranscriptState, line: &Line, context: &mut Context) {
+    context.advance(line.timestamp.word());
+    let (at, content) = (context.at, || line.content.text().unwrap_or_default());
+    state.is_closed = line.leaves_closed(state.is_closed);
+    match (line.kind.word(), line.subtype.word()) {
+        ("user", _) => take_user(state, line, context),
+        ("assistant", _) => take_assistant(state, line, context),
+        ("system", "turn_duration") if state.turn == Turn::Replied => {
+            (state.turn, state.output_at) = (Turn::Finished, state.since);
+        }
+        ("system", "informational") => take_notice(state, &content().to_lowercase()),
+        ("system", "local_command") => {
+            context.prompts.extend(typed_command(&content()).map(|typed| (at, typed, false)));
+        }
+        ("queue-operation", _) if line.operation.word() == "enqueue" => {
+            state.queued_at = state.queued_at.or(Some(at));
+            context.prompts.push((at, content(), true));
+        }
+        ("queue-operation", _) if line.operation.word() != "dequeue" => state.queued_at = None,
+        ("api-request-route", _) => state.billing = Some(billing(line.credential.word())),
+        _ => {}
+    }
+}
+
+/// These come before or after the error line that they belong to.
+fn take_notice(state: &mut TranscriptState, notice: &str) {
+    if notice.contains("automatic continue cancel") {
+        state.own_resume = OwnResume::Cancelled;
+    } else if notice.contains("automatic continue stopped") {
+        state.own_resume = OwnResume::Unarmed;
+    } else if notice.contains("continue automatically")
+        || notice.contains("continuing automatically at")
+    {
+        state.own_resume = OwnResume::Armed;
+    }
+}
+
+fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
+    let (at, (blocks, text)) = (context.at, line.message().content());
+    let mut results = Vec::from_iter(blocks.iter().map(|block| block.tool_use_id.word()));
+    results.retain(|id| !id.is_empty());
+    let turn = if !results.is_empty() {
+        let has_spawned = || {
+            let result = line.tool_use_result.parse::<Value>();
+            result.is_some_and(|result| result["status"] == "teammate_spawned")
+        };
+        state.has_team |= state.calls.iter().any(|call| call.delegates) && has_spawned();
+        let ended = state.calls.extract_if(.., |call| results.contains(&call.id.as_str()));
+        for call in Vec::from_iter(ended) {
+            state.keep_result(call::resolve(call, line, at, context.redactor));
+        }
+        Turn::Open
+    } else if line.is_compact_summary.is_true() {
+        Turn::None
+    } else if text.starts_with("[Request interrupted by user") {
+        Turn::Interrupted
+    } else {
+        let command = typed_command(&text);
+        let local =
+            command.is_some() || text.starts_with("<local-command") || text.starts_with("<bash-");
+        let framed = line.is_meta.is_true() || text.contains("<pasted_content");
+        let starts_turn = line.origin.is_present() || !(local || line.is_meta.is_true());
+        // Like a prompt in print mode, a message within a team has no origin.
+        let is_from_team = !line.origin.is_present() && text.contains("<teammate-message ");
+        if starts_turn || command.is_some() {
+            context.prompts.push((at, command.unwrap_or(text), framed));
+        }
+        if !starts_turn {
+            return;
+        }
+        let (origin, typed_at) =
+            (line.origin.parse::<Value>(), state.queued_at.take().unwrap_or(at));
+        if !is_from_team && origin.is_none_or(|origin| origin["kind"] == "human") {
+            state.prompted_at = Some(typed_at);
+        }
+        (state.turn_at, state.has_team) = (Some(at), state.has_team || is_from_team);
+        state.own_resume = OwnResume::Unarmed;
+        Turn::Open
+    };
+    if results.is_empty() {
+        state.calls.clear();
+    }
+    state.set(turn, at);
+}
+
+fn take_assistant(state: &mut TranscriptState, line: &Line, context: &Context) {
+    let message = line.message();
+    let (blocks, text) = message.content();
+    if line.is_api_error_message.is_true() {
+        return state.end(Turn::Failed(error_line(line, &text, context)), context.at);
+    }
+    // The CLI's own filler, such as "No response requested." on a resume.
+    if message.model.word() == "<synthetic>" {
+        return;
+    }
+    for block in blocks.iter().filter(|block| block.kind.word() == "tool_use") {
+        state.open(call::of(block, context.redactor), context.at);
+    }
+    // Each block of a reply is a line, and one with no text leaves the words of those before it.
+    state.words.take_if(|_| state.turn != Turn::Replied || !text.is_empty());
+    state.keep_words(&text, context);
+    state.is_final = message.stop_reason.word() == "end_turn";
+    state.set(Turn::Replied, context.at);
+}
+
+/// What a person typed for a slash or shell command, out of the tags in which it is recorded.
+pub fn typed_command(recorded: &str) -> Option<String> {
+    let inside = |tag: &str| {
+        let (_, rest) =
+            recorded.split_once(&format!("<{tag}>")).filter(|_| recorded.starts_with('<'))?;
+        Some(rest.split_once(&format!("</{tag}>"))?.0)
+    };
+    let slash = inside("command-name")
+        .map(|name| format!("{name} {}", inside("command-args").unwrap_or("")));
+    slash.or_else(|| Some(format!("!{}", inside("bash-input")?)))
+}
+
+fn error_line(line: &Line, text: &str, context: &Context) -> ErrorLine {
+    let (at, quota) = (context.at, line.quota_limits.parse::<Value>().unwrap_or_default());
+    let epoch = quota["resetsAt"].as_i64().and_then(|epoch| Timestamp::from_second(epoch).ok());
+    let plausible = |reset: &Timestamp| *reset < at + Span::hours(366 * 24);
+    let codes = [line.error, line.api_error, line.api_error_type, line.api_error_status];
+    ErrorLine {
+        id: line.uuid.text().or_else(|| Some(at.to_string())),
+        text: context.redactor.excerpt(text),
+        codes: codes.into_iter().filter_map(|code| code.text()).collect(),
+        resets_at: epoch.filter(plausible).or_else(|| reset::resolve(text, at, &context.zone)),
+        limit: quota["rateLimitType"].as_str().map(str::to_owned),
+    }
+}

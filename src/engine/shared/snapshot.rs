@@ -1,0 +1,67 @@
+//! What is kept of a look at a session's screen, and when the next one is due.
+
+use jiff::Timestamp;
+
+use crate::engine::View;
+use crate::model::Span;
+
+/// Looks in a row that must fail before a layout counts as strange, and not as a redraw.
+pub const MISSES: u8 = 3;
+/// The screen follows the files by a moment.
+pub const REDRAW: Span = Span::millis(300);
+/// After a change in one of a session's files, its others and its screen follow within this time.
+pub const SETTLE: Span = Span::secs(2);
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub at: Timestamp,
+    /// Since when it has shown a view of this kind, with these signs.
+    pub since: Timestamp,
+    pub view: View,
+    pub title: String,
+    pub signs: Signs,
+    pub misses: u8,
+}
+
+/// What a screen shows beside its view, as far as its engine looks for that.
+#[derive(Debug, Default, PartialEq)]
+pub struct Signs {
+    pub banners: Vec<String>,
+    pub is_working: bool,
+    pub waits_for_lead: bool,
+    pub offers_plan: bool,
+}
+
+impl Snapshot {
+    /// It shows the input box, and no sign of a turn.
+    pub fn is_calm(&self) -> bool {
+        matches!(self.view, View::Prompt { .. }) && !self.signs.is_working
+    }
+
+    pub fn dialog(&self) -> Option<&str> {
+        if let View::Dialog(words) = &self.view { Some(words) } else { None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Schedule {
+    Never,
+    /// Once, when the screen has been redrawn after a change at this time.
+    After(Timestamp),
+    Every(Span),
+    AfterAndEvery(Timestamp, Span),
+}
+
+impl Schedule {
+    pub fn is_due(self, last: Option<&Snapshot>, now: Timestamp) -> bool {
+        let is_outdated =
+            |at: Timestamp| now >= at + REDRAW && last.is_none_or(|it| it.at < at + REDRAW);
+        let is_old = |span: Span| last.is_none_or(|it| now > it.at + span);
+        match self {
+            Schedule::Never => false,
+            Schedule::After(at) => is_outdated(at),
+            Schedule::Every(span) => is_old(span),
+            Schedule::AfterAndEvery(at, span) => is_outdated(at) || is_old(span),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! What one look at the machine found, in terms that fit every engine.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Activity, Ancestor, EngineName, FleetState, Launch, Member, Origin, PaneRef, ProcessId,
+    QueueId, QueueSnapshot, Reply, Resolution, Routes, SessionId, SessionKey, SpendByPeriod,
+    Tallies, WorkerLink, words,
+};
+
+/// How far each file has been read, and what it said, in a form that only its engine knows.
+pub type Bookmarks = BTreeMap<String, Arc<str>>;
+
+words! {
+    /// How an account pays.
+    #[derive(Default)]
+    Billing {
+        ApiKey = "api-key",
+        Subscription = "subscription",
+        #[default]
+        Unknown = "unknown",
+    }
+}
+
+/// Sessions of one account share its usage limits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Account {
+    pub dir: PathBuf,
+    pub billing: Billing,
+}
+
+/// The result of one pass over every source.
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    pub sightings: Vec<Sighting>,
+    /// Prompts that reached a transcript since the last pass.
+    pub heard: Vec<Heard>,
+    /// What could not be looked at, and why.
+    pub problems: Vec<String>,
+    /// Background jobs that wait for something, and have no process.
+    pub detached: Vec<Sighting>,
+    /// How each further source stands, by its name.
+    pub sources: BTreeMap<String, String>,
+    /// When a person last used any tmux client.
+    pub client_used_at: Option<Timestamp>,
+    /// When each pane that a terminal such as iTerm2 shows last had input, ours included.
+    pub pane_inputs: Vec<(PaneRef, Timestamp)>,
+    /// When a session outside tmux last had input.
+    pub typed_at: Option<Timestamp>,
+    pub links: Vec<WorkerLink>,
+    /// Each queue that is watched, with its reading if one has just come in.
+    pub snapshots: Vec<(QueueId, Option<Result<QueueSnapshot, String>>)>,
+    /// Those of the one-shot runs that are new.
+    pub origins: BTreeMap<ProcessId, Origin>,
+    /// For each session that is between two runs, what could still start the next.
+    pub launchers: BTreeMap<SessionKey, Option<Ancestor>>,
+    pub fleet_states: Vec<FleetState>,
+    pub periods: Arc<SpendByPeriod>,
+    pub tallies: Arc<Tallies>,
+    /// The latest, oldest first, while any ceiling is reached.
+    pub replies: Arc<Vec<Reply>>,
+    /// The meter has more to read, so the tallies may be too low.
+    pub counting: bool,
+    /// When the machine last woke, or its clock last jumped.
+    pub woke_at: Option<Timestamp>,
+    /// The last pass before that.
+    pub slept_at: Option<Timestamp>,
+}
+
+/// One agent process at one moment. By default nothing is known of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sighting {
+    pub engine: EngineName,
+    pub process: ProcessId,
+    pub id: Option<SessionId>,
+    /// The conversation that this one carries on under a new id.
+    pub continues: Option<SessionId>,
+    pub name: String,
+    pub cwd: PathBuf,
+    pub version: Option<String>,
+    pub account: Account,
+    /// Sessions with one provider fail together.
+    pub provider: String,
+    pub kind: SessionKind,
+    pub pane: Option<PaneRef>,
+    pub routes: Routes,
+    pub transcript: Transcript,
+    pub activity: Activity,
+    /// When the activity began.
+    pub since: Timestamp,
+    /// The last message in any of its transcripts, subagents included.
+    pub progress_at: Option<Timestamp>,
+    /// The last reply that the model finished. Text that an error cut short does not count.
+    pub output_at: Option<Timestamp>,
+    /// When the process took up this conversation.
+    pub attached_at: Timestamp,
+    /// When a person, or our typing, last gave it a prompt.
+    pub prompted_at: Option<Timestamp>,
+    pub last_words: Option<String>,
+    /// Those of its latest calls.
+    pub resolutions: Vec<Resolution>,
+    /// The `NEED:` lines of its latest replies.
+    pub flagged: Vec<(Timestamp, String)>,
+    pub details: Details,
+    /// What a person would run to resume its conversation.
+    pub resume_line: Option<String>,
+    /// For one that is lost: how to start it again as it was, or why that cannot be done. With no
+    /// transcript it would come back blank. A prompt may be added to the words.
+    pub relaunch: Option<Result<Arc<Launch>, String>>,
+    /// Set if its engine would start it again after a signal, and so has to be asked.
+    pub stop_command: Option<Arc<Launch>>,
+    /// What the verdict rests on.
+    pub evidence: Vec<String>,
+    /// What cannot be seen or done for this session, apart from any lack of a route.
+    pub missing: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionKind {
+    #[default]
+    Interactive,
+    /// It exits after one turn, so nobody is waiting at it.
+    OneShot,
+    /// With the conversation of its lead.
+    Teammate(SessionId),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transcript {
+    #[default]
+    NotFound,
+    At(PathBuf),
+    /// It keeps none. One that has resumed a conversation has the old file.
+    Off(Option<PathBuf>),
+}
+
+/// What is known of a session beyond its process and its conversation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Details {
+    /// A person chose its name.
+    pub is_named: bool,
+    /// Other names that it answers to.
+    pub aliases: Vec<String>,
+    pub group: Option<String>,
+    /// A `WAITING:` line that it has posted for its peers.
+    pub summary: Option<String>,
+    /// It is a background job whose process has gone, and this is what it still waits for.
+    pub detached_wait: Option<String>,
+    /// The process in its pane, if that only shows it.
+    pub viewer: Option<ProcessId>,
+    /// The CLI that started or resumed it, if it runs in a server. That may show another by now.
+    pub client: Option<ProcessId>,
+    /// What undoes its present error, where the policy's message would not.
+    pub retry_with: Option<String>,
+    /// Text that is sent during a turn starts another, and does not reach that one.
+    pub queues_text: bool,
+    /// It is at its prompt, by its own account, on a screen that no layout matches.
+    pub strange_layout: bool,
+    /// Its process is stopped, by Ctrl-Z or a signal.
+    pub is_suspended: bool,
+    /// Its model, if that has no price.
+    pub unpriced: Option<String>,
+    /// A setting of its engine that would supply what is missing.
+    pub advice: Option<String>,
+}
+
+impl Observation {
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.fleet_states.iter().flat_map(|fleet| &fleet.members)
+    }
+}
+
+impl Transcript {
+    pub fn new(path: Option<PathBuf>, is_off: bool) -> Transcript {
+        if is_off {
+            Transcript::Off(path)
+        } else {
+            path.map_or(Transcript::NotFound, Transcript::At)
+        }
+    }
+
+    pub fn path(&self) -> Option<&PathBuf> {
+        match self {
+            Transcript::At(path) | Transcript::Off(Some(path)) => Some(path),
+            Transcript::NotFound | Transcript::Off(None) => None,
+        }
+    }
+
+    pub fn is_off(&self) -> bool {
+        matches!(self, Transcript::Off(_))
+    }
+}
+
+impl Sighting {
+    pub fn is_one_shot(&self) -> bool {
+        self.kind == SessionKind::OneShot
+    }
+
+    pub fn lead(&self) -> Option<&SessionId> {
+        if let SessionKind::Teammate(lead) = &self.kind { Some(lead) } else { None }
+    }
+
+    /// All that cannot be seen or done for it.
+    pub fn lacks(&self) -> impl Iterator<Item = String> {
+        let route = self.routes.lack().filter(|_| self.activity.is_live());
+        route.map(ToString::to_string).into_iter().chain(self.missing.iter().cloned())
+    }
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.details.aliases).map(String::as_str)
+    }
+}
+
+/// A prompt in a transcript: the only proof that a send arrived.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heard {
+    pub process: ProcessId,
+    pub at: Timestamp,
+    pub text: String,
+    /// The engine has put words of its own around what was sent.
+    pub framed: bool,
+}

@@ -1,0 +1,23 @@
+//! Values with a form of their own: ids, money, times and text.
+
+mod amount;
+mod budget;
+mod cadence;
+mod hours;
+mod ids;
+mod span;
+mod spend;
+mod stamp;
+pub mod text;
+pub mod when;
+mod word;
+
+pub use amount::*;
+pub use budget::*;
+pub use cadence::*;
+pub use hours::*;
+pub use ids::*;
+pub use span::*;
+pub use spend::*;
+pub use stamp::*;
+pub use word::*;

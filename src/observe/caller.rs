@@ -1,0 +1,22 @@
+//! Tells an agent's request from a person's. It prevents accidents, and is no security boundary.
+
+use crate::engine;
+use crate::host::process;
+use crate::model::{ProcessId, Sighting};
+
+/// The nearest live session among the process's ancestors, else one that its environment names.
+pub fn agent_of<'a>(
+    pid: i32,
+    all: impl Iterator<Item = &'a Sighting> + Clone,
+) -> Option<ProcessId> {
+    let live = || all.clone().filter(|seen| seen.activity.is_live());
+    let ancestors = Vec::from_iter(process::ancestry(pid));
+    let above = ancestors.iter().find_map(|&id| live().find(|seen| seen.process == id));
+    let named = || {
+        let environment = process::environment(pid);
+        live().find(|seen| engine::named(seen.engine).is_named_by(&environment, seen))
+    };
+    // Whichever of a server's sessions it is, it is no person.
+    let served = || ancestors.iter().find_map(|&id| live().find(|it| it.process.whole() == id));
+    above.or_else(named).or_else(served).map(|seen| seen.process)
+}

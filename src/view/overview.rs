@@ -1,0 +1,192 @@
+//! How everything stands, with those of the sessions that a verb asks for.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::session::SessionView;
+use super::source::{Source, stamp};
+use crate::decide;
+use crate::model::{
+    Brain, BrainSetup, Cadence, ChannelHealth, ChannelId, Denial, Gauge, HeartbeatSource,
+    NeedFields, NeedKind, PaneId, Pause, ProcessId, QueueState, Session, SessionId, SessionKey,
+    Span, State,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Select {
+    None,
+    /// Those that `status` lists.
+    Listed,
+    /// The live ones, in detail.
+    Live,
+    /// The one that a person means by this, in detail.
+    One(String),
+    Keys(Vec<SessionKey>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Overview {
+    pub sessions: Vec<SessionView>,
+    /// Oldest first.
+    pub needs: Vec<NeedFields>,
+    pub summary: String,
+    pub pause: Option<Pause>,
+    pub present: bool,
+    pub quiet_until: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub problems: Vec<String>,
+    /// Those of the problems that are things which cannot be seen.
+    pub unseen: Vec<String>,
+    pub sources: BTreeMap<String, String>,
+    pub queues: Vec<QueueView>,
+    pub brains: Vec<BrainView>,
+    pub channels: BTreeMap<ChannelId, ChannelHealth>,
+    /// The session that is asking, and what it is told if it asks for what only a person may.
+    pub agent: Option<(SessionKey, Denial)>,
+}
+
+/// A queue in `status --json`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueueView {
+    pub name: String,
+    pub error: Option<String>,
+    pub startable: Option<Vec<String>>,
+    pub review: Vec<String>,
+}
+
+/// A brain in `brain status --json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BrainStatus {
+    pub name: String,
+    pub dir: PathBuf,
+    pub problem: Option<String>,
+    pub on_duty: bool,
+    pub running: bool,
+    pub state: Option<State>,
+    pub key: Option<SessionKey>,
+    pub session: Option<SessionId>,
+    pub pane: Option<PaneId>,
+    pub heartbeat: HeartbeatSource,
+    pub interval: Cadence,
+    pub idle_pause: Span,
+    pub last_heartbeat: String,
+    pub last_nudge: Option<String>,
+    pub restarts: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BrainView {
+    pub status: BrainStatus,
+    pub setup: BrainSetup,
+    pub session_name: Option<String>,
+    pub nudged_at: Option<Timestamp>,
+}
+
+impl Overview {
+    /// The needs that are more than a finished turn.
+    pub fn pressing(&self) -> impl DoubleEndedIterator<Item = &NeedFields> {
+        self.needs.iter().filter(|need| need.kind != NeedKind::Idle)
+    }
+
+    /// The oldest of each session's.
+    pub fn pressing_by_session(&self) -> BTreeMap<SessionKey, &NeedFields> {
+        self.pressing().rev().filter_map(|need| Some((need.key?, need))).collect()
+    }
+
+    pub fn brain(&self, name: &str) -> Option<&BrainView> {
+        self.brains.iter().find(|brain| brain.status.name == name)
+    }
+}
+
+impl Source<'_> {
+    /// `agent` is the process of the session that is asking.
+    pub fn overview(self, select: &Select, agent: Option<ProcessId>) -> Result<Overview, Denial> {
+        let memory = self.memory;
+        let agent = memory.live().find(|it| Some(it.seen.process) == agent);
+        Ok(Overview {
+            sessions: self.sessions(select)?,
+            needs: memory.open_needs().cloned().collect(),
+            summary: memory.summary(self.now),
+            pause: memory.pause,
+            present: memory.person.present,
+            quiet_until: memory.person.quiet_until,
+            started_at: memory.install.started_at,
+            problems: memory.problems().collect(),
+            unseen: memory.notify.problems.keys().cloned().collect(),
+            sources: memory.sources.clone(),
+            queues: memory.queues.iter().map(queue).collect(),
+            brains: memory.brains.iter().map(|(name, brain)| self.brain(name, brain)).collect(),
+            channels: memory.notify.channels.clone(),
+            agent: agent.map(|it| (it.key, decide::refusal(it))),
+        })
+    }
+
+    /// In the order of their keys.
+    fn sessions(self, select: &Select) -> Result<Vec<SessionView>, Denial> {
+        let (chosen, is_detailed) = match select {
+            Select::None => return Ok(Vec::new()),
+            Select::Listed => (self.memory.listed(self.now).collect(), false),
+            Select::Live => (self.memory.live().collect(), true),
+            Select::One(wanted) => (vec![self.memory.find(wanted)?], true),
+            Select::Keys(keys) => {
+                (Vec::from_iter(keys.iter().filter_map(|&key| self.memory.session(key))), false)
+            }
+        };
+        let view = |it: &Session| {
+            let detail = is_detailed.then(|| self.detail(it).into());
+            (it.key, SessionView { detail, ..self.session(it) })
+        };
+        let mut views = BTreeMap::from_iter(chosen.into_iter().map(view));
+        for (ceiling, gauge) in self.ceilings {
+            let covered = decide::covered(&ceiling.scope, self.memory, self.policy);
+            for session in &covered {
+                let Some(view) = views.get_mut(&session.key) else { continue };
+                let is_fuller = |it: &&Gauge| {
+                    view.budget.as_ref().is_none_or(|(old, _)| it.percent() >= old.percent())
+                };
+                if let Some(gauge) = gauge.as_ref().filter(is_fuller) {
+                    view.budget = Some((gauge.clone(), covered.len() > 1));
+                }
+                view.deadline = view.deadline.into_iter().chain(ceiling.deadline).min();
+            }
+        }
+        Ok(views.into_values().collect())
+    }
+
+    fn brain(self, name: &str, brain @ Brain { setup, .. }: &Brain) -> BrainView {
+        let session = self.memory.session(brain.session);
+        let status = BrainStatus {
+            name: name.into(),
+            dir: setup.dir.clone(),
+            problem: decide::brain_fitness(self.memory, brain).err(),
+            on_duty: decide::brain_on_duty(self.memory).is_some_and(|(chosen, _)| chosen == name),
+            running: session.is_some_and(Session::is_live),
+            state: session.map(|it| it.state),
+            key: brain.session,
+            session: session.and_then(|it| it.seen.id.clone()),
+            pane: session.and_then(|it| Some(it.seen.pane.as_ref()?.id)),
+            heartbeat: setup.heartbeat_source,
+            interval: setup.cadence.clone(),
+            idle_pause: setup.idle_pause,
+            last_heartbeat: stamp(brain.beat_at),
+            last_nudge: brain.nudged_at.map(stamp),
+            restarts: brain.restarts.len(),
+        };
+        let session_name = session.map(|it| it.seen.name.clone());
+        BrainView { status, setup: setup.clone(), session_name, nudged_at: brain.nudged_at }
+    }
+}
+
+fn queue(QueueState { queue_id, snapshot, error, .. }: &QueueState) -> QueueView {
+    let reviews = snapshot.items.iter().filter(|it| it.kind == NeedKind::Idle);
+    QueueView {
+        name: queue_id.to_string(),
+        error: error.clone(),
+        startable: error.is_none().then(|| snapshot.startable.clone()),
+        review: reviews.map(|it| it.task.clone()).collect(),
+    }
+}

@@ -1,0 +1,62 @@
+//! What a stretch of time cost: in all, for each session, and as a curve.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{Billing, SessionKey, Span, Spend};
+use crate::observe::meter::{Item, Meter};
+use crate::view::source::Source;
+
+const STEPS: usize = 96;
+
+#[derive(Serialize)]
+pub struct Cost {
+    pub total: Spend,
+    pub by_billing: BTreeMap<Billing, Spend>,
+    /// The dearest first.
+    pub rows: Vec<Row>,
+    /// What had been spent at the end of each of some equal steps.
+    #[serde(skip)]
+    pub curve: Vec<Spend>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    /// Unset for a conversation that no watched session has held.
+    pub key: Option<SessionKey>,
+    pub name: String,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+impl Source<'_> {
+    /// With any reason to doubt it.
+    pub fn cost(self, since: Timestamp, meter: &mut Meter) -> Result<(Cost, Option<String>)> {
+        let step = Span::between(since, self.now).times(1.0 / STEPS as f64);
+        let holders = self.memory.holders();
+        let (mut rows, mut by_billing) = (HashMap::<String, Row>::new(), BTreeMap::new());
+        let mut curve = vec![Spend::default(); STEPS];
+        let mut enter = |item: Item| {
+            let holder = holders.get(&item.conversation.id).copied();
+            let ((owner, name), key) = (item.owner(holder), holder.map(|it| it.key));
+            rows.entry(owner).or_insert(Row { key, name, spend: Spend::default() }).spend +=
+                item.spend;
+            *by_billing.entry(item.billing).or_default() += item.spend;
+            curve[Span::between(since, item.at).steps(step).min(STEPS - 1)] += item.spend;
+        };
+        meter.itemise_by(since, step, self.policy, &mut enter)?;
+        let caveat = meter.itemise_queues(since, self.policy, enter)?;
+
+        let mut total = Spend::default();
+        for point in &mut curve {
+            total += *point;
+            *point = total;
+        }
+        let mut rows: Vec<Row> = rows.into_values().collect();
+        rows.sort_by(|a, b| (b.spend.usd, &a.name).cmp(&(a.spend.usd, &b.name)));
+        Ok((Cost { total, by_billing, rows, curve }, caveat))
+    }
+}

@@ -1,0 +1,225 @@
+//! Folds the log into what each session went through, and the times when nobody watched.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{EventKind, LogEntry, NeedKind, Session, SessionKey, Span, State, words};
+use crate::view::source::Source;
+
+/// A restart that is quicker than this has missed nothing worth telling.
+const SHORTEST_GAP: Span = Span::secs(2);
+
+#[derive(Default, Serialize)]
+pub struct History {
+    pub finished: Vec<Finish>,
+    pub recovered: Vec<Recovery>,
+    pub stopped: Vec<Stop>,
+    pub gaps: Vec<Gap>,
+    pub timelines: Vec<Timeline>,
+    /// How many texts from the daemon reached a session, its own and those that it passed on.
+    pub sends: usize,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Who {
+    pub key: SessionKey,
+    pub name: String,
+}
+
+/// A session's last finished turn.
+#[derive(Serialize)]
+pub struct Finish {
+    #[serde(flatten)]
+    pub who: Who,
+    pub at: Timestamp,
+    pub last_words: String,
+}
+
+#[derive(Serialize)]
+pub struct Recovery {
+    #[serde(flatten)]
+    pub who: Who,
+    /// `Error` or `Limited`.
+    pub from: State,
+    pub at: Timestamp,
+    pub stuck_seconds: usize,
+    /// The texts that were sent to it meanwhile.
+    pub sends: usize,
+}
+
+#[derive(Serialize)]
+pub struct Stop {
+    #[serde(flatten)]
+    pub who: Who,
+    pub how: How,
+    pub at: Timestamp,
+    pub reason: String,
+    /// Set while its process is gone.
+    pub resume: Option<String>,
+    pub state: Option<State>,
+}
+
+words! {
+    How {
+        Interrupted = "interrupted",
+        Stopped = "stopped",
+        Lost = "lost",
+    }
+}
+
+#[derive(Serialize)]
+pub struct Gap {
+    pub why: Absence,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+words! {
+    Absence {
+        Down = "down",
+        Asleep = "asleep",
+    }
+}
+
+#[derive(Serialize)]
+pub struct Timeline {
+    #[serde(flatten)]
+    pub who: Who,
+    pub stretches: Vec<Stretch>,
+}
+
+#[derive(Serialize)]
+pub struct Stretch {
+    pub state: State,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+impl Source<'_> {
+    /// `down` is when the daemon stopped, if none runs now.
+    pub fn history(self, since: Timestamp, log: &[LogEntry], down: Option<Timestamp>) -> History {
+        let gaps = gaps(since, log, down, self.now);
+        let mut history = History { gaps, ..History::default() };
+        let mut by_session: BTreeMap<SessionKey, Vec<&LogEntry>> = BTreeMap::new();
+        for entry in log {
+            entry.key.inspect(|&key| by_session.entry(key).or_default().push(entry));
+        }
+        let waiting = self.memory.pressing_by_session();
+        for (key, entries) in by_session {
+            let name = entries.last().and_then(|entry| entry.name.clone()).unwrap_or_default();
+            let (who, session) = (Who { key, name }, self.memory.sessions.get(&key));
+            let mut stretches = stretches(&entries, self.now);
+            let news = &entries[entries.partition_point(|entry| entry.at < since)..];
+
+            history.sends += news.iter().filter(|entry| entry.kind == EventKind::Confirmed).count();
+            history.recovered.extend(recoveries(&who, news, &stretches));
+            history.stopped.extend(stop(&who, news, session));
+            // A turn that ends in a question is among the needs, and a brain's turns are no work.
+            if !waiting.contains_key(&key) && session.is_none_or(|it| it.brain.is_none()) {
+                history.finished.extend(finish(&who, news).filter(|it| it.at >= since));
+            }
+
+            stretches.retain_mut(|it| {
+                it.from = it.from.max(since);
+                it.from < it.to && it.state != State::Ended
+            });
+            if stretches.iter().any(|it| it.state != State::Lost || it.from > since) {
+                history.timelines.push(Timeline { who, stretches });
+            }
+        }
+        history.finished.sort_by_key(|it| it.at);
+        history.recovered.sort_by_key(|it| it.at);
+        history.stopped.sort_by_key(|it| it.at);
+        history
+    }
+}
+
+fn gaps(since: Timestamp, log: &[LogEntry], down: Option<Timestamp>, now: Timestamp) -> Vec<Gap> {
+    let logged = log.iter().filter_map(|entry| match entry.kind {
+        // The first start of all has no last scan before it.
+        EventKind::Started => Some((Absence::Down, entry.since?, entry.at)),
+        EventKind::Woke => Some((Absence::Asleep, entry.since?, entry.at)),
+        _ => None,
+    });
+    let open = down.map(|from| (Absence::Down, from, now));
+    let gaps = logged.chain(open).map(|(why, from, to)| Gap { why, from: from.max(since), to });
+    gaps.filter(|gap| gap.from + SHORTEST_GAP <= gap.to).collect()
+}
+
+fn stretches(entries: &[&LogEntry], now: Timestamp) -> Vec<Stretch> {
+    let mut stretches: Vec<Stretch> = Vec::new();
+    for entry in entries {
+        let (earliest, before) =
+            stretches.last().map_or((Timestamp::MIN, None), |it| (it.from, Some(it.state)));
+        let state = match entry.kind {
+            EventKind::State(state) => state,
+            // A question in prose leaves its session at the prompt.
+            EventKind::NeedOpened(Some(NeedKind::Ask)) if before == Some(State::Idle) => {
+                State::Asking
+            }
+            _ => continue,
+        };
+        // A probe that fails, or works again, gives a verdict that dates from long before.
+        let from =
+            entry.since.filter(|&at| state != State::Unknown && earliest < at && at < entry.at);
+        let from = from.unwrap_or(entry.at).max(earliest);
+        if let Some(last) = stretches.last_mut() {
+            last.to = from;
+        }
+        stretches.push(Stretch { state, from, to: now.max(from) });
+    }
+    stretches
+}
+
+fn finish(who: &Who, entries: &[&LogEntry]) -> Option<Finish> {
+    let last = entries.iter().rfind(|entry| entry.kind == EventKind::Finished)?;
+    let at = last.since.unwrap_or(last.at);
+    Some(Finish { who: who.clone(), at, last_words: last.reason.clone() })
+}
+
+fn recoveries(who: &Who, entries: &[&LogEntry], stretches: &[Stretch]) -> Vec<Recovery> {
+    let is_stuck = |it: &&Stretch| matches!(it.state, State::Error | State::Limited);
+    let incidents = entries.split_inclusive(|entry| entry.kind == EventKind::Recovered);
+    let recovery = |entries: &[&LogEntry]| {
+        let end = entries.last().filter(|entry| entry.kind == EventKind::Recovered)?;
+        let (opened, before) = (end.since?, stretches.partition_point(|it| it.from <= end.at));
+        let last = stretches[..before].iter().rfind(is_stuck).filter(|it| it.to >= opened);
+        let at = last.map_or(end.at, |it| it.to.min(end.at));
+        let sends = entries.iter().filter(|it| it.kind == EventKind::Confirmed && it.at >= opened);
+        Some(Recovery {
+            who: who.clone(),
+            from: last.map_or(State::Error, |it| it.state),
+            at,
+            stuck_seconds: Span::between(opened, at).steps(Span::secs(1)),
+            sends: sends.count(),
+        })
+    };
+    incidents.filter_map(recovery).collect()
+}
+
+/// The last one. A stop's reason is its ceiling, where it has one.
+fn stop(who: &Who, entries: &[&LogEntry], session: Option<&Session>) -> Option<Stop> {
+    let (mut last, mut ceiling, mut order) = (None, None, None);
+    for entry in entries {
+        let mut stopped = |how| {
+            let cause = ceiling.or(order.take()).filter(|_| how == How::Stopped);
+            last = Some((how, entry.at, cause.unwrap_or(&entry.reason).clone()));
+        };
+        match entry.kind {
+            EventKind::Interrupted => stopped(How::Interrupted),
+            EventKind::Stopped => stopped(How::Stopped),
+            EventKind::State(State::Lost) => stopped(How::Lost),
+            EventKind::Budget | EventKind::Deadline => ceiling = Some(&entry.reason),
+            EventKind::Lifted => ceiling = None,
+            EventKind::Stop => order = Some(&entry.reason),
+            _ => {}
+        }
+    }
+    let (how, at, reason) = last?;
+    let is_purged = |it: &Session| it.brain.is_some() && !it.seen.cwd.exists();
+    let gone = session.filter(|it| !it.is_live() && !is_purged(it));
+    let resume = gone.and_then(|it| it.seen.resume_line.clone());
+    Some(Stop { who: who.clone(), how, at, reason, resume, state: session.map(|it| it.state) })
+}

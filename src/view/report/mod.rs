@@ -1,0 +1,89 @@
+//! What happened in a stretch of time, from the log, the meter and the needs that are open.
+
+mod cost;
+mod history;
+mod html;
+mod sections;
+
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::source::Source;
+use crate::model::{NeedFields, Plan, SessionKey, State};
+use crate::observe::meter::Meter;
+use crate::store;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    pub needs: Vec<NeedFields>,
+    /// The sessions that are not through yet, and need nobody.
+    pub ongoing: Vec<Ongoing>,
+    #[serde(flatten)]
+    pub history: history::History,
+    pub cost: cost::Cost,
+    /// What the daemon cannot see or reach now.
+    pub problems: Vec<String>,
+    /// In which its times are worded.
+    #[serde(skip)]
+    zone: TimeZone,
+}
+
+#[derive(Serialize)]
+pub struct Ongoing {
+    pub key: SessionKey,
+    pub name: String,
+    pub state: State,
+    pub since: Timestamp,
+    pub next: Option<Plan>,
+}
+
+impl Source<'_> {
+    /// Where a report begins unless a person says otherwise: never before the first daemon.
+    pub fn usual_report_start(self) -> Timestamp {
+        let first = self.memory.install.first_started_at.filter(|&at| at < self.now);
+        first.unwrap_or_default().max(self.now - self.policy.settings.report.covers)
+    }
+}
+
+impl Report {
+    /// It goes back no further than the log does. `down_since` is set while no daemon runs.
+    pub fn of(
+        since: Timestamp,
+        down_since: Option<Timestamp>,
+        database: &Path,
+        meter: &mut Meter,
+        source: Source,
+    ) -> Result<Report> {
+        let Source { memory, now, .. } = source;
+        let since = since.clamp(now - store::LOG_KEPT_FOR, now);
+        let (cost, caveat) = source.cost(since, meter)?;
+        let waiting = memory.pressing_by_session();
+        let ongoing = memory.sessions.values().filter(|it| {
+            it.is_supervised() && it.state != State::Idle && !waiting.contains_key(&it.key)
+        });
+        let ongoing = ongoing.map(|it| Ongoing {
+            key: it.key,
+            name: it.seen.name.clone(),
+            state: it.state,
+            since: it.since,
+            next: it.plan.clone(),
+        });
+
+        Ok(Report {
+            ongoing: ongoing.collect(),
+            since,
+            until: now,
+            needs: memory.pressing().cloned().collect(),
+            history: source.history(since, &store::read_history(database, since)?, down_since),
+            zone: source.policy.zone.clone(),
+            cost,
+            problems: memory.problems().chain(caveat).collect(),
+        })
+    }
+}

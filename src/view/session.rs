@@ -1,0 +1,288 @@
+//! One session, as `status`, `explain`, `top` and the verbs that wait on it see it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::source::{Source, stamp};
+use crate::decide;
+use crate::model::prose::LastWords;
+use crate::model::{
+    Ability, Account, Activity, EngineName, Fault, Gauge, Mail, Metering, PaneId, PaneRef, Pause,
+    Plan, ProcessId, QueueWorker, Recipient, Rest, Route, Session, SessionId, SessionKey, Span,
+    Spend, State, Stop, StopStage, text,
+};
+
+/// A session in `status --json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub key: SessionKey,
+    pub id: Option<SessionId>,
+    pub name: String,
+    pub engine: EngineName,
+    pub pid: Option<i32>,
+    pub pane: Option<PaneId>,
+    pub cwd: PathBuf,
+    pub state: State,
+    pub fault: Option<Fault>,
+    pub resets_at: Option<String>,
+    pub since: String,
+    pub retries: u32,
+    /// The verb fills it in from the meter.
+    pub spend: Option<Spend>,
+    pub held: Option<String>,
+    pub stop: Option<StopStatus>,
+    pub parent: Option<SessionKey>,
+    pub runs: Option<u32>,
+    pub fleet: Option<String>,
+    pub swarm: Option<String>,
+    pub member: Option<String>,
+    pub worker: Option<Worker>,
+    pub group: Option<String>,
+    pub brain: Option<String>,
+    pub version: Option<String>,
+    pub paused: bool,
+    pub ignored: bool,
+    pub next: Option<Next>,
+    pub missing: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StopStatus {
+    pub stage: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worker {
+    pub queue: String,
+    pub name: String,
+    pub task: Option<String>,
+    pub lease_ends: Option<Timestamp>,
+    /// Unset while the queue cannot be read.
+    pub waiting: Option<usize>,
+    pub parked: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Next {
+    pub text: String,
+    pub at: Option<Timestamp>,
+}
+
+/// The status, and what a verb needs beside it. That is no part of the JSON for scripts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionView {
+    pub status: Status,
+    pub is_live: bool,
+    pub since: Timestamp,
+    pub pane: Option<PaneRef>,
+    /// What `--filter` matches; empty if it takes no broadcast.
+    pub names: Vec<String>,
+    /// Why a ceiling has it, and how far that has got.
+    pub hold: Option<String>,
+    /// Why a text waits, and until when if only for that.
+    pub delay: Option<(String, Option<Timestamp>)>,
+    pub lineage: Option<String>,
+    pub is_unmetered: bool,
+    pub last_words: Option<String>,
+    pub turn: TurnState,
+    pub failed_at: Option<Timestamp>,
+    pub ending: Option<Ending>,
+    /// Its fullest budget, and whether others share it.
+    pub budget: Option<(Gauge, bool)>,
+    pub deadline: Option<Timestamp>,
+    pub account: Account,
+    pub transcript: Option<PathBuf>,
+    pub conversations: BTreeSet<SessionId>,
+    pub detail: Option<Box<Detail>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum TurnState {
+    Running,
+    /// With why it has not simply finished.
+    AtRest(Option<String>),
+    /// It takes no prompt until someone has dealt with this.
+    Blocked(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Ending {
+    UnderWay,
+    Failed(String),
+}
+
+/// For `explain` and `doctor`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detail {
+    pub provider: String,
+    pub route: Option<String>,
+    pub recipient: Recipient,
+    pub evidence: Vec<String>,
+    pub mailbox: Vec<String>,
+    pub pause: Option<Pause>,
+    pub resets_at: Option<Timestamp>,
+    /// The reason for its hold, and the remedy.
+    pub ceiling: Option<[String; 2]>,
+    /// When it opened, and how many sends count against the daily cap.
+    pub incident: Option<(Timestamp, usize)>,
+    pub has_strange_layout: bool,
+    /// What it lacks, and the setting of its engine that would supply that.
+    pub advice: Option<[String; 2]>,
+    pub unpriced: Option<String>,
+}
+
+impl std::ops::Deref for SessionView {
+    type Target = Status;
+
+    fn deref(&self) -> &Status {
+        &self.status
+    }
+}
+
+impl Source<'_> {
+    fn status(self, session @ Session { seen, .. }: &Session) -> Status {
+        let (failure, place) = (seen.activity.failure(), session.membership.as_ref());
+        let stop = |stop: &Stop| StopStatus {
+            stage: <&str>::from(&stop.stage).into(),
+            text: decide::fate(session),
+        };
+        let next = |plan: &Plan| Next { text: plan.text.clone(), at: plan.at.map(whole_second) };
+        Status {
+            key: session.key,
+            id: seen.id.clone(),
+            name: seen.name.clone(),
+            engine: seen.engine,
+            pid: Some(seen.process.pid).filter(|_| seen.process != ProcessId::NONE),
+            pane: seen.pane.as_ref().map(|pane| pane.id),
+            cwd: seen.cwd.clone(),
+            state: session.state,
+            fault: failure.map(|failure| failure.fault),
+            resets_at: failure.and_then(|failure| failure.resets_at).map(stamp),
+            since: stamp(session.since),
+            retries: session.incident.as_deref().map_or(0, |incident| incident.retries),
+            spend: None,
+            held: session.hold().filter(|_| !session.is_unstopped()).map(|it| it.reason.clone()),
+            stop: session.stop.as_deref().map(stop),
+            parent: session.owner,
+            runs: session.runs.as_deref().map(|runs| runs.count),
+            fleet: place.map(|place| place.fleet.clone()),
+            swarm: place.and_then(|place| place.swarms.last().cloned()),
+            member: place.map(|place| place.member.clone()),
+            worker: self.worker(session),
+            group: seen.details.group.clone(),
+            brain: self.memory.brain_name(session.key).map(String::from),
+            version: seen.version.clone(),
+            paused: self.memory.is_paused(session),
+            ignored: session.ignored,
+            next: session.plan.as_ref().map(next),
+            missing: seen.lacks().collect(),
+        }
+    }
+
+    fn worker(self, session: &Session) -> Option<Worker> {
+        let QueueWorker { queue_id, name, task, .. } = session.worker.as_deref()?;
+        let queue = self.memory.queue(queue_id).filter(|it| it.error.is_none());
+        let listed = queue.and_then(|it| it.snapshot.workers.get(name));
+        Some(Worker {
+            queue: queue_id.to_string(),
+            name: name.clone(),
+            task: task.clone().or_else(|| listed?.task.clone()),
+            lease_ends: listed.and_then(|it| it.lease_ends).map(whole_second),
+            waiting: queue.map(|it| it.snapshot.waiting_for(name).len()),
+            parked: session.seen.activity.waits_for_work(),
+        })
+    }
+
+    /// With no budget, deadline or detail yet.
+    pub(super) fn session(self, session @ Session { seen, .. }: &Session) -> SessionView {
+        let is_open = session.is_supervised()
+            && !seen.is_one_shot()
+            && self.memory.brain_name(session.key).is_none();
+        let names = seen.names().chain(seen.details.group.as_deref()).filter(|_| is_open);
+        let progress = match session.is_live() && !seen.details.is_suspended {
+            true if session.is_unstopped() => "over its ceiling",
+            true => "held",
+            false => "stopped",
+        };
+        let delay = self.memory.mail_for(session.key).find_map(|mail| mail.delay.as_ref());
+        let owner =
+            self.memory.owners(session).next().map(|it| format!("started by {}", it.seen.name));
+        let runs = session.runs.as_deref().filter(|runs| runs.is_loop());
+        SessionView {
+            status: self.status(session),
+            is_live: session.is_live(),
+            since: session.since,
+            pane: seen.pane.clone(),
+            names: names.map(String::from).collect(),
+            hold: session.hold().map(|hold| format!("{progress}: {}", hold.reason)),
+            delay: delay
+                .map(|it| (it.reason.clone(), it.retry_at.filter(|_| it.blocked_since.is_none()))),
+            lineage: owner.or(runs.map(|runs| format!("a loop of {} runs", runs.count))),
+            is_unmetered: session.metering == Metering::Blind,
+            last_words: seen.last_words.clone(),
+            turn: turn(session),
+            failed_at: session.failed_at,
+            ending: session.stop.as_deref().and_then(|stop| match &stop.stage {
+                StopStage::Ending { .. } => Some(Ending::UnderWay),
+                StopStage::Failed { error, .. } => Some(Ending::Failed(error.clone())),
+                _ => None,
+            }),
+            budget: None,
+            deadline: None,
+            account: seen.account.clone(),
+            transcript: seen.transcript.path().cloned(),
+            conversations: session.conversations.clone(),
+            detail: None,
+        }
+    }
+
+    pub(super) fn detail(self, session @ Session { seen, .. }: &Session) -> Detail {
+        let mail = |mail: &Mail| {
+            let standing = mail.stuck.as_ref().or(mail.delay.as_ref().map(|it| &it.reason));
+            let text = self.policy.redactor.clip(&mail.text, 80);
+            format!("{text:?} ({}): {}", mail.purpose, standing.map_or("on its way", |it| it))
+        };
+        let lack = || seen.missing.first().cloned().unwrap_or_default();
+        Detail {
+            provider: seen.provider.clone(),
+            route: seen.routes.able(Ability::Send).ok().map(Route::describe),
+            recipient: Recipient::new(session, Span::ZERO),
+            evidence: seen.evidence.clone(),
+            mailbox: self.memory.mail_for(session.key).map(mail).collect(),
+            pause: self.memory.pause_of(session),
+            resets_at: seen.activity.failure().and_then(|failure| failure.resets_at),
+            ceiling: session.hold().map(|hold| [hold.reason.clone(), hold.remedy.clone()]),
+            incident: session.incident.as_deref().map(|it| (it.opened_at, session.sends.len())),
+            has_strange_layout: seen.details.strange_layout,
+            advice: seen.details.advice.clone().map(|advice| [lack(), advice]),
+            unpriced: seen.details.unpriced.clone(),
+        }
+    }
+}
+
+fn whole_second(at: Timestamp) -> Timestamp {
+    Timestamp::from_second(at.as_second()).unwrap_or(at)
+}
+
+fn turn(session: &Session) -> TurnState {
+    let quote =
+        |what: &str, words: &str| format!("{what}: {}", text::clip(&text::one_line(words), 200));
+    match &session.seen.activity {
+        _ if session.is_held() => TurnState::Blocked("a ceiling holds it".into()),
+        Activity::Working(_) | Activity::Unknown => TurnState::Running,
+        Activity::Idle(rest) => TurnState::AtRest(match rest {
+            Rest::Interrupted => Some("its turn was interrupted".into()),
+            Rest::Finished { words: LastWords::Question(it) | LastWords::Waiting(it), .. } => {
+                Some(quote("it asks", it))
+            }
+            Rest::Finished { .. } | Rest::Fresh => None,
+        }),
+        Activity::Asking(question) => TurnState::Blocked(quote("it asks", &question.text)),
+        Activity::Failed(failure) => TurnState::Blocked(quote("it has an error", &failure.text)),
+        Activity::Lost(_) | Activity::Ended(_) => TurnState::Blocked("it has exited".into()),
+    }
+}

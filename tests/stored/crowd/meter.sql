@@ -1,0 +1,219 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE conversation (
+    id INTEGER PRIMARY KEY,
+    engine TEXT NOT NULL,
+    account TEXT NOT NULL,
+    name TEXT NOT NULL, -- the engine's id for it
+    particulars TEXT NOT NULL, -- JSON
+    UNIQUE (name, engine, account)
+) STRICT;
+INSERT INTO conversation VALUES(1,'codex','/tmp/lab/home/.codex','01a2d5b0-cb64-7a93-9369-770dce5416ab','{"cwd":"/tmp/lab/home/work/hidden","title":null,"billing":null}');
+INSERT INTO conversation VALUES(2,'claude-code','/tmp/lab/home/.claude','e6e8b800-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(3,'claude-code','/tmp/lab/home/.claude','2ec099f2-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(4,'claude-code','/tmp/lab/home/.claude','678e5e01-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/done","title":null,"billing":null}');
+INSERT INTO conversation VALUES(5,'claude-code','/tmp/lab/home/.claude','db90bf34-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/fragile","title":null,"billing":null}');
+INSERT INTO conversation VALUES(6,'claude-code','/tmp/lab/home/.claude-work','461d9731-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/broke","title":null,"billing":null}');
+INSERT INTO conversation VALUES(7,'claude-code','/tmp/lab/home/.claude-side','3c81c975-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/side","title":null,"billing":null}');
+INSERT INTO conversation VALUES(8,'claude-code','/tmp/lab/home/.claude','201a1cdf-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/job","title":null,"billing":null}');
+INSERT INTO conversation VALUES(9,'claude-code','/tmp/lab/home/.claude','099c1f1a-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(10,'claude-code','/tmp/lab/home/.claude','19e08b7a-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/asking","title":null,"billing":null}');
+INSERT INTO conversation VALUES(11,'claude-code','/tmp/lab/home/.claude','74cc1c60-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/root","title":null,"billing":null}');
+INSERT INTO conversation VALUES(12,'claude-code','/tmp/lab/home/.claude','a00afb7c-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(13,'claude-code','/tmp/lab/home/.claude','9d20b255-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/strange","title":null,"billing":null}');
+INSERT INTO conversation VALUES(14,'claude-code','/tmp/lab/home/.claude','00001180-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/drafted","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(15,'claude-code','/tmp/lab/home/.claude','00001196-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/timely","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(16,'claude-code','/tmp/lab/home/.claude','00001208-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/spent","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(17,'codex','/tmp/lab/home/.codex','01a2d5b0-bb50-73d3-b2ca-4402e74b1ec0','{"cwd":"/tmp/lab/home/work/embedded","title":null,"billing":null}');
+INSERT INTO conversation VALUES(18,'claude-code','/tmp/lab/home/.claude','00001188-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/sleepy","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(19,'claude-code','/tmp/lab/home/.claude','e8c57b29-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(20,'claude-code','/tmp/lab/home/.claude','4525af7b-b5da-4ddc-a0aa-75d07a211894','{"cwd":"/tmp/lab/home/project","title":"picker","billing":"api-key"}');
+INSERT INTO conversation VALUES(21,'claude-code','/tmp/lab/home/.claude','3edde66a-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/pooled","title":null,"billing":null}');
+INSERT INTO conversation VALUES(22,'claude-code','/tmp/lab/home/.claude','6a790e4d-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/jammed","title":null,"billing":null}');
+INSERT INTO conversation VALUES(23,'claude-code','/tmp/lab/home/.claude','dfbfc09a-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/full","title":null,"billing":null}');
+INSERT INTO conversation VALUES(24,'claude-code','/tmp/lab/home/.claude','bc415f98-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(25,'claude-code','/tmp/lab/home/.claude','73ac73c9-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/keyless2","title":null,"billing":null}');
+INSERT INTO conversation VALUES(26,'claude-code','/tmp/lab/home/.claude','e1a30d48-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/cut","title":null,"billing":null}');
+INSERT INTO conversation VALUES(27,'claude-code','/tmp/lab/home/.claude','fe0d0261-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(28,'claude-code','/tmp/lab/home/.claude','d977b7ac-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/keyless1","title":null,"billing":null}');
+INSERT INTO conversation VALUES(29,'claude-code','/tmp/lab/home/.claude','15c17382-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/waiter","title":null,"billing":null}');
+INSERT INTO conversation VALUES(30,'claude-code','/tmp/lab/home/.claude','67634a04-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/prose","title":null,"billing":null}');
+INSERT INTO conversation VALUES(31,'claude-code','/tmp/lab/home/.claude','1b385aff-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/deep","title":null,"billing":null}');
+INSERT INTO conversation VALUES(32,'claude-code','/tmp/lab/home/.claude','1d10e764-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/tower","title":null,"billing":null}');
+INSERT INTO conversation VALUES(33,'claude-code','/tmp/lab/home/.claude','00001192-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/capped","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(34,'claude-code','/tmp/lab/home/.claude','47a87c6c-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/runaway","title":null,"billing":null}');
+INSERT INTO conversation VALUES(35,'claude-code','/tmp/lab/home/.claude','ab365e93-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/ended","title":null,"billing":null}');
+INSERT INTO conversation VALUES(36,'claude-code','/tmp/lab/home/.claude','00001200-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/overdue","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(37,'claude-code','/tmp/lab/home/.claude','00001204-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/paused","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(38,'claude-code','/tmp/lab/home/.claude','85bceea1-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/oneshot","title":null,"billing":null}');
+INSERT INTO conversation VALUES(39,'claude-code','/tmp/lab/home/.claude','00001212-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/limited","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(40,'copilot','/tmp/lab/home/.copilot','e7747ee6-7db5-408b-bf17-e862d3d5e155','{"cwd":"/tmp/lab/home/work/copilot","title":null,"billing":null}');
+INSERT INTO conversation VALUES(41,'claude-code','/tmp/lab/home/.claude','00001184-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/dismissed","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(42,'gemini','/tmp/lab/home/.gemini','d1c6f402-6ff9-4bef-83fd-264bae91c161','{"cwd":"/tmp/lab/home/work/gemini","title":null,"billing":null}');
+INSERT INTO conversation VALUES(43,'claude-code','/tmp/lab/home/.claude','59d0d19f-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(44,'claude-code','/tmp/lab/home/.claude','2724c007-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/daily","title":null,"billing":null}');
+INSERT INTO conversation VALUES(45,'claude-code','/tmp/lab/home/.claude','86f4b7f6-0000-4000-8000-000000000000','{"cwd":null,"title":null,"billing":null}');
+INSERT INTO conversation VALUES(46,'claude-code','/tmp/lab/home/.claude','6bb2cc1d-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/stalled","title":null,"billing":null}');
+INSERT INTO conversation VALUES(47,'claude-code','/tmp/lab/home/.claude','fcdbc1c6-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/holder","title":null,"billing":null}');
+INSERT INTO conversation VALUES(48,'claude-code','/tmp/lab/home/.claude','00001272-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/out3","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(49,'claude-code','/tmp/lab/home/.claude','00001268-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/out2","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(50,'claude-code','/tmp/lab/home/.claude','00001264-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/out1","title":null,"billing":"api-key"}');
+INSERT INTO conversation VALUES(51,'claude-code','/tmp/lab/home/.claude','00001959-0000-4000-8000-000000000000','{"cwd":"/tmp/lab/home/src/later","title":null,"billing":"api-key"}');
+CREATE TABLE tariff (
+    id INTEGER PRIMARY KEY,
+    json TEXT NOT NULL UNIQUE
+) STRICT;
+INSERT INTO tariff VALUES(1,'{"model":"gpt-6.3-astra","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO tariff VALUES(2,'{"model":"claude-opus-5-6","fast":false,"us_only":false,"long":false,"billing":"api-key"}');
+INSERT INTO tariff VALUES(3,'{"model":"claude-sonnet-4-5","fast":false,"us_only":false,"long":false,"billing":"api-key"}');
+INSERT INTO tariff VALUES(4,'{"model":"gemini-3.1-pro-preview-customtools","fast":false,"us_only":false,"long":false,"billing":null}');
+INSERT INTO tariff VALUES(5,'{"model":"claude-sonnet-4-5","fast":false,"us_only":false,"long":false,"billing":null}');
+CREATE TABLE file (
+    path TEXT PRIMARY KEY,
+    place TEXT NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;
+INSERT INTO file VALUES('/tmp/lab/home/.claude-side/projects/-tmp-lab-home-src-side/3c81c975-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":392,"skipping":false,"witness":[156,234,65,252,3,100,169,166],"stamp":[11275652,392,1798881478,950759744]},"particulars":{"cwd":"/tmp/lab/home/src/side","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude-work/projects/-tmp-lab-home-src-broke/461d9731-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":246,"skipping":false,"witness":[57,121,120,58,236,108,180,215],"stamp":[11275645,246,1798881478,690759734]},"particulars":{"cwd":"/tmp/lab/home/src/broke","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-project/4525af7b-b5da-4ddc-a0aa-75d07a211894.jsonl','{"cursor":{"start":0,"offset":94624,"skipping":false,"witness":[21,96,66,55,148,182,88,23],"stamp":[11275550,94624,1798881463,993412002]},"particulars":{"cwd":"/tmp/lab/home/project","title":"picker","billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-asking/19e08b7a-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":336,"skipping":false,"witness":[130,158,254,210,26,10,189,90],"stamp":[11272918,336,1798881478,502759727]},"particulars":{"cwd":"/tmp/lab/home/src/asking","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-capped/00001192-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":4671,"skipping":false,"witness":[236,211,215,171,101,118,120,30],"stamp":[11275726,4671,1798881476,662759661]},"particulars":{"cwd":"/tmp/lab/home/src/capped","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-cut/e1a30d48-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":166,"skipping":false,"witness":[36,125,82,146,90,122,147,104],"stamp":[11272710,166,1798881478,282759720]},"particulars":{"cwd":"/tmp/lab/home/src/cut","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-daily/2724c007-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":394,"skipping":false,"witness":[250,216,207,20,54,166,225,244],"stamp":[11275621,394,1798881478,814759739]},"particulars":{"cwd":"/tmp/lab/home/src/daily","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-deep/1b385aff-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":392,"skipping":false,"witness":[158,244,10,203,110,71,198,121],"stamp":[11275675,392,1798881479,22759746]},"particulars":{"cwd":"/tmp/lab/home/src/deep","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-dialog/e6e8b800-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11272854,0,1798881469,162759390]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-dismissed/00001184-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":782,"skipping":false,"witness":[97,236,197,47,76,56,44,61],"stamp":[11275717,782,1798881470,690759445]},"particulars":{"cwd":"/tmp/lab/home/src/dismissed","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-done/678e5e01-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":387,"skipping":false,"witness":[253,71,54,86,120,248,181,232],"stamp":[11272581,387,1798881478,86759712]},"particulars":{"cwd":"/tmp/lab/home/src/done","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-drafted/00001180-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":774,"skipping":false,"witness":[167,158,125,159,162,152,110,31],"stamp":[11275713,774,1798881470,686759445]},"particulars":{"cwd":"/tmp/lab/home/src/drafted","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-ended/ab365e93-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":379,"skipping":false,"witness":[248,19,252,101,80,1,168,199],"stamp":[11275641,379,1798881479,462759762]},"particulars":{"cwd":"/tmp/lab/home/src/ended","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-fragile/db90bf34-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":398,"skipping":false,"witness":[197,254,210,156,70,194,176,14],"stamp":[11275590,398,1798881479,418759761]},"particulars":{"cwd":"/tmp/lab/home/src/fragile","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-fresh/a00afb7c-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11272646,0,1798881469,66759386]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-full/dfbfc09a-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":238,"skipping":false,"witness":[180,134,26,235,100,116,55,60],"stamp":[11275593,238,1798881478,598759731]},"particulars":{"cwd":"/tmp/lab/home/src/full","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-guest/2ec099f2-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275611,0,1798881469,550759404]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-holder/fcdbc1c6-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":391,"skipping":false,"witness":[157,208,27,248,21,155,109,35],"stamp":[11275615,391,1798881479,366759759]},"particulars":{"cwd":"/tmp/lab/home/src/holder","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-ignored/099c1f1a-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275585,0,1798881469,246759393]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-jammed/6a790e4d-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":403,"skipping":false,"witness":[196,112,161,38,254,39,206,172],"stamp":[11275665,403,1798881479,270759755]},"particulars":{"cwd":"/tmp/lab/home/src/jammed","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-job/201a1cdf-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":376,"skipping":false,"witness":[20,97,225,80,11,79,46,104],"stamp":[11275660,376,1798881479,314759757]},"particulars":{"cwd":"/tmp/lab/home/src/job","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-keyless1/d977b7ac-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":260,"skipping":false,"witness":[252,228,81,153,96,163,178,100],"stamp":[11272205,260,1798881478,630759732]},"particulars":{"cwd":"/tmp/lab/home/src/keyless1","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-keyless2/73ac73c9-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":260,"skipping":false,"witness":[39,5,146,163,0,130,138,201],"stamp":[11275601,260,1798881478,658759733]},"particulars":{"cwd":"/tmp/lab/home/src/keyless2","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-later/00001959-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1746,"skipping":false,"witness":[171,149,165,132,70,252,63,168],"stamp":[11273089,1746,1798881500,302760516]},"particulars":{"cwd":"/tmp/lab/home/src/later","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-limited/00001212-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":651,"skipping":false,"witness":[159,78,106,18,29,155,54,182],"stamp":[11275746,651,1798881470,730759446]},"particulars":{"cwd":"/tmp/lab/home/src/limited","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-near/fe0d0261-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275671,0,1798881470,26759421]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-oneshot/85bceea1-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":248,"skipping":false,"witness":[142,204,100,199,168,6,35,42],"stamp":[11275656,248,1798881478,746759736]},"particulars":{"cwd":"/tmp/lab/home/src/oneshot","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-out1/00001264-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1015,"skipping":false,"witness":[16,45,21,206,228,22,85,128],"stamp":[11275760,1015,1798881475,254759610]},"particulars":{"cwd":"/tmp/lab/home/src/out1","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-out2/00001268-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1014,"skipping":false,"witness":[100,73,192,8,228,255,105,37],"stamp":[11275764,1014,1798881475,434759617]},"particulars":{"cwd":"/tmp/lab/home/src/out2","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-out3/00001272-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1018,"skipping":false,"witness":[136,208,97,28,167,235,67,230],"stamp":[11275768,1018,1798881475,162759607]},"particulars":{"cwd":"/tmp/lab/home/src/out3","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-overdue/00001200-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":820,"skipping":false,"witness":[241,231,210,212,33,138,103,225],"stamp":[11275733,820,1798881477,130759678]},"particulars":{"cwd":"/tmp/lab/home/src/overdue","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-paused/00001204-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":4158,"skipping":false,"witness":[188,234,165,74,41,0,89,223],"stamp":[11275738,4158,1798881476,686759662]},"particulars":{"cwd":"/tmp/lab/home/src/paused","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-peer/bc415f98-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275609,0,1798881469,494759402]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-pleader/e8c57b29-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275692,0,1798881470,210759428]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-pooled/3edde66a-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":396,"skipping":false,"witness":[94,48,47,94,71,31,169,219],"stamp":[11275626,396,1798881478,886759741]},"particulars":{"cwd":"/tmp/lab/home/src/pooled","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-prose/67634a04-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":415,"skipping":false,"witness":[211,71,220,50,255,253,31,115],"stamp":[11272406,415,1798881477,954759708]},"particulars":{"cwd":"/tmp/lab/home/src/prose","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-root/74cc1c60-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":395,"skipping":false,"witness":[45,47,222,253,122,190,146,157],"stamp":[11275668,395,1798881479,98759749]},"particulars":{"cwd":"/tmp/lab/home/src/root","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-runaway/47a87c6c-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":405,"skipping":false,"witness":[166,171,137,34,169,228,229,32],"stamp":[11275632,405,1798881479,182759752]},"particulars":{"cwd":"/tmp/lab/home/src/runaway","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-second/59d0d19f-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275688,0,1798881470,174759426]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-sleepy/00001188-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":851,"skipping":false,"witness":[162,152,62,111,87,65,84,9],"stamp":[11275721,851,1798881471,284025801]},"particulars":{"cwd":"/tmp/lab/home/src/sleepy","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-spent/00001208-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1021,"skipping":false,"witness":[234,37,100,78,247,232,189,4],"stamp":[11275742,1021,1798881472,294759503]},"particulars":{"cwd":"/tmp/lab/home/src/spent","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-stalled/6bb2cc1d-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":146,"skipping":false,"witness":[145,82,181,126,143,39,250,39],"stamp":[11272774,146,1798881478,326759721]},"particulars":{"cwd":"/tmp/lab/home/src/stalled","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-strange/9d20b255-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":384,"skipping":false,"witness":[92,52,242,202,156,141,101,254],"stamp":[11275696,384,1798881478,234759718]},"particulars":{"cwd":"/tmp/lab/home/src/strange","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-timed/86f4b7f6-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":0,"skipping":false,"witness":[227,176,196,66,152,252,28,20],"stamp":[11275679,0,1798881470,86759423]},"particulars":{"cwd":null,"title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-timely/00001196-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":1309,"skipping":false,"witness":[152,101,197,109,248,147,129,97],"stamp":[11275729,1309,1798881499,394760483]},"particulars":{"cwd":"/tmp/lab/home/src/timely","title":null,"billing":"api-key"}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-tower/1d10e764-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":390,"skipping":false,"witness":[250,231,145,224,106,186,89,66],"stamp":[11275683,390,1798881478,158759715]},"particulars":{"cwd":"/tmp/lab/home/src/tower","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.claude/projects/-tmp-lab-home-src-waiter/15c17382-0000-4000-8000-000000000000.jsonl','{"cursor":{"start":0,"offset":402,"skipping":false,"witness":[23,234,18,215,143,45,219,186],"stamp":[11272502,402,1798881478,14759710]},"particulars":{"cwd":"/tmp/lab/home/src/waiter","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.codex/sessions/2027/01/02/rollout-2027-01-02T09-17-39-01a2d5b0-bb50-73d3-b2ca-4402e74b1ec0.jsonl','{"cursor":{"start":0,"offset":82232,"skipping":false,"witness":[89,221,69,3,182,191,64,234],"stamp":[11275562,82232,1798881464,574759224]},"particulars":{"cwd":"/tmp/lab/home/work/embedded","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.codex/sessions/2027/01/02/rollout-2027-01-02T09-17-43-01a2d5b0-cb64-7a93-9369-770dce5416ab.jsonl','{"cursor":{"start":0,"offset":82160,"skipping":false,"witness":[98,49,243,82,15,26,170,103],"stamp":[11275577,82160,1798881466,390759289]},"particulars":{"cwd":"/tmp/lab/home/work/hidden","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.copilot/session-state/e7747ee6-7db5-408b-bf17-e862d3d5e155/events.jsonl','{"cursor":{"start":0,"offset":28354,"skipping":false,"witness":[38,59,16,230,248,220,37,89],"stamp":[11272377,28354,1798881467,446759328]},"particulars":{"cwd":"/tmp/lab/home/work/copilot","title":null,"billing":null}}');
+INSERT INTO file VALUES('/tmp/lab/home/.gemini/tmp/gemini/chats/session-2027-01-02T09-17-d1c6f402.jsonl','{"cursor":{"start":0,"offset":1354,"skipping":false,"witness":[64,127,195,10,57,144,167,246],"stamp":[11275534,1354,1798881465,882759271]},"particulars":{"cwd":"/tmp/lab/home/work/gemini","title":null,"billing":null}}');
+CREATE TABLE reply (
+    id INTEGER PRIMARY KEY, -- 64 bits of the SHA-256 of the engine's id for it
+    at INTEGER NOT NULL, -- Unix milliseconds
+    born INTEGER NOT NULL, -- of the oldest file that holds it, whose conversation it is charged to
+    conversation INTEGER NOT NULL,
+    tariff INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_write_5m INTEGER NOT NULL,
+    cache_write_1h INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    searches INTEGER NOT NULL
+) STRICT;
+INSERT INTO reply VALUES(-9149993728340548642,1798881500304,1798881499570,51,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-9084480738146911416,1798881471285,1798881470374,18,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-8874898950300257682,1798881466380,1798881466294,1,1,800,50,0,0,200,0);
+INSERT INTO reply VALUES(-8512572999037803279,1798881478468,1798881469202,10,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-8222165490125904098,1798881479246,1798881469962,22,5,0,10000,0,0,0,0);
+INSERT INTO reply VALUES(-8194552972592346006,1798881463894,1798881463886,20,2,100,20,300,0,4000,0);
+INSERT INTO reply VALUES(-7443708806890144880,1798881470586,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(-7206498839787429709,1798881477960,1798881468982,29,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-6959267852217124504,1798881474592,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(-6858758240288061725,1798881465885,1798881462014,42,4,800,50,0,0,200,0);
+INSERT INTO reply VALUES(-6308840410063952887,1798881470690,1798881470354,14,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-6116468470142214311,1798881479164,1798881469750,34,5,0,10000,0,0,0,0);
+INSERT INTO reply VALUES(-5497312483557533783,1798881471588,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(-5240178882077425656,1798881478091,1798881470126,32,5,0,20000,0,0,0,0);
+INSERT INTO reply VALUES(-4823600512888820437,1798881476595,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(-4495837213073038326,1798881472684,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-4467297493696543812,1798881479030,1798881469994,11,5,0,45000,0,0,0,0);
+INSERT INTO reply VALUES(-4161160208441194437,1798881479275,1798881469930,8,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-4124580433143635701,1798881479374,1798881469286,5,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-3980087793055855481,1798881478823,1798881469686,21,5,0,10000,0,0,0,0);
+INSERT INTO reply VALUES(-3651175076297581602,1798881479319,1798881469586,47,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-3271520926673130441,1798881475690,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-2760333848668270851,1798881478025,1798881469038,4,5,0,420000,0,0,0,0);
+INSERT INTO reply VALUES(-2500959717279670670,1798881472589,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(-1910933118915155183,1798881477896,1798881468914,30,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(-1233143588851487797,1798881471682,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(-665289134829821031,1798881478961,1798881470058,31,5,0,10000,0,0,0,0);
+INSERT INTO reply VALUES(-87385087550118927,1798881474688,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(1307391542063276108,1798881473687,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(1437359097961461041,1798881470694,1798881470362,41,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(1505214179740104103,1798881478165,1798881470250,13,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(1801143159716074695,1798881475594,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(2045588047128097183,1798881470681,1798881470426,37,3,0,667,0,0,0,0);
+INSERT INTO reply VALUES(2182032187451501867,1798881479424,1798881469806,35,5,0,1000,0,0,0,0);
+INSERT INTO reply VALUES(3306840872540949291,1798881473591,1798881470390,33,3,0,7,0,0,0,0);
+INSERT INTO reply VALUES(3505247698896653267,1798881464565,1798881464454,17,1,800,50,0,0,200,0);
+INSERT INTO reply VALUES(6679599873816850221,1798881478754,1798881469630,44,5,0,10000,0,0,0,0);
+INSERT INTO reply VALUES(8595861887207744177,1798881478892,1798881469870,7,5,0,10000,0,0,0,0);
+CREATE TABLE total (
+    at INTEGER NOT NULL,
+    conversation INTEGER NOT NULL,
+    tariff INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_write_5m INTEGER NOT NULL,
+    cache_write_1h INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    searches INTEGER NOT NULL,
+    PRIMARY KEY (at, conversation, tariff)
+) STRICT, WITHOUT ROWID;
+INSERT INTO total VALUES(1798881300000,1,1,800,50,0,0,200,0);
+INSERT INTO total VALUES(1798881300000,4,5,0,420000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,5,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,7,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,8,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,10,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,11,5,0,45000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,13,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,14,3,0,667,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,17,1,800,50,0,0,200,0);
+INSERT INTO total VALUES(1798881300000,18,3,0,667,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,20,2,100,20,300,0,4000,0);
+INSERT INTO total VALUES(1798881300000,21,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,22,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,29,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,30,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,31,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,32,5,0,20000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,33,3,0,49,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,34,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,35,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,37,3,0,4002,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,41,3,0,667,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,42,4,800,50,0,0,200,0);
+INSERT INTO total VALUES(1798881300000,44,5,0,10000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,47,5,0,1000,0,0,0,0);
+INSERT INTO total VALUES(1798881300000,51,3,0,667,0,0,0,0);
+CREATE INDEX reply_by_time ON reply (at);
+CREATE INDEX total_by_conversation ON total (conversation);
+COMMIT;
+PRAGMA user_version = 1;
