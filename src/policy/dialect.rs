@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, Policy, Settings};
-use crate::model::{EngineName, Fault, Span};
+use super::{Pattern, Policy, Settings, Wording};
+use crate::model::{EngineName, Span};
 
 macro_rules! engines {
     ($($word:literal => $_engine:path,)+) => {
-        &[$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/policy/", $word, ".toml"))),+]
+        &[$(concat!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/policy/", $word, ".toml")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/policy/wordings/", $word, ".toml")),
+        )),+]
     };
 }
 const BUILT_IN: &[&str] = include!("../../policy/engines.in");
@@ -28,24 +30,9 @@ pub struct Dialect {
     /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
     pub barkpark_agent: Option<String>,
     #[serde(rename = "wording")]
-    wordings: Vec<Wording>,
+    pub(super) wordings: Vec<Wording>,
     #[serde(rename = "layout")]
     pub layouts: Vec<Layout>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[wording]] section")]
-pub struct Wording {
-    /// Unset, it is for every engine.
-    engine: Option<EngineName>,
-    /// Unset, the text is no error.
-    fault: Option<Fault>,
-    #[serde(default)]
-    text: Vec<Phrase>,
-    #[serde(default)]
-    codes: Vec<String>,
-    #[serde(default)]
-    unless_codes: Vec<String>,
 }
 
 /// The first data file in `policy/` to use a key says what it is for.
@@ -81,71 +68,7 @@ pub struct Layout {
     pub ready_title: Vec<Pattern>,
 }
 
-/// A class of error, and what decided it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub fault: Fault,
-    pub because: String,
-}
-
-/// Normalised text in which `*` stands for anything.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-struct Phrase(String);
-
-impl TryFrom<String> for Phrase {
-    type Error = &'static str;
-
-    fn try_from(written: String) -> Result<Phrase, Self::Error> {
-        if !written.contains(char::is_alphanumeric) {
-            return Err("this phrase would match every error; quote some of the error's words");
-        }
-        Ok(Phrase(normalise(&written)))
-    }
-}
-
-impl Phrase {
-    fn is_in(&self, text: &str) -> bool {
-        let mut parts = self.0.split('*');
-        parts.try_fold(text, |rest, part| rest.split_once(part).map(|halves| halves.1)).is_some()
-    }
-}
-
-fn normalise(text: &str) -> String {
-    let line = text.split_whitespace().join(" ").to_lowercase();
-    line.replace(['’', '‘'], "'").replace(['—', '–'], "-").replace('∙', "·")
-}
-
-impl Wording {
-    /// What matched, if anything did.
-    fn matches(&self, text: &str, codes: &[String]) -> Option<String> {
-        if self.unless_codes.iter().any(|code| codes.contains(code)) {
-            return None;
-        }
-        let phrase = self.text.iter().find(|phrase| phrase.is_in(text));
-        let code =
-            || self.codes.iter().find(|it| codes.contains(it)).map(|it| format!("the code {it}"));
-        phrase.map(|phrase| format!("the wording {:?}", phrase.0)).or_else(code)
-    }
-}
-
 impl Dialect {
-    /// The class of something that the engine itself has flagged as an error.
-    pub fn classify(&self, text: &str, codes: &[String]) -> Verdict {
-        let text = normalise(text);
-        let known = self.wordings.iter().find_map(|wording| {
-            Some(Verdict { fault: wording.fault?, because: wording.matches(&text, codes)? })
-        });
-        known.unwrap_or(Verdict { fault: Fault::Unknown, because: "no known wording".into() })
-    }
-
-    /// The class of a banner on the screen; `None` if it is known to be no error.
-    pub fn classify_banner(&self, text: &str) -> Option<Verdict> {
-        let plain = normalise(text);
-        let first = self.wordings.iter().find(|wording| wording.matches(&plain, &[]).is_some());
-        first.is_none_or(|wording| wording.fault.is_some()).then(|| self.classify(text, &[]))
-    }
-
     pub fn matches(&self, kind: fn(&Layout) -> &Vec<Pattern>, text: &str) -> bool {
         self.patterns(kind).any(|pattern| pattern.is_match(text))
     }

@@ -13,6 +13,7 @@ mod rivals;
 mod rule;
 mod secret;
 mod settings;
+mod wording;
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
@@ -23,7 +24,7 @@ use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 
 pub use channel::{Channel, ChannelKind, Endpoint, Ntfy, Pushover, Telegram};
-pub use dialect::{Dialect, Layout, Verdict, Wording};
+pub use dialect::{Dialect, Layout};
 pub use pattern::Pattern;
 pub use prices::Prices;
 pub use queue::Queue;
@@ -33,6 +34,7 @@ pub use rivals::rivals;
 pub use rule::Terms;
 pub use secret::{Secret, check_token, check_topic, signing_key, web_address, written_key};
 pub use settings::Settings;
+pub use wording::{Verdict, Wording};
 
 use crate::host::file;
 use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};

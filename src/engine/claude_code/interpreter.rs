@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::asked::Reader;
 use super::session::{ByRegistry, Session};
 use super::team::Teammate;
-use super::{CLI, fold, invocation, screen, upgrade, verdict};
+use super::{CLI, fold, invocation, routes, screen, upgrade, verdict};
 use crate::engine::shared::exit::{SERVER_LINGERS, is_gone, is_hung_up};
 use crate::engine::shared::{
     Cli, Clues, Interpreter, MISSES, SETTLE, Schedule, Signs, Snapshot, Verdict,
@@ -15,7 +15,7 @@ use crate::engine::shared::{
 use crate::engine::{PassInput, Reading, View};
 use crate::host::process::{self, Environment, Facts};
 use crate::host::screen::Screen;
-use crate::model::{Activity, Route, Routes, Span};
+use crate::model::{Activity, Routes, Span};
 use crate::policy::Dialect;
 
 /// A dialog is on the screen this soon after the registry tells of it.
@@ -165,23 +165,7 @@ impl Interpreter for ByRegistry {
     }
 
     fn routes(session: &Session, activity: &Activity, pass: &PassInput) -> Routes {
-        let (own, has_transcript) = (&session.own, session.transcript.is_some());
-        let reason = if session.one_shot {
-            "it runs in print mode, which takes no input"
-        } else if own.registry.is_none() && own.teammate.is_none() && !has_transcript {
-            "it has no registry file, so its state and transcript are not known"
-        } else if session.parked_job().is_some() {
-            "its pane shows the agents view or another session"
-        } else if session.unrecorded || (!has_transcript && activity.failure().is_some()) {
-            "it keeps no transcript, so nothing could confirm a send"
-        } else {
-            match (session.job().map(|job| &job.messaging_socket_path), session.pane(pass)) {
-                (Some(Some(socket)), _) => return Route::Socket(socket.clone()).into(),
-                (Some(None), _) => "it is a background job with no socket",
-                (None, pane) => return Routes::pane(pane.cloned()),
-            }
-        };
-        Routes::none(reason)
+        routes::of(session, activity, pass)
     }
 
     fn restore(json: &str) -> Option<Session> {

@@ -18,6 +18,7 @@ mod outline;
 #[cfg(test)]
 mod recordings;
 mod registry;
+mod routes;
 mod screen;
 mod session;
 mod steer;

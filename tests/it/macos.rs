@@ -1,0 +1,1 @@
+//! What differs on macOS, as far as Linux can show it.

@@ -1,0 +1,1 @@
+//! Errors that are hidden, wrapped or dated in another zone.

@@ -1,0 +1,1 @@
+//! Screens and key bindings as people set them up.

@@ -1,0 +1,1 @@
+//! Older versions of Claude Code, run for real.
