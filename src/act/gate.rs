@@ -1,7 +1,8 @@
 //! The one way in which text, or an answer, reaches a session, whoever it is from.
 //!
 //! The gate takes the first of the session's routes that can do what is wanted, and the route checks
-//! what only the machine can tell. Before each step that reaches the session it asks the loop for
+//! what only the machine can tell. One that turns out to be unusable gives way to the next.
+//! Before each step that reaches the session it asks the loop for
 //! leave, which the loop grants only after it has read the engine's files again and recorded the step.
 
 use super::route::{self, Permit, Unsent};
@@ -16,24 +17,45 @@ pub async fn send(
     policy: &Policy,
     permit: &Permit,
 ) -> Option<SendStep> {
-    let sent = match route::open(&order.to, Ability::Send, policy) {
-        Ok(route) if is_begun => route.finish(&order.text, permit).await,
-        Ok(route) => route.send(&order.text, permit).await,
-        Err(why) => Err(Obstacle::Blocked(why).into()),
-    };
-    match sent {
-        Ok(step) => Some(step),
-        Err(Unsent::Refused(obstacle)) => Some(SendStep::Refused(obstacle)),
-        Err(Unsent::NoLeave) => None,
+    let mut reasons = Vec::new();
+    for route in route::for_text(&order.to, &order.text, policy) {
+        let sent = match is_begun {
+            true => route.finish(&order.text, permit).await,
+            false => route.send(&order.text, permit).await,
+        };
+        match sent {
+            Ok(step) => return Some(step),
+            Err(Unsent::Refused(Obstacle::Unusable(why))) => reasons.push(why),
+            Err(Unsent::Refused(obstacle)) => return Some(SendStep::Refused(obstacle)),
+            Err(Unsent::NoLeave) => return None,
+        }
     }
+    Some(SendStep::Refused(none_usable(&order.to, reasons)))
 }
 
 /// Makes the checks of `send`, and sends nothing.
 pub async fn rehearse(to: &Recipient, policy: &Policy) -> Result<(), Obstacle> {
-    route::open(to, Ability::Send, policy).map_err(Obstacle::Blocked)?.check().await
+    let mut reasons = Vec::new();
+    for route in route::all(to, Ability::Send, policy) {
+        match route.check().await {
+            Err(Obstacle::Unusable(why)) => reasons.push(why),
+            checked => return checked,
+        }
+    }
+    Err(none_usable(to, reasons))
+}
+
+fn none_usable(to: &Recipient, reasons: Vec<String>) -> Obstacle {
+    Obstacle::Blocked(if reasons.is_empty() {
+        route::lack(to, Ability::Send)
+    } else {
+        reasons.join(", and ")
+    })
 }
 
 /// The error is why the answer was not sent.
 pub async fn answer(order: &AnswerOrder, policy: &Policy, permit: &Permit) -> Result<(), String> {
-    route::open(&order.to, Ability::Answer, policy)?.answer(order, permit).await
+    let knows = route::all(&order.to, Ability::Answer, policy).find(|it| it.can_answer(order));
+    let route = knows.map_or_else(|| route::open(&order.to, Ability::Answer, policy), Ok)?;
+    route.answer(order, permit).await
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Context, log, look, needs, output, spend, status};
-use crate::model::{Account, Pause, Span, text, when};
+use crate::model::{Account, Pause, QuotaWindow, Span, text, when};
 use crate::store::{self, Query};
 use crate::view::{Detail, Select, SessionView};
 
@@ -41,6 +41,7 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
     value["account"] = json!(session.account);
     value["provider"] = json!(detail.provider);
     value["route"] = json!(detail.route);
+    value["quota"] = json!(detail.quota);
     value["evidence"] = json!(detail.evidence);
     value["mailbox"] = json!(detail.mailbox);
     value["needs"] = json!(open);
@@ -85,6 +86,16 @@ fn facts(session: &SessionView, detail: &Detail, now: Timestamp) -> Vec<Fact> {
     let process = format!("{} {version}, pid {pid}, in {}", session.engine, session.cwd.display());
     let Account { dir, billing } = &session.account;
     let account = format!("{} (billing: {billing}), through {}", dir.display(), detail.provider);
+    let quota = |it: &QuotaWindow| {
+        let resets =
+            it.resets_at.map(|at| format!("; resets at {}", moment(at))).unwrap_or_default();
+        format!(
+            "{}: {}% used, {} ago{resets}",
+            it.window,
+            it.used,
+            Span::between(it.seen_at, now).rough()
+        )
+    };
     vec![
         ("Because", detail.evidence.clone()),
         ("Next", next.collect()),
@@ -95,10 +106,12 @@ fn facts(session: &SessionView, detail: &Detail, now: Timestamp) -> Vec<Fact> {
         ("Lineage", Vec::from_iter(session.lineage.clone())),
         ("Incident", incident.collect()),
         ("Missing", session.missing.clone()),
+        ("To mend", detail.advice.iter().map(|[_, advice]| advice.clone()).collect()),
         ("Process", vec![process]),
         ("Session id", session.id.iter().map(|id| id.0.clone()).collect()),
         ("Transcript", session.transcript.iter().map(|it| it.display().to_string()).collect()),
         ("Account", vec![account]),
+        ("Quota", detail.quota.iter().map(quota).collect()),
         ("Route", Vec::from_iter(detail.route.clone())),
         ("Spend", session.spend.iter().map(|it| format!("{it}, {} tokens", it.tokens)).collect()),
         ("Mailbox", detail.mailbox.clone()),

@@ -20,6 +20,7 @@ mod needs;
 mod output;
 mod pause;
 mod phone;
+mod plugin;
 mod policy;
 mod presence;
 mod report;
@@ -91,6 +92,8 @@ enum Verb {
     Fleet(fleet::Fleet),
     #[command(subcommand)]
     Brain(brain::Brain),
+    #[command(subcommand)]
+    Plugin(plugin::Plugin),
     Hooks(hooks::Hooks),
     Hook(hook::Hook),
     #[command(subcommand)]
@@ -203,6 +206,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Cost(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,
         Verb::Fleet(verb) => verb.run(context).await,
+        Verb::Plugin(verb) => verb.run(context).await,
         Verb::Hooks(verb) => verb.run(context).await,
         Verb::Hook(_) => unreachable!("it runs with no runtime"),
         Verb::Policy(verb) => verb.run(context),

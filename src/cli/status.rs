@@ -13,7 +13,7 @@ use crate::model::{NeedFields, Span, Spend, State, text, when};
 use crate::view::{self, QueueView, Select, SessionView, Worker};
 
 pub const NO_SESSIONS: &str =
-    "No sessions. Start an agent, such as `claude` in tmux, and it will be found.";
+    "No sessions. Start an agent, such as `claude`, and it will be found.";
 
 /// List the sessions, and what each is doing
 #[derive(clap::Args)]
@@ -61,16 +61,17 @@ impl Status {
                     cell(Span::between(session.since, view.now).rough()),
                     cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
                     cell(session.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
+                    cell(session.via.as_deref().unwrap_or("-")),
                     cell(output::short_path(&session.cwd, &context.dirs.home)),
                     cell(remark(session, needs.get(&session.key).copied(), view.now)),
                 ];
                 if in_fleets {
-                    cells.insert(6, cell(fleet_and_swarm(session)));
+                    cells.insert(7, cell(fleet_and_swarm(session)));
                 }
                 cells
             });
             let mut header =
-                vec!["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "FLEET", "DIR", "NOTE"];
+                vec!["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "VIA", "FLEET", "DIR", "NOTE"];
             header.retain(|&name| in_fleets || name != "FLEET");
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }

@@ -134,7 +134,7 @@ impl Address {
             return Ok(Address { path, _dir: None });
         }
         let dir = crate::host::file::open_dir(state)?;
-        let path = format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into();
+        let path = format!("/proc/{}/fd/{}/{SOCKET}", std::process::id(), dir.as_raw_fd()).into();
         Ok(Address { path, _dir: Some(dir) })
     }
 }
@@ -145,7 +145,10 @@ pub async fn write(stream: &mut UnixStream, message: &impl Serialize) -> Result<
     Ok(stream.write_all(&line).await?)
 }
 
-pub async fn read<T: DeserializeOwned>(stream: &mut UnixStream, longest: u64) -> Result<T> {
+pub async fn read<T: DeserializeOwned>(
+    stream: impl tokio::io::AsyncRead + Unpin,
+    longest: u64,
+) -> Result<T> {
     let mut line = Vec::new();
     BufReader::new(stream.take(longest)).read_until(b'\n', &mut line).await?;
     Ok(serde_json::from_slice(&line)?)

@@ -2,6 +2,7 @@
 //! a second daemon could start, so it takes no turn before it has made them again.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -50,6 +51,10 @@ impl Claim {
     pub fn new(dirs: &Dirs, lock: Lock, lines: &Lines) -> Result<Claim> {
         let listening = server::listen(&dirs.state, lines.clone())?;
         Ok(Claim { listening, lock, files: Files::of(dirs) })
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.listening.address.path
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::runner::Runner;
 use crate::decide;
 use crate::model::{Observation, Session, SessionKey, Spend, State};
-use crate::observe::meter::{CountRequest, Worker};
+use crate::observe::meter::{Accounts, CountRequest, Worker};
 
 type Marks = HashMap<SessionKey, (Timestamp, Option<Timestamp>)>;
 
@@ -15,12 +15,27 @@ pub struct Metering {
     pub worker: Worker,
     /// How each session stood at the last turn.
     marks: Marks,
+    /// Those of the last turn.
+    pub accounts: Accounts,
+    /// What the meter had entered for the count on which the last turn decided.
+    entered: Spend,
+    /// How many have been made.
+    pub requests: u64,
 }
 
 impl Metering {
     pub fn new(worker: Worker) -> Metering {
-        Metering { worker, marks: Marks::new() }
+        let (marks, accounts, entered) = Default::default();
+        Metering { worker, marks, accounts, entered, requests: 0 }
     }
+
+    /// What the meter has entered since the last turn.
+    pub fn uncounted(&self) -> Spend {
+        let Spend { usd, tokens, .. } = self.worker.count().entered;
+        let (usd, tokens) = (usd - self.entered.usd, tokens.saturating_sub(self.entered.tokens));
+        Spend { usd: usd.max(0.into()), tokens, unpriced_tokens: 0 }
+    }
+
     /// `entered` is that of the count on which this turn decided. Returns whether a budget is being kept.
     pub fn brief(&mut self, runner: &Runner, observation: &Observation, entered: Spend) -> bool {
         let Runner { core, policy, observer, .. } = runner;
@@ -46,16 +61,18 @@ impl Metering {
             Some((*engine, dir.clone(), real))
         });
         let headroom = decide::headroom(ceilings, memory, policy, crate::host::now());
+        self.requests += 1;
         self.worker.request(CountRequest {
+            number: self.requests,
             policy: policy.clone(),
             alarm: headroom.map(|room| entered + room),
             starts: decide::starts(ceilings.iter().map(|(ceiling, _)| ceiling)),
             periods: observation.members().map(|member| member.period.clone()).collect(),
             window: (!memory.ceilings.breaches.is_empty()).then_some(decide::REPLY_WINDOW),
             active: active.chain(unwatched).collect(),
-            accounts,
+            accounts: accounts.clone(),
         });
-        self.marks = marks;
+        (self.marks, self.accounts, self.entered) = (marks, accounts, entered);
         headroom.is_some()
     }
 }

@@ -5,6 +5,7 @@ mod calm;
 mod channel_test;
 mod claim;
 mod guard;
+mod leave;
 mod listen;
 mod local;
 mod message;
@@ -53,6 +54,7 @@ struct Daemon {
     lines: server::Lines,
     tasks: tasks::Tasks,
     callers: requests::Callers,
+    asks: leave::Asks,
     listeners: listen::Listeners,
     supervisor: supervisor::Supervisor,
     stay_awake: watch::Sender<bool>,
@@ -96,6 +98,7 @@ struct Troubles {
 struct Inbox {
     messages: mpsc::UnboundedReceiver<Message>,
     reads: mpsc::UnboundedReceiver<Read>,
+    asks: mpsc::UnboundedReceiver<leave::Ask>,
     /// A read that is answered after the turn.
     held: Option<message::Read>,
 }
@@ -119,10 +122,10 @@ pub async fn run(dirs: &Dirs, source: Source, is_dry_run: bool) -> Result<()> {
 impl Daemon {
     async fn start(dirs: &Dirs, source: Source, is_dry_run: bool) -> Result<(Daemon, Inbox)> {
         let policy = source.load()?.into();
-        let ((sender, messages), (reader, reads)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let lines =
-            server::Lines { messages: sender, reads: reader, changes: watch::Sender::new(0) };
+        let ((sender, messages), (reader, reads), (asker, asks)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let changes = watch::Sender::new(0);
+        let lines = server::Lines { messages: sender, reads: reader, asks: asker, changes };
         message::forward_signals(lines.messages.clone())?;
         let ((store, damaged), mode) = if is_dry_run {
             ((Store::copy_of(&dirs.database())?, None), Mode::DryRun)
@@ -155,13 +158,14 @@ impl Daemon {
             tasks: tasks::Tasks::new(lines.messages.clone()),
             lines,
             callers: Default::default(),
+            asks: Default::default(),
             listeners: Default::default(),
             supervisor: supervisor::Supervisor::new(),
             stay_awake,
             binary: binary.map(|file| Stamp::of(&file)),
             troubles: Troubles::default(),
         };
-        Ok((daemon, Inbox { messages, reads, held: None }))
+        Ok((daemon, Inbox { messages, reads, asks, held: None }))
     }
 
     fn memory(&self) -> &Memory {

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
+use super::leave::Ask;
 use super::message::{Connection, Message, Messages, Read};
 use crate::control::{self, Address, Failure, Reply, Request};
+use crate::engine::plugin::leave::Spent;
 use crate::model::Exit;
 
 const LONGEST_REQUEST: u64 = 4 << 20;
@@ -23,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Lines {
     pub messages: Messages,
     pub reads: mpsc::UnboundedSender<Read>,
+    pub asks: mpsc::UnboundedSender<Ask>,
     /// How many turns have changed anything.
     pub changes: watch::Sender<u64>,
 }
@@ -30,6 +33,7 @@ pub struct Lines {
 /// Removes the socket when it is dropped.
 pub struct Listening {
     path: Option<PathBuf>,
+    pub address: Address,
     task: AbortHandle,
 }
 
@@ -51,7 +55,8 @@ impl Drop for Listening {
 pub fn listen(state: &Path, lines: Lines) -> Result<Listening> {
     let path = state.join(control::SOCKET);
     let _ = std::fs::remove_file(&path);
-    let listener = (Address::of(state).and_then(|address| UnixListener::bind(&address.path)))
+    let bind = |address: Address| Ok((UnixListener::bind(&address.path)?, address));
+    let (listener, address) = (Address::of(state).and_then(bind))
         .with_context(|| format!("cannot listen on {}", path.display()))?;
     let task = tokio::spawn(async move {
         loop {
@@ -62,23 +67,26 @@ pub fn listen(state: &Path, lines: Lines) -> Result<Listening> {
             }
         }
     });
-    Ok(Listening { path: Some(path), task: task.abort_handle() })
+    Ok(Listening { path: Some(path), address, task: task.abort_handle() })
 }
 
 async fn serve(mut stream: UnixStream, lines: Lines) -> Option<()> {
     let peer = stream.peer_cred().ok()?;
-    let wire = timeout(PATIENCE, control::read(&mut stream, LONGEST_REQUEST)).await.ok()?;
+    let is_ours = peer.uid() == nix::unistd::geteuid().as_raw();
+    let mut reader = BufReader::new(&mut stream);
+    if timeout(PATIENCE, reader.fill_buf()).await.ok()?.ok()?.starts_with(b"G") && is_ours {
+        return timeout(PATIENCE, serve_plugin(reader, peer.pid()?, lines)).await.ok()?;
+    }
+    let wire = timeout(PATIENCE, control::read(&mut reader, LONGEST_REQUEST)).await.ok()?;
     let (reply, answer) = oneshot::channel();
     let caller =
         Connection { socket: stream.as_fd().try_clone_to_owned().ok()?, pid: peer.pid(), reply };
     let request = match wire.map(Request::from_wire) {
-        _ if peer.uid() != nix::unistd::geteuid().as_raw() => {
-            Err(Exit::Refused.because("this daemon belongs to another user"))
-        }
+        _ if !is_ours => Err(Exit::Refused.because("this daemon belongs to another user")),
         Ok(request) => request.ok_or(Exit::Failed.because(Failure::OtherVersion.to_string())),
         Err(why) => Err(Exit::Usage.because(format!("the daemon cannot read the request ({why})"))),
     };
-    let Lines { messages, reads, changes } = lines;
+    let Lines { messages, reads, changes, .. } = lines;
     match request {
         Err(denial) => caller.reply.send(Reply::Denied(denial)).ok(),
         Ok(Request::Subscribe) => return tell_changes(stream, changes.subscribe()).await,
@@ -88,6 +96,36 @@ async fn serve(mut stream: UnixStream, lines: Lines) -> Option<()> {
         Ok(Request::Test(channel)) => messages.send(Message::Test(channel, caller)).ok(),
     }?;
     timeout(PATIENCE, control::write(&mut stream, &answer.await.ok()?)).await.ok()?.ok()
+}
+
+/// The plugin can speak only HTTP. It sends one GET, to ask leave for a request to its model.
+async fn serve_plugin(
+    mut stream: BufReader<&mut UnixStream>,
+    pid: i32,
+    lines: Lines,
+) -> Option<()> {
+    let mut head = Vec::new();
+    let spent = loop {
+        (&mut stream)
+            .take(LONGEST_REQUEST - head.len() as u64)
+            .read_buf(&mut head)
+            .await
+            .ok()
+            .filter(|&read| read > 0)?;
+        let mut headers = [httparse::EMPTY_HEADER; 32];
+        let mut request = httparse::Request::new(&mut headers);
+        if request.parse(&head).ok()?.is_complete() {
+            break Spent::of(request.path?)?;
+        }
+    };
+    let (refuse, refusal) = oneshot::channel();
+    lines.asks.send(Ask { pid, spent, refuse }).ok()?;
+    let (status, body) =
+        refusal.await.map_or(("200 OK", String::new()), |why| ("403 Forbidden", why));
+    let length = body.len();
+    let response =
+        format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}");
+    stream.write_all(response.as_bytes()).await.ok()
 }
 
 /// The changes that come while a subscriber is not reading become one line.

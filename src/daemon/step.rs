@@ -35,7 +35,7 @@ impl Daemon {
             let reloaded = Input::Reloaded(self.source.path.clone());
             sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
-        let (observation, entered) = self.observe().await;
+        let (observation, entered, counted) = self.observe().await;
         messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
         let (requests, askers): (_, Vec<_>) = sorted.requests.into_iter().unzip();
 
@@ -44,6 +44,8 @@ impl Daemon {
         self.follow_store(was_open, &decision);
         let keeps_budget = self.meter.brief(&self.runner, &observation, entered);
         self.rewatch(keeps_budget);
+        self.invite_asks(self.phase != Phase::Stopping);
+        let next_ask = self.answer_asks(counted);
 
         let verdicts = std::mem::take(&mut decision.verdicts);
         askers.into_iter().zip(verdicts).for_each(|(asker, verdict)| self.answer(asker, verdict));
@@ -68,11 +70,11 @@ impl Daemon {
             decision.actions.into_iter().for_each(|action| self.perform(action));
         }
         self.waking.pace.end(!decision.log.is_empty());
-        decision.wake
+        decision.wake.into_iter().chain(next_ask).min()
     }
 
-    /// With the spend that the meter had entered for the count in it.
-    async fn observe(&mut self) -> (Observation, Spend) {
+    /// With the spend that the meter had entered for the count in it, and the request that this answers.
+    async fn observe(&mut self) -> (Observation, Spend, u64) {
         self.waking.watch.begin_pass();
         let patience = TMUX_PATIENCE[usize::from(self.phase != Phase::FirstTurn)];
         let mut seen = self.runner.observe(Some(patience)).await;
@@ -84,7 +86,7 @@ impl Daemon {
         seen.counting = count.partial || is_behind;
         let problems = [self.record_error(), self.troubles.ledger.take(), count.problem];
         seen.problems.extend(problems.into_iter().flatten());
-        (seen, count.entered)
+        (seen, count.entered, count.answers)
     }
 
     fn sort(&mut self, message: Message, observation: &Observation, sorted: &mut Sorted) {

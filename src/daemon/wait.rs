@@ -41,6 +41,11 @@ impl Daemon {
             tokio::select! {
                 biased;
                 _ = inbox.messages.recv_many(&mut messages, 256) => return messages,
+                Some(ask) = inbox.asks.recv() => {
+                    if self.take_ask(ask) {
+                        return messages;
+                    }
+                }
                 () = wake.notified(), if is_at_leisure => match burst {
                     Burst::Flood => return messages,
                     _ => (burst, ends) = (Burst::Woken, Instant::now() + GATHER),

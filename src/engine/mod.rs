@@ -36,6 +36,8 @@ pub use claude_code::{confined, trust};
 /// The hooks of the one CLI that has them, and their entries in its settings.
 pub const HOOKS: &dyn hooks::Hooks = &claude_code::ClaudeCode;
 pub use claude_code::hook_settings;
+/// Our plugin for the one CLI that takes it.
+pub use claude_code::plugin;
 
 pub const ALL: [EngineName; EngineName::ALL.len()] = EngineName::ALL;
 

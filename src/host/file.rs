@@ -32,6 +32,14 @@ pub fn open_argument(path: &Path) -> io::Result<File> {
     if is_ours { File::open(path) } else { open(path) }
 }
 
+/// For writing to a FIFO, without waiting. It fails unless some process has that open to read.
+pub fn open_pipe(path: &Path) -> io::Result<File> {
+    if !path.symlink_metadata()?.file_type().is_fifo() {
+        return Err(io::Error::other("it is not a FIFO"));
+    }
+    File::options().write(true).custom_flags(O_NONBLOCK | O_NOCTTY).open(path)
+}
+
 pub fn open_dir(path: impl AsRef<Path>) -> io::Result<File> {
     File::options().read(true).custom_flags(O_DIRECTORY).open(path)
 }

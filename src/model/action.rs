@@ -58,6 +58,8 @@ pub struct Recipient {
     pub touched_at: Option<Timestamp>,
     /// A limit menu in the way may be closed.
     pub may_dismiss: bool,
+    /// A text is meant for the turn that is under way.
+    pub may_join_turn: bool,
 }
 
 impl Recipient {
@@ -70,6 +72,7 @@ impl Recipient {
             human_grace,
             touched_at: session.contact.touched_at.max(session.contact.prompted_at),
             may_dismiss: session.state == State::Limited,
+            may_join_turn: session.state == State::Working,
         }
     }
 

@@ -73,6 +73,12 @@ impl Dialect {
         self.patterns(kind).any(|pattern| pattern.is_match(text))
     }
 
+    /// Whether the text of an input box has a token that stands for a long paste.
+    pub fn has_pasted_token(&self, text: &str) -> bool {
+        let mut tokens = text.split_inclusive(']').filter_map(|it| Some(&it[it.rfind('[')?..]));
+        tokens.any(|it| self.matches(|layout| &layout.pasted, it))
+    }
+
     /// One kind of pattern, from every layout.
     pub fn patterns(&self, kind: fn(&Layout) -> &Vec<Pattern>) -> impl Iterator<Item = &Pattern> {
         self.layouts.iter().flat_map(kind)

@@ -11,8 +11,8 @@ use crate::decide;
 use crate::model::prose::LastWords;
 use crate::model::{
     Ability, Account, Activity, EngineName, Fault, Gauge, Mail, Metering, PaneId, PaneRef, Pause,
-    Plan, ProcessId, QueueWorker, Recipient, Rest, Route, Session, SessionId, SessionKey, Span,
-    Spend, State, Stop, StopStage, text,
+    Plan, ProcessId, QueueWorker, QuotaWindow, Recipient, Rest, Route, Session, SessionId,
+    SessionKey, Span, Spend, State, Stop, StopStage, text,
 };
 
 /// A session in `status --json`.
@@ -24,6 +24,8 @@ pub struct Status {
     pub engine: EngineName,
     pub pid: Option<i32>,
     pub pane: Option<PaneId>,
+    /// The kind of its first route that can send.
+    pub via: Option<String>,
     pub cwd: PathBuf,
     pub state: State,
     pub fault: Option<Fault>,
@@ -133,6 +135,7 @@ pub struct Detail {
     /// What it lacks, and the setting of its engine that would supply that.
     pub advice: Option<[String; 2]>,
     pub unpriced: Option<String>,
+    pub quota: Vec<QuotaWindow>,
 }
 
 impl std::ops::Deref for SessionView {
@@ -146,6 +149,7 @@ impl std::ops::Deref for SessionView {
 impl Source<'_> {
     fn status(self, session @ Session { seen, .. }: &Session) -> Status {
         let (failure, place) = (seen.activity.failure(), session.membership.as_ref());
+        let route = seen.routes.able(Ability::Send).ok();
         let stop = |stop: &Stop| StopStatus {
             stage: <&str>::from(&stop.stage).into(),
             text: decide::fate(session),
@@ -158,6 +162,7 @@ impl Source<'_> {
             engine: seen.engine,
             pid: Some(seen.process.pid).filter(|_| seen.process != ProcessId::NONE),
             pane: seen.pane.as_ref().map(|pane| pane.id),
+            via: route.filter(|_| session.is_live()).map(|it| it.word().into()),
             cwd: seen.cwd.clone(),
             state: session.state,
             fault: failure.map(|failure| failure.fault),
@@ -260,6 +265,7 @@ impl Source<'_> {
             has_strange_layout: seen.details.strange_layout,
             advice: seen.details.advice.clone().map(|advice| [lack(), advice]),
             unpriced: seen.details.unpriced.clone(),
+            quota: seen.details.quota.clone(),
         }
     }
 }

@@ -14,6 +14,7 @@
 # LAB_AUTH  key or subscription, both made up                (key)
 # LAB_ENV   further VAR=value words for the CLI
 # LAB_SIZE  of the pane                                      (120x40)
+# LAB_WRAP  if set, it runs in a terminal of its own inside the pane, which hides tmux from it
 # LAB_RETRIES  that the CLI makes by itself                  (1)
 #
 # The default permission mode needs a server-side check that the mock lacks, so for
@@ -56,7 +57,9 @@ tmux() {
 # The CLI runs under a shell, as it does for a person, so the pane outlives it.
 pane=$(tmux new-session -dPF '#{pane_id}' -s "$name" -c "$project" -x "${size%x*}" -y "${size#*x}" \
     "${session_env[@]}" bash --norc)
-tmux send-keys -t "$pane" -l "claude ${*@Q}"$'\n'
+line="claude ${*@Q}"
+[[ -z ${LAB_WRAP:-} ]] || line="env -u TMUX -u TMUX_PANE script -qc ${line@Q} /dev/null"
+tmux send-keys -t "$pane" -l "$line"$'\n'
 
 for _ in {1..300}; do
     [[ $(tmux capture-pane -pt "$pane") == *❯* ]] && echo "$pane" && exit

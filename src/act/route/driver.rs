@@ -62,6 +62,11 @@ pub trait Driver: Send + Sync {
         Ok(SendStep::Stuck("its transcript does not show it".into()))
     }
 
+    /// Whether it knows of this very dialog.
+    fn can_answer(&self, _order: &AnswerOrder) -> bool {
+        true
+    }
+
     /// Leave is asked with `Submitted` for the step that sends the answer, and `Ready` for any other.
     async fn answer(&self, _order: &AnswerOrder, _permit: &Permit) -> Result<(), String> {
         Err(Unreachable::Unable(Ability::Answer).to_string())

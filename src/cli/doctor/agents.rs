@@ -6,8 +6,9 @@ use super::{Finding, Findings, fail, ok, warn};
 use crate::act::gate;
 use crate::cli::brain;
 use crate::cli::look::Look;
+use crate::engine::plugin;
 use crate::host::tmux;
-use crate::model::{Ability, Obstacle, State};
+use crate::model::{Ability, Obstacle, State, Unreachable};
 use crate::policy::Policy;
 use crate::service::Native;
 use crate::view::{Detail, SessionView};
@@ -36,7 +37,8 @@ pub async fn sessions(findings: &mut Findings, view: &Look, policy: &Policy) {
     let sessions =
         Vec::from_iter(view.sessions.iter().filter_map(|it| Some((it, it.detail.as_deref()?))));
     if sessions.is_empty() {
-        let fix = "start an agent in tmux; if one is running, see config_dirs and tmux_sockets under [scan]";
+        let fix =
+            "start an agent; if one is running, see config_dirs and tmux_sockets under [scan]";
         findings.add("sessions", [warn("none is seen", fix)]);
     }
     for (session, detail) in &sessions {
@@ -78,9 +80,12 @@ async fn typeable(session: &SessionView, detail: &Detail, policy: &Policy) -> Fi
     if session.ignored {
         ok(format!("{who} is ignored by a rule"))
     } else if let Err(why) = detail.recipient.routes.able(Ability::Send) {
-        let fix = "run it in tmux, or as a background job";
+        let fix = match why {
+            Unreachable::HoldsMessages(_) => plugin::ADVICE,
+            _ => "run it in tmux",
+        };
         warn(format!("{who} can be watched and not continued: {why}"), fix)
-    } else if detail.has_strange_layout {
+    } else if detail.has_strange_layout && session.via.as_deref() == Some("pane") {
         let fix = "update fleet-atc, or add a [[layout]] to the policy";
         fail(format!("{who} shows a prompt that is not recognised"), fix)
     } else if session.state == State::Unknown {
@@ -96,7 +101,10 @@ async fn typeable(session: &SessionView, detail: &Detail, policy: &Policy) -> Fi
         let fix = "clear that in its pane before you leave";
         warn(format!("{who} cannot be typed into now: {why}"), fix)
     } else {
-        ok(format!("{who} can be continued"))
+        ok(format!(
+            "{who} can be continued, through {}",
+            detail.route.as_deref().unwrap_or_default()
+        ))
     }
 }
 

@@ -3,6 +3,7 @@
 mod agents;
 mod alerts;
 mod fleets;
+mod plugin;
 mod queues;
 mod rivals;
 mod running;
@@ -96,6 +97,7 @@ impl Doctor {
         match &view {
             Ok(view) => {
                 agents::sessions(&mut findings, view, &policy).await;
+                findings.add("plugin", plugin::check(context, view, policy.clone()));
                 agents::brains(&mut findings, view, &manager).await;
                 findings.add("queue", queues::check(view, &policy).await);
             }

@@ -4,6 +4,7 @@ pub mod alerts;
 pub mod fate;
 pub mod hold;
 pub mod leak;
+pub mod leave;
 pub mod limit;
 pub mod scope;
 pub mod stop;

@@ -8,7 +8,8 @@ use super::{outage, resend, usage_limit};
 use crate::decide::pass::Pass;
 use crate::decide::session::sleep;
 use crate::model::{
-    Failure, Fault, Handling, Memory, Plan, Purpose, Session, SessionKey, Span, Stage, text,
+    Failure, Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, SessionKey, Span, Stage,
+    Unreachable, text,
 };
 
 /// A confirmed send that has started no turn by now never will.
@@ -83,7 +84,7 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
         Fault::Unknown => Next::Escalate("an error that is not known, so it is not retried".into()),
         fault => Next::Escalate(format!("a retry cannot fix this ({fault})")),
     };
-    let Next::Send { purpose, .. } = step else { return step };
+    let Next::Send { purpose, due, .. } = step else { return step };
     let max_per_day = pass.terms(session).max_per_day;
     if purpose != Purpose::Probe && session.sends.len() >= max_per_day as usize {
         Next::Escalate(format!("it has had its {max_per_day} continues for the day (max_per_day)"))
@@ -91,6 +92,10 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
         Next::List("not continued while a ceiling holds it".into())
     } else if memory.is_paused(session) {
         Next::List("not continued while it is paused".into())
+    } else if let Some(why @ Unreachable::HoldsMessages(_)) = session.seen.routes.lack()
+        && (failure.own_resume != OwnResume::Armed || pass.reached(due))
+    {
+        Next::Escalate(format!("it cannot be continued, since {why}"))
     } else {
         step
     }

@@ -1,4 +1,5 @@
-//! Follows a send through the gate's steps to its end. Only the transcript confirms one.
+//! Follows a send through the gate's steps to its end. Only the session confirms one: by its
+//! transcript, or through its plugin.
 
 use super::mailbox;
 use crate::decide::pass::Pass;
@@ -49,7 +50,8 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: SendStep
             mail.stuck =
                 objection.map(|reason| format!("its text was left in the box, since {reason}"));
         }
-        (SendStep::Submitted, _) => {
+        (last @ (SendStep::Submitted | SendStep::Arrived), _) => {
+            mail.has_arrived = last == SendStep::Arrived;
             (mail.enters, mail.delay) = (mail.enters + 1, None);
             step(pass, mail, session, Stage::Submitted);
             if let Some(Handover::KeptBy(keeper)) = handover {
@@ -133,7 +135,7 @@ fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> 
     };
     let since = |prompt: &Heard| mail.intended_at.is_some_and(|at| prompt.at >= at);
     let mut prompts = heard.iter().filter(|prompt| prompt.process == session.seen.process);
-    let reason = if prompts.any(|prompt| since(prompt) && is_ours(prompt)) {
+    let reason = if mail.has_arrived || prompts.any(|prompt| since(prompt) && is_ours(prompt)) {
         return Some(Outcome::Confirmed);
     } else if !session.is_live() {
         "the session has exited".to_owned()

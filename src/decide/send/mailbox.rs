@@ -179,7 +179,7 @@ pub fn delay(pass: &mut Pass, mail: &mut Mail, session: &Session, obstacle: Obst
     let mut escalated = before.as_ref().is_some_and(|delay| delay.escalated);
     let (reason, blocked_since, retry_at) = match obstacle {
         Obstacle::Typing { until } => (obstacle.to_string(), None, until),
-        Obstacle::Blocked(reason) => {
+        Obstacle::Blocked(reason) | Obstacle::Unusable(reason) => {
             let since = before.as_ref().and_then(|delay| delay.blocked_since).unwrap_or(pass.now);
             let stood = Span::between(since, pass.now);
             escalated |= stood >= BLOCKED_FOR;

@@ -20,11 +20,14 @@ const ASIDES: [&str; 3] = ["description", "timeout", "planFilePath"];
 pub fn of(block: &Block, redactor: &Redactor) -> Call {
     let input: Value = block.input.parse().unwrap_or_default();
     let (id, tool) = (block.id.word(), block.name.text().unwrap_or_default());
-    let question = match tool.as_str() {
+    to(&tool, id, question(id, &tool, &input, redactor))
+}
+
+pub fn question(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Option<Question> {
+    match tool {
         ASKS => questions(id, &input["questions"], redactor),
-        _ => Some(approval(id, &tool, &input, redactor)),
-    };
-    to(&tool, id, question)
+        _ => Some(approval(id, tool, input, redactor)),
+    }
 }
 
 pub fn to(tool: &str, id: &str, question: Option<Question>) -> Call {

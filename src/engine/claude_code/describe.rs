@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::session::Session;
-use super::{launch, team};
+use super::{launch, plugin, routes, team};
 use crate::engine::PassInput;
 use crate::engine::shared::sighting;
 use crate::model::{Activity, Launch, ProcessId, Rest, Routes, SessionId, SessionKind, Sighting};
 
-pub fn one(session: &Session, mut seen: Sighting) -> Sighting {
+pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting {
     let (own, registry) = (&session.own, session.registry());
     let (mate, given) = (own.teammate.as_ref(), registry.and_then(|it| it.name.as_ref()));
     if let Some(name) = given.or(mate.map(|it| &it.name)).filter(|it| !it.trim().is_empty()) {
@@ -25,6 +25,7 @@ pub fn one(session: &Session, mut seen: Sighting) -> Sighting {
         seen.resolutions.extend_from_slice(&state.resolved);
         seen.progress_at = seen.progress_at.max(state.progress_at);
     }
+    plugin::amend(session, &mut seen, pass);
     if let Activity::Idle(Rest::Finished { .. }) = seen.activity {
         seen.output_at = seen.output_at.max(Some(seen.since));
     }
@@ -32,6 +33,7 @@ pub fn one(session: &Session, mut seen: Sighting) -> Sighting {
     if is_due && seen.transcript.path().is_none() {
         seen.missing.push("its transcript has not been found".into());
     }
+    routes::note_lacks(&mut seen);
     if let Some(status) = session.status() {
         let what = registry.and_then(|it| it.waiting_for.as_ref()).map(|it| format!(" ({it})"));
         let said = format!("its registry file says {status}{}", what.unwrap_or_default());

@@ -11,7 +11,7 @@ use super::registry::Registry;
 use super::session::{ByRegistry, Session};
 use super::team::Teammate;
 use super::unregistered::Folders;
-use super::{describe, interpreter, invocation};
+use super::{describe, inbox, interpreter, invocation, plugin, settings};
 use crate::engine::shared::table::SessionTable;
 use crate::engine::shared::{Finder, Place, files, storable, watcher};
 use crate::engine::{PassInput, Reading};
@@ -249,15 +249,25 @@ impl Finder for Registries {
         follow_leads(&mut table.sessions);
     }
 
-    fn follow(&mut self, table: &mut Table, pass: &PassInput, _: &mut Reading) {
+    fn follow(&mut self, table: &mut Table, pass: &PassInput, reading: &mut Reading) {
+        for config in &table.configs {
+            let changed_at = files::changed_at(&settings::of_user(config));
+            let has_plugin = plugin::watch(config, reading);
+            for session in table.sessions.values_mut().filter(|it| it.config == *config) {
+                plugin::read(session, has_plugin, pass);
+                if session.registry().is_some_and(|it| it.messaging_socket_path.is_some()) {
+                    inbox::update(session, changed_at, pass.now);
+                }
+            }
+        }
         for session in table.sessions.values_mut().filter(|it| it.is_unproven) {
             let is_due = session.live.facts.as_ref().is_some_and(|it| is_overdue(it, pass.now));
             session.is_unproven = !(is_due && session.has_proof());
         }
     }
 
-    fn amend(&self, session: &Session, seen: Sighting, _: &PassInput) -> Option<Sighting> {
-        (!session.own.superseded).then(|| describe::one(session, seen))
+    fn amend(&self, session: &Session, seen: Sighting, pass: &PassInput) -> Option<Sighting> {
+        (!session.own.superseded).then(|| describe::one(session, seen, pass))
     }
 
     fn compare(table: &Table, sightings: &mut [Sighting], pass: &PassInput) {

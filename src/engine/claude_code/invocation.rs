@@ -1,12 +1,10 @@
 //! What a process's command line and environment say of it before it has written anything.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde_json::Value;
-
+use super::settings;
 use crate::engine::shared::arguments::{Arguments, Table, Takes, is_among};
 use crate::engine::shared::{base, is_runtime};
-use crate::host::file;
 use crate::host::process::Environment;
 
 /// These run the program without starting a session.
@@ -61,7 +59,12 @@ pub fn split(command: &[String]) -> Option<(&[String], &[String])> {
 }
 
 pub fn arguments(command: &[String]) -> Arguments<'_> {
-    Arguments::parse(split(command).unwrap_or_default().1, &[KEPT, DROPPED, OTHERS])
+    flags(split(command).unwrap_or_default().1)
+}
+
+/// From the words after the program.
+pub fn flags(words: &[String]) -> Arguments<'_> {
+    Arguments::parse(words, &[KEPT, DROPPED, OTHERS])
 }
 
 pub fn is_session(command: &[String]) -> bool {
@@ -108,20 +111,7 @@ pub fn is_unrecorded(
     config: &Path,
     cwd: &Path,
 ) -> bool {
-    let read = |path: PathBuf| file::read_text(path).ok();
-    let given = arguments.value("--settings").and_then(|settings| match settings.trim_start() {
-        json if json.starts_with('{') => Some(json.to_owned()),
-        path => read(cwd.join(path)),
-    });
-    let sources = arguments.value("--setting-sources");
-    let files = [
-        ("local", cwd.join(".claude/settings.local.json")),
-        ("project", cwd.join(".claude/settings.json")),
-        ("user", config.join("settings.json")),
-    ];
-    let loaded = files.into_iter().filter(|(name, _)| sources.is_none_or(|it| it.contains(name)));
-    let set = given.into_iter().chain(loaded.filter_map(|(_, path)| read(path))).find_map(|json| {
-        let settings: Value = serde_json::from_str(&json).ok()?;
+    let set = settings::loaded(arguments, config, cwd).find_map(|(_, settings)| {
         let value = settings["env"].get(NO_HISTORY)?;
         Some(value.as_str().map_or_else(|| value.to_string(), String::from))
     });

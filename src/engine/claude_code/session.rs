@@ -57,6 +57,8 @@ pub struct Unstored {
     /// When this daemon first read it.
     pub found_at: Option<Timestamp>,
     bookmark: Option<(Version, Arc<str>)>,
+    pub inbox: super::inbox::Inbox,
+    pub plugin: Option<Box<super::plugin::Link>>,
 }
 
 /// Changes whenever anything that is stored of a session does.

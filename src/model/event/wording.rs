@@ -71,7 +71,7 @@ impl Event<'_> {
             E::Sent(text) => (K::Sent, format!("{text:?}")),
             E::WouldSend(text) => (K::WouldSend, format!("{text:?}")),
             E::Stuck(why) => (K::Held, format!("no further key is sent: {why}")),
-            E::Confirmed => (K::Confirmed, "the text is in its transcript".into()),
+            E::Confirmed => (K::Confirmed, "the session has the text".into()),
             E::Undelivered(what) => (K::Undelivered, what.into()),
 
             E::Limit(message) => (K::Limit, message.into()),

@@ -92,6 +92,8 @@ pub struct Mail {
     pub delay_told: bool,
     /// The gate is working on it. Not stored: a restart ends that work.
     pub busy: bool,
+    /// Its session has said so. Not stored: the turn that learns this ends the mail.
+    pub has_arrived: bool,
 }
 
 impl Mail {
@@ -136,6 +138,9 @@ pub enum Obstacle {
     Typing { until: Timestamp },
     #[error("{0}")]
     Blocked(String),
+    /// Waiting would not help, and nothing has been sent, so the gate tries the next route.
+    #[error("{0}")]
+    Unusable(String),
 }
 
 /// The gate's account of one step.
@@ -153,6 +158,8 @@ pub enum SendStep {
     /// The text is in the box, and it asks leave to press Enter.
     Pasted,
     Submitted,
+    /// The session itself says that it has taken the text.
+    Arrived,
     /// The text cannot be shown to be in the box.
     Stuck(String),
 }

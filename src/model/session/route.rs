@@ -9,6 +9,8 @@ use crate::model::{PaneRef, words};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Route {
+    /// The pipe on which our plugin, inside the CLI, takes orders.
+    Plugin(PathBuf),
     Pane(PaneRef),
     /// A socket that the engine offers.
     Socket(PathBuf),
@@ -66,6 +68,9 @@ pub enum Unreachable {
     NoPane,
     #[error("no route to it can {0}")]
     Unable(Ability),
+    /// Its one route would put a text before a person. With what would change that.
+    #[error("{0}")]
+    HoldsMessages(String),
     /// In its engine's words.
     #[error("{0}")]
     Because(String),
@@ -74,7 +79,7 @@ pub enum Unreachable {
 impl Route {
     pub fn can(&self, ability: Ability) -> bool {
         match self {
-            Route::Pane(_) => true,
+            Route::Plugin(_) | Route::Pane(_) => true,
             Route::Server(_) => ability != Ability::ReadDraft,
             Route::Socket(_) | Route::Broker { .. } | Route::Queue(_) => ability == Ability::Send,
         }
@@ -83,14 +88,27 @@ impl Route {
     pub fn handover(&self) -> Handover {
         match self {
             Route::Pane(_) => Handover::Typed,
-            Route::Socket(_) | Route::Server(_) => Handover::AtOnce,
+            Route::Plugin(_) | Route::Socket(_) | Route::Server(_) => Handover::AtOnce,
             Route::Broker { .. } => Handover::KeptBy("the claude-peers broker"),
             Route::Queue(_) => Handover::KeptBy("its engine's queue"),
         }
     }
 
+    /// Its kind, as `status` gives it.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Route::Plugin(_) => "plugin",
+            Route::Pane(_) => "pane",
+            Route::Socket(_) => "socket",
+            Route::Broker { .. } => "broker",
+            Route::Server(_) => "server",
+            Route::Queue(_) => "queue",
+        }
+    }
+
     pub fn describe(&self) -> String {
         match self {
+            Route::Plugin(_) => "the plugin".into(),
             Route::Pane(pane) => format!("pane {} of {}", pane.id, pane.socket.display()),
             Route::Socket(path) => format!("the socket {}", path.display()),
             Route::Broker { port, peer } => {
@@ -134,8 +152,14 @@ impl Routes {
         }
     }
 
+    /// All that have it.
+    pub fn with(&self, ability: Ability) -> impl Iterator<Item = &Route> {
+        let all = if let Routes::Open(all) = self { &all[..] } else { &[] };
+        all.iter().filter(move |it| it.can(ability))
+    }
+
     pub fn can(&self, ability: Ability) -> bool {
-        matches!(self, Routes::Open(all) if all.iter().any(|it| it.can(ability)))
+        self.with(ability).next().is_some()
     }
 
     pub fn lack(&self) -> Option<&Unreachable> {

@@ -169,6 +169,19 @@ pub struct Details {
     pub unpriced: Option<String>,
     /// A setting of its engine that would supply what is missing.
     pub advice: Option<String>,
+    /// Its account's, as of its last reply.
+    pub quota: Vec<QuotaWindow>,
+}
+
+/// How much of one of a subscription's limits is used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QuotaWindow {
+    /// `5h`, `7d`, or the provider's own word.
+    pub window: String,
+    /// In percent.
+    pub used: f64,
+    pub resets_at: Option<Timestamp>,
+    pub seen_at: Timestamp,
 }
 
 impl Observation {

@@ -63,6 +63,13 @@ pub fn relayed(sender: &str, text: &str) -> String {
     format!("[{}] {} ", one_line(sender), typeable(text).trim()).replace('@', "\\@")
 }
 
+/// Whether it has a meaning that an agent CLI gives only to what is typed: `!cmd`, `exit` or `@file`.
+pub fn needs_keyboard(text: &str) -> bool {
+    text.starts_with('!')
+        || ["exit", "quit", ":q"].contains(&text.trim())
+        || text.replace("\\@", "").contains('@')
+}
+
 /// One line of another agent's text, between marks that nothing in it can close or imitate.
 pub fn fenced(text: &str, max: usize) -> String {
     let line = clip(&one_line(text), max);

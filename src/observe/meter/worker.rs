@@ -38,6 +38,7 @@ enum Message {
 
 /// What the loop wants counted.
 pub struct CountRequest {
+    pub number: u64,
     pub policy: Arc<Policy>,
     pub accounts: Accounts,
     /// The times from which some budget counts.
@@ -58,6 +59,8 @@ pub struct Count {
     pub replies: Arc<Vec<Reply>>,
     /// It grows by at least as much as any tally does.
     pub entered: Spend,
+    /// The number of the last request that it answers.
+    pub answers: u64,
     /// There is more to read.
     pub partial: bool,
     has_begun: bool,
@@ -149,7 +152,7 @@ impl WorkerThread {
             count.problem =
                 self.failure.as_ref().map(in_memory).or_else(|| self.meter.as_ref()?.gap());
             count.partial = self.meter.as_ref().is_some_and(|meter| meter.backlog() > 0);
-            count.has_begun = true;
+            (count.has_begun, count.answers) = (true, request.number);
             let is_news = is_news || standing != (count.partial, count.problem.clone());
             let patience = if count.partial { Duration::ZERO } else { self.sweep_every(&request) };
             publish.send_replace(count);

@@ -63,7 +63,7 @@ pub fn merge(peers: &[Peer], sightings: &mut [Sighting], policy: &Policy) {
         if summary.starts_with("WAITING:") {
             seen.details.summary.get_or_insert_with(|| policy.redactor.excerpt(summary));
         }
-        if seen.routes.lack() == Some(&Unreachable::NoPane) {
+        if let Some(Unreachable::NoPane | Unreachable::HoldsMessages(_)) = seen.routes.lack() {
             seen.routes = Route::Broker { port: peer.port, peer: peer.id.clone() }.into();
         }
     }

@@ -66,6 +66,7 @@ shapes! {
         #[serde(default)] is_followed: bool,
         origin: Option<ChannelId>,
         #[serde(default)] delay_told: bool,
+        #[serde(skip)] has_arrived: bool,
         #[serde(skip)] busy: bool,
     }
 

@@ -102,6 +102,7 @@ shapes! {
         is_suspended: bool,
         unpriced: Option<String>,
         advice: Option<String>,
+        #[serde(skip)] quota: Vec<QuotaWindow>,
     }
 
     Incident = "model::Incident" {

@@ -12,6 +12,7 @@ use crate::support::{Engine, Lab, QUICK, in_lab, until};
 macro_rules! for_each_engine {
     ($($test:ident),*) => {
         for_each_engine!(@ claude Claude $($test)*);
+        for_each_engine!(@ claude_plugin ClaudePlugin $($test)*);
         for_each_engine!(@ codex_served Codex $($test)*);
         for_each_engine!(@ codex_embedded CodexEmbedded $($test)*);
         for_each_engine!(@ copilot Copilot $($test)*);
@@ -33,7 +34,10 @@ for_each_engine!(
     is_stopped_at_its_ceiling
 );
 
-fn need(lab: &Lab, words: &str) -> String {
+// A socket can neither answer nor interrupt.
+for_each_engine!(@ claude_socket ClaudeSocket is_continued_metered_and_marked_lost);
+
+pub fn need(lab: &Lab, words: &str) -> String {
     let find = |it: &Value| it["text"].as_str().unwrap().contains(words) && it["form"].is_string();
     let found = crate::support::until_some(words, || lab.needs().into_iter().find(find));
     found["id"].as_str().unwrap().to_owned()
@@ -53,7 +57,7 @@ fn is_continued_metered_and_marked_lost(lab: &Lab, engine: Engine) {
     let retry = if engine == Engine::Gemini { "go" } else { "continue" };
     agent.until_shown("Done.");
     assert_eq!(agent.prompts().last().unwrap(), retry);
-    let tokens = if engine == Engine::Claude { 4420 } else { 1050 };
+    let tokens = if engine.is_claude() { 4420 } else { 1050 };
     until("its spend", || lab.until_state("api", "idle")["spend"]["tokens"] == tokens);
     assert_eq!(lab.json(&["cost"])["rows"][0]["key"], "api");
 

@@ -153,9 +153,15 @@ impl<'a> Agent<'a> {
         self.api().call("GET", &format!("/{}/requests", self.name), "").as_array().unwrap().clone()
     }
 
-    /// What the API has received: the last thing typed, for each request.
+    /// What the API has received: the last thing typed, for each request. A text that has come
+    /// through the socket is taken out of the CLI's frame.
     pub fn prompts(&self) -> Vec<String> {
-        self.requests().iter().map(|request| request["text"].as_str().unwrap().to_owned()).collect()
+        let bare = |request: &Value| {
+            let text = request["text"].as_str().unwrap();
+            let framed = text.strip_prefix("Another Claude session sent a message:\n");
+            framed.and_then(|it| it.split("\n\nThis came from").next()).unwrap_or(text).to_owned()
+        };
+        self.requests().iter().map(bare).collect()
     }
 
     /// When the API received request number `index`, from zero.

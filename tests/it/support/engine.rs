@@ -4,9 +4,16 @@ use serde_json::{Value, json};
 
 use super::{Agent, Lab, bash, fails, overloaded};
 
+/// The setting with which the tests can see and type into a session, and the daemon cannot.
+pub const NO_PANE: (&str, &str) = ("LAB_WRAP", "1");
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
     Claude,
+    /// In a terminal that is no pane, with the plugin.
+    ClaudePlugin,
+    /// The same, with no set-up.
+    ClaudeSocket,
     /// In its shared server, with its default title.
     Codex,
     CodexEmbedded,
@@ -17,16 +24,25 @@ pub enum Engine {
 impl Engine {
     pub fn name(self) -> &'static str {
         match self {
-            Engine::Claude => "claude-code",
+            Engine::Claude | Engine::ClaudePlugin | Engine::ClaudeSocket => "claude-code",
             Engine::Codex | Engine::CodexEmbedded => "codex",
             Engine::Copilot => "copilot",
             Engine::Gemini => "gemini",
         }
     }
 
+    pub fn is_claude(self) -> bool {
+        self.name() == "claude-code"
+    }
+
     pub fn start<'a>(self, lab: &'a Lab, name: &str) -> Agent<'a> {
         match self {
             Engine::Claude => lab.claude(name),
+            Engine::ClaudePlugin => {
+                lab.ok(&["plugin", "install"]);
+                lab.claude_with(name, &[], &[NO_PANE])
+            }
+            Engine::ClaudeSocket => lab.claude_with(name, &[], &[NO_PANE]),
             Engine::CodexEmbedded => lab.other("codex", name, &["--no-daemon"], &[]),
             other => lab.other(other.name(), name, &[], &[]),
         }
@@ -35,7 +51,7 @@ impl Engine {
     /// Enough of them to outlast the CLI's own retries, and no more.
     pub fn transient(self) -> Value {
         match self {
-            Engine::Claude => overloaded(1),
+            _ if self.is_claude() => overloaded(1),
             Engine::Copilot => json!({"drop": true, "text": "I", "times": 6}),
             Engine::Gemini => fails(408, "DEADLINE_EXCEEDED", "The request timed out."),
             _ => fails(500, "INTERNAL", "Internal error encountered."),
@@ -46,7 +62,7 @@ impl Engine {
     pub fn command(self, line: &str) -> Value {
         let input = json!({"command": line, "description": "Run it"});
         match self {
-            Engine::Claude => bash(line),
+            _ if self.is_claude() => bash(line),
             Engine::Copilot => json!({"tool": "bash", "input": input}),
             Engine::Gemini => json!({"tool": "run_shell_command", "input": input}),
             _ => exec(
@@ -58,7 +74,7 @@ impl Engine {
     /// One that needs no approval, and so keeps a turn going.
     pub fn chore(self) -> Value {
         match self {
-            Engine::Claude => bash("echo"),
+            _ if self.is_claude() => bash("echo"),
             Engine::Copilot => json!({"tool": "glob", "input": {"pattern": "*"}}),
             Engine::Gemini => json!({"tool": "glob", "input": {"pattern": "*"}}),
             _ => json!({"tool": "exec", "input": {"code": "text('')"}}),
@@ -72,7 +88,7 @@ impl Engine {
         let question = json!({"id": "db", "header": "Db", "type": "choice", "question": text, "options": options});
         let field = json!({"db": {"type": "string", "title": "Db", "enum": labels}});
         match self {
-            Engine::Claude => super::questions(&[(text, &labels, false)]),
+            _ if self.is_claude() => super::questions(&[(text, &labels, false)]),
             Engine::Copilot => {
                 json!({"tool": "ask_user", "input": {"message": text, "requestedSchema": {"properties": field}}})
             }

@@ -103,7 +103,9 @@ pub fn in_the_way(view: &View) -> Obstacle {
         View::Prompt { .. } => "its input box holds a draft",
         View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
         View::Covered(reason) => reason,
-        View::Unrecognised => "its screen shows no input box that is recognised",
+        View::Unrecognised => {
+            return Obstacle::Unusable("its screen shows no input box that is recognised".into());
+        }
     };
     Obstacle::Blocked(reason.into())
 }

@@ -59,12 +59,7 @@ impl Driver for Pane<'_> {
         let is_partial = match &input {
             Input::Empty => return Some(Draft::default()),
             Input::Tail(_) | Input::Pasted => true,
-            Input::Text(text) => {
-                let mut tokens =
-                    text.split_inclusive(']').filter_map(|it| Some(&it[it.rfind('[')?..]));
-                rows.len() > SURELY_WHOLE
-                    || tokens.any(|it| dialect.matches(|layout| &layout.pasted, it))
-            }
+            Input::Text(text) => rows.len() > SURELY_WHOLE || dialect.has_pasted_token(text),
         };
         let rows = screen.rows.get(rows)?.iter();
         let rows =

@@ -1,0 +1,53 @@
+// Asks the daemon's leave for each request to the model. The daemon names its socket only while
+// some ceiling is in force, and any failure to hear from it counts as leave.
+
+import { link } from './report.js'
+
+/** @typedef {import('claude-code').EngineInterface} Engine */
+
+/** How long a request waits for the daemon, in milliseconds. */
+const PATIENCE = 2000
+/** The longest that the CLI lets a fetch take. */
+const LONGEST_FETCH = 600_000
+
+/** While a frozen daemon owes an answer, it is not asked again. */
+let isOwed = false
+/** The replies since the daemon was last asked, and when the request for the latest was made. */
+let unreported = { since: 0, replies: /** @type {import('claude-code').TurnUsage[]} */ ([]) }
+
+/**
+ * The transcript has a reply only after the next request would have gone out.
+ * @param {number} since
+ * @param {import('claude-code').TurnUsage} usage
+ */
+export function noteReply(since, usage) {
+  unreported = { since, replies: [...unreported.replies, usage] }
+}
+
+/**
+ * Why the next request may not be made, if the daemon says so.
+ * @param {Engine} $
+ * @returns {Promise<string | undefined>}
+ */
+export async function refusal($) {
+  const query = encodeURIComponent(JSON.stringify(unreported))
+  unreported = { since: 0, replies: [] }
+  if (isOwed || !link.pid || !(await $.fs.exists(`${link.folder}/ask`))) return undefined
+  const socketPath = await $.fs.read(`${link.folder}/ask`)
+  await link.written
+  const options = { socketPath, timeoutMs: LONGEST_FETCH }
+  const asked = $.http.fetch(`http://fleet-atc/leave?spent=${query}`, options)
+  return new Promise((resolve) => {
+    const timer = $.clock.after(PATIENCE, () => {
+      isOwed = true
+      resolve(undefined)
+    })
+    /** @param {{status?: number, text?: string}} response */
+    const hear = ({ status, text }) => {
+      timer.cancel()
+      isOwed = false
+      resolve(status === 403 ? text : undefined)
+    }
+    asked.then(hear, () => hear({}))
+  })
+}

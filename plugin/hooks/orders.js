@@ -1,0 +1,109 @@
+// Carries out the daemon's orders, which come through a pipe. Each gets its reply in a file.
+
+import { answer, closeLimitMenu } from './dialogs.js'
+import { link, publish } from './report.js'
+
+/** @typedef {import('claude-code').EngineInterface} Engine */
+/**
+ * @typedef {{id: string, expires: number} & (
+ *   | {do: 'send', text: string, mayJoinTurn: boolean}
+ *   | {do: 'command', name: string, rest: string}
+ *   | {do: 'answer', call: string, decision: import('claude-code').PermissionRequestDecision}
+ *   | {do: 'check' | 'interrupt' | 'draft'}
+ * )} Order
+ */
+
+/** A refusal comes within this many milliseconds, even for work that takes minutes. */
+const REFUSED_WITHIN = 200
+
+/** The main conversation's turn, while it has one. @type {{id?: string}} */
+export const turn = {}
+
+/**
+ * It returns when the session ends, when the plugin is removed, or if no pipe can be made.
+ * @param {Engine} $
+ * @param {() => void} ready
+ */
+export async function listen($, ready) {
+  const argv = ['/bin/sh', `${$.plugin.root}/hooks/listen.sh`, link.folder]
+  let rest = ''
+  for await (const { stream, text } of $.process.spawn({ argv })) {
+    if (stream !== 'stdout') continue
+    const lines = (rest + text).split('\n')
+    rest = lines.pop() ?? ''
+    for (const line of lines.filter(Boolean)) {
+      if (line === 'quit') return
+      if (link.pid) {
+        obey($, line).catch(() => {})
+      } else {
+        link.pid = line
+        publish($)
+        ready()
+      }
+    }
+  }
+}
+
+/**
+ * @param {Engine} $
+ * @param {string} line
+ */
+async function obey($, line) {
+  const order = /** @type {Order} */ (JSON.parse(line))
+  // It was written while this process stood still, and the daemon has given it up.
+  if (Date.now() > order.expires) return
+  const reply = await carryOut($, order).catch((error) => ({ error: String(error) }))
+  await link.written
+  await $.fs.write(`${link.folder}/${link.pid}.${order.id}.reply`, JSON.stringify(reply))
+}
+
+/**
+ * `isLate` says that the session has moved on, and nothing was done.
+ * @param {Engine} $
+ * @param {Order} order
+ * @returns {Promise<{error?: string, isLate?: boolean, text?: string}>}
+ */
+async function carryOut($, order) {
+  switch (order.do) {
+    case 'check':
+      return {}
+    case 'send': {
+      if (turn.id !== undefined) {
+        if (!order.mayJoinTurn) return { isLate: true }
+        return begin($, $.prompt.submit({ text: order.text, wait: false }))
+      }
+      closeLimitMenu()
+      const { drop } = await $.prompt.submit({ text: order.text, asUser: true })
+      return { error: drop }
+    }
+    case 'command':
+      closeLimitMenu()
+      return begin($, $.command.run({ command: order.name, args: order.rest }))
+    case 'answer':
+      return { isLate: !answer(order.call, order.decision) }
+    case 'interrupt':
+      await interrupt($)
+      return {}
+    case 'draft':
+      return { text: (await $.prompt.read()).text }
+  }
+}
+
+/**
+ * @param {Engine} $
+ * @param {Promise<unknown>} work
+ */
+async function begin($, work) {
+  await Promise.race([work, $.clock.sleep(REFUSED_WITHIN)])
+  return {}
+}
+
+/**
+ * Subagents in the background outlive the turn that started them.
+ * @param {Engine} $
+ */
+async function interrupt($) {
+  if (turn.id !== undefined) await Promise.allSettled([$.turn.abort({ turnId: turn.id })])
+  const running = (await $.agent.list()).filter((it) => it.status === 'running' && !it.teammateId)
+  await Promise.allSettled(running.map(({ id }) => $.tool.call({ tool: 'TaskStop', task_id: id })))
+}

@@ -1,0 +1,90 @@
+// Relays between this session and the fleet-atc daemon, which makes every decision.
+
+import { forgetMain, watchDialogs } from './dialogs.js'
+import { noteReply, refusal } from './leave.js'
+import { listen, turn } from './orders.js'
+import { link, publish, report } from './report.js'
+
+/** Where a person's own prompts come from: the terminal, Remote Control, or an editor. */
+const PERSON = ['composer', 'bridge', 'sdk']
+
+/** @type {import('claude-code').Register} */
+export const register = (on) => {
+  on('session.start', async ($, e, next) => {
+    const config = (await $.env.get('CLAUDE_CONFIG_DIR')) || `${await $.env.get('HOME')}/.claude`
+    link.folder = `${config}/fleet-atc`
+    await new Promise((resolve) => {
+      const ready = () => resolve(undefined)
+      void Promise.allSettled([listen($, ready)]).then(() => {
+        link.pid = ''
+        ready()
+      })
+    })
+    return next(e)
+  })
+
+  on('prompt.submit', ($, e, next) => {
+    if (PERSON.includes(e.origin.kind)) {
+      report.promptedAt = Date.now()
+      publish($)
+    }
+    return next(e)
+  })
+
+  on('turn.start', ($, e, next) => {
+    if (e.agentId === undefined) {
+      turn.id = e.turnId
+      report.turn = { at: Date.now() }
+      report.error = undefined
+      publish($)
+    }
+    return next(e)
+  })
+
+  on('turn.step', async function* ($, e, next) {
+    const { turnId, index, agentId } = e
+    if (agentId === undefined) {
+      // The turn may have begun before this module was loaded.
+      turn.id = turnId
+      forgetMain()
+    }
+    const reason = await refusal($).catch(() => undefined)
+    if (reason !== undefined) {
+      $.ui.log(reason)
+      if (agentId === undefined) await Promise.allSettled([$.turn.abort({ turnId })])
+      return { turnId, index, answer: '', toolUses: [], stopReason: null, usage: null }
+    }
+    const since = Date.now()
+    const result = yield* next(e)
+    if (result.usage) noteReply(since, result.usage)
+    return result
+  })
+
+  on('classic.StopFailure', ($, e, next) => {
+    if (e.agent_id === undefined) {
+      report.error = { kind: e.error, text: e.last_assistant_message ?? '' }
+      publish($)
+    }
+    return next(e)
+  })
+
+  on('turn.complete', ($, e, next) => {
+    if (e.agentId === undefined) {
+      turn.id = undefined
+      report.turn = { at: Date.now(), reason: e.reason }
+      forgetMain()
+      publish($)
+    }
+    return next(e)
+  })
+
+  on('session.measure', ($, e, next) => {
+    if (e.changed.includes('rateLimits')) {
+      report.quota = { at: Date.now(), windows: e.rateLimits }
+      publish($)
+    }
+    return next(e)
+  })
+
+  watchDialogs(on)
+}

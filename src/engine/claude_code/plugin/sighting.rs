@@ -1,0 +1,105 @@
+//! Adds to a sighting what the plugin knows better than the CLI's files and screen.
+
+use jiff::Timestamp;
+
+use super::report::{Link, Quota, Report, Window};
+use crate::engine::claude_code::CLI;
+use crate::engine::claude_code::session::Session;
+use crate::engine::shared::Verdict;
+use crate::engine::{PassInput, reset};
+use crate::model::prose::LastWords;
+use crate::model::{Activity, Failure, Fault, Question, QuotaWindow, Rest, Sighting, Span};
+
+/// The registry file says this soon that a dialog has closed.
+const CLOSES_WITHIN: Span = Span::secs(1);
+
+pub fn amend(session: &Session, seen: &mut Sighting, pass: &PassInput) {
+    let Some(link) = session.own.live.plugin.as_deref().filter(|it| it.is_up()) else { return };
+    let report = &link.report;
+    // It tells of a prompt before the turn's first request, and the transcript only later.
+    seen.prompted_at = seen.prompted_at.max(report.prompted_at.and_then(time));
+    seen.details.quota = report.quota.as_ref().map(windows).unwrap_or_default();
+    let waits_for = session.registry().and_then(|it| it.waiting_for.as_deref());
+    let verdict = match session.status() {
+        _ if !seen.activity.is_live() || session.one_shot => None,
+        Some("waiting") if matches!(waits_for, Some("permission prompt" | "input needed")) => {
+            at_dialog(session, link, seen, pass.now)
+        }
+        Some("idle" | "shell") if session.unrecorded || is_cut_short(report, seen) => {
+            after_turn(session, report, pass)
+        }
+        _ => None,
+    };
+    if let Some((activity, since, reason)) = verdict {
+        (seen.activity, seen.since, seen.evidence) = (activity, since, vec![reason]);
+    }
+}
+
+fn time(milliseconds: i64) -> Option<Timestamp> {
+    Timestamp::from_millisecond(milliseconds).ok()
+}
+
+fn windows(quota: &Quota) -> Vec<QuotaWindow> {
+    let window = |it: &Window| {
+        let window = match it.kind.as_str() {
+            "five_hour" => "5h",
+            "seven_day" => "7d",
+            other => other,
+        };
+        let (used, resets_at) = (it.percent_used, it.resets_at);
+        Some(QuotaWindow { window: window.into(), used, resets_at, seen_at: time(quota.at)? })
+    };
+    quota.windows.iter().filter_map(window).collect()
+}
+
+fn at_dialog(session: &Session, link: &Link, seen: &Sighting, now: Timestamp) -> Option<Verdict> {
+    // The plugin hears late of a refusal at the keyboard.
+    let is_open = |it: &&Question| {
+        it.dialog.as_ref().is_some_and(|it| it.resolution(&seen.resolutions, now).is_none())
+    };
+    let since = session.status_since();
+    if let Some(question) = link.questions.iter().find(is_open) {
+        let reason = "its plugin says that a tool call waits for an answer".into();
+        return Some((Activity::Asking(question.clone()), since, reason));
+    }
+    let is_closing = link.closed_at.is_some_and(|at| at >= since && now < at + CLOSES_WITHIN);
+    (is_closing || link.report.answered > 0).then(|| {
+        (Activity::working(true), since, "its plugin says that its dialog is answered".into())
+    })
+}
+
+/// The plugin's interrupt leaves no line in the transcript.
+fn is_cut_short(report: &Report, seen: &Sighting) -> bool {
+    let aborted = report.turn.as_ref().filter(|it| it.reason.as_deref() == Some("aborted"));
+    aborted.is_some_and(|it| time(it.at) >= seen.prompted_at)
+        && matches!(seen.activity, Activity::Working(_) | Activity::Idle(Rest::Interrupted))
+}
+
+/// For where the transcript does not tell.
+fn after_turn(session: &Session, report: &Report, pass: &PassInput) -> Option<Verdict> {
+    let turn = report.turn.as_ref()?;
+    let (at, reason) = (time(turn.at)?, turn.reason.as_deref());
+    let activity = match (reason, &report.error) {
+        (None, _) => Activity::working(false),
+        (Some("aborted"), _) => Activity::Idle(Rest::Interrupted),
+        (Some("answer"), _) => {
+            let words = LastWords::Statement(String::new());
+            Activity::Idle(Rest::Finished { words, background: session.status() == Some("shell") })
+        }
+        (Some(_), None) => return None,
+        (Some(_), Some(error)) => {
+            let (policy, codes) = (pass.policy, std::slice::from_ref(&error.kind));
+            let fault = policy.dialect(CLI.name).classify(&error.text, codes).fault;
+            let resets_at = reset::resolve(&error.text, at, &policy.zone);
+            Activity::Failed(Failure {
+                id: at.to_string(),
+                at,
+                fault,
+                text: policy.redactor.excerpt(&error.text),
+                resets_at: resets_at.filter(|_| fault == Fault::UsageLimit),
+                ..Failure::default()
+            })
+        }
+    };
+    Some((activity, at, "its plugin says how its last turn ended".into()))
+}

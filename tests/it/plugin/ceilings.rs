@@ -1,0 +1,88 @@
+//! The leave that a session asks before each request.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::{delegate, session, until_linked};
+use crate::ceilings::runaway;
+use crate::support::{QUICK, bash, in_lab, until};
+
+/// One reply of 50,000 tokens after another, as fast as the CLI can ask.
+fn flat_out() -> Value {
+    let mut step = runaway();
+    step["input"]["command"] = "true".into();
+    step
+}
+
+#[test]
+fn no_request_follows_the_reply_that_uses_up_a_budget() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &["--allowedTools", "Bash"]);
+        let _daemon = lab.start("");
+        until_linked(lab, "api");
+        lab.ok(&["limit", "--budget", "220000 tokens"]);
+        agent.go([flat_out()]);
+        lab.until_need("api was interrupted, and is held");
+        assert_eq!(agent.requests().len(), 5);
+        agent.until_shown("is used up");
+
+        // A person's own prompt has its grace, at the keyboard and through `send`.
+        agent.script([]);
+        lab.ok(&["send", "api", "sum it up"]);
+        agent.until_request(5);
+        lab.until_state("api", "idle");
+        agent.go([]);
+        lab.until_state("api", "idle");
+
+        agent.enter("/exit");
+        agent.shell("claude -p go; echo over$?");
+        until("the run to end", || agent.screen().lines().any(|it| it.starts_with("over")));
+        assert_eq!(agent.requests().len(), 7);
+        lab.ok(&["limit", "--clear"]);
+        agent.shell("claude -p go");
+        agent.until_request(7);
+    });
+}
+
+#[test]
+fn a_deadline_interrupts_a_hung_request_and_its_subagents_and_ends_nothing() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &["--allowedTools", "Bash"]);
+        let _daemon = lab.start("ceiling.wrap_up = '0s'");
+        agent.subagent().script([bash("sleep 600")]);
+        agent.go([delegate(), json!({"hang": 600})]);
+        agent.until_request(1);
+        agent.subagent().until_request(0);
+        agent.draft("half a thought");
+        lab.ok(&["limit", "api", "--for", "2s"]);
+        lab.until_need("api was interrupted, and is held");
+        lab.scan_for(4);
+        lab.until_state("api", "idle");
+        assert_eq!((agent.requests().len(), agent.subagent().requests().len()), (2, 1));
+        assert!(agent.screen().contains("half a thought"));
+    });
+}
+
+#[test]
+fn a_daemon_that_is_frozen_or_gone_holds_nothing_back() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &["--allowedTools", "Bash"]);
+        let mut daemon = lab.start(QUICK);
+        until_linked(lab, "api");
+        lab.ok(&["limit", "api", "--budget", "500 tokens"]);
+        agent.go([bash("true")]);
+        lab.until_need("is held");
+        agent.enter("refused");
+        agent.until_shown("❯ refused");
+        lab.scan_for(1);
+        assert_eq!(agent.requests().len(), 1);
+
+        daemon.signal(Signal::SIGSTOP);
+        agent.go([bash("true"), bash("true"), json!({"text": "Thawed."})]);
+        agent.until_shown("Thawed.");
+        daemon.signal(Signal::SIGKILL);
+        daemon.until_exit();
+        agent.go([bash("true"), json!({"text": "Alone."})]);
+        agent.until_shown("Alone.");
+    });
+}
