@@ -38,6 +38,27 @@ fn says_of_each_session_whether_it_could_be_continued() {
 }
 
 #[test]
+fn fails_when_tmux_would_refuse_every_key_or_none() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start(QUICK);
+        finds(lab, 0, "ok guard");
+        let always = |verdict: u8| {
+            let each = format!(
+                "for arg; do [[ $arg == '#{{&&:'* ]] && arg={verdict}; all+=(\"$arg\"); done"
+            );
+            lab.wrap_tmux(&format!("{each}; real \"${{all[@]}}\""));
+        };
+        always(0);
+        finds(lab, 1, "fail guard: the check before each key does not work: tmux does not find");
+        until("a still screen", || doctor(lab, &[]).1.contains("would refuse every key for api"));
+        always(1);
+        finds(lab, 1, "tmux finds a row that is not there");
+        assert!(agent.prompts().is_empty() && !agent.screen().contains("pasted"));
+    });
+}
+
+#[test]
 fn finds_another_auto_continuer_with_the_same_home() {
     in_lab(|lab| {
         let _daemon = lab.start(QUICK);

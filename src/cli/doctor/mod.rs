@@ -3,6 +3,7 @@
 mod agents;
 mod alerts;
 mod fleets;
+mod guard;
 mod plugin;
 mod queues;
 mod rivals;
@@ -92,12 +93,16 @@ impl Doctor {
         findings.add("daemon", [running::daemon(&manager, &answer)]);
         running::service(&mut findings, context, &manager, health).await;
         findings.add("sleep", [running::sleep(&policy, health).await]);
-        findings.add("tmux", [agents::tmux().await]);
+        let tmux = agents::tmux().await;
+        let trial = if tmux.status == Level::Ok { Some(guard::trial().await) } else { None };
+        findings.add("tmux", [tmux]);
+        findings.add("guard", trial);
         let view = look::with_policy(context, Select::Live, || Ok(policy.clone())).await;
         match &view {
             Ok(view) => {
                 agents::sessions(&mut findings, view, &policy).await;
                 findings.add("plugin", plugin::check(context, view, policy.clone()));
+                findings.add("guard", guard::panes(view, &policy).await);
                 agents::brains(&mut findings, view, &manager).await;
                 findings.add("queue", queues::check(view, &policy).await);
             }

@@ -20,6 +20,8 @@ pub struct Capture {
     /// The access time of its terminal, which moves when a key is read, in steps of 8 s.
     pub input_at: Option<Timestamp>,
     pub screen: Screen,
+    /// A recent tmux keeps a tab in its row, and `screen` has a space for it.
+    pub has_tabs: bool,
 }
 
 pub async fn capture(pane: &PaneRef) -> Result<Capture, Error> {
@@ -47,5 +49,6 @@ fn read(text: &str) -> Option<Capture> {
         command: command.to_owned(),
         input_at: terminal.and_then(|it| Timestamp::from_second(it.atime()).ok()),
         screen: Screen { title: title.to_owned(), ..screen },
+        has_tabs: capture.contains('\t'),
     })
 }

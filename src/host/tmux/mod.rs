@@ -1,20 +1,25 @@
 //! Talks to tmux servers. Every call names its socket and has a timeout.
 
 mod capture;
+mod glob;
 mod guard;
+mod search;
 mod server;
 mod survey;
+mod trial;
 mod visit;
 mod window;
 
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 pub use capture::{Capture, capture};
-pub use guard::{Guard, kill_pane, paste, press};
+pub use guard::{Guard, holds, kill_pane, paste, press};
 pub use server::{ensure_server, release_server};
 pub use survey::{Listed, Survey, survey};
+pub use trial::try_guard;
 pub use visit::{attach_to, is_near, switch_to};
 pub use window::{open_session, open_window};
 
@@ -69,7 +74,11 @@ fn checked(output: run::Output) -> Result<String, Error> {
     if status.success() { Ok(out) } else { Err(Error::Failed(err.trim().into())) }
 }
 
-async fn call(socket: &Path, args: &[&str], input: &str) -> Result<run::Output, Error> {
+async fn call(
+    socket: &Path,
+    args: &[impl AsRef<OsStr>],
+    input: &str,
+) -> Result<run::Output, Error> {
     let mut command = run::command("tmux");
     // Without -u and a UTF-8 locale, which a service lacks, tmux prints `_` for all but ASCII.
     command.arg("-u").arg("-S").arg(socket).args(args);

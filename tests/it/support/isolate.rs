@@ -2,7 +2,10 @@
 //! process of the machine's, and leaves none behind.
 
 use std::cell::Cell;
+use std::ffi::OsString;
+use std::fs::Permissions;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::RwLock;
@@ -11,6 +14,9 @@ use super::Lab;
 use super::agent::claude_bin;
 
 const INSIDE: &str = "FLEET_ATC_TEST_INSIDE";
+/// These two choose the tmux of every lab. `tests/lab/with-tmux.sh` explains them.
+const TMUX: &str = "FLEET_ATC_TEST_TMUX";
+const LIBC: &str = "FLEET_ATC_TEST_LIBC";
 
 /// Shared by the tests that run agents, but for one that needs the cores to itself.
 static MACHINE: RwLock<()> = RwLock::new(());
@@ -27,6 +33,22 @@ pub fn alone_in_lab<F: FnOnce(&Lab)>(body: F) {
 pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
     let test = test_name::<F>();
     isolated(&["--exact", test, "--nocapture", "--include-ignored"], test, || body(&Lab::new()));
+}
+
+/// The same, on a tmux that searches a pane as it does on macOS.
+pub fn in_lab_as_on_macos<F: FnOnce(&Lab)>(body: F) {
+    if is_inside() { in_lab(body) } else { again_as_on_macos(test_name::<F>(), "macos") }
+}
+
+/// Runs the test of this name on a recent tmux, as Homebrew has, with this part of macOS's C library.
+pub fn again_as_on_macos(test: &str, libc: &str) {
+    let tmux = repo().join("target/tools/tmux/bin/tmux");
+    if !tmux.exists() || which::which("cc").is_err() {
+        return skip(test, "it needs cc, and the tmux that tests/run.sh installs under target/");
+    }
+    with_tmux(test, &[(TMUX, tmux.into()), (LIBC, libc.into())], |command, _| {
+        command.arg(std::env::current_exe().unwrap()).args(["--exact", test, "--nocapture"]);
+    });
 }
 
 /// That of the test in which this closure is written.
@@ -56,6 +78,11 @@ pub fn finish(body: impl FnOnce()) {
 
 /// `program` adds the words to run inside the namespaces, given the scratch directory.
 pub fn again(name: &str, program: impl FnOnce(&mut Command, &Path)) {
+    let chosen = [TMUX, LIBC].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?)));
+    with_tmux(name, &Vec::from_iter(chosen), program);
+}
+
+fn with_tmux(name: &str, chosen: &[(&str, OsString)], program: impl FnOnce(&mut Command, &Path)) {
     if let Some(lack) = lack() {
         return skip(name, &lack);
     }
@@ -64,6 +91,12 @@ pub fn again(name: &str, program: impl FnOnce(&mut Command, &Path)) {
     // It is removed from out here, once no agent is left to write into it.
     let scratch = tempfile::tempdir_in("/tmp").unwrap();
     let mut command = unshare();
+    let tmux_files = (!chosen.is_empty()).then(|| tempfile::tempdir_in("/tmp").unwrap());
+    if let Some(dir) = &tmux_files {
+        // The systemd tests have a second user.
+        std::fs::set_permissions(dir, Permissions::from_mode(0o755)).unwrap();
+        command.envs(chosen.to_vec()).arg(repo().join("tests/lab/with-tmux.sh")).arg(dir.path());
+    }
     program(command.env(INSIDE, scratch.path()), scratch.path());
     let output = command.output().unwrap();
     let (out, err) =

@@ -1,5 +1,6 @@
 //! The gate's checks on a process and its pane.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::act::route::driver::running;
@@ -39,9 +40,10 @@ impl CheckedPane<'_> {
     pub fn guard_again(&self) -> Option<Guard> {
         let View::Prompt { rows, .. } = &self.view else { return None };
         let foot = &self.capture.screen.rows[rows.end..];
-        let mut patterns = self.dialect.patterns(|layout| &layout.escape_again);
-        let asking = patterns.find(|pattern| foot.iter().any(|row| pattern.is_match(&row.text)))?;
-        Some(self.guard()?.showing(asking.as_str()))
+        let patterns = self.dialect.patterns(|layout| &layout.escape_again);
+        let (asking, row) =
+            patterns.cartesian_product(foot).find(|(it, row)| it.is_match(&row.text))?;
+        Some(self.guard()?.showing(asking, &row.text))
     }
 
     /// The next step in a dialog, with its guard and the words that it rests on.
