@@ -1,6 +1,7 @@
 //! What differs on macOS, as far as Linux can show it.
 
 mod guard;
+mod processes;
 
 use serde_json::json;
 

@@ -13,6 +13,7 @@ use crate::engine::shared::by_transcript::{ByTranscript, Session, SessionTable};
 use crate::engine::shared::{Exit, Finder, Turn};
 use crate::engine::{PassInput, Reading};
 use crate::host::process;
+use crate::host::watch::POLLS_FILES;
 use crate::model::{Activity, Address, ProcessId, Question, Route, Sighting, Span, text};
 
 /// A CLI has its thread and its title within this time.
@@ -207,6 +208,8 @@ impl Finder for Threads {
         for session in table.sessions.values_mut().filter(is_read) {
             session.state.since.get_or_insert(session.attached_at);
         }
+        // The CLI keeps its log open, so on macOS the folder's watch does not tell of new lines.
+        reading.watch(table.sessions.values().filter_map(Session::path).filter(|_| POLLS_FILES));
         self.tie(table, pass.now);
         self.polls.follow(table, pass, reading);
         self.clients.follow(table, pass, reading);

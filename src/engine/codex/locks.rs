@@ -65,7 +65,13 @@ impl Locks {
         let due = Vec::from_iter(all.iter().filter(|(.., it)| self.0.get(it).is_none_or(is_due)));
         if !due.is_empty() {
             let paths: Vec<PathBuf> = due.iter().map(|(.., lock)| lock.clone()).collect();
-            for ((_, made_at, lock), pid) in due.into_iter().zip(process::lock_holders(&paths)?) {
+            let is_recheck = paths.iter().all(|it| self.0.contains_key(it));
+            let holders = match process::lock_holders(&paths) {
+                // These stay due, and a later pass has the answer.
+                Err(error) if is_recheck && error.kind() == io::ErrorKind::WouldBlock => Vec::new(),
+                holders => holders?,
+            };
+            for ((_, made_at, lock), pid) in due.into_iter().zip(holders) {
                 let found = pid.map(process::facts).transpose()?.flatten();
                 let holder = found.as_ref().map(|it| (it.id, process::command(it.id.pid)));
                 facts.extend(found.map(|it| (it.id, Some(it))));

@@ -34,3 +34,19 @@ impl Boot {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Span;
+
+    #[test]
+    fn a_clock_that_has_run_ahead_of_the_uptime_is_no_restart_and_another_name_is() {
+        let now = Timestamp::now();
+        let after_a_pause = now + Span::hours(24 * 3650);
+        assert!(!Boot::current().is_over(now, after_a_pause));
+        assert!(!Boot(None).is_over(now, after_a_pause));
+        assert!(Boot(None).is_over(Timestamp::UNIX_EPOCH, now));
+        assert!(Boot(Some("an earlier run".into())).is_over(now, now));
+    }
+}

@@ -12,7 +12,7 @@ use procfs::FromRead;
 use procfs::net::TcpState;
 use procfs::process::{Process, Stat, StatFlags};
 
-use super::{Environment, Facts, is_terminal};
+use super::{Environment, Facts, arguments, is_terminal};
 use crate::model::ProcessId;
 
 /// `None` if there is no such process, or only its unreaped remains.
@@ -60,7 +60,7 @@ pub fn environment(pid: i32) -> Environment {
 }
 
 pub fn command(pid: i32) -> Vec<String> {
-    Process::new(pid).and_then(|process| process.cmdline()).unwrap_or_default()
+    arguments::of_cmdline(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
 }
 
 pub fn cwd(pid: i32) -> Option<PathBuf> {
@@ -99,8 +99,12 @@ pub fn boot_id() -> Option<String> {
     Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 
+/// The uptime stands still in WSL2 and in a paused virtual machine, so it can give too late a time.
+/// `/proc` bears the time at which it was mounted, which cannot be before the boot.
 pub fn booted_at(now: Timestamp) -> Option<Timestamp> {
-    Some(now - SignedDuration::from_millis(uptime_ms().ok()?))
+    let by_uptime = now - SignedDuration::from_millis(uptime_ms().ok()?);
+    let mounted = || Timestamp::try_from(Path::new("/proc").metadata().ok()?.modified().ok()?).ok();
+    Some(mounted().map_or(by_uptime, |at| at.min(by_uptime)))
 }
 
 /// Those of every thread, right now.

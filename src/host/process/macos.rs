@@ -1,28 +1,34 @@
 //! Process facts on macOS, which has no `/proc`.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use libproc::kinfo::Eproc;
+use libproc::proc_pid::kproc_info_raw;
+use libproc::processes::{ProcFilter, pids_by_type};
 use nix::errno::Errno;
+use nix::libc::{CTL_KERN, KERN_PROCARGS2};
 use nix::unistd::{Pid, getsid, getuid};
-use sysctl::{Ctl, Sysctl};
+use sysctl::{Ctl, CtlValue, Sysctl};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Environment, Facts, is_terminal};
-use crate::host::run;
-use crate::model::{ProcessId, Span};
+use super::lsof::Lsof;
+use super::{Environment, Facts, arguments, is_terminal};
+use crate::model::ProcessId;
 
-/// The loop waits for these tools, and `lsof` hangs on a network mount that has gone.
-const TIMEOUT: Span = Span::secs(2);
+/// The one program that is run for any of this. `ps` and `pgrep` can take seconds too.
+static LSOF: LazyLock<Lsof> =
+    LazyLock::new(|| Lsof::new("/usr/sbin/lsof".into(), Duration::from_secs(2)));
 
-/// Listing children takes a process of its own here, so a list is used for this long.
-const CHILDREN_FOR: Duration = Duration::from_secs(15);
+/// The terminal's device number for a process that has none.
+const NO_DEVICE: i32 = -1;
 
 fn examine<T>(pid: i32, parts: ProcessRefreshKind, read: impl FnOnce(&Process) -> T) -> Option<T> {
     let pid = sysinfo::Pid::from_u32(pid.try_into().ok()?);
@@ -57,40 +63,36 @@ pub fn is_start_of(written: &str, facts: &Facts) -> Option<bool> {
     Some((written.as_second() - facts.started_at.as_second()).abs() <= 2)
 }
 
-/// What a tool prints. These exit with 1 when they find nothing, so the status is passed over.
-fn ask(tool: &str, args: &[&str]) -> io::Result<String> {
-    Ok(run::blocking(run::command(tool).args(args), TIMEOUT).map_err(io::Error::other)?.out)
-}
-
-fn numbers(tool: &str, args: &[&str]) -> io::Result<Vec<i32>> {
-    Ok(ask(tool, args)?.split_whitespace().filter_map(|word| word.parse().ok()).collect())
+/// Its process group and its terminal; `None` if it is gone.
+fn job(pid: i32) -> io::Result<Option<Eproc>> {
+    match kproc_info_raw(pid) {
+        Ok(process) => Ok(Some(process.kp_eproc)),
+        Err(_) if getsid(Some(Pid::from_raw(pid))) == Err(Errno::ESRCH) => Ok(None),
+        Err(why) => Err(io::Error::other(why)),
+    }
 }
 
 pub fn is_in_foreground(pid: i32) -> io::Result<bool> {
-    let groups = numbers("/bin/ps", &["-o", "pgid=", "-o", "tpgid=", "-p", &pid.to_string()])?;
-    Ok(matches!(groups[..], [own, foreground] if own == foreground))
+    Ok(job(pid)?.is_some_and(|job| job.e_tdev != NO_DEVICE && job.e_pgid == job.e_tpgid))
 }
 
 pub fn has_terminal(pid: i32) -> io::Result<bool> {
-    let groups = numbers("/bin/ps", &["-o", "tpgid=", "-p", &pid.to_string()])?;
-    Ok(matches!(groups[..], [foreground] if foreground > 0))
+    Ok(job(pid)?.is_some_and(|job| job.e_tdev != NO_DEVICE && job.e_tpgid > 0))
+}
+
+fn started_with(pid: i32) -> Option<(Vec<String>, Environment)> {
+    match Ctl::Oid(vec![CTL_KERN, KERN_PROCARGS2, pid]).value().ok()? {
+        CtlValue::Node(bytes) | CtlValue::Struct(bytes) => arguments::of_procargs(&bytes),
+        _ => None,
+    }
 }
 
 pub fn environment(pid: i32) -> Environment {
-    let pairs = |process: &Process| {
-        let entries = process.environ().iter().filter_map(|entry| entry.to_str()?.split_once('='));
-        entries.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
-    };
-    examine(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), pairs)
-        .unwrap_or_default()
+    started_with(pid).unwrap_or_default().1
 }
 
 pub fn command(pid: i32) -> Vec<String> {
-    let words = |process: &Process| {
-        process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect()
-    };
-    examine(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), words)
-        .unwrap_or_default()
+    started_with(pid).unwrap_or_default().0
 }
 
 pub fn cwd(pid: i32) -> Option<PathBuf> {
@@ -99,18 +101,15 @@ pub fn cwd(pid: i32) -> Option<PathBuf> {
     })?
 }
 
-pub fn children(_pid: i32) -> Option<Vec<i32>> {
-    None
+pub fn children(pid: i32) -> Option<Vec<i32>> {
+    // The crate tells an empty list from a failure by `errno`, which it does not clear.
+    Errno::clear();
+    let pids = pids_by_type(ProcFilter::ByParentProcess { ppid: pid.try_into().ok()? }).ok()?;
+    Some(pids.into_iter().map(|child| child as i32).collect())
 }
 
 pub fn recent_children(pid: i32) -> Vec<i32> {
-    thread_local! {
-        static LISTS: RefCell<HashMap<i32, (Instant, Vec<i32>)>> = RefCell::default();
-    }
-    LISTS.with_borrow_mut(|lists| {
-        lists.retain(|_, (at, _)| at.elapsed() < CHILDREN_FOR);
-        lists.entry(pid).or_insert_with(|| (Instant::now(), all_children(pid))).1.clone()
-    })
+    all_children(pid)
 }
 
 pub fn of_user() -> Vec<i32> {
@@ -125,9 +124,8 @@ pub fn namespace() -> Option<String> {
     None
 }
 
-/// sysinfo knows no parent for another user's process, such as `login` or `sudo`.
 pub fn all_children(pid: i32) -> Vec<i32> {
-    numbers("/usr/bin/pgrep", &["-P", &pid.to_string()]).unwrap_or_default()
+    children(pid).unwrap_or_default()
 }
 
 pub fn boot_id() -> Option<String> {
@@ -143,10 +141,11 @@ pub fn executable(pid: i32) -> Option<String> {
     examine(pid, ProcessRefreshKind::nothing().with_exe(UpdateKind::Always), path)?
 }
 
+/// A pseudo-terminal is named for the low 24 bits of its device number.
 pub fn terminal(pid: i32) -> Option<PathBuf> {
-    let name = ask("/bin/ps", &["-o", "tty=", "-p", &pid.to_string()]).ok()?;
-    let device = format!("/dev/{}", name.trim());
-    device.contains("tty").then(|| device.into())
+    let device = job(pid).ok()??.e_tdev;
+    let path = PathBuf::from(format!("/dev/ttys{:03}", device & 0xff_ffff));
+    (path.metadata().ok()?.rdev() == device as u64).then_some(path)
 }
 
 /// A subshell has the command line of its parent.
@@ -155,7 +154,7 @@ pub fn is_fork(pid: i32) -> bool {
 }
 
 pub fn is_redirected(pid: i32, descriptor: u8) -> bool {
-    let files = listed_files(&["-a", "-d", &descriptor.to_string(), "-p", &pid.to_string()]);
+    let files = LSOF.names(&["-a", "-d", &descriptor.to_string(), "-p", &pid.to_string()]);
     files.first().is_some_and(|file| !is_terminal(&file.to_string_lossy()))
 }
 
@@ -164,28 +163,24 @@ pub fn shares(_pid: i32, _path: &Path) -> bool {
 }
 
 pub fn open_files(pid: i32) -> Vec<PathBuf> {
-    listed_files(&["-p", &pid.to_string()])
-}
-
-fn listed_files(selection: &[&str]) -> Vec<PathBuf> {
-    let listing = ask("/usr/sbin/lsof", &[&["-Fn"], selection].concat()).unwrap_or_default();
-    listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
+    LSOF.names(&["-p", &pid.to_string()])
 }
 
 /// Which of these processes listens on each TCP port of IPv4.
 pub fn listeners(pids: &[i32]) -> HashMap<u16, i32> {
     let ports = |&pid: &i32| {
-        let sockets = listed_files(&["-nPa", "-i4TCP", "-sTCP:LISTEN", "-p", &pid.to_string()]);
+        let sockets = LSOF.names(&["-a", "-i4TCP", "-sTCP:LISTEN", "-p", &pid.to_string()]);
         let port = move |it: PathBuf| Some((it.to_str()?.rsplit_once(':')?.1.parse().ok()?, pid));
         sockets.into_iter().filter_map(port)
     };
     pids.iter().flat_map(ports).collect()
 }
 
-/// For each file, a process that has it open.
+/// For each file, the process that has it locked. Fails with `WouldBlock` while `lsof` is slow.
 pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
-    let holder = |path: &PathBuf| {
-        Ok(numbers("/usr/sbin/lsof", &["-t", "--", &path.to_string_lossy()])?.first().copied())
-    };
-    paths.iter().map(holder).collect()
+    let names = Vec::from_iter(paths.iter().filter_map(|path| path.to_str()));
+    // With no name, it would list every file that is open.
+    let lockers = if names.is_empty() { HashMap::new() } else { LSOF.lockers(&names)? };
+    let holder = |path: &PathBuf| lockers.get(&path.metadata().ok()?.ino()).copied();
+    Ok(paths.iter().map(holder).collect())
 }

@@ -1,7 +1,10 @@
 //! Facts about processes, one file for each system.
 
 mod ancestors;
+mod arguments;
 mod boot;
+#[cfg(any(target_os = "macos", test))]
+mod lsof;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
