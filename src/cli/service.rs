@@ -154,7 +154,7 @@ async fn check_secrets(policy: &Policy, spec: &Spec, manager: &Native) -> Result
     Ok(())
 }
 
-async fn first_scan(context: &Context) -> Result<Health> {
+pub async fn first_scan(context: &Context) -> Result<Health> {
     for _ in 0..50 {
         if let Ok(health) = client::health(context).await {
             return Ok(health);

@@ -1,13 +1,13 @@
 //! launchd agents, through `launchctl`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use launchd::{KeepAliveType, ProcessType};
 
 use super::spec::utf8;
-use super::{Manager, Spec, Status};
+use super::{Manager, Spec, Status, log};
 use crate::host::dirs::Dirs;
 use crate::host::{file, run};
 use crate::model::Span;
@@ -58,6 +58,12 @@ impl Launchd {
         self.run(&["print", &self.target(label)]).await.is_ok()
     }
 
+    async fn pid_of(&self, label: &str) -> Result<Option<i32>> {
+        // Each row is a pid or a dash, the last exit status, and a label.
+        let pid_in = |row: &str| row.strip_suffix(label)?.split_whitespace().next()?.parse().ok();
+        Ok(self.run(&["list"]).await?.lines().find_map(pid_in))
+    }
+
     async fn load(&self, label: &str, path: &Path) -> Result<()> {
         if !self.is_loaded(label).await {
             // A `disable` outlasts reboots, and blocks loading.
@@ -80,6 +86,33 @@ impl Launchd {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         asked.and(Err(anyhow!("launchd has not unloaded {label}")))
+    }
+
+    /// launchd never rotates the file that it sends an agent's output to.
+    pub fn bound_log(&self) -> Result<()> {
+        log::rotate(&self.log).with_context(|| format!("cannot rotate {}", self.log.display()))
+    }
+
+    /// launchd starts a daemon again only once it has exited. `is_hung` asks the daemon, and has to
+    /// be true for all of `patience` while the service keeps one process. Returns the pid killed.
+    pub async fn kill_if_hung(
+        &self,
+        patience: Duration,
+        is_hung: impl AsyncFn() -> bool,
+    ) -> Option<i32> {
+        let running = async || self.pid_of(DAEMON).await.ok()?;
+        let (pid, began) = (running().await?, Instant::now());
+        while is_hung().await && running().await == Some(pid) {
+            if began.elapsed() >= patience {
+                return self
+                    .run(&["kill", "SIGKILL", &self.target(DAEMON)])
+                    .await
+                    .ok()
+                    .map(|_| pid);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        None
     }
 
     fn agent(&self, label: &str, spec: &Spec, verb: &[&str]) -> Result<launchd::Launchd> {
@@ -152,7 +185,14 @@ impl Manager for Launchd {
         for (label, path) in [DAEMON, WATCHDOG].into_iter().zip(self.paths()) {
             self.load(label, &path).await?;
         }
-        self.run(&["kickstart", &self.target(DAEMON)]).await.map(drop)
+        self.run(&["kickstart", &self.target(DAEMON)]).await?;
+        // What the watchdog can reach from inside the service is part of the install's answer.
+        self.run(&["kickstart", &self.target(WATCHDOG)]).await?;
+        let began = Instant::now();
+        while self.pid_of(WATCHDOG).await?.is_some() && began.elapsed() < TIMEOUT.std() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
     }
 
     async fn stop(&self, remove: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -183,10 +223,7 @@ impl Manager for Launchd {
 
     async fn status(&self) -> Result<Status> {
         self.check()?;
-        // Each row is a pid or a dash, the last exit status, and a label.
-        let list = self.run(&["list"]).await?;
-        let pid_in = |row: &str| row.strip_suffix(DAEMON)?.split_whitespace().next()?.parse().ok();
-        let pid = list.lines().find_map(pid_in);
+        let pid = self.pid_of(DAEMON).await?;
         let loaded = self.is_loaded(DAEMON).await;
         let file = file::open(&self.paths()[0]).ok();
         let plist: Option<plist::Dictionary> = file.and_then(|it| plist::from_reader(it).ok());

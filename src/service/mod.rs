@@ -1,6 +1,7 @@
 //! Runs the daemon and its watchdog under the system's service manager.
 
 pub mod launchd;
+mod log;
 mod spec;
 pub mod systemd;
 

@@ -2,6 +2,7 @@
 //! outbox, since either may be the reason.
 
 mod record;
+mod upkeep;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::channel::{self, Message};
 use crate::host;
 use crate::model::{Alert, Exit, NeedFields, NeedId, NeedKind, Posted, Presentation, Span, text};
 use crate::policy::{Channel, Policy};
+use crate::service::launchd::Launchd;
 use crate::service::{Manager, Native};
 
 /// Long enough for the service manager to replace a daemon that has crashed.
@@ -42,10 +44,18 @@ impl Watchdog {
         let Some(mut record) = Record::open(&context.dirs)? else {
             return context.out.done("Another watchdog is running.");
         };
+        let launchd = match cfg!(target_os = "macos") {
+            true => Some(Launchd::find(&context.dirs).await),
+            false => None,
+        };
+        launchd.iter().for_each(|launchd| upkeep::bound_log(context, launchd));
         let mut health = client::health(context).await;
         if health.is_err() && record.down.is_none() {
             tokio::time::sleep(SECOND_LOOK).await;
             health = client::health(context).await;
+        }
+        if let (Err(_), Some(launchd)) = (&health, &launchd) {
+            health = upkeep::replace_hung(context, launchd, &mut record).await.unwrap_or(health);
         }
         let (policy, policy_fault) = record::policy(context, health.as_ref().ok()).await?;
         let trouble = match health {

@@ -31,6 +31,8 @@ pub struct Record {
     pub starts: Option<u64>,
     /// The daemon and the policy with which every secret could last be fetched.
     pub secrets_checked: Option<(u64, [u8; 32])>,
+    /// When a daemon that hung was last killed.
+    pub replaced_at: Option<Timestamp>,
     /// The page for a daemon that is down now.
     pub down: Option<Page>,
     /// The news of its return, until every channel has it.
