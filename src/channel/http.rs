@@ -1,5 +1,7 @@
 //! Sends a request, and reads its outcome without ever repeating its address, which may hold a token.
 
+use std::error::Error;
+use std::io;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -116,12 +118,30 @@ fn wait(value: &str, now: Timestamp) -> Option<Span> {
 }
 
 pub fn describe(error: reqwest::Error) -> String {
-    anyhow::Error::new(error.without_url()).root_cause().to_string()
+    explain(anyhow::Error::new(error.without_url()).root_cause(), cfg!(target_os = "macos"))
+}
+
+/// From macOS 15, a launchd agent that may not use the local network is told that there is no route.
+fn explain(cause: &(dyn Error + 'static), is_macos: bool) -> String {
+    match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::HostUnreachable) if is_macos => format!(
+            "{cause}; for an address on your own network, allow fleet-atc under System Settings > Privacy & Security > Local Network"
+        ),
+        _ => cause.to_string(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_route_on_macos_names_the_setting_that_may_be_the_cause() {
+        let said = |code, is_macos| explain(&io::Error::from_raw_os_error(code), is_macos);
+        assert!(said(nix::libc::EHOSTUNREACH, true).ends_with("Local Network"));
+        assert!(!said(nix::libc::EHOSTUNREACH, false).contains("Local Network"));
+        assert!(!said(nix::libc::ECONNREFUSED, true).contains("Local Network"));
+    }
 
     #[test]
     fn reads_both_forms_of_retry_after() {

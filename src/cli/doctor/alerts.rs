@@ -3,14 +3,14 @@
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::{Finding, Findings, fail, ok, warn};
+use super::{Finding, Findings, Level, fail, ok, warn};
 use crate::channel::{self, ntfy};
 use crate::cli::look::Look;
 use crate::cli::phone::Sender;
 use crate::cli::{Context, output};
 use crate::host;
 use crate::model::{ChannelHealth, Posted};
-use crate::policy::{Channel, Endpoint, Ntfy, Policy, Secret};
+use crate::policy::{Channel, ChannelKind, Endpoint, Ntfy, Policy, Secret};
 
 /// Each reason names its own cause, which may be the service's and no fault of the policy.
 const FIX: &str =
@@ -48,8 +48,20 @@ pub async fn channels(
             Some(result) => tested(channel, sender, result),
             None => last_delivery(channel, health),
         };
-        findings.add("channel", finding);
+        let is_osascript = cfg!(target_os = "macos") && channel.kind() == ChannelKind::Desktop;
+        findings.add("channel", finding.map(|it| if is_osascript { unconfirmed(it) } else { it }));
         findings.add("replies", replies(channel, health, policy).await);
+    }
+}
+
+/// `osascript` succeeds even when macOS shows nothing.
+fn unconfirmed(finding: Finding) -> Finding {
+    let fix = "if `fleet-atc doctor --test` shows no notification, run `display notification \"test\"` once in Script Editor, and allow that under System Settings > Notifications";
+    match finding.status {
+        Level::Ok => {
+            warn(format!("{}, but macOS does not say whether it was shown", finding.detail), fix)
+        }
+        _ => finding,
     }
 }
 
@@ -114,4 +126,16 @@ pub async fn webhook_keys(policy: &Policy) -> Vec<Finding> {
         }
     }
     warnings.iter().map(|it| warn(it, "change it here and at the receiver")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notification_that_macos_took_is_not_called_shown_and_a_failure_stays_one() {
+        let taken = unconfirmed(ok("desktop took a test notice"));
+        assert!(taken.status == Level::Warn && taken.fix.unwrap().contains("Script Editor"));
+        assert!(unconfirmed(fail("osascript failed", FIX)).status == Level::Fail);
+    }
 }
