@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the tests need, then runs the format check, the linters and every test.
 # Arguments go to the test binaries: tests/run.sh gate::
+# FLEET_ATC_TEST_TMUX and FLEET_ATC_TEST_LIBC choose another tmux; see tests/lab/with-tmux.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -40,10 +41,12 @@ for agent in "${agents[@]}"; do
         skip "installing the agent CLIs"
     break
 done
-if [[ ! -x $tools/ntfy/bin/ntfy ]]; then
-    micromamba create -q -y -p "$tools/ntfy" -c conda-forge ntfy=2.21.0 ||
-        skip "installing ntfy with micromamba: put an ntfy server at $tools/ntfy/bin/ntfy"
-fi
+# This tmux is as recent as a Mac's, and is used beside the system's own.
+for package in ntfy=2.21.0 tmux=3.6a actionlint=1.7.12; do
+    name=${package%=*}
+    [[ -x $tools/$name/bin/$name ]] || micromamba create -q -y -p "$tools/$name" -c conda-forge "$package" ||
+        skip "installing $name with micromamba: put it at $tools/$name/bin/$name"
+done
 if ! cmp -s tests/lab/requirements.txt "$tools/venv/requirements.txt"; then
     { python3 -m venv "$tools/venv" && pip install --quiet -r tests/lab/requirements.txt &&
         cp tests/lab/requirements.txt "$tools/venv/"; } || skip "installing the Python tools"
@@ -69,6 +72,7 @@ lint_macos() {
 
 cargo fmt --check
 lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
+lint "$tools/actionlint/bin/actionlint" .github/workflows/*.yml
 lint ruff check --no-cache --line-length 100 tests/lab examples scripts
 lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples scripts
 lint python3 scripts/prices.py --check
