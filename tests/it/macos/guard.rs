@@ -34,6 +34,12 @@ fn on_each_tmux<F: FnOnce(&Lab)>(body: F) {
     }
 }
 
+/// How much of macOS's C library this test's tmux has.
+fn libc() -> String {
+    let native = if cfg!(target_os = "macos") { "macos" } else { "" };
+    std::env::var("FLEET_ATC_TEST_LIBC").unwrap_or(native.into())
+}
+
 fn wait<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
@@ -118,9 +124,21 @@ fn a_blocker_is_never_missed_for_what_its_row_ends_in() {
             }
         }
         // Only Apple's whole library is a real system, and glibc alone finds no cut character.
-        if std::env::var("FLEET_ATC_TEST_LIBC").as_deref() != Ok("isspace") {
+        if libc() != "isspace" {
             let guard = pane.guard(&["Done ✅", prompt], 1..2, &["⚠$"]);
             assert!(!pane.holds(&guard, &["Careful ⚠", prompt]));
+        }
+    });
+}
+
+#[test]
+fn only_macos_refuses_a_screen_on_which_a_glob_cannot_tell() {
+    on_each_tmux(|lab| {
+        let (pane, blocker) = (Pane::open(lab), r"^ +❯ [0-9]+\. ");
+        pane.guard(&["choose ❯ 1. Yes", "❯\u{a0}"], 1..2, &[blocker]);
+        for rows in [["choose ❯ 1. Voilà", "❯\u{a0}"], ["and voilà", "voilà"]] {
+            let guard = Guard::new(&pane.draw(&rows), 1..2, [blocker].into_iter());
+            assert_eq!(pane.holds(&guard, &rows), libc() != "macos", "{rows:?}");
         }
     });
 }
@@ -172,9 +190,7 @@ fn the_shim_cuts_a_row_and_fails_its_regex_as_macos_does() {
     on_each_tmux(|lab| {
         Pane::open(lab).draw(&["voilà"]);
         let found = lab.tmux(&["display-message", "-p", "#{C/r:voilà} #{C/r:voil} #{C:voilÃ}"]);
-        let native = if cfg!(target_os = "macos") { "macos" } else { "" };
-        let libc = std::env::var("FLEET_ATC_TEST_LIBC").unwrap_or(native.into());
-        let wanted = match libc.as_str() {
+        let wanted = match libc().as_str() {
             "macos" => "0 0 1",
             "isspace" => "0 1 0",
             _ => "1 1 0",
