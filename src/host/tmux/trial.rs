@@ -12,7 +12,8 @@ use crate::model::PaneRef;
 const ROWS: [&str; 4] = ["plain #{text}, with signs;", " 1. Voilà", "Done ✅", "❯\u{a0}"];
 const TEXT: &str = "pasted";
 /// The terminal echoes what is pasted. The server ends with its one pane, even if we are killed.
-const SCRIPT: &str = r#"printf %s "$1"; exec sleep 60"#;
+/// The last word keeps the shell from becoming `sleep`, which the guard would take for a change.
+const SCRIPT: &str = r#"printf %s "$1"; sleep 60; exit"#;
 
 /// The error says what the guard got wrong.
 pub async fn try_guard() -> Result<()> {
@@ -33,7 +34,7 @@ async fn on_server(socket: &Path) -> Result<()> {
     let id = ask(socket, &[&start[..], &["/bin/sh", "-c", SCRIPT, "sh", &rows]].concat()).await?;
     let id = id.trim().to_owned().try_into().ok().context("tmux started no trial pane")?;
     let pane = &PaneRef { socket: socket.into(), id };
-    let seen = until(pane, |it| it.command == "sleep" && shows(it, ROWS[3])).await?;
+    let seen = until(pane, |it| shows(it, ROWS[3])).await?;
     let guard =
         |seen: &Capture, blocker| Guard::new(seen, 0..ROWS.len(), Option::into_iter(blocker));
 
