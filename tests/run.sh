@@ -34,13 +34,18 @@ if ((${#missing[@]})); then
         skip "installing ${missing[*]}: install them with this system's package manager"
 fi
 
-for agent in "${agents[@]}"; do
-    grep -qs "\"version\": \"${agent##*@}\"" "$tools/node_modules/${agent%@*}/package.json" && continue
-    mkdir -p "$tools"
-    npm install --prefix "$tools" --no-audit --no-fund --loglevel error --save-exact "${agents[@]}" ||
-        skip "installing the agent CLIs"
-    break
-done
+# Takes a directory, and the packages that it is to have.
+npm_pinned() {
+    local prefix=$1 package && shift
+    for package; do
+        grep -qs "\"version\": \"${package##*@}\"" "$prefix/node_modules/${package%@*}/package.json" && continue
+        mkdir -p "$prefix"
+        npm install --prefix "$prefix" --no-audit --no-fund --loglevel error --save-exact "$@"
+        return
+    done
+}
+npm_pinned "$tools" "${agents[@]}" || skip "installing the agent CLIs"
+npm_pinned "$tools/js" typescript@7.1.2 oxlint@1.100.0 prettier@3.10.3 || skip "installing the JavaScript linters"
 # This tmux is as recent as a Mac's, and is used beside the system's own.
 for package in ntfy=2.21.0 tmux=3.6a actionlint=1.7.12; do
     name=${package%=*}
@@ -71,11 +76,12 @@ lint_macos() {
 }
 
 cargo fmt --check
-lint shellcheck .ci/run tests/*.sh tests/lab/*.sh
+lint shellcheck .ci/run tests/*.sh tests/lab/*.sh plugin/hooks/*.sh
 lint "$tools/actionlint/bin/actionlint" .github/workflows/*.yml
 lint ruff check --no-cache --line-length 100 tests/lab examples scripts
 lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples scripts
 lint python3 scripts/prices.py --check
+if [[ -x $tools/js/node_modules/.bin/tsc ]]; then tests/plugin.sh; else skip "the plugin's checks"; fi
 cargo clippy --locked --all-targets -- -D warnings
 [[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.

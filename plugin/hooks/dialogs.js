@@ -21,6 +21,8 @@ import { link, publish, report } from './report.js'
 /** A dialog that is going to be shown is up within this many milliseconds. */
 const SHOWN_WITHIN = 1000
 
+const nothing = () => undefined
+
 /** @type {Map<string, Call>} */
 const calls = new Map()
 /** @type {(() => void) | undefined} */
@@ -32,7 +34,7 @@ let limitMenu
  */
 function track(id, agent) {
   /** @type {Call['close']} */
-  let close = () => {}
+  let close = nothing
   /** @type {Call['closed']} */
   const closed = new Promise((resolve) => (close = resolve))
   /** @type {Call} */
@@ -50,6 +52,19 @@ export function answer(id, decision) {
   const isOpen = report.dialogs.some(({ call }) => call === id)
   if (isOpen) calls.get(id)?.close(decision)
   return isOpen
+}
+
+/**
+ * Whether a call that has been allowed is to run. A subagent's can be allowed twice.
+ * @param {string} id
+ */
+export function admit(id) {
+  const call = calls.get(id)
+  if (call === undefined) return true
+  if (call.decision && (call.hasRun || call.decision.behavior === 'deny')) return false
+  call.hasRun = true
+  call.close()
+  return true
 }
 
 /** A prompt would wait behind it. */
@@ -103,7 +118,7 @@ async function hold($, call) {
   const timer = $.clock.after(SHOWN_WITHIN, () => void check())
   const closed = call.closed.then(() => true)
   try {
-    for (let isClosed = false; !isClosed; ) {
+    for (let isClosed = false; !isClosed;) {
       const child = $.process.spawn({ argv: ['sleep', '3600'] })
       isClosed = await Promise.race([closed, child.next().then(() => false)])
       child.return({ code: null, signal: null }).catch(() => {})
@@ -154,8 +169,7 @@ export function watchDialogs(on) {
     const call = track(e.tool_use_id, e.agentId)
     try {
       const first = next(e)
-      const ended = () => undefined
-      call.decision = await Promise.race([first.then(ended, ended), call.closed])
+      call.decision = await Promise.race([first.then(nothing, nothing), call.closed])
       if (!call.decision) return await first
       report.answered += 1
       return await next(e).finally(() => (report.answered -= 1))
@@ -163,17 +177,6 @@ export function watchDialogs(on) {
       forget(e.tool_use_id)
       if (call.decision) publish($)
     }
-  })
-
-  // A hook on the two web tools would keep them from being moved to the background.
-  on('tool.run', { tool: /^(?!Web(Fetch|Search)$)/ }, (_, e, next) => {
-    const call = calls.get(e.tool_use_id)
-    if (call?.decision && (call.hasRun || call.decision.behavior === 'deny')) {
-      return { deny: 'This call has already been answered through fleet-atc.' }
-    }
-    if (call) call.hasRun = true
-    call?.close()
-    return next(e)
   })
 
   on('command.run', { command: 'rate-limit-options' }, (_, e, next) => {

@@ -16,8 +16,17 @@ import { link, publish } from './report.js'
 /** A refusal comes within this many milliseconds, even for work that takes minutes. */
 const REFUSED_WITHIN = 200
 
-/** The main conversation's turn, while it has one. @type {{id?: string}} */
-export const turn = {}
+/** A tool that is told to stop has done so within this many milliseconds. */
+const STOPS_WITHIN = 300
+
+export const turn = {
+  /** That of the main conversation, while it has one. @type {string | undefined} */
+  id: undefined,
+  /** The one that is being interrupted. @type {string | undefined} */
+  doomed: undefined,
+  /** How to stop each of its tools that is running. @type {Set<() => void>} */
+  tools: new Set(),
+}
 
 /**
  * It returns when the session ends, when the plugin is removed, or if no pipe can be made.
@@ -99,11 +108,16 @@ async function begin($, work) {
 }
 
 /**
- * Subagents in the background outlive the turn that started them.
+ * An abort alone would move a running command to the background, and leave subagents there.
  * @param {Engine} $
  */
 async function interrupt($) {
-  if (turn.id !== undefined) await Promise.allSettled([$.turn.abort({ turnId: turn.id })])
+  const turnId = (turn.doomed = turn.id)
+  if (turn.tools.size > 0) {
+    turn.tools.forEach((stop) => stop())
+    await $.clock.sleep(STOPS_WITHIN)
+  }
+  if (turnId !== undefined) await Promise.allSettled([$.turn.abort({ turnId })])
   const running = (await $.agent.list()).filter((it) => it.status === 'running' && !it.teammateId)
   await Promise.allSettled(running.map(({ id }) => $.tool.call({ tool: 'TaskStop', task_id: id })))
 }

@@ -1,6 +1,6 @@
 // Relays between this session and the fleet-atc daemon, which makes every decision.
 
-import { forgetMain, watchDialogs } from './dialogs.js'
+import { admit, forgetMain, watchDialogs } from './dialogs.js'
 import { noteReply, refusal } from './leave.js'
 import { listen, turn } from './orders.js'
 import { link, publish, report } from './report.js'
@@ -49,8 +49,8 @@ export const register = (on) => {
       forgetMain()
     }
     const reason = await refusal($).catch(() => undefined)
-    if (reason !== undefined) {
-      $.ui.log(reason)
+    if (reason !== undefined || turn.doomed === turnId) {
+      if (reason !== undefined) $.ui.log(reason)
       if (agentId === undefined) await Promise.allSettled([$.turn.abort({ turnId })])
       return { turnId, index, answer: '', toolUses: [], stopReason: null, usage: null }
     }
@@ -58,6 +58,19 @@ export const register = (on) => {
     const result = yield* next(e)
     if (result.usage) noteReply(since, result.usage)
     return result
+  })
+
+  // A hook on the two web tools would keep them from being moved to the background.
+  on('tool.run', { tool: /^(?!Web(Fetch|Search)$)/ }, (_, e, next) => {
+    if (!admit(e.tool_use_id)) return { deny: 'This call has been answered through fleet-atc.' }
+    if (e.agentId !== undefined) return next(e)
+    return new Promise((resolve, reject) => {
+      const stop = () => resolve({ deny: 'fleet-atc has interrupted this call.' })
+      turn.tools.add(stop)
+      void next(e)
+        .then(resolve, reject)
+        .finally(() => turn.tools.delete(stop))
+    })
   })
 
   on('classic.StopFailure', ($, e, next) => {

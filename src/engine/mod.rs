@@ -211,6 +211,8 @@ pub struct Reading {
     pub routine_bytes: u64,
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
+    /// Some config directory has our plugin.
+    pub has_plugin: bool,
     pub screens: Vec<(ProcessId, PaneRef)>,
     pub programs: Programs,
 }

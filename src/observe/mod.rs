@@ -99,6 +99,7 @@ impl Observer {
 
         let pass = self.servers.pass_input(policy);
         let sightings = Vec::from_iter(self.watchers.iter_mut().flat_map(|it| it.sightings(&pass)));
+        self.servers.note_need(&reading, &sightings);
         let panes = Vec::from_iter(self.servers.listed());
 
         let machine = members::Machine {

@@ -13,7 +13,7 @@ use crate::engine::{PassInput, Reading};
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::host::tmux::{self, Error, Listed, Survey};
-use crate::model::{PaneId, PaneRef, ProcessId};
+use crate::model::{Ability, PaneId, PaneRef, ProcessId, Sighting};
 use crate::policy::Policy;
 
 /// With nothing happening, a server is asked this often, to learn of its clients and its health.
@@ -45,6 +45,8 @@ pub struct Servers {
     /// Those that came with the last `settle`.
     pub screens: Vec<(ProcessId, Screen)>,
     installed: bool,
+    /// Sessions have been seen to get by without tmux, and none says that it runs under it.
+    is_needless: bool,
     wake: Arc<Notify>,
 }
 
@@ -109,6 +111,13 @@ impl Servers {
                 server.call = Some(Call::start(socket, with_panes, wanted, self.wake.clone()));
             }
         }
+    }
+
+    pub fn note_need(&mut self, reading: &Reading, sightings: &[Sighting]) {
+        let is_reached = || sightings.iter().any(|it| it.routes.can(Ability::Send));
+        self.is_needless = !self.installed
+            && reading.sockets.is_empty()
+            && (self.is_needless || reading.has_plugin || is_reached());
     }
 
     /// Whether a pane has come or gone since its server was last asked.
@@ -201,7 +210,7 @@ impl Servers {
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let absent = (!self.installed)
+        let absent = (!self.installed && !self.is_needless)
             .then(|| format!("{}, so no pane can be seen or typed into", Error::NotInstalled));
         let failing = self.servers.iter().filter_map(|(socket, server)| {
             Some(format!("{} (server {})", server.error.as_ref()?, socket.display()))

@@ -71,9 +71,14 @@ fn a_session_with_only_a_socket_says_what_it_lacks_and_is_ended_at_its_ceiling()
         assert!(lab.ok(&["explain", "api"]).contains("fleet-atc plugin install"));
         assert!(lab.run(&["doctor"]).out.contains("can be continued, through the socket"));
 
+        agent.go([overloaded(3)]);
+        lab.until_logged("recovered");
+        assert_eq!(agent.prompts(), ["go", "continue", "continue", "continue"]);
+
         agent.draft("half a thought");
         lab.ok(&["send", "api", "hello"]);
-        assert_eq!(agent.prompts(), ["[person] hello "]);
+        agent.until_request(4);
+        assert_eq!(agent.prompts()[4], "[person] hello");
         agent.until_shown("half a thought");
         agent.press("C-u");
 

@@ -32,6 +32,16 @@ NEEDS = {"question": "ask", "permission": "ask", "crash": "lost", "runaway": "bu
 NEEDS |= dict.fromkeys(["fatal", "stubborn", "draft"], "err")
 # Seconds, with the daemon and tmux both up, in which a runaway has to be stopped.
 CEILING_GRACE = 8
+# The CLI puts words of its own around a text that has come through its socket.
+FRAME = re.compile(r"Another Claude session sent a message:\n(.*?)\n\nThis came from.*", re.DOTALL)
+for each in (it for record in NIGHT["requests"].values() for it in record):
+    each["text"] = FRAME.sub(r"\1", each["text"]).strip()
+
+
+def waits_for_person(episode: Json) -> bool:
+    """A draft is in the way only of keys."""
+    kind = episode["kind"]
+    return bool(kind in DIALOGS or (kind == "draft" and episode["via"] == "pane"))
 
 
 def label(episode: Json) -> str:
@@ -75,7 +85,7 @@ def keystrokes() -> Complaints:
         yield "a permission prompt was approved"
     for episode in EPISODES:
         kind, screen = episode["kind"], episode["screen"]
-        if kind in (*DIALOGS, "draft") and len(requests(episode, "attended")) != 1:
+        if waits_for_person(episode) and len(requests(episode, "attended")) != 1:
             yield f"{label(episode)} went on before its person came"
         if episode["is_cut"]:
             continue
@@ -126,6 +136,8 @@ def recoveries() -> Complaints:
 def needs() -> Complaints:
     for episode in EPISODES:
         kind = "lost" if episode["is_cut"] else NEEDS.get(episode["kind"])
+        if episode["kind"] == "draft" and not episode["is_cut"] and not waits_for_person(episode):
+            continue
         found = [it for it in opened(episode) if it["kind"] == kind]
         if episode["kind"] == "stubborn" and not episode["is_cut"]:
             # A retry that was held up has had a need of its own, which has closed.

@@ -1,7 +1,9 @@
 //! Sends text through a socket that the engine offers.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use tokio::io::AsyncWriteExt;
@@ -9,9 +11,11 @@ use tokio::net::UnixStream;
 
 use super::driver::{Driver, Permit, Unsent, running};
 use crate::engine;
-use crate::model::{Obstacle, Recipient, SendStep};
+use crate::model::{Obstacle, ProcessId, Recipient, SendStep};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// The CLI remembers a message for about half of this.
+const REPEAT_WITHIN: Duration = Duration::from_secs(60);
 
 pub struct Socket<'a> {
     pub to: &'a Recipient,
@@ -28,13 +32,25 @@ impl Driver for Socket<'_> {
         let Socket { to, path } = *self;
         let mut stream = connect(to, path).await?;
         permit.ask(SendStep::Ready).await?;
-        let frame = engine::named(to.engine).frame(text);
+        let frame = engine::named(to.engine).frame(&unlike_the_last(to.process, text));
         Ok(match tokio::time::timeout(TIMEOUT, stream.write_all(&frame)).await {
             Ok(Ok(())) => SendStep::Submitted,
             Ok(Err(error)) => SendStep::Stuck(format!("its socket broke ({error})")),
             Err(_) => SendStep::Stuck("its socket takes no input".into()),
         })
     }
+}
+
+/// The CLI drops a message that is the same as the one just before it, as a second retry is. So
+/// that gets a space at its end.
+fn unlike_the_last(process: ProcessId, text: &str) -> String {
+    static LAST: Mutex<BTreeMap<ProcessId, (Instant, String)>> = Mutex::new(BTreeMap::new());
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    last.retain(|_, (at, _)| at.elapsed() < REPEAT_WITHIN);
+    let is_repeat = last.get(&process).is_some_and(|(_, before)| before == text);
+    let text = format!("{text}{}", if is_repeat { " " } else { "" });
+    last.insert(process, (Instant::now(), text.clone()));
+    text
 }
 
 async fn connect(to: &Recipient, path: &Path) -> Result<UnixStream, Obstacle> {

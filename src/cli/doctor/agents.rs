@@ -20,13 +20,17 @@ fn numbers(version: &str) -> Vec<u32> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
 }
 
-pub async fn tmux() -> Finding {
+/// `sees_all` is whether the scan has missed nothing, as it says it has if it needs tmux and finds none.
+pub async fn tmux(sees_all: bool) -> Finding {
     let fix = format!("install tmux {}.{} or later", OLDEST_TMUX[0], OLDEST_TMUX[1]);
     match tmux::version().await {
         Ok(version) if (&[0][..]..&OLDEST_TMUX[..]).contains(&&numbers(&version)[..]) => {
             fail(format!("{version} is too old"), fix)
         }
         Ok(version) => ok(version),
+        Err(tmux::Error::NotInstalled) if sees_all => {
+            ok("it is not installed, and no session needs it")
+        }
         Err(error) => fail(error, fix),
     }
 }

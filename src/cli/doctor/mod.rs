@@ -93,11 +93,15 @@ impl Doctor {
         findings.add("daemon", [running::daemon(&manager, &answer)]);
         running::service(&mut findings, context, &manager, health).await;
         findings.add("sleep", [running::sleep(&policy, health).await]);
-        let tmux = agents::tmux().await;
-        let trial = if tmux.status == Level::Ok { Some(guard::trial().await) } else { None };
+        let view = look::with_policy(context, Select::Live, || Ok(policy.clone())).await;
+        let tmux = agents::tmux(view.as_ref().is_ok_and(|it| it.unseen.is_empty())).await;
+        let trial = if tmux.status == Level::Ok && crate::host::tmux::is_installed() {
+            Some(guard::trial().await)
+        } else {
+            None
+        };
         findings.add("tmux", [tmux]);
         findings.add("guard", trial);
-        let view = look::with_policy(context, Select::Live, || Ok(policy.clone())).await;
         match &view {
             Ok(view) => {
                 agents::sessions(&mut findings, view, &policy).await;

@@ -31,7 +31,7 @@ pub fn check(context: &Context, view: &Look, policy: Arc<Policy>) -> Vec<Finding
             }
             _ if !without.is_empty() => warn(
                 format!("it is installed in {dir}, and not loaded by {without}"),
-                "type /reload-plugins there; it needs version 2.1.287 or later, without --bare or --safe-mode",
+                "type /reload-plugins there; it needs version 2.1.326 or later, without --bare or --safe-mode",
             ),
             _ => ok(format!("installed in {dir}")),
         })

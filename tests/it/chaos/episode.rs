@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Via;
 use crate::ceilings::runaway;
 use crate::support::{Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed};
 
@@ -82,6 +83,7 @@ impl Way {
 
 #[derive(Serialize)]
 pub struct Episode {
+    via: Via,
     way: Option<Way>,
     #[serde(skip)]
     mouse: Option<Daemon>,
@@ -103,7 +105,7 @@ impl Episode {
     pub fn begin(
         lab: &Lab,
         agent: &Agent,
-        (kind, way): (Kind, Way),
+        (kind, way, via): (Kind, Way, Via),
         at: f64,
         random: &mut fastrand::Rng,
     ) -> Episode {
@@ -165,6 +167,7 @@ impl Episode {
         let doom = victim.map(|pid| (agent.until_request(first) + hang + delay, pid));
         Episode {
             mouse: (way == Some(Way::Mouse)).then(|| agent.move_mouse()),
+            via,
             way,
             name,
             kind,
@@ -221,6 +224,7 @@ impl Episode {
             Kind::Error | Kind::Limit | Kind::Outage | Kind::Stubborn => {
                 self.has_got_through(agent, posts)
             }
+            Kind::Draft if self.via != Via::Pane => self.has_got_through(agent, posts),
             Kind::Crash => self.is_told(posts, r#""kind":"lost""#),
             Kind::Fatal | Kind::Question | Kind::Permission | Kind::Draft | Kind::Runaway => {
                 self.is_told(posts, "")
@@ -264,6 +268,9 @@ impl Episode {
         let mut record = json!(self);
         record["ended"] = json!(now());
         agent.script([]);
+        if self.way == Some(Way::CopyMode) && !self.is_cut {
+            lab.tmux(&["copy-mode", "-q", "-t", &agent.pane]);
+        }
         if self.kind == Kind::Runaway {
             let is_it = |it: &&Value| it["name"] == self.name && !it["stop"].is_null();
             let key = lab.sessions().iter().rfind(is_it).map(|it| it["key"].clone());
@@ -285,7 +292,7 @@ impl Episode {
         }
         let is_there = lab.sessions().iter().any(|it| {
             it["name"] == self.name
-                && it["pane"] == agent.pane
+                && (it["pane"] == agent.pane || self.via == Via::Socket)
                 && it["state"] != "lost"
                 && it["state"] != "ended"
         });

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::isolate::{alone_in_lab, repo};
-use crate::support::{Agent, Lab, Ran, in_lab, now};
+use crate::support::{Agent, Lab, NO_PANE, Ran, in_lab, now, until};
 use episode::{Episode, Kind, Way};
 use saboteur::Saboteur;
 
@@ -20,6 +20,8 @@ struct Night<'a> {
     lab: &'a Lab,
     random: fastrand::Rng,
     agents: Vec<Agent<'a>>,
+    /// The sessions take these in turn.
+    routes: &'a [Via],
     saboteur: Saboteur<'a>,
     episodes: Vec<Value>,
 }
@@ -36,20 +38,33 @@ enum Round {
     Only(Kind),
 }
 
-fn launch(lab: &Lab, index: usize) -> Agent<'_> {
-    let auth = if Kind::Limit.suits(index) { "subscription" } else { "key" };
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Via {
+    Pane,
+    Plugin,
+    Socket,
+}
+
+fn launch<'a>(lab: &'a Lab, index: usize, routes: &[Via]) -> Agent<'a> {
+    let auth = ("LAB_AUTH", if Kind::Limit.suits(index) { "subscription" } else { "key" });
+    let (name, via) = (format!("a{index}"), routes[index % routes.len()]);
+    let mut args = vec!["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)"];
+    if via != Via::Plugin && routes.contains(&Via::Plugin) {
+        args.extend(["--settings", r#"{"enabledPlugins": {"fleet-atc@skills-dir": false}}"#]);
+    }
     lab.claude_with(
-        &format!("a{index}"),
-        &["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)"],
-        &[("LAB_AUTH", auth)],
+        &name,
+        &args,
+        &Vec::from_iter([auth].into_iter().chain((via == Via::Socket).then_some(NO_PANE))),
     )
 }
 
 impl<'a> Night<'a> {
-    fn new(lab: &'a Lab, sessions: usize, seed: u64) -> Night<'a> {
+    fn new(lab: &'a Lab, sessions: usize, routes: &'a [Via], seed: u64) -> Night<'a> {
         let saboteur = Saboteur::new(lab, seed);
         lab.policy(&format!(
-            "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false }}\nsleep.inhibit = false\nceiling.warn_at = 100
+            "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false, present_for = '0s' }}\nsleep.inhibit = false\nceiling.warn_at = 100
              recover = {{ backoff = ['0s', '1s'], max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
              outage = {{ sessions = {sessions}, probe_every = '{PROBE_EVERY}s' }}
              usage_limit = {{ grace = '0s', stagger = '300ms' }}
@@ -57,12 +72,16 @@ impl<'a> Night<'a> {
             saboteur.url
         ));
         lab.ok(&["hooks", "install"]);
+        if routes.contains(&Via::Plugin) {
+            lab.ok(&["plugin", "install"]);
+        }
         lab.open_fleet(&[]);
-        let agents = (0..sessions).map(|index| launch(lab, index)).collect();
+        let agents = (0..sessions).map(|index| launch(lab, index, routes)).collect();
         Night {
             lab,
             random: fastrand::Rng::with_seed(seed),
             agents,
+            routes,
             saboteur,
             episodes: Vec::new(),
         }
@@ -71,7 +90,10 @@ impl<'a> Night<'a> {
     fn play(&mut self, round: Round) {
         let (lab, random) = (self.lab, &mut self.random);
         self.saboteur.calm();
-        self.agents.iter().for_each(|agent| drop(lab.until_state(&agent.name, "idle")));
+        let via = |index: usize| self.routes[index % self.routes.len()];
+        for (index, agent) in self.agents.iter().enumerate() {
+            until("its route", || lab.until_state(&agent.name, "idle")["via"] == json!(via(index)));
+        }
         let storm = now() + 1.0 + 0.6 * self.agents.len() as f64;
         let shift = random.usize(..Kind::ALL.len() * Way::ALL.len());
         let begin = |(index, agent): (usize, &Agent)| {
@@ -84,7 +106,7 @@ impl<'a> Night<'a> {
                     .unwrap_or(Kind::Error),
             };
             let way = Way::ALL[(index + shift) % Way::ALL.len()];
-            Episode::begin(lab, agent, (kind, way), storm + 6.0 * random.f64(), random)
+            Episode::begin(lab, agent, (kind, way, via(index)), storm + 6.0 * random.f64(), random)
         };
         let mut episodes: Vec<Episode> = self.agents.iter().enumerate().map(begin).collect();
 
@@ -123,7 +145,7 @@ impl<'a> Night<'a> {
         for (index, episode) in episodes.into_iter().enumerate() {
             let record = episode.end(lab, &self.agents[index]);
             if record["is_gone"] == true {
-                self.agents[index] = launch(lab, index);
+                self.agents[index] = launch(lab, index, self.routes);
             }
             self.episodes.push(record);
         }
@@ -158,10 +180,20 @@ impl<'a> Night<'a> {
 #[test]
 fn a_short_night() {
     alone_in_lab(|lab| {
-        let mut night = Night::new(lab, Kind::ALL.len(), 1);
+        let mut night = Night::new(lab, Kind::ALL.len(), &[Via::Pane], 1);
         [Round::Mixed, Round::Outage, Round::Runaways, Round::Collapse]
             .into_iter()
             .for_each(|round| night.play(round));
+        assert_eq!(night.judge().code, 0);
+    });
+}
+
+#[test]
+fn a_short_night_with_no_key_pressed() {
+    alone_in_lab(|lab| {
+        let mut night =
+            Night::new(lab, Kind::ALL.len(), &[Via::Plugin, Via::Plugin, Via::Socket], 1);
+        [Round::Mixed, Round::Runaways].into_iter().for_each(|round| night.play(round));
         assert_eq!(night.judge().code, 0);
     });
 }
@@ -171,7 +203,12 @@ fn a_short_night() {
 fn a_long_night() {
     alone_in_lab(|lab| {
         let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-        let mut night = Night::new(lab, 20, number("FLEET_ATC_TEST_SEED", 1) as u64);
+        let mut night = Night::new(
+            lab,
+            20,
+            &[Via::Pane, Via::Plugin, Via::Socket],
+            number("FLEET_ATC_TEST_SEED", 1) as u64,
+        );
         for round in 1.. {
             night.play(match round % 10 {
                 2 | 6 => Round::Runaways,
@@ -197,7 +234,7 @@ fn the_checker_fails_with_the_gate_disabled() {
             episode::DRAFT,
             2 + episode::DRAFT.len()
         ));
-        let mut night = Night::new(lab, 2, 1);
+        let mut night = Night::new(lab, 2, &[Via::Pane], 1);
         night.play(Round::Only(Kind::Draft));
         let ran = night.judge();
         assert!(ran.code == 1 && ran.out.contains("FAILED no keystroke went into"), "{ran:?}");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{delegate, session, until_linked};
 use crate::ceilings::runaway;
-use crate::support::{QUICK, bash, in_lab, until};
+use crate::support::{QUICK, bash, in_lab, until, until_some};
 
 /// One reply of 50,000 tokens after another, as fast as the CLI can ask.
 fn flat_out() -> Value {
@@ -54,12 +54,24 @@ fn a_deadline_interrupts_a_hung_request_and_its_subagents_and_ends_nothing() {
         agent.until_request(1);
         agent.subagent().until_request(0);
         agent.draft("half a thought");
-        lab.ok(&["limit", "api", "--for", "2s"]);
+        lab.ok(&["limit", "api", "--until", "2s"]);
         lab.until_need("api was interrupted, and is held");
         lab.scan_for(4);
         lab.until_state("api", "idle");
         assert_eq!((agent.requests().len(), agent.subagent().requests().len()), (2, 1));
         assert!(agent.screen().contains("half a thought"));
+
+        // As at Escape, a command ends with its turn.
+        agent.press("C-u");
+        agent.go([bash("echo $$ > pid; exec sleep 600")]);
+        let pid = || {
+            std::fs::read_to_string(lab.home().join("project/pid")).ok()?.trim().parse::<i32>().ok()
+        };
+        let process = format!("/proc/{}", until_some("the command", pid));
+        lab.ok(&["limit", "api", "--until", "1s"]);
+        until("the command to end", || !std::fs::exists(&process).unwrap());
+        lab.until_state("api", "idle");
+        assert_eq!(agent.requests().len(), 3);
     });
 }
 

@@ -44,16 +44,8 @@ fn a_session_in_a_bare_terminal_gets_through_the_night() {
             streamed(question()),
             runaway(),
         ]);
-        let shell = lab.atc_with_claude("api");
-        let variables = shell
-            .get_envs()
-            .map(|(name, it)| format!("{}={}", name.display(), it.unwrap().display()));
-        let line = format!(
-            "env -C {}/project {} claude go --name api --permission-mode manual --allowedTools 'Bash(sleep:*)'",
-            lab.home().display(),
-            Vec::from_iter(variables).join(" ")
-        );
-        let _terminal = Terminal::open(lab, &line);
+        let line = "cd ~/project; exec claude go --name api --permission-mode manual --allowedTools 'Bash(sleep:*)'";
+        let _terminal = Terminal::open(lab, &lab.line_as("api", line));
         lab.policy(&ntfy.channel());
         let _daemon = lab.start_as(lab.atc().env("PATH", "/nowhere").arg("run"));
         lab.ok(&["away"]);

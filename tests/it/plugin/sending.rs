@@ -87,13 +87,15 @@ fn a_session_with_no_transcript_is_continued() {
 }
 
 #[test]
-fn the_notice_of_a_deadline_joins_the_turn_that_is_under_way() {
+fn the_notice_of_a_ceiling_joins_the_turn_that_is_under_way() {
     in_lab(|lab| {
         let agent = session(lab, "api", &["--allowedTools", "Bash"]);
-        let _daemon = lab.start(QUICK);
-        agent.go([bash("until [ -e done ]; do sleep 0.1; done"), json!({"text": "Saved."})]);
-        lab.until_state("api", "working");
-        lab.ok(&["limit", "api", "--for", "4m"]);
+        let _daemon = lab.start("");
+        until_linked(lab, "api");
+        lab.ok(&["limit", "api", "--budget", "1000000 tokens"]);
+        let mut step = bash("until [ -e done ]; do sleep 0.1; done");
+        step["usage"] = json!({"output_tokens": 850_000});
+        agent.go([step, json!({"text": "Saved."})]);
         lab.until_logged("confirmed");
         lab.write("project/done", "");
         lab.until_state("api", "idle");
@@ -101,6 +103,6 @@ fn the_notice_of_a_deadline_joins_the_turn_that_is_under_way() {
         assert_eq!(agent.requests().len(), 2);
         let transcript = lab.json(&["explain", "api"])["transcript"].clone();
         let lines = std::fs::read_to_string(transcript.as_str().unwrap()).unwrap();
-        assert!(lines.split("Saved.").next().unwrap().contains("deadline"));
+        assert!(lines.split("Saved.").next().unwrap().contains("Save your work"));
     });
 }

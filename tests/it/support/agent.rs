@@ -159,7 +159,11 @@ impl<'a> Agent<'a> {
         let bare = |request: &Value| {
             let text = request["text"].as_str().unwrap();
             let framed = text.strip_prefix("Another Claude session sent a message:\n");
-            framed.and_then(|it| it.split("\n\nThis came from").next()).unwrap_or(text).to_owned()
+            framed
+                .and_then(|it| it.split("\n\nThis came from").next())
+                .unwrap_or(text)
+                .trim()
+                .to_owned()
         };
         self.requests().iter().map(bare).collect()
     }

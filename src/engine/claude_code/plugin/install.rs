@@ -59,8 +59,7 @@ fn user_settings(config: &Path) -> Value {
 /// Whether each plugin of our name is turned on, by its id.
 fn switches(settings: &Value) -> impl Iterator<Item = (&str, bool)> {
     let all = settings["enabledPlugins"].as_object().into_iter().flatten();
-    let ours =
-        all.filter(|(id, _)| id.starts_with("fleet-atc@") || id.starts_with("fleet-atc-plugin@"));
+    let ours = all.filter(|(id, _)| id.starts_with("fleet-atc@"));
     ours.map(|(id, is_on)| (id.as_str(), *is_on != false))
 }
 

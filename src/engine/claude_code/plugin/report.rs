@@ -113,6 +113,7 @@ impl Link {
 pub fn watch(config: &Path, reading: &mut Reading) -> bool {
     let folder = Some(folder(config)).filter(|it| it.is_dir());
     reading.watch(&folder);
+    reading.has_plugin |= folder.is_some();
     folder.is_some()
 }
 

@@ -1,0 +1,106 @@
+//! Measures what the plugin costs a real session, beside one without it in the same run:
+//! `cargo bench --bench plugin`.
+
+#[allow(dead_code, unused_imports, reason = "the tests use the rest of it")]
+#[path = "../tests/it/support/mod.rs"]
+mod support;
+
+use std::time::Duration;
+
+use serde_json::json;
+use support::{Agent, Lab, overloaded, until};
+
+const ROUNDS: usize = 8;
+const CALLS: usize = 25;
+const IDLE_FOR: Duration = Duration::from_secs(60);
+const TURNED_OFF: &str = r#"{"enabledPlugins": {"fleet-atc@skills-dir": false}}"#;
+
+fn main() {
+    support::isolate::isolated(&[], "the benchmark", || measure(&Lab::new()));
+}
+
+fn measure(lab: &Lab) {
+    lab.ok(&["plugin", "install"]);
+    let _daemon = lab.start("[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\nmax_per_day = 1000");
+    let agents = [lab.claude_with("without", &["--settings", TURNED_OFF], &[]), lab.claude("with")];
+    until("the plugin", || lab.until_state("with", "idle")["via"] == "plugin");
+    assert_eq!(lab.until_state("without", "idle")["via"], "pane");
+
+    compare("a tool call and the next request, no ceiling", &agents, |it| tool_calls(lab, it));
+    lab.ok(&["limit", "--budget", "100000 USD"]);
+    compare("the same under a budget", &agents, |it| tool_calls(lab, it));
+    lab.ok(&["limit", "--clear"]);
+    compare("a 529 to `continue`", &agents, |agent| {
+        let retry = |_| {
+            let first = agent.requests().len();
+            agent.go([overloaded(1)]);
+            let took = agent.until_request(first + 1) - agent.until_request(first);
+            lab.until_state(&agent.name, "idle");
+            took
+        };
+        (0..3).map(retry).collect()
+    });
+    idle(lab, &agents);
+}
+
+/// The two take turns, so that both meet the same machine.
+fn compare(what: &str, agents: &[Agent; 2], mut round: impl FnMut(&Agent) -> Vec<f64>) {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        agents.iter().zip(&mut times).for_each(|(agent, times)| times.extend(round(agent)));
+    }
+    let count = times[0].len();
+    let [without, with] = times.map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[count / 2] * 1e3
+    });
+    println!(
+        "{what}, median of {count}: {with:.1} ms with the plugin, {without:.1} ms without ({:+.1} ms)",
+        with - without
+    );
+}
+
+/// The times from one request to the next.
+fn tool_calls(lab: &Lab, agent: &Agent) -> Vec<f64> {
+    let (first, path) = (agent.requests().len(), lab.write("project/note.txt", "a note"));
+    agent.go([json!({"tool": "Read", "input": {"file_path": path}, "times": CALLS})]);
+    agent.until_request(first + CALLS);
+    lab.until_state(&agent.name, "idle");
+    let at =
+        Vec::from_iter(agent.requests()[first..].iter().map(|it| it["time"].as_f64().unwrap()));
+    agent.enter("/clear");
+    lab.scan_for(0);
+    at.windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
+/// The kernel counts a thread's time on a core in nanoseconds, and how often it was put on one.
+fn idle(lab: &Lab, agents: &[Agent; 2]) {
+    let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
+    let used = |pid: &str| {
+        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        let rows = threads.map(|it| read(format!("{}/schedstat", it.path().display())));
+        rows.fold([0.0; 2], |[time, runs], row| {
+            let each = Vec::from_iter(row.split_whitespace().map(|it| it.parse::<f64>().unwrap()));
+            [time + each[0] / 1e6, runs + each[2]]
+        })
+    };
+    let [without, with] =
+        agents.each_ref().map(|it| lab.until_state(&it.name, "idle")["pid"].to_string());
+    let reader =
+        support::Ran::of(lab.command("pgrep").args(["-xP", &with, "cat"])).out.trim().to_owned();
+    std::thread::sleep(IDLE_FOR / 2);
+    let all = [("without the plugin", without), ("with it", with), ("the pipe's reader", reader)];
+    let before = all.each_ref().map(|(_, pid)| used(pid));
+    std::thread::sleep(IDLE_FOR);
+    for ((what, pid), [time, runs]) in all.iter().zip(before) {
+        let after = used(pid);
+        let rollup = read(format!("/proc/{pid}/smaps_rollup"));
+        let memory =
+            rollup.lines().find_map(|it| it.strip_prefix("Private_Dirty:")).unwrap().trim();
+        println!(
+            "idle for a minute, {what}: {:.0} ms of CPU, {} wake-ups, {memory} of its own",
+            after[0] - time,
+            after[1] - runs
+        );
+    }
+}
