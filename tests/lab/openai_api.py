@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Iterator
+from email.message import Message
 
 from steps import Json, Request, Step
 
@@ -35,6 +36,10 @@ def side_reply(body: Json) -> Step | None:
     """Codex asks for a title on a hidden thread."""
     wanted = body.get("text", {}).get("format", {}).get("schema", {}).get("properties", {})
     return Step(text='{"title": "Lab session"}') if "title" in wanted else None
+
+
+def is_subagent(headers: Message) -> bool:
+    return "x-openai-subagent" in headers or "subagent" in headers.get("x-interaction-type", "")
 
 
 def error(step: Step) -> Json:

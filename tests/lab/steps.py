@@ -26,6 +26,7 @@ class Step:
     delay: float = 0  # seconds between stream events; text streams word by word
     drop: bool = False  # cut the connection before the last block is finished
     body: Json = field(default_factory=dict)  # more keys for an OpenAI or Gemini error
+    raw: str | None = None  # the whole body, as a gateway would send it; JSON unless `headers` say
     times: int = 1  # how many requests this step answers; -1 is all of them
 
 
