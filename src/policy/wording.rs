@@ -1,5 +1,8 @@
 //! Classes an error by its words and its codes.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,21 @@ pub struct Wording {
     codes: Vec<String>,
     #[serde(default)]
     unless_codes: Vec<String>,
+    /// It is tried only after all that name a cause.
+    #[serde(default)]
+    last_resort: bool,
+    #[serde(skip)]
+    is_shared: bool,
+}
+
+/// Adds the wordings that hold for every engine to those of one, and puts them all in order.
+pub(super) fn complete(wordings: &mut Vec<Wording>) {
+    static SHARED: LazyLock<BTreeMap<String, Vec<Wording>>> = LazyLock::new(|| {
+        let data = include_str!("../../policy/wordings/gateways.toml");
+        toml::from_str(data).expect("the built-in wordings are valid")
+    });
+    wordings.extend(SHARED.values().flatten().map(|it| Wording { is_shared: true, ..it.clone() }));
+    wordings.sort_by_key(|wording| wording.last_resort);
 }
 
 /// A class of error, and what decided it.
@@ -26,6 +44,8 @@ pub struct Wording {
 pub struct Verdict {
     pub fault: Fault,
     pub because: String,
+    /// The words would show an error by themselves. Others, like "try again", only class one.
+    pub is_telling: bool,
 }
 
 /// Normalised text in which `*` stands for anything.
@@ -56,15 +76,25 @@ fn normalise(text: &str) -> String {
     line.replace(['’', '‘'], "'").replace(['—', '–'], "-").replace('∙', "·")
 }
 
+/// `5xx` covers every status from 500 to 599.
+fn covers(pattern: &str, code: &str) -> bool {
+    let is_status = code.len() == 3 && code.bytes().all(|it| it.is_ascii_digit());
+    let fits = |(wanted, digit)| wanted == digit || wanted == b'x';
+    pattern == code
+        || (is_status && pattern.len() == 3 && pattern.bytes().zip(code.bytes()).all(fits))
+}
+
 impl Wording {
     /// What matched, if anything did.
     fn matches(&self, text: &str, codes: &[String]) -> Option<String> {
-        if self.unless_codes.iter().any(|code| codes.contains(code)) {
+        let find = |listed: &[String]| {
+            codes.iter().find(|code| listed.iter().any(|pattern| covers(pattern, code)))
+        };
+        if find(&self.unless_codes).is_some() {
             return None;
         }
         let phrase = self.text.iter().find(|phrase| phrase.is_in(text));
-        let code =
-            || self.codes.iter().find(|it| codes.contains(it)).map(|it| format!("the code {it}"));
+        let code = || find(&self.codes).map(|it| format!("the code {it}"));
         phrase.map(|phrase| format!("the wording {:?}", phrase.0)).or_else(code)
     }
 }
@@ -74,9 +104,19 @@ impl Dialect {
     pub fn classify(&self, text: &str, codes: &[String]) -> Verdict {
         let text = normalise(text);
         let known = self.wordings.iter().find_map(|wording| {
-            Some(Verdict { fault: wording.fault?, because: wording.matches(&text, codes)? })
+            let is_telling = !(wording.is_shared && wording.last_resort);
+            Some(Verdict {
+                fault: wording.fault?,
+                because: wording.matches(&text, codes)?,
+                is_telling,
+            })
         });
-        known.unwrap_or(Verdict { fault: Fault::Unknown, because: "no known wording".into() })
+        let because = || "no known wording".into();
+        known.unwrap_or_else(|| Verdict {
+            fault: Fault::Unknown,
+            because: because(),
+            is_telling: false,
+        })
     }
 
     /// The class of a banner on the screen; `None` if it is known to be no error.

@@ -163,8 +163,8 @@ proptest! {
     #[test]
     fn a_reset_is_within_about_a_year_or_is_not_known(lead in select(&["resets ", "try again at ", "try again in ", ""][..]), text in strung(TIME_BITS, 10), second in 1_700_000_000..2_000_000_000i64) {
         let (at, zone) = (Timestamp::from_second(second).unwrap(), TimeZone::get("America/Santiago").unwrap());
-        if let Some(reset) = reset::resolve(&format!("{lead}{text}"), at, &zone) {
-            prop_assert!(reset <= at + Span::hours(366 * 24) + Span::hours(24), "{reset}");
+        for reset in [Some(&zone), None].into_iter().filter_map(|zone| reset::resolve(&format!("{lead}{text}"), at, zone)) {
+            prop_assert!(reset.latest() <= at + Span::hours(366 * 24), "{reset:?}");
         }
     }
 

@@ -52,10 +52,14 @@ fn the_code_and_the_text_decide_together() {
     for (text, codes, fault) in [
         ("Something new", &["server_error", "503"][..], Fault::Transient),
         ("Something new", &["rate_limit", "usage_limit_reached", "429"], Fault::UsageLimit),
-        ("Something new", &["rate_limit", "429"], Fault::Unknown),
-        ("Something new", &["server_error"], Fault::Unknown),
-        ("API Error: 400 something new", &["invalid_request", "400"], Fault::Unknown),
-        ("API Error: 400 the tool's fetch failed", &["400"], Fault::Unknown),
+        ("Something new", &["rate_limit", "429"], Fault::Transient),
+        ("Something new", &["server_error"], Fault::Transient),
+        ("Something new", &["billing_error", "400"], Fault::Billing),
+        ("Something new", &["unknown", "530"], Fault::Transient),
+        ("Something new", &["unknown", "418"], Fault::Unknown),
+        ("Something new", &["unknown"], Fault::Unknown),
+        ("API Error: 400 something new", &["invalid_request", "400"], Fault::BadRequest),
+        ("API Error: 400 the tool's fetch failed", &["400"], Fault::BadRequest),
         (
             "Unable to connect to API: Self-signed certificate",
             &["connection_failed"],
@@ -72,4 +76,20 @@ fn a_users_wording_comes_before_the_built_in_ones() {
     let policy = policy("[[wording]]\nfault = 'auth'\ntext = ['gateway login']");
     assert_eq!(class(&policy, "API Error: 502 Gateway Login expired", &["502"]), Fault::Auth);
     assert_eq!(class(&policy, "API Error: 502 Bad Gateway", &["502"]), Fault::Transient);
+}
+
+#[test]
+fn a_users_last_resort_yields_to_a_known_cause() {
+    let policy = policy("[[wording]]\nfault = 'transient'\ncodes = ['40x']\nlast_resort = true");
+    assert_eq!(class(&policy, "API Error: 403 Insufficient balance", &["403"]), Fault::Billing);
+    assert_eq!(class(&policy, "API Error: 403 Something new", &["403"]), Fault::Transient);
+}
+
+#[test]
+fn vague_words_class_an_error_and_do_not_make_a_notice_one() {
+    let policy = policy("");
+    let verdict = |text| policy.dialect(EngineName::listed("claude-code")).classify(text, &[]);
+    let notice = verdict("The plugin list is temporarily unavailable");
+    assert_eq!((notice.fault, notice.is_telling), (Fault::Transient, false));
+    assert!(verdict("Invalid API key").is_telling && verdict("Request timed out").is_telling);
 }

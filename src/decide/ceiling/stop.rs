@@ -55,8 +55,9 @@ pub fn grace_ends(pass: &Pass, memory: &Memory, session: &Session) -> Option<Tim
 fn spends(session: &Session, mark: Timestamp) -> bool {
     let seen = &session.seen;
     let has_written = |after: Timestamp| seen.progress_at > Some(after);
-    let is_at_work = match seen.activity {
+    let is_at_work = match &seen.activity {
         Activity::Working(_) => true,
+        Activity::Failed(failure) => failure.subagents_work,
         // Subagents can go on behind a dialog.
         Activity::Asking(_) => has_written(mark.max(seen.since) + QUIET),
         Activity::Unknown => has_written(mark),

@@ -3,9 +3,10 @@
 
 use jiff::Timestamp;
 
+use super::usage_limit;
 use crate::decide::pass::Pass;
 use crate::model::{
-    Event, Failure, Fault, Handling, Incident, Memory, Purpose, Session, Span, State,
+    Event, Failure, Fault, Handling, Incident, Memory, Purpose, Session, Span, State, Unzoned,
 };
 
 /// A one-shot run exits on its error, which is then its exit's to report.
@@ -31,7 +32,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         if session.incident.as_deref().is_none_or(|open| open.error != failure.id) {
             session.sends.retain(|&at| failure.at < at + Span::hours(24));
             let new = Incident { opened_at: failure.at, ..Incident::default() };
-            take_error(pass, session.incident.get_or_insert(new.into()), failure);
+            let open = session.incident.get_or_insert(new.into());
+            usage_limit::discount_probe(open, &mut session.sends, failure);
+            take_error(pass, open, failure);
         }
     }
 }
@@ -63,7 +66,8 @@ fn take_error(pass: &Pass, open: &mut Incident, failure: &Failure) {
 
 /// A usage limit ages from its reset, since nothing could have been done before that.
 fn is_too_old(pass: &Pass, failure: &Failure) -> bool {
-    let from = failure.resets_at.map_or(failure.at, |reset| reset.max(failure.at));
+    let reset = failure.resets_at.or(failure.unzoned_reset.map(Unzoned::latest));
+    let from = reset.map_or(failure.at, |reset| reset.max(failure.at));
     Span::between(from, pass.now) > pass.policy.settings.recover.max_age
 }
 

@@ -6,14 +6,16 @@ use jiff::Timestamp;
 use super::case::{Case, Next};
 use crate::decide::pass::Pass;
 use crate::model::{
-    Event, Fault, Handling, Memory, Notice, OwnResume, Purpose, Session, SessionKey, Span, Stage,
-    State, text,
+    Event, Failure, Fault, Handling, Incident, Memory, Notice, OwnResume, Purpose, Session,
+    SessionKey, Span, Stage, State, text,
 };
 
 /// How long the others wait for the first session's first reply.
 const LEAD: Span = Span::mins(5);
 /// Resume times this close together share one notice.
 const SAME_RESET: Span = Span::mins(15);
+/// A server that works out its reset afresh for each error gives times this close together.
+const DRIFT: Span = Span::secs(5);
 
 pub fn next(pass: &Pass, memory: &Memory, case: Case) -> Next {
     let max = pass.policy.settings.usage_limit.max_resumes;
@@ -25,6 +27,9 @@ pub fn next(pass: &Pass, memory: &Memory, case: Case) -> Next {
         return Next::Escalate(format!("still at its usage limit after {tries} (max_resumes)"));
     }
     let reason = match (reset(case), case.failure.own_resume) {
+        (None, _) if case.failure.unzoned_reset.is_some() => {
+            "try whether the usage limit has lifted, since its reset time names no zone"
+        }
         (None, _) => "try whether the usage limit has lifted",
         (Some(_), OwnResume::Armed) => "resume after the reset, unless it does so by itself",
         (Some(_), _) => "resume after the reset",
@@ -39,7 +44,33 @@ fn reset(case: Case) -> Option<Timestamp> {
 
 fn own_due(pass: &Pass, case: Case) -> Timestamp {
     let settings = &pass.policy.settings.usage_limit;
-    reset(case).map_or(case.failure.at + settings.probe_every, |reset| reset + settings.grace)
+    let (failure, every) = (case.failure, settings.probe_every);
+    let probe = || {
+        // No cap counts these, so they must not follow each other without a pause.
+        let every = every.max(Span::secs(1));
+        // Zones differ by half hours, so steps from the first of them meet the reset in any other.
+        let first = failure.unzoned_reset?.earliest() + settings.grace;
+        let steps =
+            Span::between(first, failure.at).steps(every) + usize::from(first <= failure.at);
+        Some(first + every.times(steps as f64))
+    };
+    reset(case).map(|reset| reset + settings.grace).or_else(probe).unwrap_or(failure.at + every)
+}
+
+/// Takes back the count of a resume that only showed a reset to be in another zone. These end when
+/// the time has passed everywhere, and one that meets a new time counts like any other.
+pub fn discount_probe(incident: &mut Incident, sends: &mut Vec<Timestamp>, failure: &Failure) {
+    let before = std::mem::replace(&mut incident.unzoned_reset, failure.unzoned_reset);
+    let is_same = before.zip(failure.unzoned_reset).is_some_and(|(before, now)| {
+        (before.latest() - DRIFT..before.latest() + DRIFT).contains(&now.latest())
+    });
+    let is_probe = |at: Timestamp| before.is_some_and(|reset| at < reset.latest());
+    if is_same
+        && matches!(incident.handling, Handling::Answered(Purpose::Resume, at) if is_probe(at))
+    {
+        incident.resumes = incident.resumes.saturating_sub(1);
+        sends.pop();
+    }
 }
 
 /// A session that hit the same limit after this one's reset has shown that it still stands.
@@ -53,8 +84,10 @@ fn due(pass: &Pass, memory: &Memory, case: Case) -> Timestamp {
         .fold(own_due(pass, case), Timestamp::max)
 }
 
+/// One config directory can serve several gateways, each with limits of its own.
 fn of_account<'a>(memory: &'a Memory, like: &'a Session) -> impl Iterator<Item = &'a Session> {
-    memory.sessions.values().filter(|session| session.seen.account == like.seen.account)
+    let account = |session: &'a Session| (&session.seen.account, &session.seen.provider);
+    memory.sessions.values().filter(move |session| account(session) == account(like))
 }
 
 fn limited<'a>(memory: &'a Memory, like: &'a Session) -> impl Iterator<Item = Case<'a>> {
@@ -128,8 +161,70 @@ fn news(pass: &Pass, memory: &Memory, case: Case, due: Timestamp) -> String {
             pass.clock(reset)
         ),
         None => format!(
-            "Usage limit reached ({names}), with no reset time to go by. One session will try to resume at {due}, and then every {}.",
+            "Usage limit reached ({names}), with {}. One session will try to resume at {due}, and then every {}.",
+            match case.failure.unzoned_reset {
+                Some(_) => "a reset time that names no zone",
+                None => "no reset time to go by",
+            },
             pass.policy.settings.usage_limit.probe_every
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::recovery::{incident, plan};
+    use crate::decide::testing::*;
+
+    /// Plays a limit that lifts at `lifts`, and whose error at each time names the reset that
+    /// `says` gives. Returns the times of the resumes, and the alarm.
+    fn night(lifts: Timestamp, says: impl Fn(Timestamp) -> Timestamp) -> (Vec<Timestamp>, bool) {
+        let (policy, mut memory) = (policy(""), memory([IDLE]));
+        let mut resumes = Vec::new();
+        let mut now = at(0);
+        while now < lifts {
+            let unzoned_reset = Some(Unzoned::from_utc(says(now))).filter(|it| it.latest() > now);
+            let (id, fault) = (now.to_string(), Fault::UsageLimit);
+            let failure = Failure { id, at: now, fault, unzoned_reset, ..Failure::default() };
+            first(&mut memory).seen.activity = Activity::Failed(failure);
+            let mut pass = Pass::new(&policy, now);
+            incident::update(&mut pass, &mut memory);
+            plan::update(&mut pass, &mut memory);
+            let session = first(&mut memory);
+            let Some(due) = session.plan.as_ref().unwrap().at else {
+                return (resumes, session.incident.as_deref().unwrap().alarm.is_some());
+            };
+            let open = session.incident.as_deref_mut().unwrap();
+            open.resumes += 1;
+            open.handling = Handling::Answered(Purpose::Resume, due);
+            session.sends.push(due);
+            resumes.push(due);
+            now = due + Span::secs(1);
+        }
+        (resumes, false)
+    }
+
+    #[test]
+    fn a_reset_with_no_zone_is_met_in_every_zone_before_a_cap_runs_out() {
+        for lifts in [at(1234), at(5 * 3600 - 7), at(6 * 86_400 + 99)] {
+            for half_hours in -24..=28 {
+                let reading = at(lifts.as_second() - at(0).as_second() + half_hours * 1800);
+                let (resumes, is_alarmed) = night(lifts, |_| reading);
+                let last = *resumes.last().unwrap();
+                assert_eq!((last, is_alarmed), (lifts + Span::mins(2), false), "{half_hours}");
+                assert!(resumes.len() <= 53, "{half_hours}: {}", resumes.len());
+            }
+        }
+    }
+
+    #[test]
+    fn probing_ends_if_the_reset_never_comes_or_keeps_moving() {
+        let never = at(100 * 86_400);
+        let (resumes, is_alarmed) = night(never, |_| at(3600));
+        let counted = resumes.iter().filter(|&&it| it > at(13 * 3600)).count();
+        assert_eq!((counted, is_alarmed), (12, true));
+        let (resumes, is_alarmed) = night(never, |now| now + Span::mins(70));
+        assert_eq!((resumes.len(), is_alarmed), (12, true));
     }
 }

@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::call;
 use super::line::Line;
 use super::usage::billing;
-use crate::engine::reset;
-use crate::engine::shared::{AHEAD, Context, ErrorLine, SETTLE, TranscriptState, Turn};
+use crate::engine::shared::{AHEAD, Author, Context, ErrorLine, SETTLE, TranscriptState, Turn};
 use crate::host::tail;
 use crate::model::prose::LastWords;
 use crate::model::{OwnResume, Span};
@@ -32,6 +31,14 @@ pub fn over_at(state: &TranscriptState) -> Option<Timestamp> {
         Turn::Open => None,
         Turn::Replied => state.since.filter(|_| state.calls.is_empty()).map(|at| at + wait),
         _ => state.since.map(|at| at - AHEAD),
+    }
+}
+
+/// Counts a last reply as output once no error can follow it, for a turn whose end is not recorded.
+pub fn note_output(state: &mut TranscriptState, now: Timestamp) {
+    let is_whole = state.turn == Turn::Replied && state.is_final;
+    if is_whole && state.since.is_some_and(|at| now >= at + SETTLE) {
+        state.output_at = state.since;
     }
 }
 
@@ -105,6 +112,7 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
     let (at, (blocks, text)) = (context.at, line.message().content());
     let mut results = Vec::from_iter(blocks.iter().map(|block| block.tool_use_id.word()));
     results.retain(|id| !id.is_empty());
+    let is_past = state.is_past(context);
     let turn = if !results.is_empty() {
         let has_spawned = || {
             let result = line.tool_use_result.parse::<Value>();
@@ -140,9 +148,15 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
             state.prompted_at = Some(typed_at);
         }
         (state.turn_at, state.has_team) = (Some(at), state.has_team || is_from_team);
-        state.own_resume = OwnResume::Unarmed;
+        if !is_past {
+            note_output(state, at);
+            state.own_resume = OwnResume::Unarmed;
+        }
         Turn::Open
     };
+    if is_past {
+        return;
+    }
     if results.is_empty() {
         state.calls.clear();
     }
@@ -157,6 +171,10 @@ fn take_assistant(state: &mut TranscriptState, line: &Line, context: &Context) {
     }
     // The CLI's own filler, such as "No response requested." on a resume.
     if message.model.word() == "<synthetic>" {
+        return;
+    }
+    // It is text that the error cut short.
+    if matches!(state.turn, Turn::Failed(_)) && state.is_past(context) {
         return;
     }
     for block in blocks.iter().filter(|block| block.kind.word() == "tool_use") {
@@ -186,11 +204,16 @@ fn error_line(line: &Line, text: &str, context: &Context) -> ErrorLine {
     let epoch = quota["resetsAt"].as_i64().and_then(|epoch| Timestamp::from_second(epoch).ok());
     let plausible = |reset: &Timestamp| *reset < at + Span::hours(366 * 24);
     let codes = [line.error, line.api_error, line.api_error_type, line.api_error_status];
+    let codes = codes.into_iter().filter_map(|code| code.text()).collect();
+    let error = ErrorLine::new(text, author(text), codes, context);
     ErrorLine {
-        id: line.uuid.text().or_else(|| Some(at.to_string())),
-        text: context.redactor.excerpt(text),
-        codes: codes.into_iter().filter_map(|code| code.text()).collect(),
-        resets_at: epoch.filter(plausible).or_else(|| reset::resolve(text, at, &context.zone)),
+        id: line.uuid.text().or(error.id.clone()),
         limit: quota["rateLimitType"].as_str().map(str::to_owned),
+        ..error.resetting_at(epoch.filter(plausible))
     }
+}
+
+/// The CLI puts these words before whatever it passes on.
+pub fn author(error: &str) -> Author {
+    Author::of(!error.contains("API Error"))
 }

@@ -10,7 +10,7 @@ use super::team::Teammate;
 use super::{CLI, fold, invocation, routes, screen, upgrade, verdict};
 use crate::engine::shared::exit::{SERVER_LINGERS, is_gone, is_hung_up};
 use crate::engine::shared::{
-    Cli, Clues, Interpreter, MISSES, SETTLE, Schedule, Signs, Snapshot, Verdict,
+    Cli, Clues, Interpreter, MISSES, REDRAW, SETTLE, Schedule, Signs, Snapshot, Verdict,
 };
 use crate::engine::{PassInput, Reading, View};
 use crate::host::process::{self, Environment, Facts};
@@ -114,6 +114,14 @@ impl Interpreter for ByRegistry {
                 let is_over = fold::over_at(&session.state).is_some();
                 let is_lively = !(is_over && last.is_some_and(Snapshot::is_calm));
                 Schedule::AfterAndEvery(session.changed_at(), pace(is_lively))
+            }
+            // Every turn looks like this until its prompt has been read.
+            Some("busy")
+                if session.may_be_busy_for_others() && now > session.changed_at() + REDRAW =>
+            {
+                let changed_at = session.changed_at();
+                let is_lively = now < changed_at + SETTLE.times(4.0);
+                Schedule::AfterAndEvery(changed_at, pace(is_lively))
             }
             Some("busy") => Schedule::Never,
             _ if Self::awaits_dialog(session, now) && now < since + DRAWN => Schedule::Never,

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::registry::Registry;
 use super::session::{ByRegistry, Session};
 use super::{CLI, describe, transcript};
 use crate::engine::shared::harness::{self, Recording, Script};
-use crate::engine::shared::{Exit, Interpreter, Turn};
+use crate::engine::shared::{Exit, Interpreter, Turn, files};
 use crate::engine::{Input, View};
 use crate::model::prose::LastWords;
 use crate::model::{Activity, Billing, Fault, Loss, OwnResume, Rest, Sighting, Span, Stamp, State};
@@ -37,7 +39,35 @@ fn seen(name: &str) -> Sighting {
 /// Lays the files out as the CLI had them, and reads them as the daemon would. `prompted` is how
 /// long ago a prompt came of which only the registry's `promptedAt` tells.
 fn sighting(name: &str, with_transcript: bool, prompted: Option<Span>) -> Sighting {
-    let recording = Recording::all(&CLI).find(|it| it.name == name).unwrap();
+    sighting_of(&named(name), with_transcript, prompted)
+}
+
+fn named(name: &str) -> Recording {
+    Recording::all(&CLI).find(|it| it.name == name).unwrap()
+}
+
+/// With other lines in its transcript, and another status if one is given.
+fn altered(name: &str, status: Option<&str>, edit: impl Fn(&mut Vec<Value>)) -> Sighting {
+    let (recording, copy) = (named(name), tempfile::tempdir().unwrap());
+    let mut lines = lines_of(&recording);
+    edit(&mut lines);
+    let text = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
+    std::fs::write(copy.path().join("transcript.jsonl"), text).unwrap();
+    let mut entry = files::document(&recording.dir.join("registry.json"));
+    entry["status"] = status.map_or(entry["status"].clone(), Value::from);
+    std::fs::write(copy.path().join("registry.json"), entry.to_string()).unwrap();
+    for file in ["subagents", "pane.ansi"] {
+        std::os::unix::fs::symlink(recording.dir.join(file), copy.path().join(file)).unwrap();
+    }
+    sighting_of(&Recording { dir: copy.path().into(), ..recording }, true, None)
+}
+
+fn lines_of(recording: &Recording) -> Vec<Value> {
+    let text = crate::host::file::read_text(recording.dir.join("transcript.jsonl")).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn sighting_of(recording: &Recording, with_transcript: bool, prompted: Option<Span>) -> Sighting {
     let (config, now) = (tempfile::tempdir().unwrap(), recording.captured_at() + Span::secs(5));
     let mut session: Session = harness::session(&CLI, config.path(), recording.captured_at());
     let registry = recording.dir.join("registry.json");
@@ -61,7 +91,9 @@ fn sighting(name: &str, with_transcript: bool, prompted: Option<Span>) -> Sighti
             Some(if registry.exists() { Exit::Lost(Loss::Killed) } else { Exit::Ended });
     }
     harness::read(&mut session, &CLI, now);
-    recording.screen().inspect(|screen| session.show(&CLI, screen, &harness::pass(now)));
+    for at in [now - Span::secs(2), now] {
+        recording.screen().inspect(|screen| session.show(&CLI, screen, &harness::pass(at)));
+    }
     let seen = harness::read(&mut session, &CLI, now);
     describe::one(&session, seen)
 }
@@ -247,4 +279,50 @@ fn with_no_transcript_the_screen_reports_an_error_and_gives_no_route() {
         assert_eq!(seen.activity.failure().map(|failure| failure.fault), fault, "{name}");
         assert!(fault.is_none() || seen.lacks().any(|why| why.contains("no transcript")));
     }
+}
+
+#[test]
+fn a_line_that_is_written_late_leaves_the_end_of_its_turn_standing() {
+    for name in
+        ["error-529-overloaded", "error-after-tool-call", "limit-session", "idle-after-turn"]
+    {
+        let late = altered(name, None, |lines| {
+            let last = lines.iter().rposition(|line| line["type"] == "user").unwrap();
+            lines[last..].rotate_left(1);
+        });
+        let in_order = seen(name);
+        assert_eq!(late.activity, in_order.activity, "{name}");
+        assert_eq!(late.prompted_at, in_order.prompted_at, "{name}");
+    }
+}
+
+#[test]
+fn an_error_stands_while_a_subagent_keeps_the_status_busy() {
+    let is_error = |line: &Value| line["isApiErrorMessage"] == true;
+    let error = lines_of(&named("error-529-overloaded")).into_iter().find(is_error).unwrap();
+    let seen = altered("subagent-running", None, |lines| {
+        let last = lines.iter().rposition(|line| line["type"] == "assistant").unwrap();
+        let at = std::mem::replace(&mut lines[last], error.clone())["timestamp"].take();
+        lines[last]["timestamp"] = at;
+    });
+    let failure = seen.activity.failure().unwrap();
+    assert_eq!((failure.fault, failure.subagents_work), (Fault::Transient, true));
+}
+
+#[test]
+fn a_status_that_is_busy_for_no_known_reason_yields_to_a_calm_screen() {
+    let busy = |name| altered(name, Some("busy"), |_| {}).activity;
+    assert!(busy("error-529-overloaded").failure().is_some_and(|it| !it.subagents_work));
+    assert!(matches!(busy("idle-after-turn"), Activity::Idle(Rest::Finished { .. })));
+}
+
+/// `/compact` after an error looks like this.
+#[test]
+fn an_error_does_not_stand_while_the_screen_shows_work() {
+    let seen = altered("stream-stalled", None, |lines| {
+        let at = lines.iter().rfind(|line| line["type"] == "user").unwrap()["timestamp"].clone();
+        let error = SCRIPT.error.replace("TIME", at.as_str().unwrap());
+        lines.push(serde_json::from_str(&error).unwrap());
+    });
+    assert_eq!(seen.activity.state(), State::Working);
 }

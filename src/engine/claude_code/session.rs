@@ -11,7 +11,7 @@ use super::registry::Registry;
 use super::team::Teammate;
 use super::{CLI, fold, invocation, launch, transcript};
 use crate::engine::shared::{
-    Call, Context, Fold, REDRAW, Snapshot, TranscriptFile, TranscriptState,
+    Call, Context, Fold, REDRAW, Snapshot, TranscriptFile, TranscriptState, Turn,
 };
 use crate::engine::{PassInput, Reading, shared};
 use crate::host::process::{self, Environment};
@@ -66,7 +66,7 @@ struct Version {
     id: Option<String>,
     teammate: Option<Teammate>,
     marks: [bool; 4],
-    times: [Option<Timestamp>; 3],
+    times: [Option<Timestamp>; 4],
     cursors: Vec<Option<Cursor>>,
 }
 
@@ -79,7 +79,7 @@ impl Session {
             id: self.id.clone(),
             teammate: own.teammate.clone(),
             marks: [own.superseded, own.has_team, self.token.is_some(), self.is_unproven],
-            times: [Some(self.attached_at), self.state.since, shown_at],
+            times: [Some(self.attached_at), self.state.since, self.state.output_at, shown_at],
             cursors: self.files().map(|file| file.cursor.clone()).collect(),
         };
         if own.live.bookmark.as_ref().is_none_or(|(known, _)| *known != version) {
@@ -147,6 +147,16 @@ impl Session {
             None => self.own.teammate.is_some(),
             Some(status) => status == "busy" && (self.own.has_team || self.state.has_team),
         }
+    }
+
+    /// It is `busy`, and by its transcript its own turn is over.
+    pub fn may_be_busy_for_others(&self) -> bool {
+        let has_ended = match self.state.turn {
+            Turn::None | Turn::Open => false,
+            Turn::Replied => self.state.is_final,
+            Turn::Finished | Turn::Interrupted | Turn::Failed(_) => true,
+        };
+        has_ended && self.status() == Some("busy") && !self.one_shot
     }
 
     /// When the turn of a one-shot run came to its end, if it has.
@@ -227,6 +237,9 @@ impl Session {
         self.find_transcript(pass.now);
         let (had_file, budget) = (self.transcript.is_some(), reading.budget);
         self.read_lines(&CLI, pass, reading);
+        if self.is_in_team() && self.live.doubt.is_none() {
+            fold::note_output(&mut self.state, pass.now);
+        }
         if had_file && self.transcript.is_none() {
             self.set_transcript(None);
             self.own.live.searched_at = None;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
 use super::line::Line;
@@ -56,17 +57,23 @@ pub fn locate(config: &Path, cwd: &Path, id: &str, anywhere: bool) -> Option<Pat
 
 /// How its last message leaves it. This runs in a hook, so it folds nothing.
 pub fn last_turn(path: &Path) -> io::Result<EndState> {
-    let mut state = EndState::Done;
+    let (mut state, mut replied_at) = (EndState::Done, None);
     let mut take = |line: tail::Line| {
         let Some(line) = Line::whole(line) else { return };
         let message = line.message();
         // The CLI records a slash command, such as the one that exits, in tags.
         let is_prompt = || !line.is_meta.is_true() && !message.content().1.starts_with('<');
+        // The first prompt can be written after its answer.
+        let at = line.timestamp.parse::<Timestamp>();
+        let is_answered = at.is_some() && at < replied_at;
+        if line.kind.word() == "assistant" {
+            replied_at = at;
+        }
         state = match line.kind.word() {
             "assistant" if line.is_api_error_message.is_true() => EndState::Failed,
             "assistant" if message.stop_reason.word() == "tool_use" => EndState::Stopped,
             "assistant" => EndState::Done,
-            "user" if is_prompt() => EndState::Stopped,
+            "user" if is_prompt() && !is_answered => EndState::Stopped,
             _ => state,
         };
     };

@@ -4,11 +4,13 @@ use jiff::Timestamp;
 
 use super::session::{ByRegistry, Session};
 use super::{CLI, fold};
-use crate::engine::shared::sighting::failed;
-use crate::engine::shared::{Interpreter, SETTLE, TranscriptState, Turn, Verdict};
-use crate::engine::{PassInput, reset};
+use crate::engine::PassInput;
+use crate::engine::shared::sighting::{classed, failed};
+use crate::engine::shared::{
+    Context, ErrorLine, Interpreter, SETTLE, Snapshot, TranscriptState, Turn, Verdict,
+};
 use crate::model::prose::LastWords;
-use crate::model::{Activity, Failure, Fault, OwnResume, Question, Rest, Span, text};
+use crate::model::{Activity, Failure, Fault, Question, Rest, Span, text};
 
 /// How long a dialog is left unreported while tmux does not show it.
 const SCREEN_WITHIN: Span = Span::secs(30);
@@ -30,7 +32,11 @@ pub fn of(session: &Session, pass: &PassInput) -> Verdict {
         None | Some("idle" | "shell") if is_running => {
             working(session, "it runs until its one turn is over")
         }
+        _ if let Some(failure) = failed_while_busy(session, pass) => failure,
         _ if session.is_in_team() && !session.one_shot => in_team(session, pass),
+        Some("busy") if session.may_be_busy_for_others() && is_left_idle(session, pass) => {
+            at_rest(session, true, pass)
+        }
         Some("busy") => working(session, "a turn is under way"),
         Some("waiting") => waiting(session, pass),
         Some(status @ ("idle" | "shell")) => at_rest(session, status == "shell", pass),
@@ -68,6 +74,51 @@ fn is_over(state: &TranscriptState, now: Timestamp) -> bool {
     fold::over_at(state).is_some_and(|at| now >= at)
 }
 
+fn is_helped(session: &Session, now: Timestamp) -> bool {
+    // Outside a team, `busy` bears out that a reply with no end is still coming.
+    let is_replying =
+        |it: &TranscriptState| it.turn == Turn::Replied && !it.is_final && !session.is_in_team();
+    let is_at_work = |it: &TranscriptState| {
+        it.since >= Some(session.attached_at) && (is_replying(it) || !is_over(it, now))
+    };
+    session.own.subagents.iter().any(|(_, it)| is_at_work(it))
+}
+
+/// Two looks at its screen have shown no turn. An interrupt before the first byte of a reply leaves
+/// no line, so nothing else tells of that.
+fn has_stopped(session: &Session) -> bool {
+    let snapshot = session.fresh_snapshot();
+    snapshot.is_some_and(|it| it.is_calm() && it.at > it.since.max(session.changed_at()) + CALM_FOR)
+}
+
+/// Its registry file says `busy` for something that is no turn, such as a team that is not known.
+fn is_left_idle(session: &Session, pass: &PassInput) -> bool {
+    is_settled(session, pass) && has_stopped(session) && !is_helped(session, pass.now)
+}
+
+/// The status stays `busy` after the main turn has failed, for as long as a subagent or a teammate
+/// exists. It is also `busy` for a command such as `/compact`, which leaves the error the last line.
+fn failed_while_busy(session: &Session, pass: &PassInput) -> Option<Verdict> {
+    let is_busy = session.status() == Some("busy") || session.is_in_team();
+    let snapshot = session.fresh_snapshot();
+    let is_occupied = |it: &Snapshot| {
+        let asks = it.signs.waits_for_lead || it.dialog().is_some();
+        it.signs.is_working || (asks && session.own.teammate.is_some())
+    };
+    if !is_busy || session.one_shot || snapshot.is_some_and(is_occupied) {
+        return None;
+    }
+    let (Activity::Failed(failure), at, reason) = failed(session, &CLI, pass)? else { return None };
+    let subagents_work = is_helped(session, pass.now);
+    let is_explained = subagents_work || session.is_in_team() || session.status_since() < at;
+    let by_files = is_explained && session.prompted_at() <= Some(at) && pass.now >= at + SETTLE;
+    (by_files || has_stopped(session)).then_some((
+        Activity::Failed(Failure { subagents_work, ..failure }),
+        at,
+        reason,
+    ))
+}
+
 /// For a teammate, and for a lead whose registry file may say `busy` only because of one.
 fn in_team(session: &Session, pass: &PassInput) -> Verdict {
     let (snapshot, now) = (session.fresh_snapshot(), pass.now);
@@ -82,16 +133,11 @@ fn in_team(session: &Session, pass: &PassInput) -> Verdict {
             return (asking, snapshot.since, "its screen shows that it waits".into());
         }
     }
-    let is_helping =
-        |it: &TranscriptState| it.since >= Some(session.attached_at) && !is_over(it, now);
-    // An interrupt before the first byte of a reply leaves no line.
-    let has_stopped = snapshot
-        .is_some_and(|it| it.is_calm() && it.at > it.since.max(session.changed_at()) + CALM_FOR);
-    if session.own.subagents.iter().any(|(_, it)| is_helping(it)) {
+    if is_helped(session, now) {
         at_work("a subagent of its own is at work")
     } else if snapshot.is_some_and(|it| it.signs.is_working) {
         at_work("its screen shows a turn under way")
-    } else if has_stopped || is_over(&session.state, now) {
+    } else if has_stopped(session) || is_over(&session.state, now) {
         at_rest(session, false, pass)
     } else {
         at_work("the end of its turn is not in its transcript")
@@ -212,22 +258,13 @@ fn by_screen(session: &Session, pass: &PassInput) -> Option<Verdict> {
         return Some((Activity::Asking(question), at, "its screen shows a dialog".into()));
     }
     let dialect = pass.policy.dialect(CLI.name);
-    let (banner, verdict) = snapshot.signs.banners.iter().find_map(|banner| {
-        let verdict = dialect.classify_banner(banner)?;
-        (verdict.fault != Fault::Unknown || banner.starts_with("API Error"))
-            .then_some((banner, verdict))
+    let banner = snapshot.signs.banners.iter().find(|banner| {
+        let verdict = dialect.classify_banner(banner);
+        verdict.is_some_and(|it| it.is_telling || banner.starts_with("API Error"))
     })?;
-    let failure = Failure {
-        id: at.to_string(),
-        at,
-        fault: verdict.fault,
-        text: redactor.excerpt(banner),
-        inherited: false,
-        resets_at: reset::resolve(banner, at, &pass.policy.zone)
-            .filter(|_| verdict.fault == Fault::UsageLimit),
-        limit: None,
-        own_resume: OwnResume::Unarmed,
-    };
-    let reason = format!("its screen shows an error, {} by {}", verdict.fault, verdict.because);
+    let context = Context { at, ..Context::new(pass, session.zone.as_deref()) };
+    let error = ErrorLine::new(banner, fold::author(banner), Vec::new(), &context);
+    let (failure, because) = classed(&error, at, &CLI, pass);
+    let reason = format!("its screen shows an error, {} by {because}", failure.fault);
     Some((Activity::Failed(failure), at, reason))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::engine::shared::asked::LONGEST;
 use crate::engine::shared::json::{CUT, content, items, word};
-use crate::engine::shared::{Context, TranscriptState, Turn, state};
+use crate::engine::shared::{Author, Context, TranscriptState, Turn, state};
 use crate::model::{Billing, Form};
 
 /// An error stalls a goal, and an ordinary message would run one turn and leave it stalled.
@@ -38,12 +38,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         ("event_msg", "item_completed") => item(state, &payload["item"], context),
         ("event_msg", "token_count") => limits(state, &payload["rate_limits"]),
         ("event_msg", "task_complete") if payload["error"].is_object() => {
-            let info = &payload["error"]["codex_error_info"];
-            let detailed = info.as_object().into_iter().flatten();
-            let codes =
-                detailed.flat_map(|(name, it)| [name.clone(), it["http_status_code"].to_string()]);
-            let codes = codes.chain(info.as_str().map(String::from)).collect();
-            state.fail(word(&payload["error"]["message"]), codes, context);
+            fail(state, &payload["error"], context)
         }
         ("event_msg", kind @ ("task_complete" | "turn_aborted")) => {
             state.end(if kind == "task_complete" { Turn::Finished } else { Turn::Interrupted }, at);
@@ -62,6 +57,16 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         }
         _ => {}
     }
+}
+
+fn fail(state: &mut TranscriptState, error: &Value, context: &Context) {
+    let (info, message) = (&error["codex_error_info"], word(&error["message"]));
+    let detailed = info.as_object().into_iter().flatten();
+    let codes = detailed.flat_map(|(name, it)| [name.clone(), it["http_status_code"].to_string()]);
+    // Of a 400 it records the body alone.
+    let status = message.starts_with('{').then_some("400");
+    let codes = codes.chain(info.as_str().into_iter().chain(status).map(String::from)).collect();
+    state.fail(message, Author::of(info == "usage_limit_exceeded"), codes, context);
 }
 
 fn item(state: &mut TranscriptState, item: &Value, context: &mut Context) {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::usage::billing;
 use crate::engine::shared::json::{items, word};
-use crate::engine::shared::{Context, TranscriptState, Turn, state};
+use crate::engine::shared::{Author, Call, Context, TranscriptState, Turn, state};
 use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
@@ -19,10 +19,15 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             let what = ["fullCommandText", "intention", "kind"].map(|key| word(&request[key]));
             let what = what.into_iter().find(|words| !words.is_empty()).unwrap_or_default();
             let id = word(&data["requestId"]);
-            state.call(id, None, at);
-            if let Some(call) = state.calls.iter_mut().find(|call| call.id == id) {
-                let text = format!("Allow this?\n{}", context.redactor.excerpt(what));
-                call.question = Some(Question::on_screen(text));
+            let text = format!("Allow this?\n{}", context.redactor.excerpt(what));
+            let question = Some(Question::on_screen(text));
+            let request = Call { id: id.into(), question, asks: false, delegates: false };
+            // A subagent can ask after the main turn has ended, and says nothing of that turn.
+            if is_subagent {
+                state.open_aside(request, at);
+            } else {
+                state.work(at);
+                state.open(request, at);
             }
         }
         "permission.completed" => {
@@ -74,7 +79,12 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         "session.error" => {
             let status = data["statusCode"].as_u64().map(|status| status.to_string());
             let codes = status.into_iter().chain([word(&data["errorType"]).to_owned()]);
-            state.fail(word(&data["message"]), codes.collect(), context);
+            let message = word(&data["message"]);
+            // What it passes on comes after the status, or after its count of the retries.
+            let is_relayed = message.starts_with(|it: char| it.is_ascii_digit())
+                || message.contains("Last error:");
+            let is_own = !is_relayed && message.contains("your limit to reset");
+            state.fail(message, Author::of(is_own), codes.collect(), context);
         }
         _ => {}
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::engine::shared::json::{content, items, word};
-use crate::engine::shared::{Context, TranscriptState, Turn, files, state};
+use crate::engine::shared::{Author, Context, TranscriptState, Turn, files, state};
 use crate::model::{Form, Part, Question, text};
 use crate::policy::Redactor;
 
@@ -33,6 +33,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             state.retry_with = None;
             state.hear(typed, is_typed, context);
         }
+        "gemini" if matches!(state.turn, Turn::Failed(_)) && state.is_past(context) => {}
         "gemini" => reply(state, line, &words, context),
         "info" if words.starts_with("Request cancelled") => state.end(Turn::Interrupted, at),
         "error" if words.starts_with("[API Error") || state.turn == Turn::Open => {
@@ -40,7 +41,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
                 words.split_once("\"code\":").map(|(_, rest)| rest.trim_start().chars().take(3));
             let codes = digits.map(String::from_iter).into_iter();
             let status = files::string_at(&words, "status").map(String::from);
-            state.fail(&words, codes.chain(status).collect(), context);
+            state.fail(&words, Author::Server, codes.chain(status).collect(), context);
         }
         _ => {}
     }

@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use jiff::Timestamp;
+
+use super::error_line::ErrorLine;
 use super::interpreter::{Interpreter, Verdict};
 use super::session::{Cli, Exit, Session};
 use super::snapshot::MISSES;
@@ -119,20 +122,28 @@ pub fn resume_line(cli: &Cli, cwd: &Path, config: Option<&str>, words: &[&str]) 
 pub fn failed<I>(session: &Session<I>, cli: &Cli, pass: &PassInput) -> Option<Verdict> {
     let state = &session.state;
     let (Turn::Failed(error), Some(at)) = (&state.turn, state.since) else { return None };
+    let (mut failure, because) = classed(error, at, cli, pass);
+    let met = state.limit.as_ref().filter(|_| failure.fault == Fault::UsageLimit);
+    failure.limit = failure.limit.or(met.map(|(_, name)| name.clone()));
+    (failure.inherited, failure.own_resume) = (at < session.attached_at, state.own_resume);
+    let reason =
+        format!("its last turn ended in an error, {} by {because}: {}", failure.fault, error.text);
+    Some((Activity::Failed(failure), at, reason))
+}
+
+/// What the error itself says, and what decided its class.
+pub fn classed(error: &ErrorLine, at: Timestamp, cli: &Cli, pass: &PassInput) -> (Failure, String) {
     let class = pass.policy.dialect(cli.name).classify(&error.text, &error.codes);
-    let (fault, is_limit) = (class.fault, class.fault == Fault::UsageLimit);
-    let met = state.limit.as_ref().filter(|_| is_limit).map(|(_, name)| name);
+    let is_limit = class.fault == Fault::UsageLimit;
     let failure = Failure {
         id: error.id.clone().unwrap_or_else(|| at.to_string()),
         at,
-        fault,
+        fault: class.fault,
         text: error.text.clone(),
-        inherited: at < session.attached_at,
         resets_at: error.resets_at.filter(|_| is_limit),
-        limit: error.limit.as_ref().or(met).cloned(),
-        own_resume: state.own_resume,
+        unzoned_reset: error.unzoned_reset.filter(|_| is_limit),
+        limit: error.limit.clone(),
+        ..Failure::default()
     };
-    let reason =
-        format!("its last turn ended in an error, {fault} by {}: {}", class.because, error.text);
-    Some((Activity::Failed(failure), at, reason))
+    (failure, class.because)
 }

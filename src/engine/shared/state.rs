@@ -7,8 +7,10 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::error_line::{Author, ErrorLine};
 use super::json::{items, word};
-use crate::engine::{PassInput, reset};
+use super::zone;
+use crate::engine::PassInput;
 use crate::model::prose::LastWords;
 use crate::model::{
     Billing, Dialog, Form, Mark, OwnResume, Part, Question, Resolution, Span, text,
@@ -21,6 +23,8 @@ const KEPT: usize = 8;
 /// A line can be newer than the start of a pass. One further ahead than this is taken as written
 /// now, or it would outrank every error until then.
 pub const AHEAD: Span = Span::secs(10);
+/// How long after its own time a line has been seen to reach its file, with room to spare.
+const LATE: Span = Span::mins(1);
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -81,16 +85,6 @@ pub enum Turn {
     Failed(ErrorLine),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ErrorLine {
-    /// Tells it from a later one with the same words. With none, its time does.
-    pub id: Option<String>,
-    pub text: String,
-    pub codes: Vec<String>,
-    pub resets_at: Option<Timestamp>,
-    pub limit: Option<String>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
@@ -105,8 +99,8 @@ pub struct Call {
 
 pub struct Context<'a> {
     pub redactor: &'a Redactor,
-    /// The CLI's own, in which it words a reset time.
-    pub zone: TimeZone,
+    /// The CLI's own, in which it words a reset time, if that is known.
+    pub zone: Option<TimeZone>,
     pub now: Timestamp,
     /// That of the line.
     pub at: Timestamp,
@@ -118,8 +112,7 @@ impl<'a> Context<'a> {
     /// `zone` is the value of the CLI's `TZ`.
     pub fn new(pass: &PassInput<'a>, zone: Option<&str>) -> Context<'a> {
         let (policy, now) = (pass.policy, pass.now);
-        let zone = zone.and_then(|name| TimeZone::get(name.trim_start_matches(':')).ok());
-        let zone = zone.unwrap_or_else(|| policy.zone.clone());
+        let zone = zone::of_cli(zone, &policy.zone);
         Context { redactor: &policy.redactor, zone, now, at: now, prompts: Vec::new() }
     }
 
@@ -165,9 +158,21 @@ impl TranscriptState {
         self.progress_at = Some(at);
     }
 
+    /// Whether the present line is from before the end of a turn that is on record already. A CLI
+    /// can write the first prompt of a conversation after the error that answered it.
+    pub fn is_past(&self, context: &Context) -> bool {
+        let has_ended = matches!(self.turn, Turn::Failed(_) | Turn::Finished)
+            || (self.turn == Turn::Replied && self.is_final);
+        // A time in the future is taken as now, and says nothing of the order.
+        let ended_at = self.since.filter(|at| has_ended && *at != context.now);
+        ended_at.is_some_and(|at| (at - LATE..at).contains(&context.at))
+    }
+
     /// A prompt that a hook or the CLI itself has made up is not `typed`.
     pub fn hear(&mut self, prompt: String, typed: bool, context: &mut Context) {
-        self.work(context.at);
+        if !self.is_past(context) {
+            self.work(context.at);
+        }
         if typed {
             (self.prompted_at, self.aside) = (Some(context.at), None);
         }
@@ -198,6 +203,12 @@ impl TranscriptState {
 
     pub fn open(&mut self, call: Call, at: Timestamp) {
         self.output_at = Some(at);
+        self.open_aside(call, at);
+    }
+
+    /// For a call that is not the main turn's.
+    pub fn open_aside(&mut self, call: Call, at: Timestamp) {
+        self.progress_at = self.progress_at.max(Some(at));
         if self.calls.len() < OPEN_CALLS && self.calls.iter().all(|open| open.id != call.id) {
             self.calls.push(call);
         }
@@ -240,11 +251,10 @@ impl TranscriptState {
         (self.turn, self.since, self.progress_at) = (turn, Some(at), Some(at));
     }
 
-    pub fn fail(&mut self, message: &str, codes: Vec<String>, context: &Context) {
+    pub fn fail(&mut self, message: &str, author: Author, codes: Vec<String>, context: &Context) {
         let stamped = self.limit.as_ref().map(|(at, _)| *at).filter(|at| *at > context.at);
-        let (id, text) = (Some(context.at.to_string()), context.redactor.excerpt(message));
-        let resets_at = stamped.or_else(|| reset::resolve(message, context.at, &context.zone));
-        self.end(Turn::Failed(ErrorLine { id, text, codes, resets_at, limit: None }), context.at);
+        let error = ErrorLine::new(message, author, codes, context).resetting_at(stamped);
+        self.end(Turn::Failed(error), context.at);
     }
 
     /// A clock that was set back leaves these in the future, where nothing would be later. What

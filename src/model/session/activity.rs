@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::prose::LastWords;
-use crate::model::{Dialog, Question, words};
+use crate::model::{Dialog, Question, Span, words};
 
 words! {
     /// The verdict on a session.
@@ -102,9 +102,33 @@ pub struct Failure {
     /// It was already in the conversation when this process took it up.
     pub inherited: bool,
     pub resets_at: Option<Timestamp>,
+    /// In place of `resets_at`, where the error gives a time and no zone.
+    pub unzoned_reset: Option<Unzoned>,
     /// Which of the account's limits was hit, where the engine says.
     pub limit: Option<String>,
     pub own_resume: OwnResume,
+    /// Only its main turn has ended, and its subagents go on.
+    #[serde(default)]
+    pub subagents_work: bool,
+}
+
+/// What a clock will show in a zone that is not known. It is kept as if that were UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unzoned(Timestamp);
+
+impl Unzoned {
+    pub fn from_utc(reading: Timestamp) -> Unzoned {
+        Unzoned(reading)
+    }
+
+    /// When the first clocks on Earth show it.
+    pub fn earliest(self) -> Timestamp {
+        self.0 - Span::hours(14)
+    }
+
+    pub fn latest(self) -> Timestamp {
+        self.0 + Span::hours(12)
+    }
 }
 
 /// Whether the engine means to carry on by itself after a usage limit.

@@ -84,8 +84,9 @@ impl Session {
         if self.unrecorded && seen.activity.is_live() {
             seen.missing.push("it keeps no log, so its spend cannot be counted".into());
         }
-        let is_open_ended =
-            failure.is_some_and(|it| it.fault == Fault::UsageLimit && it.resets_at.is_none());
+        let is_open_ended = failure.is_some_and(|it| {
+            it.fault == Fault::UsageLimit && it.resets_at.is_none() && it.unzoned_reset.is_none()
+        });
         if is_open_ended && seen.activity.is_live() {
             seen.missing.push("its engine does not say when the limit resets".into());
         }

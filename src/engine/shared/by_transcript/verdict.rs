@@ -18,7 +18,11 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
     if session.one_shot {
         return (at_work, session.attached_at, "it runs until its one turn is over".into());
     }
-    let failed = sighting::failed(session, cli, pass);
+    // An approval after an error is a subagent's, and nothing can be typed until it is answered. In
+    // a server the main turn can be continued meanwhile.
+    let is_held_up = state.calls.iter().any(|call| call.question.is_some())
+        || (session.asked.is_some() && session.process.part.is_none());
+    let failed = sighting::failed(session, cli, pass).filter(|_| !is_held_up);
     if let Some(it) = failed.or_else(|| asking(session, is_early, pass)) {
         return it;
     }
