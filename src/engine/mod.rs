@@ -3,6 +3,8 @@
 mod claude_code;
 mod codex;
 mod copilot;
+#[cfg(test)]
+mod gateway_errors;
 mod gemini;
 pub mod hooks;
 #[cfg(test)]

@@ -88,6 +88,7 @@ pub fn all(settings: &Settings) -> BTreeMap<EngineName, Dialect> {
         let wordings = settings.wordings.iter().filter(|wording| applies(wording.engine));
         let layouts = settings.layouts.iter().filter(|layout| applies(layout.engine));
         dialect.wordings.splice(0..0, wordings.cloned());
+        super::wording::complete(&mut dialect.wordings);
         dialect.layouts.splice(0..0, layouts.cloned());
         (engine, dialect)
     });

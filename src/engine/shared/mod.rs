@@ -5,6 +5,7 @@
 pub mod arguments;
 pub mod asked;
 pub mod by_transcript;
+mod error_line;
 pub mod exit;
 pub mod files;
 #[cfg(test)]
@@ -23,9 +24,11 @@ pub mod state;
 pub mod steer;
 pub mod table;
 pub mod watcher;
+mod zone;
 
 use std::path::PathBuf;
 
+pub use error_line::{Author, ErrorLine};
 pub use interpreter::{Clues, Interpreter, Verdict};
 pub use menu::Labels;
 use serde::de::DeserializeOwned;
@@ -33,7 +36,7 @@ use serde_json::Value;
 pub use session::{Cli, Exit, Mode};
 pub use snapshot::{MISSES, REDRAW, SETTLE, Schedule, Signs, Snapshot};
 pub use source::{Fold, Source, TranscriptFile};
-pub use state::{AHEAD, Call, Context, ErrorLine, TranscriptState, Turn};
+pub use state::{AHEAD, Call, Context, TranscriptState, Turn};
 pub use watcher::{Finder, Place};
 
 use crate::engine::Counter;

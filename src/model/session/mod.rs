@@ -147,6 +147,7 @@ pub struct Incident {
     pub error: String,
     pub error_at: Timestamp,
     pub fault: Fault,
+    pub unzoned_reset: Option<Unzoned>,
     pub handling: Handling,
 }
 

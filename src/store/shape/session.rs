@@ -115,6 +115,7 @@ shapes! {
         error: String,
         error_at: Timestamp,
         fault: Fault,
+        unzoned_reset: Option<model::Unzoned>,
         handling: Handling,
     }
 

@@ -271,6 +271,7 @@ impl Night {
             resets_at: Some(self.limited_until).filter(|_| limited && fault == Fault::UsageLimit),
             limit: None,
             own_resume: OwnResume::Unarmed,
+            ..Failure::default()
         };
         agent.begin(Activity::Failed(failure), now);
     }

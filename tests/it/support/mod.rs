@@ -7,6 +7,7 @@ pub mod http;
 pub mod isolate;
 mod lab;
 mod ntfy;
+pub mod older;
 mod receiver;
 mod socks;
 mod spawned;
