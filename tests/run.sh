@@ -45,6 +45,7 @@ npm_pinned() {
     done
 }
 npm_pinned "$tools" "${agents[@]}" || skip "installing the agent CLIs"
+tests/lab/older.sh || skip "installing the older versions of Claude Code"
 npm_pinned "$tools/js" typescript@7.1.2 oxlint@1.100.0 prettier@3.10.3 || skip "installing the JavaScript linters"
 # This tmux is as recent as a Mac's, and is used beside the system's own.
 for package in ntfy=2.21.0 tmux=3.6a actionlint=1.7.12; do

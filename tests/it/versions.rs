@@ -9,7 +9,9 @@ use crate::support::{Lab, QUICK, bash, fails, limit, now, overloaded, until};
 
 const TOOLS: [&str; 2] = ["--allowedTools", "Bash"];
 
+/// Neither can load the plugin, which has to do them no harm.
 fn recovers(lab: &Lab, version: &str) {
+    lab.ok(&["plugin", "install"]);
     let agent = lab.older_claude(version, "api", &TOOLS, &[]);
     let plan = lab.older_claude(version, "plan", &[], &[("LAB_AUTH", "subscription")]);
     let _daemon = lab.start(&format!("{QUICK}max_retries = 2\n[usage_limit]\ngrace = '1s'"));

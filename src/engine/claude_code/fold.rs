@@ -4,9 +4,9 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::call;
 use super::line::Line;
 use super::usage::billing;
+use super::{call, inbox};
 use crate::engine::shared::{AHEAD, Author, Context, ErrorLine, SETTLE, TranscriptState, Turn};
 use crate::host::tail;
 use crate::model::prose::LastWords;
@@ -75,6 +75,9 @@ fn take_line(state: &mut TranscriptState, line: &Line, context: &mut Context) {
     context.advance(line.timestamp.word());
     let (at, content) = (context.at, || line.content.text().unwrap_or_default());
     state.is_closed = line.leaves_closed(state.is_closed);
+    if line.permission_mode.is_present() {
+        state.bypasses = line.permission_mode.word() == inbox::BYPASS;
+    }
     match (line.kind.word(), line.subtype.word()) {
         ("user", _) => take_user(state, line, context),
         ("assistant", _) => take_assistant(state, line, context),

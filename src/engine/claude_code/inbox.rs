@@ -13,7 +13,7 @@ use crate::engine::shared::files;
 use crate::model::Span;
 
 const SETTING: &str = "crossSessionInbound";
-const BYPASS: &str = "bypassPermissions";
+pub const BYPASS: &str = "bypassPermissions";
 /// A project's settings have no watch.
 const STALE_AFTER: Span = Span::secs(30);
 
@@ -39,14 +39,15 @@ pub fn update(session: &mut Session, changed_at: Option<Timestamp>, now: Timesta
     let is_fresh = |(at, known)| known == basis && (at..at + STALE_AFTER).contains(&now);
     let live = &session.own.live;
     let Some((command, _)) = live.origin.as_ref() else { return };
-    if live.inbox.checked.is_some_and(is_fresh) {
+    let has_bypassed = session.state.bypasses && session.state.since >= Some(session.attached_at);
+    if live.inbox.checked.is_some_and(is_fresh) && (live.inbox.may_bypass || !has_bypassed) {
         return;
     }
     let job = session.job().and_then(|job| job.job_id.as_deref());
     let job_flags = job.map(|job| flags_of_job(&session.config, job));
     let arguments = job_flags.as_deref().map_or(invocation::arguments(command), invocation::flags);
     let all = Vec::from_iter(settings::loaded(&arguments, &session.config, &session.cwd));
-    let may_bypass = live.inbox.may_bypass || may_bypass(&arguments, &all);
+    let may_bypass = live.inbox.may_bypass || has_bypassed || may_bypass(&arguments, &all);
     let (hold, checked) = (hold(&all, may_bypass), Some((now, basis)));
     session.own.live.inbox = Inbox { hold, checked, may_bypass };
 }

@@ -20,6 +20,7 @@ pub struct Line<'a> {
     pub team_name: Field<'a>,
     pub agent_name: Field<'a>,
     pub operation: Field<'a>,
+    pub permission_mode: Field<'a>,
     pub credential: Field<'a>,
     pub is_meta: Field<'a>,
     pub is_sidechain: Field<'a>,

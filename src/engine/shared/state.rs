@@ -70,6 +70,8 @@ pub struct TranscriptState {
     pub is_closed: bool,
     /// It has started a teammate, or has heard from one.
     pub has_team: bool,
+    /// It skipped permissions when its mode was last recorded.
+    pub bypasses: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

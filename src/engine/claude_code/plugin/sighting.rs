@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 
 use super::report::{Link, Quota, Report, Window};
-use crate::engine::claude_code::CLI;
+use crate::engine::PassInput;
 use crate::engine::claude_code::session::Session;
-use crate::engine::shared::Verdict;
-use crate::engine::{PassInput, reset};
+use crate::engine::claude_code::{CLI, fold};
+use crate::engine::shared::sighting::classed;
+use crate::engine::shared::{Context, ErrorLine, Verdict};
 use crate::model::prose::LastWords;
-use crate::model::{Activity, Failure, Fault, Question, QuotaWindow, Rest, Sighting, Span};
+use crate::model::{Activity, Question, QuotaWindow, Rest, Sighting, Span};
 
 /// The registry file says this soon that a dialog has closed.
 const CLOSES_WITHIN: Span = Span::secs(1);
@@ -88,17 +89,10 @@ fn after_turn(session: &Session, report: &Report, pass: &PassInput) -> Option<Ve
         }
         (Some(_), None) => return None,
         (Some(_), Some(error)) => {
-            let (policy, codes) = (pass.policy, std::slice::from_ref(&error.kind));
-            let fault = policy.dialect(CLI.name).classify(&error.text, codes).fault;
-            let resets_at = reset::resolve(&error.text, at, &policy.zone);
-            Activity::Failed(Failure {
-                id: at.to_string(),
-                at,
-                fault,
-                text: policy.redactor.excerpt(&error.text),
-                resets_at: resets_at.filter(|_| fault == Fault::UsageLimit),
-                ..Failure::default()
-            })
+            let context = Context { at, ..Context::new(pass, session.zone.as_deref()) };
+            let (author, codes) = (fold::author(&error.text), vec![error.kind.clone()]);
+            let error = ErrorLine::new(&error.text, author, codes, &context);
+            Activity::Failed(classed(&error, at, &CLI, pass).0)
         }
     };
     Some((activity, at, "its plugin says how its last turn ended".into()))
