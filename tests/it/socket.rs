@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::ceilings::runaway;
-use crate::support::{Agent, Lab, NO_PANE, QUICK, in_lab, overloaded, until};
+use crate::support::{Agent, Lab, NO_PANE, QUICK, in_lab, limit, now, overloaded, until};
 
 pub const SKIP: &str = "--dangerously-skip-permissions";
 /// The CLI lets root skip permissions only then.
@@ -57,6 +57,22 @@ fn no_message_is_sent_where_it_would_be_held_and_the_person_hears_why_at_once() 
             assert_eq!(agent.prompts(), ["go", "continue"]);
         }
         until("the needs to close", || lab.needs().is_empty());
+    });
+}
+
+#[test]
+fn nothing_is_left_to_wait_behind_a_limits_menu() {
+    in_lab(|lab| {
+        lab.write(".claude/settings.json", r#"{"autoContinueAtUsageLimit": false}"#);
+        let agent = lab.claude_with("api", &[], &[NO_PANE, ("LAB_AUTH", "subscription")]);
+        let _daemon = lab.start(&format!("{QUICK}[usage_limit]\ngrace = '0s'"));
+        agent.go([limit("five_hour", now() + 4.0)]);
+        lab.until_need("behind the menu");
+        lab.scan_for(4);
+        assert!(!lab.output().contains("sent:"));
+        agent.press("Escape");
+        agent.until_request(1);
+        assert_eq!(agent.prompts(), ["go", "continue"]);
     });
 }
 

@@ -22,6 +22,8 @@ pub enum Hold {
     /// Its user has not said what is to happen then.
     MayBypass,
     BySetting,
+    /// That of a usage limit.
+    BehindMenu,
 }
 
 /// The answer, and what it was worked out from.
@@ -84,6 +86,9 @@ impl Hold {
             Hold::MayBypass => format!(
                 "it can skip permissions, so its CLI would hold a message for approval; {plugin}, or set \"{SETTING}\": \"accept\" in {}",
                 settings::of_user(config).display()
+            ),
+            Hold::BehindMenu => format!(
+                "a message would wait behind the menu that is open in it; close that, or for next time, {plugin}"
             ),
             Hold::BySetting => {
                 format!("its {SETTING} setting holds or refuses messages; {plugin}")

@@ -1,5 +1,6 @@
 //! The ways to reach a session, the best first, and what they leave out.
 
+use super::inbox::Hold;
 use super::plugin;
 use super::session::Session;
 use crate::engine::PassInput;
@@ -22,18 +23,20 @@ pub fn of(session: &Session, activity: &Activity, pass: &PassInput) -> Routes {
             None => "it keeps no transcript, so nothing could confirm a send",
         }
     } else {
-        return open(session, plugin, pass);
+        return open(session, plugin, activity, pass);
     };
     Routes::none(reason)
 }
 
-fn open(session: &Session, plugin: Option<Route>, pass: &PassInput) -> Routes {
+fn open(session: &Session, plugin: Option<Route>, activity: &Activity, pass: &PassInput) -> Routes {
     let pane = session.pane(pass).filter(|_| session.job().is_none()).cloned().map(Route::Pane);
     let socket = session.registry().and_then(|it| it.messaging_socket_path.clone());
     // While its tmux server does not answer, a person may be at work in a pane that we cannot see.
     let is_hidden = pane.is_none() && pass.is_blind && session.socket.is_some();
     let socket = socket.filter(|_| !is_hidden || session.job().is_some()).map(Route::Socket);
-    let hold = session.own.live.inbox.hold.filter(|_| socket.is_some());
+    let has_menu = activity.failure().is_some() && session.status() == Some("waiting");
+    let hold = session.own.live.inbox.hold.or(has_menu.then_some(Hold::BehindMenu));
+    let hold = hold.filter(|_| socket.is_some());
     let all =
         Vec::from_iter([plugin, pane, socket.filter(|_| hold.is_none())].into_iter().flatten());
     match hold {
