@@ -102,7 +102,7 @@ function list($, call, dialog) {
 
 /** @param {Engine} $ */
 async function isShown($) {
-  const registry = await $.fs.read(`${link.folder}/../sessions/${link.pid}.json`)
+  const registry = await $.fs.read(`${link.folder}/../sessions/${parseInt(link.name, 10)}.json`)
   return /** @type {{status?: string}} */ (JSON.parse(registry)).status === 'waiting'
 }
 
@@ -136,7 +136,7 @@ export function watchDialogs(on) {
   on('tool.check', async (_, e, next) => {
     const verdict = await next(e)
     const id = e.tool_use_id
-    if (verdict.decision === 'ask' && id !== undefined && e.approver !== undefined && link.pid) {
+    if (verdict.decision === 'ask' && id !== undefined && e.approver !== undefined && link.name) {
       track(id, e.agentId).dialog = { call: id, tool: e.tool, input: e.input }
     }
     return verdict

@@ -32,7 +32,7 @@ export function noteReply(since, usage) {
 export async function refusal($) {
   const query = encodeURIComponent(JSON.stringify(unreported))
   unreported = { since: 0, replies: [] }
-  if (isOwed || !link.pid || !(await $.fs.exists(`${link.folder}/ask`))) return undefined
+  if (isOwed || !link.name || !(await $.fs.exists(`${link.folder}/ask`))) return undefined
   const socketPath = await $.fs.read(`${link.folder}/ask`)
   await link.written
   const options = { socketPath, timeoutMs: LONGEST_FETCH }

@@ -42,10 +42,10 @@ export async function listen($, ready) {
     rest = lines.pop() ?? ''
     for (const line of lines.filter(Boolean)) {
       if (line === 'quit') return
-      if (link.pid) {
+      if (link.name) {
         obey($, line).catch(() => {})
       } else {
-        link.pid = line
+        link.name = line
         publish($)
         ready()
       }
@@ -63,7 +63,7 @@ async function obey($, line) {
   if (Date.now() > order.expires) return
   const reply = await carryOut($, order).catch((error) => ({ error: String(error) }))
   await link.written
-  await $.fs.write(`${link.folder}/${link.pid}.${order.id}.reply`, JSON.stringify(reply))
+  await $.fs.write(`${link.folder}/${link.name}.${order.id}.reply`, JSON.stringify(reply))
 }
 
 /**

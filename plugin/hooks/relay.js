@@ -16,7 +16,7 @@ export const register = (on) => {
     await new Promise((resolve) => {
       const ready = () => resolve(undefined)
       void Promise.allSettled([listen($, ready)]).then(() => {
-        link.pid = ''
+        link.name = ''
         ready()
       })
     })

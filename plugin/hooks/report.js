@@ -21,14 +21,14 @@ export const report = {
 
 export const link = {
   folder: '',
-  /** Empty until orders can be heard. */
-  pid: '',
+  /** That of this session's files, which starts with its pid. Empty until orders can be heard. */
+  name: '',
   /** Settles when the file has all that was published. */
   written: Promise.resolve(),
 }
 
 /** @param {Engine} $ */
 export function publish($) {
-  const write = () => $.fs.write(`${link.folder}/${link.pid}.json`, JSON.stringify(report))
-  if (link.pid) link.written = link.written.then(write).catch(() => {})
+  const write = () => $.fs.write(`${link.folder}/${link.name}.json`, JSON.stringify(report))
+  if (link.name) link.written = link.written.then(write).catch(() => {})
 }

@@ -60,8 +60,14 @@ impl Stopper {
     }
 
     async fn interrupt(&self, to: &Recipient) -> StopResult {
-        let done = async { route::open(to, Ability::Interrupt, &self.policy)?.interrupt().await };
-        done.await.map_or_else(StopResult::Failed, |()| StopResult::Interrupted)
+        let mut failure = None;
+        for route in route::all(to, Ability::Interrupt, &self.policy) {
+            match route.interrupt().await {
+                Ok(()) => return StopResult::Interrupted,
+                Err(why) => failure = Some(why),
+            }
+        }
+        StopResult::Failed(failure.unwrap_or_else(|| route::lack(to, Ability::Interrupt)))
     }
 
     async fn end_process(&self, order: &StopOrder, why: &EndReason) -> StopResult {

@@ -3,8 +3,9 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{delegate, session, until_linked};
+use super::{session, until_linked};
 use crate::ceilings::runaway;
+use crate::misread::delegate;
 use crate::support::{QUICK, bash, in_lab, until, until_some};
 
 /// One reply of 50,000 tokens after another, as fast as the CLI can ask.

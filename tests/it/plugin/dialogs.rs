@@ -3,8 +3,9 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{delegate, session};
+use super::session;
 use crate::engines::need;
+use crate::misread::delegate;
 use crate::support::{NO_PANE, QUICK, bash, in_lab, questions, streamed, until};
 
 #[test]

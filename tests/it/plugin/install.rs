@@ -63,6 +63,31 @@ fn a_running_session_takes_it_up_and_lets_it_go() {
 }
 
 #[test]
+fn a_new_session_clears_up_after_a_killed_one_and_not_after_a_containers() {
+    in_lab(|lab| {
+        lab.ok(&["plugin", "install"]);
+        let _killed = lab.claude("killed");
+        until_linked(lab, "killed");
+        let pid = lab.until_state("killed", "idle")["pid"].to_string();
+        let reader = Ran::of(lab.command("pgrep").args(["-xP", &pid, "cat"])).out;
+        let foreign = lab.write(".claude/fleet-atc/99999@1.json", "{}");
+        assert_eq!(Ran::of(lab.command("kill").args(["-KILL", &pid])).code, 0);
+        let _next = lab.claude("next");
+        until_linked(lab, "next");
+        let names = std::fs::read_dir(foreign.parent().unwrap()).unwrap().flatten();
+        assert!(
+            !names.into_iter().any(|it| it
+                .file_name()
+                .to_str()
+                .unwrap()
+                .starts_with(&format!("{pid}@")))
+        );
+        until("its reader to go", || !std::fs::exists(format!("/proc/{}", reader.trim())).unwrap());
+        assert!(foreign.exists());
+    });
+}
+
+#[test]
 fn the_repository_is_a_marketplace() {
     in_lab(|lab| {
         let first = lab.claude("first");

@@ -5,7 +5,7 @@ mod dialogs;
 mod install;
 mod sending;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::ceilings::runaway;
 use crate::socket::{allow_skipping, failing_job};
@@ -23,10 +23,6 @@ fn until_linked(lab: &Lab, name: &str) {
     until("the plugin", || {
         lab.sessions().iter().any(|it| it["name"] == name && it["via"] == "plugin")
     });
-}
-
-fn delegate() -> Value {
-    json!({"tool": "Agent", "input": {"description": "Help", "prompt": "help", "subagent_type": "general-purpose"}})
 }
 
 /// The policy has only its channel, and the daemon finds no tmux.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{session, until_linked};
+use crate::misread::delegate;
 use crate::support::{NO_PANE, QUICK, bash, in_lab, limit, now, overloaded, until};
 
 #[test]
@@ -67,6 +68,19 @@ fn a_limits_menu_is_closed_and_the_quota_is_reported() {
         assert_eq!(agent.prompts(), ["go", "continue"]);
         let quota = || lab.json(&["explain", "api"])["quota"][0].clone();
         until("the quota", || quota()["used"] == 83.0 && quota()["window"] == "5h");
+    });
+}
+
+#[test]
+fn a_retry_goes_to_the_main_conversation_while_a_subagent_works() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &["--allowedTools", "Bash"]);
+        let _daemon = lab.start(QUICK);
+        agent.subagent().script([bash("sleep 600 && echo")]);
+        agent.go([delegate(), overloaded(2)]);
+        lab.until_logged("recovered");
+        assert_eq!(agent.prompts(), ["go", "", "continue", "continue"]);
+        assert_eq!(agent.subagent().requests().len(), 1);
     });
 }
 

@@ -1,9 +1,11 @@
 //! Our side of the plugin in `plugin/`. All that passes between the two lies in one folder of the
 //! CLI's config directory:
 //!
-//! - `PID.json`, the session's report, which it writes anew at each change;
-//! - `PID.pipe`, which takes one order a line, and `PID.ORDER.reply` for each;
+//! - `NAME.json`, the session's report, which it writes anew at each change;
+//! - `NAME.pipe`, which takes one order a line, and `NAME.ORDER.reply` for each;
 //! - `ask`, with the daemon's socket, while sessions are to ask its leave for each request.
+//!
+//! A name is the pid, `@`, and the number of its pid namespace.
 
 pub mod install;
 pub mod leave;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -12,13 +13,18 @@ use crate::engine::claude_code::call;
 use crate::engine::claude_code::session::Session;
 use crate::engine::shared::files;
 use crate::engine::{PassInput, Reading};
-use crate::host::file;
+use crate::host::{file, process};
 use crate::model::{Question, Route, Span, Stamp};
 
 /// That of the report and the orders.
 const PROTOCOL: u32 = 1;
 /// A plugin that has been turned off leaves its files, and only its pipe shows that it has gone.
 const CHECK_EVERY: Span = Span::secs(30);
+
+/// The number of our pid namespace, where the system has such.
+static NAMESPACE: LazyLock<String> = LazyLock::new(|| {
+    process::namespace().unwrap_or_default().replace(|c: char| !c.is_ascii_digit(), "")
+});
 
 /// Times are in milliseconds since the epoch.
 #[derive(Default, Deserialize)]
@@ -118,7 +124,8 @@ pub fn watch(config: &Path, reading: &mut Reading) -> bool {
 }
 
 pub fn read(session: &mut Session, has_folder: bool, pass: &PassInput) {
-    let path = || folder(&session.config).join(format!("{}.json", session.process.pid));
+    let path =
+        || folder(&session.config).join(format!("{}@{}.json", session.process.pid, *NAMESPACE));
     // An earlier process may have had the same pid.
     let started_at = session.live.facts.as_ref().map(|it| it.started_at - Span::secs(1));
     let found = has_folder.then(|| path().metadata().ok()).flatten();
