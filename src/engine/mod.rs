@@ -8,6 +8,8 @@ pub mod hooks;
 #[cfg(test)]
 mod recordings;
 pub mod reset;
+#[cfg(test)]
+mod screens;
 mod shared;
 
 use std::collections::{BTreeSet, HashMap};
@@ -17,7 +19,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 use shared::Cli;
+pub use shared::Labels;
+pub use shared::input::find as input_box;
 pub use shared::programs::Programs;
+pub use shared::screen::blockers;
 
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
@@ -76,6 +81,11 @@ pub trait Engine {
     /// The next step in answering a dialog, if the screen shows that very dialog.
     fn steer(&self, screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
         shared::steer::next(screen, answering, dialect)
+    }
+
+    /// The key that does this under the bindings of that process, or why none that can be sent does.
+    fn key_for(&self, _: ProcessId, purpose: Purpose) -> Result<Key, String> {
+        Ok(purpose.usual_key())
     }
 
     /// The key that interrupts a turn while a person is typing too.
@@ -270,6 +280,27 @@ pub enum Keystroke {
     Paste(String),
     /// The page has its answer, and another is in view.
     Nothing,
+}
+
+/// What a key is pressed for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Submit,
+    Interrupt,
+    /// To submit the text in a dialog's field.
+    SubmitAnswer,
+    /// What this key does in a menu by default.
+    Menu(Key),
+}
+
+impl Purpose {
+    pub fn usual_key(self) -> Key {
+        match self {
+            Purpose::Submit | Purpose::SubmitAnswer => Key::Enter,
+            Purpose::Interrupt => Key::Escape,
+            Purpose::Menu(key) => key,
+        }
+    }
 }
 
 /// What a screen shows.

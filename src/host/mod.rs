@@ -4,6 +4,7 @@ pub mod bus;
 pub mod dirs;
 pub mod file;
 pub mod json;
+pub mod key;
 pub mod lock;
 pub mod logind;
 pub mod power;

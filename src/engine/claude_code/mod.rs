@@ -11,6 +11,7 @@ pub mod hook_settings;
 mod interpreter;
 mod invocation;
 mod jobs;
+mod keys;
 mod launch;
 mod line;
 mod menu;
@@ -31,11 +32,12 @@ mod verdict;
 
 use std::path::Path;
 
+use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, Mode, counter, holds_id, watcher};
-use super::{Answering, Engine, Metered, Steered, View};
+use super::{Answering, Engine, Metered, Purpose, Steered, View};
 use crate::host::process::Environment;
 use crate::host::screen::{Key, Screen};
-use crate::model::{EngineName, Sighting};
+use crate::model::{EngineName, ProcessId, Sighting};
 use crate::policy::Dialect;
 
 pub const CLI: Cli = Cli {
@@ -71,6 +73,10 @@ impl Engine for ClaudeCode {
 
     fn steer(&self, screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
         steer::next(screen, answering, dialect)
+    }
+
+    fn key_for(&self, process: ProcessId, purpose: Purpose) -> Result<Key, String> {
+        keys::key_for(&Setup::of(&CLI, process), purpose)
     }
 
     fn escape_amid_typing(&self) -> Key {

@@ -20,7 +20,7 @@ const FLAGS: &Table = &[
     (Takes::Many, "-i --image"),
 ];
 
-fn arguments(command: &[String]) -> Arguments<'_> {
+pub fn arguments(command: &[String]) -> Arguments<'_> {
     Arguments::parse(command.get(1..).unwrap_or_default(), &[FLAGS])
 }
 

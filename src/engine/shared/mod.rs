@@ -12,6 +12,7 @@ pub mod harness;
 pub mod input;
 mod interpreter;
 pub mod json;
+pub mod keys;
 pub mod menu;
 pub mod programs;
 pub mod screen;

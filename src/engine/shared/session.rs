@@ -12,7 +12,7 @@ use super::source::{Fold, Source, TranscriptFile};
 use super::state::{AHEAD, Context, TranscriptState};
 use crate::engine::{Counter, Metered, PassInput, Reading, Watcher};
 use crate::host::dirs::Dirs;
-use crate::host::process::{Boot, Facts};
+use crate::host::process::{self, Boot, Facts};
 use crate::model::{
     Bookmarks, Conversation, EngineName, Heard, Loss, PaneRef, ProcessId, Question, Route,
     SessionId,
@@ -43,6 +43,16 @@ pub struct Cli {
 }
 
 impl Cli {
+    /// The config directory of a process. `home` stands in if its environment names none.
+    pub fn config_of(&self, pid: i32, home: &Path) -> PathBuf {
+        let (environment, cwd) = (process::environment(pid), process::cwd(pid).unwrap_or_default());
+        let set = |name: &str| environment.get(name).filter(|value| !value.is_empty());
+        let usual = set("HOME").map_or(home, Path::new).join(self.below_home);
+        let moved = set(self.variable).map(|dir| cwd.join(dir).join(self.below_variable));
+        let dir = moved.unwrap_or(usual);
+        dir.canonicalize().unwrap_or(dir)
+    }
+
     /// The main file of the conversation with this id.
     pub fn metered(&self, account: &Path, id: String, path: PathBuf) -> Metered {
         let conversation =

@@ -57,12 +57,7 @@ impl<I: Interpreter> SessionTable<I> {
     }
 
     pub fn config_of(&self, pid: i32) -> PathBuf {
-        let (environment, cwd) = (process::environment(pid), process::cwd(pid).unwrap_or_default());
-        let set = |name: &str| environment.get(name).filter(|value| !value.is_empty());
-        let usual = set("HOME").map_or(&*self.dirs.home, Path::new).join(self.cli.below_home);
-        let moved = set(self.cli.variable).map(|dir| cwd.join(dir).join(self.cli.below_variable));
-        let dir = moved.unwrap_or(usual);
-        dir.canonicalize().unwrap_or(dir)
+        self.cli.config_of(pid, &self.dirs.home)
     }
 
     /// The one that our own environment names, and the one in our home, if they exist.

@@ -69,6 +69,7 @@ pub async fn press(pane: &PaneRef, key: Key, guard: &Guard) -> Result<bool, Erro
     let name = match key {
         Key::Digit(digit) => digit.to_string(),
         Key::WholeEscape => "-H 1b 5b 32 37 75".into(),
+        Key::Chord(first, second) => format!("-H {}", first.hex(second)),
         named => format!("{named:?}"),
     };
     guarded(pane, &[], guard, &format!("send-keys -t {} {name}", pane.id), "", "").await

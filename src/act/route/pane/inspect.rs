@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::act::route::driver::running;
-use crate::engine::{self, Answering, DialogStep, View};
+use crate::engine::{self, Answering, DialogStep, Labels, View};
 use crate::host::process;
 use crate::host::tmux::{self, Capture, Guard};
 use crate::model::{EngineName, Obstacle, PaneRef, Recipient};
@@ -28,6 +28,11 @@ pub struct CheckedPane<'a> {
 impl CheckedPane<'_> {
     pub fn input_at(&self) -> Option<Timestamp> {
         self.capture.input_at
+    }
+
+    /// How many signs of this kind its input box shows, if there is one.
+    pub fn signs(&self, kind: Labels) -> Option<usize> {
+        Some(engine::input_box(&self.capture.screen, self.dialect)?.signs(self.dialect, kind))
     }
 
     pub fn shows(&self, id: &str) -> bool {
@@ -55,7 +60,7 @@ impl CheckedPane<'_> {
 
     /// For the box or the menu that is in view; any other view has no guard.
     pub fn guard(&self) -> Option<Guard> {
-        let blockers = self.dialect.patterns(|layout| &layout.blockers);
+        let blockers = engine::blockers(&self.capture.screen, self.dialect);
         match &self.view {
             View::Prompt { rows, .. } => {
                 Some(Guard::new(&self.capture, rows.clone(), blockers.map(|b| b.as_str())))
