@@ -1,6 +1,9 @@
 //! A pane's screen, with the two styles that tell typed text from suggested text.
 
+use unicode_width::UnicodeWidthChar;
 use vte::{Params, Parser, Perform};
+
+pub use super::key::Key;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Screen {
@@ -23,20 +26,6 @@ pub struct Style {
     pub inverse: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Key {
-    Enter,
-    Escape,
-    /// The same key in a form that cannot merge with the next one into Alt and a letter.
-    WholeEscape,
-    Tab,
-    Up,
-    Down,
-    Left,
-    Right,
-    Digit(u8),
-}
-
 impl Screen {
     /// Reads the output of `capture-pane -e`, in which a style carries over from row to row.
     pub fn parse(capture: &str, cursor: (usize, usize)) -> Screen {
@@ -50,6 +39,44 @@ impl Screen {
 
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.rows.iter().map(|row| row.text.as_str())
+    }
+
+    /// The part that has the cursor, where a line down the screen sets a sidebar apart.
+    pub fn around_cursor(&self) -> Screen {
+        let (x, y) = self.cursor;
+        let divides = |&column: &usize| {
+            let drawn = self.rows.iter().filter(|row| row.bars().any(|it| it == column));
+            // tmux may count an emoji's width otherwise, which shifts the line in that row.
+            column > 0 && drawn.count() * 10 >= self.rows.len() * 9
+        };
+        let lines =
+            Vec::from_iter(self.rows.get(y).into_iter().flat_map(Row::bars).filter(divides));
+        let left = lines.iter().rfind(|&&line| line < x).map_or(0, |line| line + 1);
+        let right = lines.iter().find(|&&line| line >= x).copied().unwrap_or(usize::MAX);
+        let cut = |row: &Row| {
+            let inside =
+                row.columns().zip(&row.styles).filter(|((at, _), _)| (left..right).contains(at));
+            let (text, styles) = inside.map(|((_, c), style)| (c, *style)).unzip();
+            Row { text, styles }
+        };
+        Screen {
+            rows: self.rows.iter().map(cut).collect(),
+            cursor: (x - left, y),
+            title: String::new(),
+        }
+    }
+}
+
+impl Row {
+    /// Each character, after the column in which it starts.
+    fn columns(&self) -> impl Iterator<Item = (usize, char)> {
+        self.text
+            .chars()
+            .scan(0, |next, c| Some((std::mem::replace(next, *next + c.width().unwrap_or(0)), c)))
+    }
+
+    fn bars(&self) -> impl Iterator<Item = usize> {
+        self.columns().filter(|(_, c)| *c == '│').map(|(column, _)| column)
     }
 }
 
@@ -105,5 +132,16 @@ mod tests {
         let dim = screen.rows.iter().flat_map(|row| &row.styles).map(|style| style.dim);
         assert_eq!(dim.collect::<Vec<_>>(), [false, false, true, true, false, false]);
         assert_eq!(screen.lines().collect::<Vec<_>>(), ["abc", "def"]);
+    }
+
+    #[test]
+    fn a_sidebar_is_cut_off_by_columns_and_a_table_is_not() {
+        let part = |capture, cursor| {
+            let screen = Screen::parse(capture, cursor).around_cursor();
+            (screen.lines().collect::<Vec<_>>().join("/"), screen.cursor)
+        };
+        assert_eq!(part("日本│ab\nside│cd\n", (6, 1)), ("ab/cd".into(), (1, 1)));
+        assert_eq!(part("日本│ab\nside│cd\n", (2, 1)), ("日本/side".into(), (2, 1)));
+        assert_eq!(part("words\nside│cd\n", (6, 1)), ("words/side│cd".into(), (6, 1)));
     }
 }

@@ -4,8 +4,9 @@
 #
 #   AGENT_BIN=/path/to/node_modules/.bin ./agent.sh codex|copilot|gemini NAME [arguments]
 #
-# The network, LAB, LAB_API and LAB_SIZE are as for claude.sh. LAB_DIR names another folder
-# under work/. Codex leaves a server and an updater running, whose pids are in
+# The network, LAB, LAB_API, LAB_ENV and LAB_SIZE are as for claude.sh. LAB_DIR names another
+# folder under work/, and LAB_READY the words to wait for, where a setting changes the prompt.
+# Codex leaves a server and an updater running, whose pids are in
 # $LAB/home/.codex/app-server-daemon/*.pid.
 set -euo pipefail
 
@@ -25,7 +26,7 @@ ln -sfn "$(command -v node)" "$lab/bin/node"
 
 case $engine in
 codex)
-    ready=/work/ settings=("MOCK_API_KEY=$key") config=$home/.codex/config.toml
+    ready="· ~/work/" settings=("MOCK_API_KEY=$key") config=$home/.codex/config.toml
     grep -qs mock "$config" || cat - <(cat "$config" 2>/dev/null) >"$config.new" <<TOML
 model_provider = "mock"
 check_for_update_on_startup = false
@@ -56,6 +57,8 @@ gemini)
 JSON
     ;;
 esac
+read -ra further <<<"${LAB_ENV:-}"
+settings+=("${further[@]}")
 
 tmux() {
     env -i HOME="$home" PATH="$lab/bin:/usr/bin:/bin" LANG=C.UTF-8 SHELL=/bin/bash PS1='$ ' \
@@ -67,8 +70,7 @@ pane=$(tmux new-session -dPF '#{pane_id}' -s "$name" -c "$folder" -x "${size%x*}
 tmux send-keys -t "$pane" -l "clear; $engine ${*@Q}"$'\n'
 
 for _ in {1..1200}; do
-    screen=$(tmux capture-pane -pt "$pane")
-    [[ $screen == *"$ready"* && ($engine != codex || $screen == *"· ~$ready"*) ]] && echo "$pane" && exit
+    [[ $(tmux capture-pane -pt "$pane") == *"${LAB_READY:-$ready}"* ]] && echo "$pane" && exit
     sleep 0.1
 done
 echo "agent.sh: no prompt after two minutes; the pane shows:" >&2

@@ -3,35 +3,44 @@
 use std::ops::Range;
 
 use crate::engine::View;
+use crate::engine::shared::screen::out_of_reach;
 use crate::engine::shared::{Labels, input};
-use crate::host::screen::{Row, Screen};
-use crate::policy::{Dialect, Layout};
+use crate::host::screen::Screen;
+use crate::policy::Dialect;
 
-const FEWEST_ROWS: usize = 8;
+/// The most rows from the last one of a dialog down to the box.
+const NEAR: usize = 3;
+
+/// Whether a row above the box is a dialog's, and not a reply's that quotes one. Both are indented:
+/// a dialog under a line that is drawn across the pane, and a reply under its bullet.
+fn is_in_dialog(screen: &Screen, row: usize, box_at: usize) -> bool {
+    let sign = |text: &str| text.chars().next().filter(|&sign| sign != ' ');
+    if sign(&screen.rows[row].text).is_some() {
+        return box_at - row <= input::FLAT_FOOT;
+    }
+    match screen.rows[..row].iter().rev().find_map(|row| sign(&row.text)) {
+        Some(sign) => ('\u{2500}'..='\u{259f}').contains(&sign),
+        None => box_at - row <= NEAR,
+    }
+}
 
 pub fn view(screen: &Screen, dialect: &Dialect) -> View {
     let last = |kind: Labels| screen.rows.iter().rposition(|row| dialect.matches(kind, &row.text));
-    let blocker = last(|layout| &layout.blockers);
-    if blocker.is_none()
-        && let Some(prompt) = input::find(screen, dialect)
-    {
-        return prompt;
+    let found = input::find(screen, dialect);
+    let box_at =
+        found.as_ref().map(|it| it.rows.start).or_else(|| input::drawn_at(screen, dialect));
+    let last_unquoted = |kind: Labels| {
+        let Some(box_at) = box_at else { return last(kind) };
+        let matches = |row: usize| dialect.matches(kind, &screen.rows[row].text);
+        (0..box_at).rfind(|&row| matches(row) && is_in_dialog(screen, row, box_at))
+    };
+    let blocker = last(|layout| &layout.blockers).max(last_unquoted(|layout| &layout.above_box));
+    if let Some(found) = found.filter(|_| blocker.is_none()) {
+        return found.view(dialect);
     }
-    let Some(foot) = blocker.max(last(|layout| &layout.dialogs)) else {
-        let has_box = |Layout { rule, prompt, .. }: &Layout| {
-            let is_top =
-                |it: &[Row]| it[0].text.starts_with(rule) && it[1].text.starts_with(prompt);
-            !rule.is_empty() && screen.rows.windows(2).any(is_top)
-        };
-        return if last(|layout| &layout.views).is_some() {
-            View::Covered("another view hides its prompt")
-        } else if dialect.layouts.iter().any(has_box) {
-            View::Covered("the focus in its pane is not in the input box")
-        } else if screen.rows.len() < FEWEST_ROWS {
-            View::Covered("its pane is too small to show an input box")
-        } else {
-            View::Unrecognised
-        };
+    let below = last(|layout| &layout.dialogs).filter(|&row| Some(row) > box_at);
+    let Some(foot) = blocker.max(below).max(last_unquoted(|layout| &layout.dialogs)) else {
+        return out_of_reach(screen, dialect);
     };
     // A dialog hangs from a line that is drawn across the pane.
     let is_edge = |text: &str| text.starts_with(['─', '▔']);

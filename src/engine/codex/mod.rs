@@ -4,6 +4,7 @@
 mod clients;
 mod command;
 mod finder;
+mod keys;
 mod line;
 mod locks;
 mod logs;
@@ -14,10 +15,11 @@ mod usage;
 
 use std::path::Path;
 
+use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, counter, holds_id, watcher};
-use super::{Engine, Metered, Request};
+use super::{Engine, Metered, Purpose, Request};
 use crate::host::process::Environment;
-use crate::host::screen::Screen;
+use crate::host::screen::{Key, Screen};
 use crate::model::{EngineName, ProcessId, Route, Sighting};
 
 pub const CLI: Cli = Cli {
@@ -59,6 +61,10 @@ impl Engine for Codex {
             _ => Err(anyhow::anyhow!("it is not reached by its id")),
         };
         done.map_err(|error| format!("{error:#}"))
+    }
+
+    fn key_for(&self, process: ProcessId, purpose: Purpose) -> Result<Key, String> {
+        keys::key_for(&Setup::of(&CLI, process), purpose)
     }
 
     fn is_showing(&self, screen: &Screen, id: &str) -> bool {

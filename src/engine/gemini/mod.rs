@@ -2,17 +2,20 @@
 //! optional hook make up for that.
 
 mod finder;
+mod keys;
 mod line;
 mod runs;
 mod usage;
 
 use std::path::{Path, PathBuf};
 
+use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, counter, files, watcher};
-use super::{Engine, Metered};
+use super::{Engine, Metered, Purpose};
 use crate::host::file;
 use crate::host::process::{self, Environment};
-use crate::model::{EngineName, Sighting};
+use crate::host::screen::Key;
+use crate::model::{EngineName, ProcessId, Sighting};
 
 /// How much of its id is in the name of a log.
 const ID_START: usize = 8;
@@ -85,6 +88,10 @@ fn root_of(project: &Path) -> Option<PathBuf> {
 impl Engine for Gemini {
     fn cli(&self) -> &'static Cli {
         &CLI
+    }
+
+    fn key_for(&self, process: ProcessId, purpose: Purpose) -> Result<Key, String> {
+        keys::key_for(&Setup::of(&CLI, process), purpose)
     }
 
     fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::inspect::Pane;
 use crate::act::route::driver::{CHANGED, Permit};
-use crate::engine::{AnswerProgress, Answering, Keystroke};
-use crate::host::tmux;
+use crate::engine::{AnswerProgress, Answering, Keystroke, Purpose};
+use crate::host::tmux::{self, Key};
 use crate::model::{AnswerOrder, SendStep};
 
 /// How long the screen may take to show the dialog, or what a key has done to it.
@@ -18,6 +18,18 @@ const POLL: Duration = Duration::from_millis(20);
 const MOST_KEYS: usize = 80;
 
 impl Pane<'_> {
+    /// The step under the CLI's key bindings. Text is pasted only if it can then be submitted.
+    fn as_bound(&self, stroke: Keystroke, done: AnswerProgress) -> Result<Keystroke, String> {
+        match stroke {
+            Keystroke::Press(Key::Enter) if done.pasted => {
+                self.key_for(Purpose::SubmitAnswer).map(Keystroke::Press)
+            }
+            Keystroke::Press(key) => self.key_for(Purpose::Menu(key)).map(Keystroke::Press),
+            Keystroke::Paste(_) => self.key_for(Purpose::SubmitAnswer).and(Ok(stroke)),
+            Keystroke::Nothing => Ok(stroke),
+        }
+    }
+
     /// `thread` is the conversation that the pane has to show, if it is only a viewer.
     pub async fn press_answer(
         &self,
@@ -48,9 +60,10 @@ impl Pane<'_> {
                     continue;
                 }
                 Ok((next, guard, shown)) => {
+                    let stroke = self.as_bound(next.stroke, done)?;
                     let step = next.then.map_or(SendStep::Submitted, |_| SendStep::Ready);
                     permit.ask(step).await.map_err(|_| CHANGED)?;
-                    let sent = match &next.stroke {
+                    let sent = match &stroke {
                         Keystroke::Press(key) => tmux::press(self.pane, *key, &guard).await,
                         Keystroke::Paste(text) => tmux::paste(self.pane, text, &guard).await,
                         Keystroke::Nothing => Ok(true),

@@ -11,23 +11,31 @@ pub use inspect::Pane;
 use jiff::Timestamp;
 
 use super::driver::{Draft, Driver, Permit, Unsent};
-use crate::engine::{self, Input, View};
-use crate::host::tmux;
+use crate::engine::{self, Input, Purpose, View};
+use crate::host::tmux::{self, Key};
 use crate::model::{AnswerOrder, Obstacle, SendStep};
 
 /// A box with more rows than this may be scrolling without a sign.
 const SURELY_WHOLE: usize = 5;
+
+impl Pane<'_> {
+    /// The error says what in the CLI's key bindings is in the way.
+    fn key_for(&self, purpose: Purpose) -> Result<Key, String> {
+        engine::named(self.to.engine).key_for(self.to.process, purpose)
+    }
+}
 
 #[async_trait]
 impl Driver for Pane<'_> {
     async fn check(&self) -> Result<(), Obstacle> {
         let checked = self.inspect().await?;
         self.hands_off(&checked).await?;
-        match checked.view {
-            View::Prompt { input: Input::Empty, .. } => Ok(()),
-            View::LimitMenu { .. } if self.to.may_dismiss => Ok(()),
-            other => Err(inspect::in_the_way(&other)),
-        }
+        let purpose = match checked.view {
+            View::Prompt { input: Input::Empty, .. } => Purpose::Submit,
+            View::LimitMenu { .. } if self.to.may_dismiss => Purpose::Menu(Key::Escape),
+            other => return Err(inspect::in_the_way(&other)),
+        };
+        self.key_for(purpose).map(drop).map_err(Obstacle::Blocked)
     }
 
     async fn send(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
@@ -53,22 +61,17 @@ impl Driver for Pane<'_> {
     async fn draft(&self) -> Option<Draft> {
         let Pane { to, pane, policy } = *self;
         let (screen, dialect) = (tmux::capture(pane).await.ok()?.screen, policy.dialect(to.engine));
-        let View::Prompt { rows, input } = engine::named(to.engine).view(&screen, dialect) else {
-            return None;
-        };
-        let is_partial = match &input {
+        let found = engine::input_box(&screen, dialect)?;
+        let is_partial = match &found.input {
             Input::Empty => return Some(Draft::default()),
             Input::Tail(_) | Input::Pasted => true,
             Input::Text(text) => {
                 let mut tokens =
                     text.split_inclusive(']').filter_map(|it| Some(&it[it.rfind('[')?..]));
-                rows.len() > SURELY_WHOLE
+                found.rows.len() > SURELY_WHOLE
                     || tokens.any(|it| dialect.matches(|layout| &layout.pasted, it))
             }
         };
-        let rows = screen.rows.get(rows)?.iter();
-        let rows =
-            rows.map(|row| row.text.chars().skip(2).collect::<String>().trim_end().to_owned());
-        Some(Draft { rows: rows.collect(), is_partial })
+        Some(Draft { rows: found.lines, is_partial })
     }
 }

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::inspect::{self, CheckedPane, Pane};
 use crate::act::route::driver::{Permit, Unsent};
-use crate::engine::{Input, View};
-use crate::host::tmux::{self, Key};
+use crate::engine::{Input, Purpose, View};
+use crate::host::key::Stroke;
+use crate::host::tmux::{self, Guard, Key};
 use crate::model::{Obstacle, SendStep, text};
 
 /// How long a CLI on a busy machine may take to draw what a key has done.
@@ -17,17 +18,23 @@ impl Pane<'_> {
         let checked = self.inspect_untouched(text).await?;
         match (&checked.view, checked.guard()) {
             (View::Prompt { input: Input::Empty, .. }, Some(guard)) => {
+                let key = self.key_for(Purpose::Submit).map_err(Obstacle::Blocked)?;
+                let guard = match ignores_paste(&checked) {
+                    true => self.start_inserting(&guard).await?,
+                    false => guard,
+                };
                 permit.ask(SendStep::Ready).await?;
                 // After an error the text may be there or not, and the box will tell.
                 if tmux::paste(self.pane, text, &guard).await == Ok(false) {
                     return Ok(SendStep::Untyped);
                 }
                 self.after_paste().await;
-                self.submit(text, permit, true).await
+                self.submit(text, key, permit, true).await
             }
             (View::LimitMenu { .. }, Some(guard)) if self.to.may_dismiss => {
+                let key = self.key_for(Purpose::Menu(Key::Escape)).map_err(Obstacle::Blocked)?;
                 permit.ask(SendStep::Dismissing).await?;
-                let _ = tmux::press(self.pane, Key::Escape, &guard).await;
+                let _ = tmux::press(self.pane, key, &guard).await;
                 Ok(SendStep::Dismissed)
             }
             (view, _) => Err(inspect::in_the_way(view).into()),
@@ -36,7 +43,26 @@ impl Pane<'_> {
 
     pub async fn finish_typing(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
         self.inspect_untouched(text).await?;
-        self.submit(text, permit, false).await
+        match self.key_for(Purpose::Submit) {
+            Ok(key) => self.submit(text, key, permit, false).await,
+            Err(why) => Ok(SendStep::Stuck(why)),
+        }
+    }
+
+    /// Leaves vim's normal mode. That needs no record: it sends nothing, and is done only while the
+    /// screen shows that it has not been. Gives the guard for the box that then takes a paste.
+    async fn start_inserting(&self, guard: &Guard) -> Result<Guard, Obstacle> {
+        let _ = tmux::press(self.pane, Key::Chord(Stroke::plain('i'), None), guard).await;
+        let deadline = Instant::now() + REDRAW;
+        while Instant::now() < deadline {
+            let checked = self.inspect().await?;
+            let is_empty = matches!(checked.view, View::Prompt { input: Input::Empty, .. });
+            if let Some(guard) = checked.guard().filter(|_| is_empty && !ignores_paste(&checked)) {
+                return Ok(guard);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        inspect::blocked("its input box is in vim's normal mode, in which it takes no text")
     }
 
     /// The wait that the CLI needs between a paste and Enter.
@@ -56,6 +82,7 @@ impl Pane<'_> {
     async fn submit(
         &self,
         text: &str,
+        key: Key,
         permit: &Permit,
         just_pasted: bool,
     ) -> Result<SendStep, Unsent> {
@@ -65,7 +92,7 @@ impl Pane<'_> {
             let ours = holds(&checked.view, text, just_pasted);
             if let Some(guard) = checked.guard().filter(|_| ours) {
                 permit.ask(SendStep::Pasted).await?;
-                if tmux::press(self.pane, Key::Enter, &guard).await != Ok(false) {
+                if tmux::press(self.pane, key, &guard).await != Ok(false) {
                     return Ok(SendStep::Submitted);
                 }
             }
@@ -82,17 +109,23 @@ impl Pane<'_> {
     }
 }
 
+fn ignores_paste(checked: &CheckedPane) -> bool {
+    checked.signs(|layout| &layout.ignores_paste) > Some(0)
+}
+
 /// A token or a tail could be anyone's text, unless we have only just put ours there.
 fn holds(view: &View, ours: &str, just_pasted: bool) -> bool {
-    let View::Prompt { input, .. } = view else { return false };
+    let View::Prompt { input, rows } = view else { return false };
+    let is_tail = |shown: &str| {
+        just_pasted && !shown.is_empty() && text::squeezed(ours).ends_with(&text::squeezed(shown))
+    };
     match input {
         Input::Empty => false,
-        Input::Text(shown) => text::squeezed(shown) == text::squeezed(ours),
-        Input::Tail(shown) => {
-            just_pasted
-                && !shown.is_empty()
-                && text::squeezed(ours).ends_with(&text::squeezed(shown))
+        // Some boxes scroll with no sign of it.
+        Input::Text(shown) => {
+            text::squeezed(shown) == text::squeezed(ours) || (rows.len() > 1 && is_tail(shown))
         }
+        Input::Tail(shown) => is_tail(shown),
         Input::Pasted => just_pasted,
     }
 }
