@@ -98,7 +98,7 @@ fn a_mode_that_takes_an_escape_or_ignores_a_paste_is_seen() {
         ("codex/shaded-working", 0, 0),
         ("copilot/vim-insert", 1, 0),
         ("copilot/vim-normal-working", 0, 1),
-        ("copilot/shaded-shell-mode", 1, 0),
+        ("copilot/shaded-shell-mode", 0, 0),
         ("gemini/vim-insert", 1, 0),
         ("gemini/vim-normal", 0, 0),
         ("gemini/shell-mode", 1, 0),

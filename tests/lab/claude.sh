@@ -13,6 +13,7 @@
 # LAB_API   the mock                                         (http://127.0.0.1:8080)
 # LAB_AUTH  key or subscription, both made up                (key)
 # LAB_ENV   further VAR=value words for the CLI
+# LAB_READY the words to wait for, if a setting changes the prompt
 # LAB_SIZE  of the pane                                      (120x40)
 # LAB_RETRIES  that the CLI makes by itself                  (1)
 #
@@ -59,7 +60,7 @@ pane=$(tmux new-session -dPF '#{pane_id}' -s "$name" -c "$project" -x "${size%x*
 tmux send-keys -t "$pane" -l "claude ${*@Q}"$'\n'
 
 for _ in {1..300}; do
-    [[ $(tmux capture-pane -pt "$pane") == *❯* ]] && echo "$pane" && exit
+    [[ $(tmux capture-pane -pt "$pane") == *"${LAB_READY:-❯}"* ]] && echo "$pane" && exit
     sleep 0.1
 done
 echo "claude.sh: no prompt after 30 s; the pane shows:" >&2

@@ -86,12 +86,15 @@ fn ids_of(log: &Path) -> Option<(&str, &str)> {
 }
 
 /// The thread itself, or for a subagent the one at the top of its tree. Older versions (0.130) name
-/// only a subagent's parent.
+/// only a subagent's parent. A side chat belongs to the thread that it was opened from.
 fn root_of(log: &Path) -> Option<String> {
     files::owner(log, |head| {
         let is_subagent = head.contains("\"source\":{\"subagent\"");
         // 0.58 puts all of AGENTS.md before the source.
         (head.contains("\"source\":") || head.contains("\"instructions\":")).then_some(())?;
+        if files::string_at(head, "thread_source") == Some("tui_side_chat") {
+            return files::string_at(head, "forked_from_id");
+        }
         let above = ["session_id", "parent_thread_id"].map(|key| files::string_at(head, key));
         above[0].or(above[1]).filter(|_| is_subagent).or(files::string_at(head, "id"))
     })

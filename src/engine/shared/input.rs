@@ -135,9 +135,9 @@ impl Reader<'_> {
         let (above, below) = (all.get(..=y)?, &all[y + 1..]);
         if self.is_framed() {
             let is_edge = |row: &Row| is_edge(self.layout, row);
-            return Some(
-                above.iter().rposition(is_edge)? + 1..y + 1 + below.iter().position(is_edge)?,
-            );
+            // A text can push the lower edge out of a small pane.
+            let end = below.iter().position(is_edge).or(below.is_empty().then_some(0));
+            return Some(above.iter().rposition(is_edge)? + 1..y + 1 + end?);
         }
         let last = all.iter().rposition(|row| !is_blank(row))?;
         let rows = if self.layout.flat {
@@ -201,11 +201,18 @@ impl Reader<'_> {
         let text = typed(&cells).trim().to_owned();
         let input = match mode {
             Some(mode) => Input::Text(format!("{mode}{text}")),
+            None if layout.mode_feet.iter().any(|it| self.is_in_foot(&rows, it)) => {
+                Input::Text(format!("!{text}"))
+            }
             None if scrolled => Input::Tail(text),
             None if let Some(shown) = lines[0].strip_suffix("  ↑").filter(|_| body.len() > 1) => {
                 lines[0] = shown.trim_end().to_owned();
                 Input::Tail(lines.join(" "))
             }
+            // More may lie below the screen, even if what shows is blank.
+            None if self.is_framed() && rows.end == screen.rows.len() => (!text.is_empty()
+                && screen.cursor.0 > self.indent())
+            .then_some(Input::Tail(text))?,
             None if self.is_empty(&rows, &cells) => Input::Empty,
             None if dialect.matches(|each| &each.pasted, &text) => Input::Pasted,
             None => Input::Text(text),
@@ -213,18 +220,18 @@ impl Reader<'_> {
         Some(InputBox { rows, input, lines, status })
     }
 
+    fn is_in_foot(&self, rows: &Range<usize>, pattern: &Pattern) -> bool {
+        self.screen.lines().skip(rows.end).any(|row| pattern.is_match(row))
+    }
+
     fn is_empty(&self, rows: &Range<usize>, cells: &[Cell]) -> bool {
         let Reader { screen, layout, dialect, .. } = *self;
-        let in_foot =
-            |pattern: &Pattern| screen.lines().skip(rows.end).any(|row| pattern.is_match(row));
         let is_drawn_first = cells.iter().take(2).any(|(_, style)| style.inverse);
         // For a screen reader the cursor is left after the last word, and drawn where it is meant.
         let end = (screen.rows[rows.end - 1].text.trim_end().width(), rows.end - 1);
         let at_home = screen.cursor == (self.prompt.width(), rows.start)
             || (layout.flat && screen.cursor == end && (cells.is_empty() || is_drawn_first));
-        if !at_home
-            || !(layout.empty_only_if.is_empty() || layout.empty_only_if.iter().any(in_foot))
-        {
+        if !at_home {
             return false;
         }
         let (is_blank, has_dim) = (typed(cells).trim().is_empty(), cells.iter().any(|it| it.1.dim));
@@ -233,7 +240,8 @@ impl Reader<'_> {
         let is_suggestion = if has_dim { is_blank } else { is_drawn_first && rows.len() == 1 };
         (is_blank && has_end && (rows.len() == 1 || has_dim))
             || is_placeholder(cells, is_blank, dialect)
-            || (is_suggestion && dialect.patterns(|it| &it.empty_if).any(in_foot))
+            || (is_suggestion
+                && dialect.patterns(|it| &it.empty_if).any(|it| self.is_in_foot(rows, it)))
     }
 }
 

@@ -48,6 +48,7 @@ impl Pane<'_> {
         let deadline = Instant::now() + REDRAW;
         while Instant::now() < deadline
             && let Ok(checked) = self.inspect().await
+            && checked.guard_again().is_none()
         {
             if checked.signs(|layout| &layout.takes_escape).is_some_and(|modes| modes < before) {
                 return true;

@@ -12,6 +12,7 @@ use crate::model::{Obstacle, SendStep, text};
 /// How long a CLI on a busy machine may take to draw what a key has done.
 const REDRAW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(25);
+const ONLY_TAB: &str = "its key bindings leave only Tab to submit with, which would complete a command and not run it; restart it with another key bound";
 
 impl Pane<'_> {
     pub async fn type_text(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
@@ -19,6 +20,9 @@ impl Pane<'_> {
         match (&checked.view, checked.guard()) {
             (View::Prompt { input: Input::Empty, .. }, Some(guard)) => {
                 let key = self.key_for(Purpose::Submit).map_err(Obstacle::Blocked)?;
+                if key == Key::Tab && text.starts_with('/') {
+                    return Err(Obstacle::Blocked(ONLY_TAB.into()).into());
+                }
                 let guard = match ignores_paste(&checked) {
                     true => self.start_inserting(&guard).await?,
                     false => guard,
