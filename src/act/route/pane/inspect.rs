@@ -1,5 +1,6 @@
 //! The gate's checks on a process and its pane.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::act::route::driver::running;
@@ -44,9 +45,10 @@ impl CheckedPane<'_> {
     pub fn guard_again(&self) -> Option<Guard> {
         let View::Prompt { rows, .. } = &self.view else { return None };
         let foot = &self.capture.screen.rows[rows.end..];
-        let mut patterns = self.dialect.patterns(|layout| &layout.escape_again);
-        let asking = patterns.find(|pattern| foot.iter().any(|row| pattern.is_match(&row.text)))?;
-        Some(self.guard()?.showing(asking.as_str()))
+        let patterns = self.dialect.patterns(|layout| &layout.escape_again);
+        let (asking, row) =
+            patterns.cartesian_product(foot).find(|(it, row)| it.is_match(&row.text))?;
+        Some(self.guard()?.showing(asking, &row.text))
     }
 
     /// The next step in a dialog, with its guard and the words that it rests on.
@@ -108,7 +110,9 @@ pub fn in_the_way(view: &View) -> Obstacle {
         View::Prompt { .. } => "its input box holds a draft",
         View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
         View::Covered(reason) => reason,
-        View::Unrecognised => "its screen shows no input box that is recognised",
+        View::Unrecognised => {
+            return Obstacle::Unusable("its screen shows no input box that is recognised".into());
+        }
     };
     Obstacle::Blocked(reason.into())
 }
