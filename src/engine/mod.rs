@@ -319,6 +319,8 @@ pub enum View {
     },
     /// Any other dialog, with its words.
     Dialog(String),
+    /// The box of a subagent or a side conversation, which would get the keys.
+    Aside,
     /// The prompt is out of reach for this ordinary reason.
     Covered(&'static str),
     Unrecognised,

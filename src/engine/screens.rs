@@ -48,7 +48,7 @@ impl Recorded {
         match engine::named(self.engine).view(&self.screen, self.dialect()) {
             View::Prompt { input: Input::Empty, .. } => "empty",
             View::Prompt { .. } => "draft",
-            View::Covered(reason) if reason.contains("main conversation") => "aside",
+            View::Aside => "aside",
             View::Covered(_) => "hidden",
             View::Dialog(_) | View::LimitMenu { .. } => "dialog",
             View::Unrecognised => "unrecognised",
@@ -118,4 +118,16 @@ fn tmux_watches_for_every_dialog_that_no_reply_quotes() {
     let names =
         ["claude-code/long-name", "claude-code/vim-insert", "claude-code/reply-quotes-menu"];
     assert_eq!(names.map(watched), [2, 1, 0]);
+}
+
+#[test]
+fn with_no_colours_only_the_foot_tells_a_suggestion_from_a_draft() {
+    let mut all = harness::Recording::all(&super::claude_code::CLI);
+    let mut screen = all.find(|it| it.name == "ghost-suggestion").unwrap().screen().unwrap();
+    screen.rows.iter_mut().flat_map(|row| &mut row.styles).for_each(|style| style.dim = false);
+    let mut recorded = Recorded { screen, ..named("claude-code/no-color") };
+    assert_eq!(recorded.shown(), "empty");
+    recorded.screen.rows.pop();
+    recorded.screen.rows.push(named("claude-code/draft-cursor-home").screen.rows.pop().unwrap());
+    assert_eq!(recorded.shown(), "draft");
 }

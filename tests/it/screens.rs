@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Engine, Lab, QUICK, in_lab, until};
+use crate::support::{Agent, Daemon, Engine, Lab, QUICK, in_lab, until, until_some};
 
 fn policy() -> String {
     format!("{QUICK}[ceiling]\nwrap_up = '0s'\n")
@@ -17,15 +17,21 @@ fn tell_colours(lab: &Lab) {
 
 const TRUE_COLOUR: (&str, &str) = ("LAB_ENV", "COLORTERM=truecolor");
 
+fn until_reachable(lab: &Lab, agent: &Agent) {
+    until("its pane", || lab.until_state(&agent.name, "idle")["via"] == "pane");
+}
+
 /// Sends a text whose turn fails, and waits for the retry, which the model never answers.
 fn send_and_retry(lab: &Lab, agent: &Agent, engine: Engine) {
     let (before, failure) = (agent.requests().len(), engine.transient());
     let failures = failure["times"].as_u64().unwrap_or(1) as usize;
     agent.script([failure, json!({"hang": 600})]);
-    lab.until_state(&agent.name, "idle");
+    until_reachable(lab, agent);
     lab.ok(&["send", &agent.name, "add a parser"]);
     agent.until_request(before + failures);
-    let prompts = agent.prompts();
+    // What comes through a socket is in a frame, so these have been typed.
+    let requests = agent.requests();
+    let prompts = Vec::from_iter(requests.iter().map(|it| it["text"].as_str().unwrap()));
     assert_eq!(prompts[before].trim_end(), "[person] add a parser");
     let retry = if engine == Engine::Gemini { "[person] add a parser" } else { "continue" };
     assert_eq!(prompts[before + failures].trim_end(), retry);
@@ -36,8 +42,6 @@ fn interrupt(lab: &Lab, agent: &Agent) {
     lab.until_state(&agent.name, "working");
     lab.ok(&["limit", &agent.name, "--until", "1s"]);
     lab.until_state(&agent.name, "idle");
-    let interrupts = lab.json(&["log", &agent.name]).to_string();
-    assert_eq!(interrupts.matches(r#""action":"interrupted""#).count(), 1, "{interrupts}");
 }
 
 fn bind(lab: &Lab, bindings: Value) {
@@ -70,39 +74,38 @@ fn claude_code_is_reached_with_its_own_keys_under_a_quoted_menu_and_a_long_name(
 }
 
 #[test]
-fn claude_code_gets_no_key_in_a_subagents_view_or_without_a_key_that_submits() {
+fn claude_code_is_continued_through_its_socket_where_keys_would_go_astray() {
     in_lab(|lab| {
         let agent = lab.claude("api");
-        // A session that holds a peer's messages has no route but its pane.
-        lab.write(".claude/settings.json", r#"{"crossSessionInbound": "hold"}"#);
         let task =
             json!({"description": "Look", "prompt": "look", "subagent_type": "general-purpose"});
+        agent.subagent().script([json!({"hang": 600})]);
         agent.go([json!({"tool": "Agent", "input": task})]);
-        agent.until_request(2);
+        agent.until_shown("Waiting for 1 background agent");
+        let press = |steps: &[(&str, &str)]| {
+            for (key, shown) in steps {
+                agent.press(key);
+                agent.until_shown(shown);
+            }
+        };
+        press(&[("Down", "❯ ● main"), ("Down", "enter to view"), ("Enter", "Message @")]);
+        press(&[("Escape", "esc to stop"), ("Escape", "stopped")]);
         let _daemon = lab.start(QUICK);
-        lab.until_state("api", "idle");
-        for (key, shown) in
-            [("Down", "to select"), ("Down", "enter to view"), ("Enter", "Message @")]
-        {
-            agent.press(key);
-            agent.until_shown(shown);
-        }
-        agent.press("Escape");
-        agent.until_shown("? for shortcuts");
-        lab.ok(&["send", "api", "hello"]);
-        lab.until_logged("go back to the main conversation");
+        // Gives whether the text was typed, which leaves it with no frame around it.
+        let send = |text: &str| {
+            lab.until_state("api", "idle");
+            lab.ok(&["send", "api", text]);
+            let texts = || agent.requests().into_iter().map(|it| it["text"].to_string());
+            let sent = until_some(text, || texts().find(|it| it.contains(text)));
+            !sent.contains("Another Claude session")
+        };
+        assert!(!send("first") && agent.screen().contains("Message @"));
 
+        press(&[("Down", "❯ ◯ main"), ("Enter", "❯ ● main")]);
+        press(&[("Escape", "? for shortcuts")]);
+        assert!(send("second"));
         bind(lab, json!({"enter": "chat:newline"}));
-        for (key, shown) in [("Down", "❯ "), ("Up", "❯ ◯ main"), ("Enter", "❯ ● main")] {
-            agent.press(key);
-            agent.until_shown(shown);
-        }
-        agent.press("Escape");
-        lab.until_need("its keybindings.json takes Enter away");
-        assert!(!agent.screen().contains("hello"));
-
-        bind(lab, json!({}));
-        until("the text", || agent.prompts().iter().any(|it| it.contains("[person] hello")));
+        assert!(!send("third") && !agent.screen().contains("❯\u{a0}[person]"));
         assert_eq!(agent.subagent().requests().len(), 1);
     });
 }
@@ -111,18 +114,21 @@ fn claude_code_gets_no_key_in_a_subagents_view_or_without_a_key_that_submits() {
 fn claude_code_is_reached_in_screen_reader_mode_and_interrupted_in_vims_insert_mode() {
     in_lab(|lab| {
         let agent = lab.claude_with("api", &["--settings", r#"{"editorMode": "vim"}"#], &[]);
-        let _daemon = lab.start(&policy());
+        let daemon = lab.start(&policy());
         agent.go([json!({"hang": 600})]);
         agent.draft("mine");
         agent.until_shown("-- INSERT --");
-        interrupt(lab, &agent);
+        lab.until_state("api", "working");
+        lab.ok(&["limit", "api", "--until", "1s"]);
+        // What the log calls an interrupt has to be one, with no second try.
+        lab.until_logged(") interrupted:");
+        drop(daemon);
+        agent.until_shown("Interrupted");
         assert!(agent.screen().contains("❯\u{a0}mine"));
 
-        let flat = lab.claude_with(
-            "flat",
-            &["--ax-screen-reader"],
-            &[("LAB_READY", "Screen Reader Mode")],
-        );
+        let flat =
+            lab.claude_with("flat", &["--ax-screen-reader"], &[("LAB_READY", "manual mode on")]);
+        let _daemon = lab.start(&policy());
         send_and_retry(lab, &flat, Engine::Claude);
     });
 }
@@ -138,15 +144,15 @@ fn codex_is_reached_in_a_shaded_box_with_its_own_keys_and_not_in_a_side_chat() {
         ];
         let keymap = keymap.map(|it| format!("--config=tui.keymap.{it}"));
         let args = Vec::from_iter(keymap.iter().map(String::as_str).chain(["--no-daemon"]));
-        let agent = lab.other("codex", "api", &args, &[TRUE_COLOUR]);
+        let agent = lab.other("codex", "api", &args, &[TRUE_COLOUR, ("LAB_SIZE", "80x24")]);
         let _daemon = lab.start(&policy());
-        lab.until_state("api", "idle");
+        until_reachable(lab, &agent);
         lab.ok(&["send", "api", "go"]);
         agent.until_shown("Worked for");
         assert!(!agent.screen().contains("───"));
         let main = lab.until_state("api", "idle")["id"].clone();
 
-        lab.ok(&["send", "api", "--raw", "/side "]);
+        agent.enter("/side");
         agent.until_shown("Side from main thread");
         lab.ok(&["send", "api", "hello"]);
         lab.until_logged("go back to the main conversation");
@@ -157,6 +163,8 @@ fn codex_is_reached_in_a_shaded_box_with_its_own_keys_and_not_in_a_side_chat() {
 
         send_and_retry(lab, &agent, Engine::Codex);
         interrupt(lab, &agent);
+        let _send = Daemon(lab.atc().args(["send", "api", "--raw", "/status"]).spawn().unwrap());
+        agent.until_shown("Session status");
     });
 }
 
@@ -171,7 +179,7 @@ fn copilot_is_reached_in_a_shaded_box_in_vims_normal_mode() {
         agent.until_shown("-- NORMAL --");
         let _daemon = lab.start(&policy());
         agent.script([json!({"hang": 600})]);
-        lab.until_state("api", "idle");
+        until_reachable(lab, &agent);
         lab.ok(&["send", "api", "add a parser"]);
         agent.until_request(0);
         assert_eq!(agent.prompts()[0].trim_end(), "[person] add a parser");

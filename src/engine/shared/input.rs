@@ -10,8 +10,6 @@ use crate::host::screen::{Row, Screen, Style};
 use crate::model::text;
 use crate::policy::{Dialect, Layout, Pattern};
 
-const ASIDE: &str = "its pane shows a subagent or a side conversation, which would get the keys; go back to the main conversation";
-
 /// For a screen reader the foot comes before the box, and is about so many rows.
 pub const FLAT_FOOT: usize = 6;
 
@@ -36,7 +34,7 @@ impl InputBox {
     pub fn view(self, dialect: &Dialect) -> View {
         match self.signs(dialect, |it| &it.asides) {
             0 => View::Prompt { rows: self.rows, input: self.input },
-            _ => View::Covered(ASIDE),
+            _ => View::Aside,
         }
     }
 }
@@ -147,6 +145,8 @@ impl Reader<'_> {
             let start = above.iter().rposition(|row| self.is_at_prompt(row));
             is_bare.then_some(y).or(start)?..last.max(y) + 1
         } else {
+            // A CLI that draws no cursor leaves it at the start of a row, wherever its focus is.
+            self.screen.cursor.0.checked_sub(self.indent())?;
             let has_sign = |row: &Row| !self.margin(row).trim().is_empty();
             let end = below.iter().position(|row| has_sign(row) || is_blank(row));
             above.iter().rposition(has_sign)?..y + 1 + end.unwrap_or(below.len())

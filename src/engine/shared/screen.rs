@@ -18,11 +18,15 @@ pub fn blockers<'a>(screen: &Screen, dialect: &'a Dialect) -> impl Iterator<Item
 
 /// For a screen with neither a dialog nor the cursor in an input box.
 pub fn out_of_reach(screen: &Screen, dialect: &Dialect) -> View {
-    if screen.lines().any(|row| dialect.matches(|it| &it.views, row)) {
+    let box_at = input::drawn_at(screen, dialect);
+    let mut status = screen.lines().skip(box_at.unwrap_or(usize::MAX));
+    if status.any(|row| dialect.matches(|it| &it.asides, row.trim_end())) {
+        View::Aside
+    } else if screen.lines().any(|row| dialect.matches(|it| &it.views, row)) {
         View::Covered("another view hides its prompt")
     } else if screen.rows.len() < FEWEST_ROWS {
         View::Covered("its pane is too small to show an input box")
-    } else if input::drawn_at(screen, dialect).is_some() {
+    } else if box_at.is_some() {
         View::Covered("the focus in its pane is not in the input box")
     } else {
         View::Unrecognised

@@ -10,6 +10,8 @@ use crate::host::tmux::{self, Capture, Guard};
 use crate::model::{EngineName, Obstacle, PaneRef, Recipient};
 use crate::policy::{Dialect, Policy};
 
+const ASIDE: &str = "its pane shows a subagent or a side conversation, which would get the keys; go back to the main conversation";
+
 #[derive(Clone, Copy)]
 pub struct Pane<'a> {
     pub to: &'a Recipient,
@@ -70,7 +72,7 @@ impl CheckedPane<'_> {
             View::LimitMenu { rows } => {
                 Some(Guard::new(&self.capture, rows.clone(), std::iter::empty()))
             }
-            View::Dialog(_) | View::Covered(_) | View::Unrecognised => None,
+            View::Dialog(_) | View::Aside | View::Covered(_) | View::Unrecognised => None,
         }
     }
 }
@@ -110,6 +112,7 @@ pub fn in_the_way(view: &View) -> Obstacle {
         View::Prompt { .. } => "its input box holds a draft",
         View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
         View::Covered(reason) => reason,
+        View::Aside => return Obstacle::Unusable(ASIDE.into()),
         View::Unrecognised => {
             return Obstacle::Unusable("its screen shows no input box that is recognised".into());
         }

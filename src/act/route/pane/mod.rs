@@ -35,7 +35,7 @@ impl Driver for Pane<'_> {
             View::LimitMenu { .. } if self.to.may_dismiss => Purpose::Menu(Key::Escape),
             other => return Err(inspect::in_the_way(&other)),
         };
-        self.key_for(purpose).map(drop).map_err(Obstacle::Blocked)
+        self.key_for(purpose).map(drop).map_err(Obstacle::Unusable)
     }
 
     async fn send(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {

@@ -19,24 +19,27 @@ impl Pane<'_> {
         let checked = self.inspect_untouched(text).await?;
         match (&checked.view, checked.guard()) {
             (View::Prompt { input: Input::Empty, .. }, Some(guard)) => {
-                let key = self.key_for(Purpose::Submit).map_err(Obstacle::Blocked)?;
+                let key = self.key_for(Purpose::Submit).map_err(Obstacle::Unusable)?;
                 if key == Key::Tab && text.starts_with('/') {
-                    return Err(Obstacle::Blocked(ONLY_TAB.into()).into());
+                    return Err(Obstacle::Unusable(ONLY_TAB.into()).into());
                 }
                 let guard = match ignores_paste(&checked) {
                     true => self.start_inserting(&guard).await?,
                     false => guard,
                 };
+                // A command with nothing after it opens a list, in which only Enter picks.
+                let is_bare = text.starts_with('/') && !text.contains(char::is_whitespace);
+                let pasted = if is_bare && key != Key::Enter { &format!("{text} ") } else { text };
                 permit.ask(SendStep::Ready).await?;
                 // After an error the text may be there or not, and the box will tell.
-                if tmux::paste(self.pane, text, &guard).await == Ok(false) {
+                if tmux::paste(self.pane, pasted, &guard).await == Ok(false) {
                     return Ok(SendStep::Untyped);
                 }
                 self.after_paste().await;
                 self.submit(text, key, permit, true).await
             }
             (View::LimitMenu { .. }, Some(guard)) if self.to.may_dismiss => {
-                let key = self.key_for(Purpose::Menu(Key::Escape)).map_err(Obstacle::Blocked)?;
+                let key = self.key_for(Purpose::Menu(Key::Escape)).map_err(Obstacle::Unusable)?;
                 permit.ask(SendStep::Dismissing).await?;
                 let _ = tmux::press(self.pane, key, &guard).await;
                 Ok(SendStep::Dismissed)
