@@ -63,7 +63,7 @@ fn sighting(name: &str, with_transcript: bool, prompted: Option<Span>) -> Sighti
     harness::read(&mut session, &CLI, now);
     recording.screen().inspect(|screen| session.show(&CLI, screen, &harness::pass(now)));
     let seen = harness::read(&mut session, &CLI, now);
-    describe::one(&session, seen)
+    describe::one(&session, seen, &harness::pass(now))
 }
 
 #[test]
