@@ -73,6 +73,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
+    use crate::model::Span;
 
     const SWAPPED: &str = r#"[
         // Enter is for new lines.
@@ -98,7 +99,7 @@ mod tests {
             (confirm, Purpose::Menu(Key::Enter), "f2"),
             (&SWAPPED[..90], Purpose::Submit, "enter"),
         ] {
-            let started_at = Timestamp::now() + crate::model::Span::hours(1);
+            let started_at = Timestamp::now() + Span::hours(1);
             assert_eq!(with(text, started_at, purpose).ok(), SPELLING.key(key), "{text}");
         }
     }

@@ -111,13 +111,15 @@ pub fn choose(purpose: Purpose, bound: &[Key], source: &str) -> Result<Key, Stri
     let usual = bound.iter().find(|&&key| key == purpose.usual_key());
     let chosen = usual.or_else(|| bound.iter().find(|&&key| is_safe(key)));
     chosen.copied().ok_or_else(|| {
-        let job = match purpose {
-            Purpose::Submit | Purpose::SubmitAnswer => "submitting",
-            Purpose::Interrupt => "interrupting",
-            Purpose::Menu(_) => "its dialogs",
+        let (key, job) = match purpose {
+            Purpose::Submit | Purpose::SubmitAnswer => ("Enter", "submit"),
+            Purpose::Interrupt => ("Escape", "interrupt"),
+            Purpose::Menu(key) => {
+                let key = if let Key::Digit(digit) = key { digit.to_string() } else { format!("{key:?}") };
+                return format!("{source} rebinds {key} in dialogs; answer at the keyboard, or remove that binding");
+            }
         };
-        let key = purpose.usual_key();
-        format!("{source} takes {key:?} away from {job}, and names no other key for it that can be sent; bind one such as Ctrl-Q")
+        format!("under {source} {key} does not {job}, and no other key that can be sent does; bind one such as Ctrl-Q")
     })
 }
 
