@@ -45,6 +45,7 @@ pub struct Layout {
     pub rule: String,
     pub corners: Vec<String>,
     pub flat: bool,
+    pub overflows: bool,
     pub modes: Vec<String>,
     pub mode_feet: Vec<Pattern>,
     pub placeholders: Vec<String>,

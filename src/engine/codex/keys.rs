@@ -102,7 +102,7 @@ mod tests {
         std::fs::write(root.path().join("config.toml"), format!("[tui.keymap]\n{keymap}")).unwrap();
         let (config, cwd) = (root.path().into(), root.path().join("project"));
         let command = shlex::split(command).unwrap();
-        Setup { config, cwd, command, started_at: Timestamp::now(), ..Setup::default() }
+        Setup { config, cwd, command, started_at: Timestamp::now() }
     }
 
     #[test]

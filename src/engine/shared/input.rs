@@ -149,7 +149,8 @@ impl Reader<'_> {
             self.screen.cursor.0.checked_sub(self.indent())?;
             let has_sign = |row: &Row| !self.margin(row).trim().is_empty();
             let end = below.iter().position(|row| has_sign(row) || is_blank(row));
-            above.iter().rposition(has_sign)?..y + 1 + end.unwrap_or(below.len())
+            let start = above.iter().rposition(has_sign).or(self.layout.overflows.then_some(0));
+            start?..y + 1 + end.unwrap_or(below.len())
         };
         // With no edges a menu's chosen row looks like the prompt, and only what follows it tells.
         let after = if self.layout.flat { rows.start + 1 } else { rows.end.min(last) };
@@ -175,7 +176,8 @@ impl Reader<'_> {
         let first = self.margin(&body[0]);
         let mode = layout.modes.iter().find(|mode| first.trim_end() == mode.as_str());
         let above = screen.rows[..rows.start].last();
-        let scrolled = first.trim().is_empty() && above.is_some_and(|row| row.text.contains('↑'));
+        let scrolled =
+            first.trim().is_empty() && above.map_or(layout.overflows, |row| row.text.contains('↑'));
         let continues = |row: &Row| match layout.corners.is_empty() {
             true => self.margin(row).trim().is_empty(),
             false => self.is_at_prompt(row),
