@@ -3,6 +3,8 @@
 mod claude_code;
 mod codex;
 mod copilot;
+#[cfg(test)]
+mod gateway_errors;
 mod gemini;
 pub mod hooks;
 #[cfg(test)]
@@ -221,6 +223,8 @@ pub struct Reading {
     pub routine_bytes: u64,
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
+    /// Some config directory has our plugin.
+    pub has_plugin: bool,
     pub screens: Vec<(ProcessId, PaneRef)>,
     pub programs: Programs,
 }
