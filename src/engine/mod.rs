@@ -10,6 +10,8 @@ pub mod hooks;
 #[cfg(test)]
 mod recordings;
 pub mod reset;
+#[cfg(test)]
+mod screens;
 mod shared;
 
 use std::collections::{BTreeSet, HashMap};
@@ -19,7 +21,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 use shared::Cli;
+pub use shared::Labels;
+pub use shared::input::find as input_box;
 pub use shared::programs::Programs;
+pub use shared::screen::blockers;
 
 use crate::host::dirs::Dirs;
 use crate::host::process::Environment;
@@ -80,6 +85,11 @@ pub trait Engine {
     /// The next step in answering a dialog, if the screen shows that very dialog.
     fn steer(&self, screen: &Screen, answering: Answering, dialect: &Dialect) -> Steered {
         shared::steer::next(screen, answering, dialect)
+    }
+
+    /// The key that does this under the bindings of that process, or why none that can be sent does.
+    fn key_for(&self, _: ProcessId, purpose: Purpose) -> Result<Key, String> {
+        Ok(purpose.usual_key())
     }
 
     /// The key that interrupts a turn while a person is typing too.
@@ -278,6 +288,27 @@ pub enum Keystroke {
     Nothing,
 }
 
+/// What a key is pressed for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Submit,
+    Interrupt,
+    /// To submit the text in a dialog's field.
+    SubmitAnswer,
+    /// What this key does in a menu by default.
+    Menu(Key),
+}
+
+impl Purpose {
+    pub fn usual_key(self) -> Key {
+        match self {
+            Purpose::Submit | Purpose::SubmitAnswer => Key::Enter,
+            Purpose::Interrupt => Key::Escape,
+            Purpose::Menu(key) => key,
+        }
+    }
+}
+
 /// What a screen shows.
 #[derive(Clone, Debug, PartialEq)]
 pub enum View {
@@ -292,6 +323,8 @@ pub enum View {
     },
     /// Any other dialog, with its words.
     Dialog(String),
+    /// The box of a subagent or a side conversation, which would get the keys.
+    Aside,
     /// The prompt is out of reach for this ordinary reason.
     Covered(&'static str),
     Unrecognised,

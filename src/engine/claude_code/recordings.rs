@@ -95,7 +95,7 @@ fn sighting_of(recording: &Recording, with_transcript: bool, prompted: Option<Sp
         recording.screen().inspect(|screen| session.show(&CLI, screen, &harness::pass(at)));
     }
     let seen = harness::read(&mut session, &CLI, now);
-    describe::one(&session, seen)
+    describe::one(&session, seen, &harness::pass(now))
 }
 
 #[test]

@@ -4,11 +4,13 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::act::route::driver::running;
-use crate::engine::{self, Answering, DialogStep, View};
+use crate::engine::{self, Answering, DialogStep, Labels, View};
 use crate::host::process;
 use crate::host::tmux::{self, Capture, Guard};
 use crate::model::{EngineName, Obstacle, PaneRef, Recipient};
 use crate::policy::{Dialect, Policy};
+
+const ASIDE: &str = "its pane shows a subagent or a side conversation, which would get the keys; go back to the main conversation";
 
 #[derive(Clone, Copy)]
 pub struct Pane<'a> {
@@ -29,6 +31,11 @@ pub struct CheckedPane<'a> {
 impl CheckedPane<'_> {
     pub fn input_at(&self) -> Option<Timestamp> {
         self.capture.input_at
+    }
+
+    /// How many signs of this kind its input box shows, if there is one.
+    pub fn signs(&self, kind: Labels) -> Option<usize> {
+        Some(engine::input_box(&self.capture.screen, self.dialect)?.signs(self.dialect, kind))
     }
 
     pub fn shows(&self, id: &str) -> bool {
@@ -57,7 +64,7 @@ impl CheckedPane<'_> {
 
     /// For the box or the menu that is in view; any other view has no guard.
     pub fn guard(&self) -> Option<Guard> {
-        let blockers = self.dialect.patterns(|layout| &layout.blockers);
+        let blockers = engine::blockers(&self.capture.screen, self.dialect);
         match &self.view {
             View::Prompt { rows, .. } => {
                 Some(Guard::new(&self.capture, rows.clone(), blockers.map(|b| b.as_str())))
@@ -65,7 +72,7 @@ impl CheckedPane<'_> {
             View::LimitMenu { rows } => {
                 Some(Guard::new(&self.capture, rows.clone(), std::iter::empty()))
             }
-            View::Dialog(_) | View::Covered(_) | View::Unrecognised => None,
+            View::Dialog(_) | View::Aside | View::Covered(_) | View::Unrecognised => None,
         }
     }
 }
@@ -105,6 +112,7 @@ pub fn in_the_way(view: &View) -> Obstacle {
         View::Prompt { .. } => "its input box holds a draft",
         View::LimitMenu { .. } | View::Dialog(_) => "a dialog is open in its pane",
         View::Covered(reason) => reason,
+        View::Aside => return Obstacle::Unusable(ASIDE.into()),
         View::Unrecognised => {
             return Obstacle::Unusable("its screen shows no input box that is recognised".into());
         }
