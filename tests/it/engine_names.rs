@@ -8,11 +8,13 @@ use crate::support::isolate::repo;
 const PEERS: [&str; 2] = ["claude-peers", "claude_peers"];
 
 /// Help for people, which has to say which CLI it means.
-const HELP: [&str; 5] = [
+const HELP: [&str; 7] = [
     "check the claude code hooks",
     "settings.json in $claude_config_dir or ~/.claude",
     "handle one claude code hook event",
-    "such as `claude` in tmux",
+    "check the claude code plugin",
+    "so `claude plugin` updates",
+    "such as `claude`, and",
     "`claude -p` runs and ignored ones",
 ];
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{session, until_linked};
 use crate::ceilings::runaway;
 use crate::misread::delegate;
-use crate::support::{QUICK, bash, in_lab, until, until_some};
+use crate::support::{QUICK, bash, in_lab, spawn, until, until_some};
 
 /// One reply of 50,000 tokens after another, as fast as the CLI can ask.
 fn flat_out() -> Value {
@@ -73,6 +73,23 @@ fn a_deadline_interrupts_a_hung_request_and_its_subagents_and_ends_nothing() {
         until("the command to end", || !std::fs::exists(&process).unwrap());
         lab.until_state("api", "idle");
         assert_eq!(agent.requests().len(), 3);
+    });
+}
+
+#[test]
+fn a_team_stops_at_its_budget_and_stays_open() {
+    in_lab(|lab| {
+        lab.ok(&["plugin", "install"]);
+        let lead = lab.lead("lead", "in-process");
+        let _daemon = lab.start("");
+        until_linked(lab, "lead");
+        lab.ok(&["limit", "--budget", "220000 tokens"]);
+        lead.subagent().script([runaway()]);
+        lead.go([spawn("ann")]);
+        lab.until_need("and is held");
+        lab.scan_for(6);
+        lab.until_state("lead", "idle");
+        assert_eq!(lead.subagent().requests().len(), 5);
     });
 }
 

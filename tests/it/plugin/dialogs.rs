@@ -52,11 +52,11 @@ fn a_plan_and_several_questions_are_answered() {
         let _daemon = lab.start(QUICK);
         agent.go([streamed(questions(&[
             ("Which database?", &["Postgres", "SQLite"], false),
-            ("Which checks?", &["Lint", "Unit", "Load"], true),
+            ("Which checks?", &["Lint", "Unit", "Load, slow"], true),
         ]))]);
         lab.ok(&["answer", &need(lab, "Which checks?"), "2", "1,3"]);
         let result = agent.until_result(1);
-        assert!(result.contains("SQLite") && result.contains("Lint, Load"), "{result}");
+        assert!(result.contains("SQLite") && result.contains(r#"Lint, "Load, slow""#), "{result}");
         lab.until_state("api", "idle");
 
         agent.propose("Rewrite it all");

@@ -56,7 +56,7 @@ impl<'a> Order<'a> {
             }),
             (_, choice) if choice.approves() => json!({"behavior": "allow"}),
             (_, Choice { text: Some(reason), .. }) => {
-                json!({"behavior": "deny", "message": reason})
+                json!({"behavior": "deny", "message": reason.trim_end()})
             }
             _ => json!({"behavior": "deny", "interrupt": true}),
         };
@@ -76,7 +76,13 @@ impl<'a> Order<'a> {
 fn answered(mut input: Value, choices: &[Choice]) -> Value {
     let answer = |(question, choice): (&Value, &Choice)| {
         let labels = choice.picks.iter().map(|&pick| word(&question["options"][pick]["label"]));
-        let words = labels.chain(choice.text.as_deref().map(str::trim_end)).join(", ");
+        let is_list = question["multiSelect"] == true;
+        // As the CLI does in a list, so that a comma in a label is not taken for the next.
+        let quoted = |it: &str| match is_list && it.contains(", ") {
+            true => json!(it).to_string(),
+            false => it.to_owned(),
+        };
+        let words = labels.chain(choice.text.as_deref().map(str::trim_end)).map(quoted).join(", ");
         (word(&question["question"]).to_owned(), words.into())
     };
     let questions = input["questions"].as_array().into_iter().flatten();
