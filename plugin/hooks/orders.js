@@ -61,9 +61,17 @@ async function obey($, line) {
   const order = /** @type {Order} */ (JSON.parse(line))
   // It was written while this process stood still, and the daemon has given it up.
   if (Date.now() > order.expires) return
-  const reply = await carryOut($, order).catch((error) => ({ error: String(error) }))
+  const reply = await carryOut($, order).catch((error) => ({ error: cause(error) }))
   await link.written
   await $.fs.write(`${link.folder}/${link.name}.${order.id}.reply`, JSON.stringify(reply))
+}
+
+/**
+ * The CLI puts the names of the plugin and of the call before it.
+ * @param {unknown} error
+ */
+function cause(error) {
+  return String(error).replace(/^.*?fleet-atc: \S+: /, '')
 }
 
 /**

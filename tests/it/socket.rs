@@ -56,6 +56,8 @@ fn no_message_is_sent_where_it_would_be_held_and_the_person_hears_why_at_once() 
             agent.until_request(1);
             assert_eq!(agent.prompts(), ["go", "continue"]);
         }
+        lab.ok(&["stop", "job"]);
+        assert!(lab.ok(&["log"]).contains(SKIP), "its resume command has its flags");
         until("the needs to close", || lab.needs().is_empty());
     });
 }

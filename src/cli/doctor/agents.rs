@@ -100,7 +100,11 @@ async fn typeable(session: &SessionView, detail: &Detail, policy: &Policy) -> Fi
     } else if session.paused {
         warn(format!("{who} is paused"), "run `fleet-atc resume`")
     } else if session.state == State::Asking {
-        warn(format!("{who} waits for an answer"), "run `fleet-atc needs --answer`")
+        let fix = match detail.recipient.routes.can(Ability::Answer) {
+            true => "run `fleet-atc needs --answer`",
+            false => "answer it where it runs",
+        };
+        warn(format!("{who} waits for an answer"), fix)
     } else if let Err(Obstacle::Blocked(why)) = gate::rehearse(&detail.recipient, policy).await {
         let fix = "clear that in its pane before you leave";
         warn(format!("{who} cannot be typed into now: {why}"), fix)

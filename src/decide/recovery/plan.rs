@@ -95,7 +95,7 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
     } else if let Some(why @ Unreachable::HoldsMessages(_)) = session.seen.routes.lack()
         && (failure.own_resume != OwnResume::Armed || pass.reached(due))
     {
-        Next::Escalate(format!("it cannot be continued, since {why}"))
+        Next::Escalate(format!("it cannot be continued, since {why}. Its error"))
     } else {
         step
     }

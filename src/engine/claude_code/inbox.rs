@@ -9,7 +9,6 @@ use super::invocation;
 use super::session::Session;
 use super::settings::{self, Origin};
 use crate::engine::shared::arguments::Arguments;
-use crate::engine::shared::files;
 use crate::model::Span;
 
 const SETTING: &str = "crossSessionInbound";
@@ -45,19 +44,12 @@ pub fn update(session: &mut Session, changed_at: Option<Timestamp>, now: Timesta
     if live.inbox.checked.is_some_and(is_fresh) && (live.inbox.may_bypass || !has_bypassed) {
         return;
     }
-    let job = session.job().and_then(|job| job.job_id.as_deref());
-    let job_flags = job.map(|job| flags_of_job(&session.config, job));
+    let job_flags = session.job_flags();
     let arguments = job_flags.as_deref().map_or(invocation::arguments(command), invocation::flags);
     let all = Vec::from_iter(settings::loaded(&arguments, &session.config, &session.cwd));
     let may_bypass = live.inbox.may_bypass || has_bypassed || may_bypass(&arguments, &all);
     let (hold, checked) = (hold(&all, may_bypass), Some((now, basis)));
     session.own.live.inbox = Inbox { hold, checked, may_bypass };
-}
-
-/// A job's process was a spare, and its command line says nothing of the job.
-fn flags_of_job(config: &Path, job: &str) -> Vec<String> {
-    let state = files::document(&config.join("jobs").join(job).join("state.json"));
-    serde_json::from_value(state["respawnFlags"].clone()).unwrap_or_default()
 }
 
 /// Shift-Tab changes the mode and leaves no trace, so what counts is whether bypassing is on offer.
@@ -81,18 +73,14 @@ fn hold(all: &[(Origin, Value)], may_bypass: bool) -> Option<Hold> {
 impl Hold {
     /// Why, and what would make it reachable.
     pub fn explain(self, config: &Path) -> String {
-        let plugin = "run `fleet-atc plugin install`, then /reload-plugins in it";
+        let plugin = "it needs `fleet-atc plugin install`, and then /reload-plugins in it";
         match self {
             Hold::MayBypass => format!(
-                "it can skip permissions, so its CLI would hold a message for approval; {plugin}, or set \"{SETTING}\": \"accept\" in {}",
+                "{plugin}. It can skip permissions, so its CLI holds any other message for approval, unless {} has \"{SETTING}\": \"accept\"",
                 settings::of_user(config).display()
             ),
-            Hold::BehindMenu => format!(
-                "a message would wait behind the menu that is open in it; close that, or for next time, {plugin}"
-            ),
-            Hold::BySetting => {
-                format!("its {SETTING} setting holds or refuses messages; {plugin}")
-            }
+            Hold::BySetting => format!("{plugin}. Its {SETTING} setting holds or refuses any other message"),
+            Hold::BehindMenu => "a message would wait behind the menu that is open in it. Close that; after `fleet-atc plugin install` the daemon can".into(),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::session::Session;
 use crate::engine::PassInput;
 use crate::model::{Ability, Activity, Route, Routes, Sighting, Unreachable};
 
-const SENDS_ONLY: &str = "its socket only takes text, so its dialogs cannot be answered from elsewhere, and a ceiling ends it";
+const SENDS_ONLY: &str = "its socket only takes text; with `fleet-atc plugin install` its dialogs could be answered, and a ceiling would interrupt it, not end it";
 
 pub fn of(session: &Session, activity: &Activity, pass: &PassInput) -> Routes {
     let (own, has_transcript) = (&session.own, session.transcript.is_some());

@@ -18,6 +18,8 @@ use crate::host::process::{self, Environment};
 use crate::host::tail::Cursor;
 use crate::model::{Question, Span, Stamp};
 
+const LAST_LINES: Span = Span::secs(3);
+
 pub type Session = shared::session::Session<ByRegistry>;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -119,6 +121,13 @@ impl Session {
         self.registry().filter(|registry| registry.is_job())
     }
 
+    /// A job's process was a spare, and its command line says nothing of the job.
+    pub fn job_flags(&self) -> Option<Vec<String>> {
+        let job = self.job()?.job_id.as_ref().filter(|id| !id.contains('/'))?;
+        let state = shared::files::document(&self.config.join("jobs").join(job).join("state.json"));
+        serde_json::from_value(state["respawnFlags"].clone()).ok()
+    }
+
     pub fn parked_job(&self) -> Option<&str> {
         self.registry()?.parked_job_id.as_deref()
     }
@@ -181,7 +190,9 @@ impl Session {
     /// Asking where its output goes is slow on macOS, and needless if its registry file says `cli`.
     fn read_origin(&mut self, pass: &PassInput) {
         let (pid, command) = (self.process.pid, process::command(self.process.pid));
-        let flags = launch::shareable_flags(&command, &pass.policy.redactor);
+        let of_job = self.job_flags().map(|flags| [vec!["claude".into()], flags].concat());
+        let flags =
+            launch::shareable_flags(of_job.as_ref().unwrap_or(&command), &pass.policy.redactor);
         if !flags.is_empty() {
             self.own.flags = flags;
         }
@@ -258,7 +269,10 @@ impl Session {
         let is_busy = self.status() == Some("busy") && !self.is_in_team();
         reading.watch(main.parent().filter(|_| !is_busy));
         let in_turn = matches!(self.status(), None | Some("busy" | "waiting"));
-        match in_turn.then(|| main.with_extension("").join("subagents")) {
+        // A subagent's last lines, with what became of its dialog, can land after the turn's end.
+        let is_ending =
+            !self.own.subagents.is_empty() && pass.now < self.status_since() + LAST_LINES;
+        match (in_turn || is_ending).then(|| main.with_extension("").join("subagents")) {
             Some(folder) => self.read_subagents(&folder, pass, reading),
             None => self.own.subagents.clear(),
         }

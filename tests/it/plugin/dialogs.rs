@@ -95,6 +95,31 @@ fn a_subagents_call_runs_once_however_many_approve_it() {
 }
 
 #[test]
+fn two_subagents_are_answered_in_turn_and_a_refusal_that_ends_the_last_is_confirmed() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &[]);
+        let _daemon = lab.start(QUICK);
+        agent.subagent().script([bash("touch 1.made"), bash("touch 2.made")]);
+        let mut both = delegate();
+        both["also"] = json!([delegate()]);
+        agent.go([both]);
+        agent.until_shown("1 of 2");
+        let first = lab.until_need(".made");
+        let (yes, no) = if first.to_string().contains("1.made") {
+            ("1.made", "2.made")
+        } else {
+            ("2.made", "1.made")
+        };
+        lab.ok(&["answer", first["id"].as_str().unwrap(), "yes"]);
+        let second = need(lab, no);
+        agent.subagent().until_request(2);
+        lab.scan_for(2);
+        lab.ok(&["answer", &second, "no"]);
+        assert_eq!([yes, no].map(|it| lab.home().join("project").join(it).exists()), [true, false]);
+    });
+}
+
+#[test]
 fn with_no_daemon_the_users_own_hook_decides_and_a_print_run_approves_nothing() {
     in_lab(|lab| {
         let allow = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});

@@ -29,7 +29,8 @@ fn a_text_passes_a_draft_and_copy_mode_and_stays_text() {
         until("the summary", || {
             lab.json(&["explain", "api"])["evidence"].to_string().contains("compacted")
         });
-        assert_eq!(lab.run(&["send", "api", "--raw", "/no-such-command"]).code, 3);
+        let typo = lab.run(&["send", "api", "--raw", "/no-such-command"]);
+        assert!(typo.code == 3 && typo.err.contains("refused: no command named"), "{typo:?}");
         lab.tmux(&["send-keys", "-t", &agent.pane, "-X", "cancel"]);
         agent.until_shown("❯\u{a0}half a thought");
 
