@@ -86,5 +86,5 @@ if [[ -x $tools/js/node_modules/.bin/tsc ]]; then tests/plugin.sh; else skip "th
 cargo clippy --locked --all-targets -- -D warnings
 [[ $(uname) == Darwin ]] || lint_macos
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} cargo test --locked -- "$@"
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} cargo test --locked -- "$@"
 (($#)) || tests/install.sh

@@ -199,7 +199,8 @@ fn continues_a_background_job_through_its_socket() {
         agent.script([overloaded(1)]);
         agent.shell("claude --bg --name job go");
         agent.until_request(1);
-        assert!(agent.prompts()[1].contains("\ncontinue\n"), "{:?}", agent.prompts());
+        assert_eq!(agent.prompts(), ["go", "continue"]);
+        assert!(agent.requests()[1]["text"].as_str().unwrap().contains("Another Claude session"));
         assert_eq!(lab.until_state("job", "idle")["pane"], json!(null));
         lab.until_logged("confirmed");
         assert_eq!(lab.sessions().iter().filter(|session| session["state"] != "ended").count(), 1);

@@ -58,9 +58,10 @@ fn a_session_that_cannot_be_reached_becomes_a_need() {
         agent.shell("claude -p --name print go");
         assert_eq!(lab.until_need("exited on an error")["name"], "print");
 
-        // It has the pane's variables, and a terminal of its own.
+        // It has the pane's variables, a terminal of its own, and a socket that takes nothing.
+        lab.write("project/.claude/settings.json", r#"{"crossSessionInbound": "refuse"}"#);
         agent.shell("script -qc 'claude --name nested go' /dev/null");
-        assert_eq!(lab.until_need("in no tmux pane")["name"], "nested");
+        assert_eq!(lab.until_need("crossSessionInbound setting")["name"], "nested");
         assert_eq!(lab.until_state("nested", "error")["pane"], json!(null));
         assert_eq!(agent.prompts(), ["go", "go"]);
     });
@@ -307,7 +308,7 @@ fn a_session_that_moves_to_the_background_keeps_its_key_its_pause_and_its_error(
 
         lab.ok(&["resume", &agent.pane]);
         lab.until_logged("recovered");
-        assert!(agent.prompts()[1].contains("\ncontinue\n") && agent.prompts().len() == 2);
+        assert_eq!(agent.prompts(), ["go", "continue"]);
         assert!(agent.screen().contains("describe a task"));
         assert_eq!(lab.json(&["send", &agent.pane, "hello"])["status"], "delivered");
         assert!(lab.needs().is_empty());

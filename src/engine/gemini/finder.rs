@@ -214,7 +214,7 @@ impl Finder for Chats {
             }
             let is_untied = session.transcript.is_none() && !session.one_shot;
             session.live.lack = (is_untied && moved_at > Some(started_at)).then_some(UNTIED);
-            reading.watch(folder);
+            folder.inspect(|it| reading.watch_for(it, &session.config));
         }
     }
 

@@ -106,8 +106,11 @@ impl Ntfy<'_> {
         let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
         let mut headers = vec![("x-forwarded-for", PHONE)];
         headers.extend(bearer.as_deref().map(|bearer| ("authorization", bearer)));
-        let (status, body) =
-            http::request(method, &format!("{URL}/{path}"), &headers, body).unwrap();
+        // The server refuses a good token while it is itself writing to its database of users.
+        let ask = || http::request(method, &format!("{URL}/{path}"), &headers, body).unwrap();
+        let (status, body) = until_some("ntfy to take the token", || {
+            Some(ask()).filter(|it| ![401, 403].contains(&it.0))
+        });
         assert_eq!(status, 200, "{body}");
         body
     }
