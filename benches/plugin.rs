@@ -10,7 +10,8 @@ use std::time::Duration;
 use serde_json::json;
 use support::{Agent, Lab, overloaded, until};
 
-const ROUNDS: usize = 8;
+const PAIRS: usize = 6;
+const ROUNDS: usize = 3;
 const CALLS: usize = 25;
 const IDLE_FOR: Duration = Duration::from_secs(60);
 const TURNED_OFF: &str = r#"{"enabledPlugins": {"fleet-atc@skills-dir": false}}"#;
@@ -22,15 +23,20 @@ fn main() {
 fn measure(lab: &Lab) {
     lab.ok(&["plugin", "install"]);
     let _daemon = lab.start("[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\nmax_per_day = 1000");
-    let agents = [lab.claude_with("without", &["--settings", TURNED_OFF], &[]), lab.claude("with")];
-    until("the plugin", || lab.until_state("with", "idle")["via"] == "plugin");
-    assert_eq!(lab.until_state("without", "idle")["via"], "pane");
+    // Two processes of one kind can differ by more than the plugin costs, so there are several.
+    let pairs = Vec::from_iter((0..PAIRS).map(|index| {
+        let [without, with] = ["without", "with"].map(|it| format!("{it}{index}"));
+        let pair = [lab.claude_with(&without, &["--settings", TURNED_OFF], &[]), lab.claude(&with)];
+        until("the plugin", || lab.until_state(&with, "idle")["via"] == "plugin");
+        assert_eq!(lab.until_state(&without, "idle")["via"], "pane");
+        pair
+    }));
 
-    compare("a tool call and the next request, no ceiling", &agents, |it| tool_calls(lab, it));
+    compare("a tool call and the next request, no ceiling", &pairs, |it| tool_calls(lab, it));
     lab.ok(&["limit", "--budget", "100000 USD"]);
-    compare("the same under a budget", &agents, |it| tool_calls(lab, it));
+    compare("the same under a budget", &pairs, |it| tool_calls(lab, it));
     lab.ok(&["limit", "--clear"]);
-    compare("a 529 to `continue`", &agents, |agent| {
+    compare("a 529 to `continue`", &pairs, |agent| {
         let retry = |_| {
             let first = agent.requests().len();
             agent.go([overloaded(1)]);
@@ -38,15 +44,15 @@ fn measure(lab: &Lab) {
             lab.until_state(&agent.name, "idle");
             took
         };
-        (0..3).map(retry).collect()
+        (0..2).map(retry).collect()
     });
-    idle(lab, &agents);
+    idle(lab);
 }
 
 /// The two take turns, so that both meet the same machine.
-fn compare(what: &str, agents: &[Agent; 2], mut round: impl FnMut(&Agent) -> Vec<f64>) {
+fn compare(what: &str, pairs: &[[Agent; 2]], mut round: impl FnMut(&Agent) -> Vec<f64>) {
     let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
+    for agents in (0..ROUNDS).flat_map(|_| pairs) {
         agents.iter().zip(&mut times).for_each(|(agent, times)| times.extend(round(agent)));
     }
     let count = times[0].len();
@@ -63,18 +69,20 @@ fn compare(what: &str, agents: &[Agent; 2], mut round: impl FnMut(&Agent) -> Vec
 /// The times from one request to the next.
 fn tool_calls(lab: &Lab, agent: &Agent) -> Vec<f64> {
     let (first, path) = (agent.requests().len(), lab.write("project/note.txt", "a note"));
-    agent.go([json!({"tool": "Read", "input": {"file_path": path}, "times": CALLS})]);
+    agent.go([
+        json!({"tool": "Read", "input": {"file_path": path}, "times": CALLS, "at_once": true}),
+    ]);
     agent.until_request(first + CALLS);
     lab.until_state(&agent.name, "idle");
     let at =
         Vec::from_iter(agent.requests()[first..].iter().map(|it| it["time"].as_f64().unwrap()));
     agent.enter("/clear");
-    lab.scan_for(0);
+    std::thread::sleep(Duration::from_millis(500));
     at.windows(2).map(|pair| pair[1] - pair[0]).collect()
 }
 
 /// The kernel counts a thread's time on a core in nanoseconds, and how often it was put on one.
-fn idle(lab: &Lab, agents: &[Agent; 2]) {
+fn idle(lab: &Lab) {
     let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
     let used = |pid: &str| {
         let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
@@ -84,12 +92,32 @@ fn idle(lab: &Lab, agents: &[Agent; 2]) {
             [time + each[0] / 1e6, runs + each[2]]
         })
     };
-    let [without, with] =
-        agents.each_ref().map(|it| lab.until_state(&it.name, "idle")["pid"].to_string());
+    // The CLI runs all mods in a worker, which has timers of its own.
+    lab.write("empty/.claude-plugin/plugin.json", r#"{"name": "empty"}"#);
+    lab.write("empty/hooks/hooks.json", r#"{"modules": ["./none.js"]}"#);
+    lab.write(
+        "empty/hooks/none.js",
+        "export const register = (on) => { on('turn.start', (_, e, next) => next(e)) }",
+    );
+    let folder = lab.home().join("empty");
+    let empty = lab.claude_with(
+        "empty",
+        &["--settings", TURNED_OFF, "--plugin-dir", folder.to_str().unwrap()],
+        &[],
+    );
+    let plain = lab.claude_with("plain", &["--settings", TURNED_OFF], &[]);
+    let [without, with, empty] = [plain, lab.claude("ours"), empty]
+        .map(|it| lab.until_state(&it.name, "idle")["pid"].to_string());
+    until("the plugin", || lab.until_state("ours", "idle")["via"] == "plugin");
     let reader =
         support::Ran::of(lab.command("pgrep").args(["-xP", &with, "cat"])).out.trim().to_owned();
     std::thread::sleep(IDLE_FOR / 2);
-    let all = [("without the plugin", without), ("with it", with), ("the pipe's reader", reader)];
+    let all = [
+        ("without the plugin", without),
+        ("with it", with),
+        ("with a mod that does nothing", empty),
+        ("the pipe's reader", reader),
+    ];
     let before = all.each_ref().map(|(_, pid)| used(pid));
     std::thread::sleep(IDLE_FOR);
     for ((what, pid), [time, runs]) in all.iter().zip(before) {

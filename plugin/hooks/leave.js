@@ -10,10 +10,20 @@ const PATIENCE = 2000
 /** The longest that the CLI lets a fetch take. */
 const LONGEST_FETCH = 600_000
 
+/** Empty while the daemon does not want to be asked. */
+let socket = Promise.resolve('')
 /** While a frozen daemon owes an answer, it is not asked again. */
 let isOwed = false
 /** The replies since the daemon was last asked, and when the request for the latest was made. */
 let unreported = { since: 0, replies: /** @type {import('claude-code').TurnUsage[]} */ ([]) }
+
+/**
+ * The daemon says through the pipe when that file has changed, so no request has to read it.
+ * @param {Engine} $
+ */
+export function findSocket($) {
+  socket = $.fs.read(`${link.folder}/ask`).catch(() => '')
+}
 
 /**
  * The transcript has a reply only after the next request would have gone out.
@@ -30,11 +40,12 @@ export function noteReply(since, usage) {
  * @returns {Promise<string | undefined>}
  */
 export async function refusal($) {
-  const query = encodeURIComponent(JSON.stringify(unreported))
+  const spent = unreported
   unreported = { since: 0, replies: [] }
-  if (isOwed || !link.name || !(await $.fs.exists(`${link.folder}/ask`))) return undefined
-  const socketPath = await $.fs.read(`${link.folder}/ask`)
+  const socketPath = await socket
+  if (isOwed || !link.name || !socketPath) return undefined
   await link.written
+  const query = encodeURIComponent(JSON.stringify(spent))
   const options = { socketPath, timeoutMs: LONGEST_FETCH }
   const asked = $.http.fetch(`http://fleet-atc/leave?spent=${query}`, options)
   return new Promise((resolve) => {

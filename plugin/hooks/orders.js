@@ -1,6 +1,7 @@
 // Carries out the daemon's orders, which come through a pipe. Each gets its reply in a file.
 
 import { answer, closeLimitMenu } from './dialogs.js'
+import { findSocket } from './leave.js'
 import { link, publish } from './report.js'
 
 /** @typedef {import('claude-code').EngineInterface} Engine */
@@ -42,10 +43,13 @@ export async function listen($, ready) {
     rest = lines.pop() ?? ''
     for (const line of lines.filter(Boolean)) {
       if (line === 'quit') return
-      if (link.name) {
+      if (line === 'ask') {
+        findSocket($)
+      } else if (link.name) {
         obey($, line).catch(() => {})
       } else {
         link.name = line
+        findSocket($)
         publish($)
         ready()
       }

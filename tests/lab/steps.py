@@ -27,6 +27,7 @@ class Step:
     drop: bool = False  # cut the connection before the last block is finished
     body: Json = field(default_factory=dict)  # more keys for an OpenAI or Gemini error
     raw: str | None = None  # the whole body, as a gateway would send it; JSON unless `headers` say
+    at_once: bool = False  # turn off Nagle's algorithm, whose 40 ms would hide what is timed
     times: int = 1  # how many requests this step answers; -1 is all of them
 
 

@@ -1,11 +1,11 @@
 //! Puts the plugin where the CLI loads it with no setting, and takes it away again.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::folder;
+use super::{folder, tell_all};
 use crate::engine::claude_code::settings;
 use crate::engine::shared::files;
 use crate::host::file;
@@ -100,9 +100,7 @@ pub fn install(config: &Path) -> io::Result<()> {
 /// Running sessions keep the code that they have loaded, so each is told to stop relaying.
 pub fn remove(config: &Path) -> io::Result<()> {
     let (place, folder) = (place(config), folder(config));
-    for mut pipe in files::entries(&folder).filter_map(|path| file::open_pipe(&path).ok()) {
-        let _ = pipe.write_all(b"\nquit\n");
-    }
+    tell_all(config, "quit");
     let paths = FILES.iter().rev().map(|(path, _)| place.join(path));
     for path in paths.chain(files::entries(&folder)) {
         match std::fs::remove_file(&path) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::folder;
+use super::{folder, tell_all};
 use crate::host::file;
 use crate::model::{Spend, Tariff, Usage};
 use crate::policy::Policy;
@@ -17,10 +17,12 @@ pub fn invite(config: &Path, socket: Option<&Path>) -> io::Result<()> {
     let (folder, wanted) = (folder(config), socket.map(|it| it.as_os_str().as_bytes()));
     let path = folder.join("ask");
     match wanted {
-        _ if !folder.is_dir() || file::read(&path).ok().as_deref() == wanted => Ok(()),
-        Some(socket) => file::replace(&path, socket),
-        None => std::fs::remove_file(path),
+        _ if !folder.is_dir() || file::read(&path).ok().as_deref() == wanted => return Ok(()),
+        Some(socket) => file::replace(&path, socket)?,
+        None => std::fs::remove_file(path)?,
     }
+    tell_all(config, "ask");
+    Ok(())
 }
 
 /// The replies that a session has had since it last asked. Its transcript may not have them yet.

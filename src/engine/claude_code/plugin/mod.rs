@@ -13,14 +13,25 @@ pub mod order;
 mod report;
 mod sighting;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub(super) use report::{Link, read, watch};
 pub(super) use sighting::amend;
+
+use crate::engine::shared::files;
+use crate::host::file;
 
 pub const ENGINE: crate::model::EngineName = super::CLI.name;
 pub const ADVICE: &str = "run `fleet-atc plugin install`, then /reload-plugins in each session";
 
 fn folder(config: &Path) -> PathBuf {
     config.join("fleet-atc")
+}
+
+/// Gives every session of a config directory a word that takes no reply.
+fn tell_all(config: &Path, word: &str) {
+    for mut pipe in files::entries(&folder(config)).filter_map(|path| file::open_pipe(&path).ok()) {
+        let _ = pipe.write_all(format!("\n{word}\n").as_bytes());
+    }
 }
