@@ -2,8 +2,8 @@
 //!
 //! The gate takes the first of the session's routes that can do what is wanted, and the route checks
 //! what only the machine can tell. One that turns out to be unusable gives way to the next.
-//! Before each step that reaches the session it asks the loop for
-//! leave, which the loop grants only after it has read the engine's files again and recorded the step.
+//! Before each step that reaches the session it asks the loop for leave, which the loop grants only
+//! after it has read the engine's files again and recorded the step.
 
 use super::route::{self, Permit, Unsent};
 use crate::model::{Ability, AnswerOrder, Obstacle, Recipient, SendOrder, SendStep};

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::settings;
+use crate::host::file;
 use crate::host::json::{Object, present};
-use crate::host::{dirs, file};
 use crate::model::{Denial, Exit};
 
 /// What a person calls the CLI.
@@ -31,8 +32,7 @@ pub enum Change {
 }
 
 pub fn default_path(home: &Path) -> PathBuf {
-    let dir = dirs::from_env("CLAUDE_CONFIG_DIR");
-    dir.unwrap_or_else(|| home.join(".claude")).join("settings.json")
+    settings::of_user(&settings::usual_config(home))
 }
 
 /// Whether the hooks of OpenFleet's reference tool are installed there, and would run.

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::CLI;
 use crate::engine::shared::arguments::Arguments;
-use crate::host::file;
+use crate::host::{dirs, file};
 
 const MANAGED: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode/managed-settings.json"
@@ -19,6 +20,11 @@ pub enum Origin {
     Flag,
     Repository,
     User,
+}
+
+/// The config directory of a CLI that is started from here, whether or not it exists yet.
+pub fn usual_config(home: &Path) -> PathBuf {
+    dirs::from_env(CLI.variable).unwrap_or_else(|| home.join(CLI.below_home)).components().collect()
 }
 
 pub fn of_user(config: &Path) -> PathBuf {

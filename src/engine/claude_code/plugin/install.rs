@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{folder, tell_all};
 use crate::engine::claude_code::settings;
+pub use crate::engine::claude_code::settings::usual_config;
 use crate::engine::shared::files;
 use crate::host::file;
 use crate::model::words;
@@ -39,12 +40,6 @@ words! {
         /// The CLI has installed it, and keeps it up to date.
         FromMarketplace = "marketplace",
     }
-}
-
-/// The config directory of a CLI that is started from here, whether or not it exists yet.
-pub fn usual_config(home: &Path) -> PathBuf {
-    let settings = crate::engine::hook_settings::default_path(home);
-    settings.with_file_name("").components().collect()
 }
 
 /// `skills/fleet-atc` is where people keep their own copy of the skill.

@@ -132,9 +132,8 @@ pub fn read(session: &mut Session, has_folder: bool, pass: &PassInput) {
     let Some(found) = found.filter(|it| files::modified(it) >= started_at) else {
         return session.own.live.plugin = None;
     };
-    let pipe = path().with_extension("pipe");
-    let link =
-        session.own.live.plugin.get_or_insert_with(|| Link { pipe, ..Link::default() }.into());
+    let new = || Link { pipe: path().with_extension("pipe"), ..Link::default() }.into();
+    let link = session.own.live.plugin.get_or_insert_with(new);
     let stamp = Some(Stamp::of(&found));
     // It is written in place, so one that is cut short is read again at the event for the rest.
     if link.stamp != stamp
