@@ -9,6 +9,7 @@ mod doctor;
 mod escalate;
 mod explain;
 mod fleet;
+mod goal;
 mod hook;
 mod hooks;
 mod limit;
@@ -86,6 +87,7 @@ enum Verb {
     Escalate(escalate::Escalate),
     Broadcast(broadcast::Broadcast),
     Sequence(sequence::Sequence),
+    Goal(goal::Goal),
     Stop(stop::Stop),
     Cost(cost::Cost),
     Limit(limit::Limit),
@@ -201,6 +203,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Escalate(verb) => verb.run(context).await,
         Verb::Broadcast(verb) => verb.run(context).await,
         Verb::Sequence(verb) => verb.run(context).await,
+        Verb::Goal(verb) => verb.run(context).await,
         Verb::Brain(verb) => verb.run(context).await,
         Verb::Stop(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,

@@ -119,7 +119,8 @@ impl Sequence {
             let turn = async {
                 let rest = feed.wait(key, deadline, |it, _| ready(it)).await?;
                 let (sent_at, within) = (host::now(), Span::between(host::now(), deadline));
-                let command = Command::Step { key, text: step.clone(), raw, rest, within };
+                let command = Command::Send { session: key.to_string(), text: step.clone(), raw };
+                let _ = rest;
                 client::ask(context, command, within.std() + send::PATIENCE).await?;
                 tell("is sent");
                 let quiet_until = self.raw.then(|| host::now() + NO_TURN);

@@ -89,7 +89,7 @@ fn colour(state: State) -> Option<Color> {
     match state {
         State::Working => Some(Color::Green),
         State::Asking | State::Limited | State::Unknown => Some(Color::Yellow),
-        State::Error | State::Stalled | State::Lost => Some(Color::Red),
+        State::Error | State::Stalled | State::Looping | State::Lost => Some(Color::Red),
         State::Idle | State::Ended => None,
     }
 }

@@ -20,6 +20,7 @@ mod step;
 mod supervisor;
 mod tasks;
 mod wait;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;

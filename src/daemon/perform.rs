@@ -49,6 +49,13 @@ impl Daemon {
                     Input::Pushed(id, result.unwrap_or_else(Posted::failed))
                 });
             }
+            Action::Interrupt(key, to) => {
+                self.tasks.start(async move { stopper.interrupt(&to).await }, move |result| {
+                    let (Ok(StopResult::Failed(why)) | Err(why)) = result else { return None };
+                    Some(Message::Input(Input::NotInterrupted(key, why)))
+                });
+            }
+            Action::Work(action) => self.perform_work(action),
             Action::Report { since } => self.report(since),
             Action::Queue(id, job) => {
                 let run = act::queue::run(id.clone(), job.clone(), policy);
@@ -112,6 +119,8 @@ impl Daemon {
                 tracing::info!("would-push: {} to {}", delivery.alert, delivery.channel);
                 self.tasks.tell(Input::Pushed(id, Posted::Skipped));
             }
+            Action::Interrupt(key, _) => would("interrupt", key),
+            Action::Work(action) => self.rehearse_work(action),
             Action::Answer(order) => tracing::info!("would-answer: {}", order.need),
             Action::Report { .. } => tracing::info!("would-report"),
             Action::Queue(_, QueueJob::HandBack { key, release, .. }) => {

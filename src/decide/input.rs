@@ -13,11 +13,11 @@ use super::queue::{item, lease};
 use super::recovery::incident;
 use super::send::confirm;
 use super::session::liveness;
-use super::{command, restore};
+use super::{command, restore, work};
 use crate::model::{
     BadRow, Caller, ChannelId, Command, DeliveryId, Effect, Event, Exit, Incoming, LeaseResult,
     LedgerWrite, MailId, MemberStopRequest, Memory, NeedId, Posted, ProcessId, QueueId, QueueJob,
-    SendStep, SessionKey, StopResult, StopSubject, Verdict,
+    SendStep, SessionKey, StopResult, StopSubject, Verdict, WorkResult,
 };
 
 pub enum Input {
@@ -57,6 +57,9 @@ pub enum Input {
     /// This line is now in its ledger.
     Written(Box<LedgerWrite>),
     RevivalFailed(SessionKey, String),
+    /// Why an `Action::Interrupt` could not be carried out.
+    NotInterrupted(SessionKey, String),
+    Work(WorkResult),
     /// The short form of the report.
     Report(String),
     Queue(QueueId, Box<QueueJob>, Result<LeaseResult, String>),
@@ -118,6 +121,10 @@ pub fn take(pass: &mut Pass, memory: &mut Memory, input: Input) {
         Input::Stopped(whom, result) => stop_result::carried_out(pass, memory, &whom, result),
         Input::Written(write) => ledger::entered(pass, memory, *write),
         Input::RevivalFailed(key, why) => liveness::revival_failed(pass, memory, key, &why),
+        Input::NotInterrupted(key, why) => {
+            pass.log(memory.session(key), Event::NotInterrupted(&why))
+        }
+        Input::Work(result) => work::result(pass, memory, result),
         Input::Report(text) => report::written(pass, memory, text),
         Input::Queue(id, job, result) => match *job {
             QueueJob::HandBack { key, .. } => drop(lease::returned(pass, memory, key, result)),

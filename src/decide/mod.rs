@@ -20,6 +20,7 @@ mod session;
 #[cfg(test)]
 mod testing;
 mod want;
+mod work;
 
 use std::collections::BTreeSet;
 

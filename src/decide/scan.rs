@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use super::brain::{heartbeat, restart, setup};
 use super::ceiling::alerts;
-use super::needs::{activity, dialog, escalate, reconcile, thread};
-use super::notify::{chat, fallback, inbox, lost_taps, outbox, problems, push, report};
+use super::needs::{activity, dialog, escalate, go_on, reconcile, thread};
+use super::notify::{chat, fallback, inbox, lost_taps, outbox, problems, push, remedies, report};
 use super::openfleet::{ledger, member_stop};
 use super::pass::Pass;
 use super::queue::item;
-use super::recovery::{errors, incident, outage, plan, resend};
+use super::recovery::{errors, hang, incident, loops, outage, plan, resend};
 use super::send::{confirm, mailbox};
 use super::session::{clock, lineage, liveness, presence, sleep, track};
 use super::want::Wants;
-use super::{ceiling, queue, restore};
+use super::{ceiling, queue, restore, work};
 use crate::model::{Gauged, Heard, Memory, Sighting};
 
 /// Brings the sessions and their memberships up to date, and judges nothing.
@@ -34,6 +34,7 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     presence::update(pass, memory);
     // A send is counted against its error before a newer error can take that one's place.
     for (mail, outcome) in confirm::settle(pass, memory, heard) {
+        work::settled(pass, memory, &mail, &outcome);
         chat::report(pass, memory, &mail, &outcome);
     }
     incident::update(pass, memory);
@@ -48,15 +49,20 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     restart::update(pass, memory);
     liveness::revive(pass, memory);
     queue::update(pass, memory);
+    loops::update(pass, memory);
     outage::update(pass, memory);
     plan::update(pass, memory);
+    go_on::update(pass, memory);
+    work::update(pass, memory);
     problems::update(pass, memory);
 
     dialog::update(pass, memory);
     escalate::update(pass, memory);
     push::tell(pass, memory);
-    let wanted = wants(pass, memory);
+    let mut wanted = wants(pass, memory);
+    remedies::drop_dismissed(memory, &mut wanted);
     reconcile::update(pass, memory, wanted);
+    remedies::update(pass, memory);
     thread::update(pass, memory);
     heartbeat::update(pass, memory);
     mailbox::dispatch(pass, memory, resend::turn_to_come);
@@ -81,6 +87,9 @@ fn wants(pass: &mut Pass, memory: &Memory) -> Wants {
     lineage::wants(pass, memory, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
     errors::wants(pass, memory, &mut wants);
+    hang::wants(pass, memory, &mut wants);
+    loops::wants(pass, memory, &mut wants);
+    work::wants(pass, memory, &mut wants);
     alerts::wants(pass, memory, &open, &mut wants);
     escalate::wants(memory, &mut wants);
     item::wants(pass, memory, &mut wants);

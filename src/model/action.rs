@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::model::{
     BrainSetup, Choice, DeliveryId, Denial, Dialog, Effect, EngineName, Launch, LedgerWrite,
     LogEntry, MailId, MemberStopOrder, NeedId, Outcome, PaneRef, ProcessId, QueueId, QueueJob,
-    Routes, Session, SessionKey, Span, State, StopOrder,
+    Routes, Session, SessionKey, Span, State, StopOrder, WorkAction,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,9 @@ pub enum Action {
     Answer(Box<AnswerOrder>),
     /// Make one attempt at a delivery in the outbox.
     Push(DeliveryId),
+    /// Interrupt a turn that hangs or loops. Whether that has worked shows in the session.
+    Interrupt(SessionKey, Box<Recipient>),
+    Work(WorkAction),
     /// Take one step of a session's stop.
     Stop(Box<StopOrder>),
     /// Let the suspended run of a restart loop go on.
@@ -31,11 +34,22 @@ pub enum Action {
     /// Hand a lease back to a queue, or post an answer there.
     Queue(QueueId, QueueJob),
     /// Send the short form of the report on the time since then.
-    Report { since: Timestamp },
+    Report {
+        since: Timestamp,
+    },
     /// Start a lost brain again, as it was or else afresh.
-    Restart { key: SessionKey, name: String, setup: BrainSetup, launch: Option<Launch> },
+    Restart {
+        key: SessionKey,
+        name: String,
+        setup: BrainSetup,
+        launch: Option<Launch>,
+    },
     /// Start a lost session again, in a new window near its old pane.
-    Revive { key: SessionKey, pane: PaneRef, launch: Launch },
+    Revive {
+        key: SessionKey,
+        pane: PaneRef,
+        launch: Launch,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,39 +4,71 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BrainSetup, Budget, MailId, NeedId, SessionKey, Span, Wave};
+use crate::model::{BrainSetup, Budget, MailId, NeedId, SessionKey, Span, Wave, WorkCommand};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     /// With no session it is for all, and with no span it lasts until `Resume`.
-    Pause { session: Option<String>, span: Option<Span> },
+    Pause {
+        session: Option<String>,
+        span: Option<Span>,
+    },
     /// With no session it lifts every pause.
-    Resume { session: Option<String> },
+    Resume {
+        session: Option<String>,
+    },
     /// The person is away, until `Back`.
     Away,
     /// The person is present, for this long.
-    Back { span: Span },
+    Back {
+        span: Span,
+    },
     /// A `raw` text goes without its sender's name in front.
-    Send { session: String, text: String, raw: bool },
-    /// A send that is dropped unless it can go within this time, and before the session moves on.
-    Step { key: SessionKey, text: String, raw: bool, rest: Timestamp, within: Span },
+    Send {
+        session: String,
+        text: String,
+        raw: bool,
+    },
+    Work(WorkCommand),
     /// The first word may name a need or a session.
-    Escalate { words: Vec<String> },
+    Escalate {
+        words: Vec<String>,
+    },
     /// With a session, that one becomes the brain.
-    SetUpBrain { name: String, setup: BrainSetup, session: Option<String> },
+    SetUpBrain {
+        name: String,
+        setup: BrainSetup,
+        session: Option<String>,
+    },
     /// Its session is ended, unless that was adopted.
-    TearDownBrain { name: String },
+    TearDownBrain {
+        name: String,
+    },
     /// The brain is nudged if there is news.
-    Heartbeat { name: String },
+    Heartbeat {
+        name: String,
+    },
     /// With `as_text` the words are free text, even where they spell an option.
-    Answer { need: String, words: Vec<String>, as_text: bool },
+    Answer {
+        need: String,
+        words: Vec<String>,
+        as_text: bool,
+    },
     /// What is not given stays as it was.
-    Limit { target: LimitTarget, budget: Option<Budget>, deadline: Option<Timestamp> },
+    Limit {
+        target: LimitTarget,
+        budget: Option<Budget>,
+        deadline: Option<Timestamp>,
+    },
     /// Takes a `Limit` away.
-    Clear { target: LimitTarget },
+    Clear {
+        target: LimitTarget,
+    },
     /// Ends a session, or writes off a lost one.
-    Stop { session: String },
+    Stop {
+        session: String,
+    },
 }
 
 /// Whom a person means a limit for.

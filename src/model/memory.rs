@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Brain, Breach, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery, DeliveryId, Escalation,
-    Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, QueueId,
+    Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, Outage, QueueId,
     QueueState, Session, SessionId, SessionKey, State, Thread, Topic, Warned, text,
 };
 
@@ -124,14 +124,6 @@ pub enum Presence {
     Back {
         until: Timestamp,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outage {
-    pub since: Timestamp,
-    /// The session that probes, and since when.
-    pub prober: Option<(SessionKey, Timestamp)>,
-    pub probed_at: Timestamp,
 }
 
 impl Memory {

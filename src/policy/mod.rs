@@ -33,7 +33,7 @@ pub use reveal::reveal;
 pub use rivals::rivals;
 pub use rule::Terms;
 pub use secret::{Secret, check_token, check_topic, signing_key, web_address, written_key};
-pub use settings::Settings;
+pub use settings::{LoopAction, Settings};
 pub use wording::{Verdict, Wording};
 
 use crate::host::file;

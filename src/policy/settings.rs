@@ -20,6 +20,8 @@ pub struct Settings {
     pub outage: Outage,
     pub usage_limit: UsageLimit,
     pub stall: Stall,
+    #[serde(rename = "loop")]
+    pub loops: Loops,
     pub mailbox: Mailbox,
     pub notify: Notify,
     pub sleep: Sleep,
@@ -67,6 +69,8 @@ sections! {
         human_grace: Span,
         revive: bool,
         max_revivals: u32,
+        compact: bool,
+        go_on: u32,
     }
 
     Outage = "an [outage] section" {
@@ -85,6 +89,11 @@ sections! {
     Stall = "a [stall] section" {
         after: Span,
         tool: Span,
+        restart: bool,
+    }
+    Loops = "a [loop] section" {
+        repeats: Repeats,
+        action: LoopAction,
     }
 
     Mailbox = "a [mailbox] section" {
@@ -147,6 +156,29 @@ impl TryFrom<Span> for Interval {
             return Err(r#"scans must come at least once an hour; write "1h" or less"#);
         }
         Ok(Interval(span.max(Span::millis(100))))
+    }
+}
+
+/// How often a session may do the same thing before it is told.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "u32")]
+pub struct Repeats(pub u32);
+
+impl TryFrom<u32> for Repeats {
+    type Error = &'static str;
+
+    fn try_from(count: u32) -> Result<Repeats, Self::Error> {
+        let advice = r#"a loop is 2 repeats or more; action = "off" turns the rule off"#;
+        (count >= 2).then_some(Repeats(count)).ok_or(advice)
+    }
+}
+
+crate::model::words! {
+    /// What is done about a session that loops on after it has been told.
+    LoopAction {
+        Interrupt = "interrupt",
+        Alert = "alert",
+        Off = "off",
     }
 }
 

@@ -59,7 +59,7 @@ impl Stopper {
         }
     }
 
-    async fn interrupt(&self, to: &Recipient) -> StopResult {
+    pub async fn interrupt(&self, to: &Recipient) -> StopResult {
         let mut failure = None;
         for route in route::all(to, Ability::Interrupt, &self.policy) {
             match route.interrupt().await {

@@ -185,7 +185,7 @@ fn colour(state: State) -> Color {
     match state {
         State::Working => Color::Green,
         State::Asking | State::Limited | State::Unknown => Color::Yellow,
-        State::Error | State::Stalled | State::Lost => Color::Red,
+        State::Error | State::Stalled | State::Looping | State::Lost => Color::Red,
         State::Idle | State::Ended => Color::Reset,
     }
 }

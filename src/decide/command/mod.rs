@@ -8,6 +8,7 @@ use crate::decide::ceiling::{limit, stop};
 use crate::decide::needs::escalate;
 use crate::decide::pass::Pass;
 use crate::decide::send::message;
+use crate::decide::work;
 use crate::model::{
     Caller, Command, Denial, Done, Effect, EndReason, Event, Exit, Memory, Presence, Session, State,
 };
@@ -22,8 +23,9 @@ pub fn take(
         Caller::Person | Caller::Phone => None,
         Caller::Agent(key) => memory.sessions.get(&key),
     };
-    let is_for_agents = match command {
-        Command::Send { raw, .. } | Command::Step { raw, .. } => !raw,
+    let is_for_agents = match &command {
+        Command::Send { raw, .. } => !raw,
+        Command::Work(command) => command.is_for_agents(),
         _ => matches!(command, Command::Answer { .. } | Command::Escalate { .. }),
     };
     if let Some(agent) = agent.filter(|_| !is_for_agents) {
@@ -51,15 +53,7 @@ fn carry_out(
             let key = memory.find(&session)?.key;
             Effect::Queued(message::post(pass, memory, caller, key, &text, raw)?)
         }
-        Command::Step { key, text, raw, rest, within } => {
-            let key = memory.find(&key.to_string())?.key;
-            let id = message::post(pass, memory, caller, key, &text, raw)?;
-            let expires = Some(pass.now + within);
-            memory.mailbox.entry(id).and_modify(|mail| {
-                (mail.rest, mail.is_followed, mail.expires) = (Some(rest), true, expires);
-            });
-            Effect::Queued(id)
-        }
+        Command::Work(command) => work::command(pass, memory, caller, command)?,
         Command::Answer { need, words, as_text } => {
             respond::take(pass, memory, caller, &need, &words, as_text)?
         }

@@ -1,11 +1,11 @@
-//! The needs that come of what a session is doing: a question, a stall, or a finished turn.
+//! The needs that come of what a session is doing: a question, or a finished turn.
 
 use std::collections::BTreeSet;
 
 use crate::decide::pass::Pass;
 use crate::decide::want::{Wanted, Wants};
 use crate::model::prose::LastWords;
-use crate::model::{Activity, Cause, Doing, Memory, NeedKind, Rest, Session, State};
+use crate::model::{Activity, Cause, Memory, NeedKind, Rest, Session, State};
 
 pub fn wants(pass: &Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut Wants) {
     for session in memory.reported(pass.now) {
@@ -13,7 +13,7 @@ pub fn wants(pass: &Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut 
         // Once it is an `ask` it stays one, or each return of the person would reopen it.
         let asks =
             !memory.person.present || open.contains(&Cause::State(NeedKind::Ask, key, since));
-        let need = of_activity(pass, session, asks);
+        let need = of_activity(session, asks);
         let is_waiting = need.as_ref().is_some_and(|it| it.kind.is_question());
         wants.extend(need.map(|need| match session.seen.activity.dialog() {
             Some(dialog) => (Cause::Call(key, dialog.call.clone()), need),
@@ -25,19 +25,11 @@ pub fn wants(pass: &Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut 
 }
 
 /// `asks` is whether a question in prose counts as one.
-fn of_activity(pass: &Pass, session: &Session, asks: bool) -> Option<Wanted> {
+fn of_activity(session: &Session, asks: bool) -> Option<Wanted> {
     let (kind, text) = match &session.seen.activity {
         Activity::Asking(_) => {
             let need = Wanted::about(session, NeedKind::Ask, String::new());
             return Some(Wanted { is_open: true, ..need });
-        }
-        Activity::Working(doing) if session.state == State::Stalled => {
-            let doing = match doing {
-                Doing::Model => "it seems to be working",
-                _ => "a tool is running",
-            };
-            let text = format!("{doing}, with no progress since {}", pass.clock(session.since));
-            return Some(Wanted::about(session, NeedKind::Stall, text));
         }
         Activity::Idle(_) if session.seen.is_one_shot() => return None,
         Activity::Idle(Rest::Interrupted) if !session.is_held() => {

@@ -4,5 +4,6 @@ pub mod activity;
 pub mod answer;
 pub mod dialog;
 pub mod escalate;
+pub mod go_on;
 pub mod reconcile;
 pub mod thread;

@@ -8,5 +8,6 @@ pub mod lost_taps;
 pub mod outbox;
 pub mod problems;
 pub mod push;
+pub mod remedies;
 pub mod report;
 pub mod taps;

@@ -29,7 +29,7 @@ fn from_recovery(memory: &Memory, session: &Session, wants: &mut Wants) {
     }
     // The outage's own need stands for its probes, and a wrap-up is a courtesy.
     let mut mail =
-        memory.mail_for(key).filter(|it| !matches!(it.purpose, Purpose::Probe | Purpose::WrapUp));
+        memory.mail_for(key).filter(|it| it.purpose != Purpose::Probe && !it.purpose.joins_turn());
     let blocked =
         mail.find_map(|it| Some((it, it.delay.as_ref().filter(|delay| delay.escalated)?)));
     if let Some((incident, alarm)) = alarm(session) {

@@ -2,7 +2,9 @@
 
 pub mod case;
 pub mod errors;
+pub mod hang;
 pub mod incident;
+pub mod loops;
 pub mod outage;
 pub mod plan;
 pub mod resend;

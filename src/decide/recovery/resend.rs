@@ -18,7 +18,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wanted: Vec<WantedSend>) {
     let sessions = &memory.sessions;
     memory.mailbox.retain(|_, mail| {
         let session = &sessions[&mail.session];
-        if mail.purpose == Purpose::WrapUp && mail.stage == Stage::Waiting {
+        if mail.purpose.joins_turn() && mail.stage == Stage::Waiting {
             // To a session at rest it would be a prompt, and start a turn.
             return session.state == State::Working && !session.is_held();
         }

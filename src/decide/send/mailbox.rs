@@ -97,11 +97,13 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         Some("a rule ignores the session".into())
     } else if session.is_closing() || (mail.purpose != Purpose::Person && session.is_held()) {
         Some("a ceiling holds the session, or it is being stopped".into())
-    } else if matches!(mail.purpose, Purpose::Agent | Purpose::Heartbeat | Purpose::Wake)
+    } else if mail.purpose != Purpose::Person
+        && !mail.purpose.is_recovery()
+        && !mail.purpose.joins_turn()
         && session.seen.activity.failure().is_some()
     {
         Some(IN_ERROR.into())
-    } else if mail.purpose == Purpose::WrapUp {
+    } else if mail.purpose.joins_turn() {
         (session.state != State::Working).then(|| format!("the session is {}", session.state))
     } else if !session.seen.activity.is_at_prompt() {
         Some(format!("the session is {}, not at its prompt", session.state))

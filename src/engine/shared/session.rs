@@ -210,3 +210,9 @@ impl<I> Session<I> {
         reading.heard.extend(context.prompts.into_iter().map(heard));
     }
 }
+
+impl<I> Session<I> {
+    pub fn wait_shown(&self) -> Option<String> {
+        None
+    }
+}

@@ -94,6 +94,9 @@ pub fn build<I: Interpreter>(
             strange_layout,
             unpriced,
             advice,
+            repetition: state.repetition(),
+            wait_shown: session.wait_shown(),
+            prompt_digest: state.prompt_digest,
             ..Details::default()
         },
         resume_line: None,

@@ -72,6 +72,7 @@ pub struct TranscriptState {
     pub has_team: bool,
     /// It skipped permissions when its mode was last recorded.
     pub bypasses: bool,
+    pub prompt_digest: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,6 +152,10 @@ pub fn questions_in(call: &str, arguments: &Value, redactor: &Redactor) -> Optio
 }
 
 impl TranscriptState {
+    pub fn repetition(&self) -> Option<Box<crate::model::Repetition>> {
+        None
+    }
+
     /// Something has happened that only a turn does.
     pub fn work(&mut self, at: Timestamp) {
         if self.turn != Turn::Open {

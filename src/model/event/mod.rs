@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use crate::model::{
     Alert, ChannelId, Command, Denial, EndReason, EndState, HeartbeatSource, Hold, Incident,
-    Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId, RowKind, SessionKey,
-    Sighting, Span, State, Successor, text,
+    LoopEvent, Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId, RemedyEvent,
+    RowKind, SessionKey, Sighting, Span, State, Successor, WorkEvent, text,
 };
 
 /// One line of the log.
@@ -80,6 +80,11 @@ pub enum Event<'a> {
     Stuck(&'a str),
     Confirmed,
     Undelivered(&'a str),
+
+    Loop(LoopEvent<'a>),
+    Work(WorkEvent<'a>),
+    GoingOn { of_the_day: usize },
+    Remedy(RemedyEvent<'a>),
 
     // Ceilings
     Limit(&'a str),

@@ -74,6 +74,13 @@ impl Event<'_> {
             E::Confirmed => (K::Confirmed, "the session has the text".into()),
             E::Undelivered(what) => (K::Undelivered, what.into()),
 
+            E::Loop(event) => event.render(),
+            E::Work(event) => event.render(),
+            E::Remedy(event) => event.render(),
+            E::GoingOn { of_the_day: n } => {
+                (K::Send(Purpose::GoOn), format!("it asked whether to go on; yes {n} of the day"))
+            }
+
             E::Limit(message) => (K::Limit, message.into()),
             E::LimitEnded { subject } => (K::LimitEnded, format!("the limit on {subject}")),
             E::WrapUp(kind) => (K::Send(Purpose::WrapUp), format!("its {kind} is near")),
@@ -214,7 +221,7 @@ fn need(need: &NeedFields) -> String {
 fn command(command: &Command) -> String {
     match command {
         Command::Send { session, text, .. } => format!("send {session} {text:?}"),
-        Command::Step { key, text, .. } => format!("send {key} {text:?}"),
+        Command::Work(command) => command.words(),
         Command::Answer { need, words, .. } => format!("answer {need} {:?}", words.join(" ")),
         Command::Escalate { words } => format!("escalate {:?}", words.join(" ")),
         _ => String::new(),

@@ -48,6 +48,9 @@ pub enum Cause {
     /// By the member's id.
     UnstoppableMember(String),
     Unwoken(SessionKey),
+    /// By when it was found to loop.
+    Loop(SessionKey, Timestamp),
+    Work(SessionKey, crate::model::WorkCause),
 }
 
 /// What has had its one notice.

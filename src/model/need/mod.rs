@@ -4,11 +4,13 @@ mod alert;
 mod cause;
 pub mod choose;
 mod dialog;
+mod remedy;
 mod thread;
 
 pub use alert::*;
 pub use cause::*;
 pub use dialog::*;
+pub use remedy::*;
 pub use thread::*;
 
 use std::collections::BTreeSet;

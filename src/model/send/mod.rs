@@ -20,6 +20,12 @@ words! {
         Resume = "resume",
         /// To a working session, shortly before a ceiling.
         WrapUp = "wrap-up",
+        /// To a working session that repeats itself.
+        Loop = "loop",
+        /// Yes, to a session that has asked whether to go on.
+        GoOn = "go-on",
+        /// To a session that has stopped short of its goal.
+        Goal = "goal-unmet",
         /// To a brain, with the news.
         Heartbeat = "heartbeat",
         /// To an idle worker, for whom work waits.
@@ -30,6 +36,11 @@ words! {
 }
 
 impl Purpose {
+    /// It is for the turn that is under way. To a session at rest it would be a prompt.
+    pub fn joins_turn(self) -> bool {
+        matches!(self, Purpose::WrapUp | Purpose::Loop)
+    }
+
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
         matches!(self, Purpose::Retry | Purpose::Probe | Purpose::Follow | Purpose::Resume)

@@ -16,6 +16,7 @@ words! {
         Error = "error",
         Limited = "limited",
         Stalled = "stalled",
+        Looping = "looping",
         Lost = "lost",
         Ended = "ended",
         #[default]

@@ -4,11 +4,13 @@ mod activity;
 mod lineage;
 mod lookup;
 pub mod prose;
+mod repetition;
 mod route;
 mod sighting;
 
 pub use activity::*;
 pub use lineage::*;
+pub use repetition::*;
 pub use route::*;
 pub use sighting::*;
 
@@ -19,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Cause, ChannelId, Conversation, End, Hold, Membership, PaneRef, Pause, Purpose, QueueWorker,
-    SessionId, SessionKey, Span, Stop, StopStage,
+    SessionId, SessionKey, Span, Stop, StopStage, Work,
 };
 
 /// The large parts that few sessions have are boxed, since there may be thousands of these.
@@ -65,6 +67,10 @@ pub struct Session {
     pub brain: Option<String>,
     /// When its present `WAITING:` summary was first seen.
     pub summary_at: Option<Timestamp>,
+    pub looping: Option<Box<Looping>>,
+    pub work: Option<Box<Work>>,
+    /// When its "shall I go on?" was answered for the person, in the last day.
+    pub go_ons: Vec<Timestamp>,
 }
 
 /// Who has reached a session, and when.
@@ -252,8 +258,8 @@ impl Session {
 
     /// It is under a stop, and has not been seen to stop spending.
     pub fn is_unstopped(&self) -> bool {
-        let is_at_work = matches!(self.state, State::Working | State::Stalled)
-            && !self.seen.details.is_suspended;
+        let is_at_work =
+            matches!(self.seen.activity, Activity::Working(_)) && !self.seen.details.is_suspended;
         self.is_live()
             && self.stop.as_deref().is_some_and(|stop| is_at_work || stop.is_unfinished())
     }

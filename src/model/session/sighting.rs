@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Activity, Ancestor, EngineName, FleetState, Launch, Member, Origin, PaneRef, ProcessId,
-    QueueId, QueueSnapshot, Reply, Resolution, Routes, SessionId, SessionKey, SpendByPeriod,
-    Tallies, WorkerLink, words,
+    QueueId, QueueSnapshot, Repetition, Reply, Resolution, Routes, SessionId, SessionKey,
+    SpendByPeriod, Tallies, WorkerLink, words,
 };
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
@@ -171,6 +171,11 @@ pub struct Details {
     pub advice: Option<String>,
     /// Its account's, as of its last reply.
     pub quota: Vec<QuotaWindow>,
+    pub repetition: Option<Box<Repetition>>,
+    /// What its CLI says of a request that takes long, such as which retry it is on.
+    pub wait_shown: Option<String>,
+    /// The digest of its latest prompt, by which that is known if an interrupt puts it back in the box.
+    pub prompt_digest: Option<u64>,
 }
 
 /// How much of one of a subscription's limits is used.

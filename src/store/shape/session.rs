@@ -37,6 +37,9 @@ shapes! {
         failed_at: Option<Timestamp>,
         brain: Option<String>,
         summary_at: Option<Timestamp>,
+        looping: Option<Box<model::Looping>>,
+        work: Option<Box<model::Work>>,
+        #[serde(default)] go_ons: Vec<Timestamp>,
     }
 
     Contact = "model::Contact" {
@@ -103,6 +106,9 @@ shapes! {
         unpriced: Option<String>,
         advice: Option<String>,
         #[serde(skip)] quota: Vec<QuotaWindow>,
+        repetition: Option<Box<model::Repetition>>,
+        wait_shown: Option<String>,
+        prompt_digest: Option<u64>,
     }
 
     Incident = "model::Incident" {

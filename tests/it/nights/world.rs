@@ -218,6 +218,7 @@ impl Night {
             }
             for action in actions {
                 match action {
+                    Action::Interrupt(..) => {}
                     Action::Report { .. }
                     | Action::EndMember(_)
                     | Action::WriteLedger(_)

@@ -1,0 +1,14 @@
+//! A provider that fails for all of its sessions.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::SessionKey;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: Timestamp,
+    /// The session that probes, and since when.
+    pub prober: Option<(SessionKey, Timestamp)>,
+    pub probed_at: Timestamp,
+}
