@@ -3,6 +3,9 @@
 //! ntfy answers 403 to a stranger who is refused, and the same 403 when it cannot read its database
 //! of users, even for a public topic. So a refusal is believed only if it comes twice, with proof
 //! in between that the database can be read, and the second time sooner than a lock gives up.
+//!
+//! It also keeps one record for each address, and can judge a request as the user of another that
+//! comes from there in the same instant. So topics that seem open are asked about once more.
 
 use std::time::Duration;
 
@@ -15,7 +18,7 @@ use crate::channel::http;
 const PROMPT: Duration = Duration::from_millis(4500);
 
 /// What someone with no account can do there.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Exposure {
     /// Or it cannot be shown that they do not.
     pub reads_alerts: bool,
@@ -37,6 +40,11 @@ impl Server {
     }
 
     pub(super) async fn probe(&self, retry: Retry) -> Result<Exposure> {
+        let first = self.probe_once(retry).await?;
+        Ok(if first.is_private() { first } else { first.min(self.probe_once(retry).await?) })
+    }
+
+    async fn probe_once(&self, retry: Retry) -> Result<Exposure> {
         let (Some(_), Some(replies)) = (&self.token, &self.reply_topic) else {
             return Ok(Exposure { reads_alerts: true, writes_replies: true });
         };

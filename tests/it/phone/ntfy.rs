@@ -1,5 +1,9 @@
 //! A real ntfy server, between the real CLI and a scripted phone.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fleet_atc::channel::ntfy::Server;
+use fleet_atc::policy::{Endpoint, Policy};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -296,4 +300,23 @@ fn a_public_topic_never_shows_the_daemons_token() {
         assert!(agent.until_result(1).contains("Postgres"));
         assert!(!Value::from(ntfy.events()).to_string().contains(ntfy.token.as_ref().unwrap()));
     });
+}
+
+/// A real server does this about once in a hundred probes, if the phone is at the same address.
+#[tokio::test]
+async fn one_request_that_is_judged_as_anothers_does_not_make_a_private_topic_public() {
+    for (misjudged, is_private) in [(0..1, true), (1..2, true), (2..3, true), (0..99, false)] {
+        let count = AtomicUsize::new(0);
+        let url = http::serve(move |request| {
+            let is_misjudged = misjudged.contains(&count.fetch_add(1, Ordering::Relaxed));
+            let is_let_in = request.headers.contains_key("authorization") != is_misjudged;
+            (if is_let_in { "200 OK" } else { "403 Forbidden" }.into(), String::new())
+        });
+        let keys = "kind = 'ntfy'\ntopic = 'a'\nreply_topic = 'b'\ntoken = 'tk_1'";
+        let text = format!("[[channel]]\nurl = '{url}'\n{keys}");
+        let policy = Policy::parse(&text, "/".as_ref(), jiff::tz::TimeZone::UTC).unwrap();
+        let Endpoint::Ntfy(ntfy) = &policy.settings.channels[0].endpoint else { panic!() };
+        let server = Server::of(ntfy, &policy).await.unwrap();
+        assert_eq!(server.exposure().await.unwrap().is_private(), is_private);
+    }
 }

@@ -106,13 +106,7 @@ impl Ntfy<'_> {
         let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
         let mut headers = vec![("x-forwarded-for", PHONE)];
         headers.extend(bearer.as_deref().map(|bearer| ("authorization", bearer)));
-        // The server refuses a good token while it is itself writing to its database of users.
-        let ask = || http::request(method, &format!("{URL}/{path}"), &headers, body).unwrap();
-        let (status, body) = until_some("ntfy to take the token", || {
-            Some(ask()).filter(|it| ![401, 403].contains(&it.0))
-        });
-        assert_eq!(status, 200, "{body}");
-        body
+        request(method, &format!("{URL}/{path}"), &headers, body)
     }
 
     /// Uses up the allowance of the daemon's address.
@@ -173,10 +167,21 @@ impl Ntfy<'_> {
             headers.map(|(name, value)| (&**name, value.as_str().unwrap())).collect();
         let [method, url, body] =
             ["method", "url", "body"].map(|key| action[key].as_str().unwrap());
-        assert_eq!(http::request(method, url, &headers, body).unwrap().0, 200);
+        request(method, url, &headers, body);
     }
 
     pub fn write(&self, text: &str) {
         self.call("POST", &self.topics[1], text);
     }
+}
+
+/// The server can take a request for a stranger's when one of those comes from the same address.
+#[track_caller]
+fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> String {
+    let ask = || http::request(method, url, headers, body).unwrap();
+    let (status, body) = until_some("ntfy to take the token", || {
+        Some(ask()).filter(|it| ![401, 403].contains(&it.0))
+    });
+    assert_eq!(status, 200, "{body}");
+    body
 }
