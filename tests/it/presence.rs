@@ -10,10 +10,11 @@ fn is_present(lab: &Lab) -> bool {
 }
 
 /// Waits until any input would move the access time of a terminal that was last read then, and
-/// would be too late for the start of its program or for a key of the daemon's.
+/// would be too late for the start of its program or for a key of the daemon's. The access time
+/// is in whole seconds, so it can be a second earlier than the key.
 fn until_input_shows(since: f64) {
     until("the next step of the access time", || {
-        now() > (since + 5.0).max((since / 8.0).ceil() * 8.0) + 0.2
+        now() > (since + 6.0).max((since / 8.0).ceil() * 8.0) + 0.2
     });
 }
 
