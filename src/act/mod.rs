@@ -1,5 +1,6 @@
 //! Carries out actions. Each runs beside the loop, and reports back to it.
 
+pub mod check;
 pub mod gate;
 pub mod launch;
 pub mod members;

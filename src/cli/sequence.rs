@@ -1,29 +1,29 @@
 //! `sequence`
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail, ensure};
-use futures_util::future::join_all;
-use jiff::Timestamp;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use tokio::sync::{Notify, watch};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::targets::{self, Targets};
-use super::{Context, client, look, output, send};
+use super::{Context, client, look, output};
 use crate::control::{self, Changes, Reply, Request};
-use crate::host;
-use crate::model::{Command, Exit, SessionKey, Span, text};
-use crate::view::{Select, SessionView, TurnState};
+use crate::model::{Command, Exit, SequenceId, SequenceOrder, SessionKey, Span, WorkCommand, text};
+use crate::view::{Select, SequenceStatus};
 
 /// The least time between two looks, and the most.
 const LOOKS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
-/// A slash command may start no turn. If the session is still at rest by then, it has not.
-const NO_TURN: Span = Span::secs(3);
 
 /// Take several sessions through the same steps, each at its own pace
 ///
-/// A session gets its next step only when its turn has ended. An error, a question or the timeout
-/// stops that session, and the others go on. It leaves out the brain and your own session.
+/// The daemon gives a session its next step when its turn has ended, and waits while it recovers
+/// from an error or a usage limit. A question, an error that needs a person, or the timeout stops
+/// that session, and the others go on. It leaves out the brain and your own session.
+///
+/// Ctrl-C cancels the steps that are left. If the terminal is closed they go on, as with --detach.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example: fleet-atc sequence --all \"run the tests\" \"commit what passes\""
@@ -33,152 +33,207 @@ pub struct Sequence {
     steps: Vec<String>,
     #[command(flatten)]
     targets: Targets,
-    /// For each step, from its turn to the end of the reply; a bare number is seconds
+    /// For each step, from its turn to the end of the reply, and afresh after a recovery; a bare
+    /// number is seconds
     #[arg(long, default_value = "30m", value_parser = timeout)]
     timeout: Span,
     /// Send the steps as written, so that they can be commands such as /compact
     #[arg(long)]
     raw: bool,
+    /// Return at once; you are told when the sequence has ended, and `cancel` ends it sooner
+    #[arg(long)]
+    detach: bool,
 }
 
-fn timeout(written: &str) -> Result<Span, String> {
+pub fn timeout(written: &str) -> Result<Span, String> {
     written.parse().or_else(|error| format!("{written}s").parse().map_err(|_| error))
 }
 
-#[derive(Clone)]
-struct Feed<'a> {
-    /// In the order of their keys, with the time at which they were asked for.
-    sessions: watch::Receiver<(Timestamp, Vec<SessionView>)>,
-    /// Brings the next look at once.
-    hurry: &'a Notify,
+/// What has been printed of one session's way through the steps.
+struct Row {
+    key: SessionKey,
+    name: String,
+    sent: usize,
+    done: usize,
+    delay: Option<String>,
+    /// Why it has stopped short.
+    halt: Option<String>,
+}
+
+struct Follower<'a> {
+    context: &'a Context,
+    id: SequenceId,
+    steps: usize,
+    rows: Vec<Row>,
 }
 
 impl Sequence {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let has_blank = self.steps.iter().any(|step| text::squeezed(step).is_empty());
+        let Sequence { steps, targets, timeout, raw, detach } = self;
+        let has_blank = steps.iter().any(|step| text::squeezed(step).is_empty());
         ensure!(!has_blank, Exit::Usage.because("one of the steps is empty"));
         let view = look::at(context, Select::Listed).await?.with_daemon(client::no_daemon())?;
-        let sessions = self.targets.choose(&view)?;
-        self.steps.iter().for_each(|step| targets::caution_if_command(context, step, self.raw));
-        let (publisher, hurry) = (watch::Sender::new((Timestamp::MIN, Vec::new())), Notify::new());
-        let feed = Feed { sessions: publisher.subscribe(), hurry: &hurry };
-        let request = Request::Overview(Select::Keys(sessions.iter().map(|it| it.key).collect()));
-        // With no daemon there is nothing new to tell, and a restart is waited out.
-        let poll = async {
-            let mut changes = Changes::new(&context.dirs.state);
-            loop {
-                let asked_at = host::now();
-                let reply = control::ask(&context.dirs.state, &request, client::PATIENCE).await;
-                if let Ok(Some(Reply::Overview(reply))) = reply {
-                    publisher.send_replace((asked_at, reply.0.sessions));
-                }
-                tokio::time::sleep(LOOKS[0]).await;
-                tokio::select! {
-                    _ = changes.next(LOOKS[1]) => {}
-                    () = hurry.notified() => {}
+        let sessions = targets.choose(&view)?;
+        steps.iter().for_each(|step| targets::caution_if_command(context, step, raw));
+        let rows = Vec::from_iter(sessions.iter().map(|it| Row {
+            key: it.key,
+            name: it.name.clone(),
+            sent: 0,
+            done: 0,
+            delay: None,
+            halt: None,
+        }));
+        let (id, keys) = (SequenceId(fastrand::u64(..)), rows.iter().map(|it| it.key).collect());
+        let mut follower = Follower { context, id, steps: steps.len(), rows };
+        let caught = Arc::new(AtomicUsize::new(0));
+        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| !detach) {
+            signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+        }
+        let order = SequenceOrder { id, keys, steps, raw, timeout, is_detached: detach };
+        client::ask(context, Command::Work(WorkCommand::Start(order)), client::PATIENCE).await?;
+        if detach {
+            follower.look().await;
+            return follower.conclude(true);
+        }
+        let signal = tokio::select! {
+            () = follower.follow(timeout) => return follower.conclude(false),
+            signal = first_of(&caught) => signal,
+        };
+        follower.abandon().await?;
+        context
+            .out
+            .note("The steps that were left are cancelled. A turn that is under way goes on.");
+        Ok(signal_hook::low_level::emulate_default_handler(signal)?)
+    }
+}
+
+async fn first_of(caught: &AtomicUsize) -> i32 {
+    loop {
+        match caught.load(Ordering::Relaxed) {
+            0 => tokio::time::sleep(LOOKS[0]).await,
+            signal => return signal as i32,
+        }
+    }
+}
+
+impl Follower<'_> {
+    fn open(&self) -> Vec<SessionKey> {
+        let is_open = |it: &&Row| it.halt.is_none() && it.done < self.steps;
+        self.rows.iter().filter(is_open).map(|it| it.key).collect()
+    }
+
+    /// A restart of the daemon is waited out, for as long as a step may take.
+    async fn follow(&mut self, patience: Span) {
+        let (mut changes, mut heard_at) = (Changes::new(&self.context.dirs.state), Instant::now());
+        loop {
+            let before = self.open();
+            if self.look().await {
+                heard_at = Instant::now();
+            } else if heard_at.elapsed() > patience.std() && self.abandon().await.is_ok() {
+                for row in self.rows.iter_mut().filter(|it| before.contains(&it.key)) {
+                    row.stop(self.context, self.steps, "it timed out while no daemon answered");
                 }
             }
-        };
-        let walks =
-            join_all(sessions.iter().map(|session| self.walk(context, session, feed.clone())));
-        let results = tokio::select! {
-            results = walks => results,
-            never = poll => never,
-        };
-        let complete = results.iter().filter(|(_, stop)| stop.is_none()).count();
-        if context.out.json {
-            let row = |(session, (done, stop)): (&&SessionView, &(usize, Option<String>))| {
-                let status = stop.as_ref().map_or("done", |_| "stopped");
-                json!({"key": session.key, "name": session.name, "status": status, "steps_done": done, "reason": stop})
-            };
-            let rows: Vec<_> = sessions.iter().zip(&results).map(row).collect();
-            context.out.value(&json!({"steps": self.steps.len(), "results": rows}))?;
-        } else {
-            let all = text::counted(sessions.len(), "session", "sessions");
-            context.out.text(&format!("{complete} of {all} finished every step."))?;
+            let open = self.open();
+            let keys = Vec::from_iter(before.into_iter().filter(|key| !open.contains(key)));
+            if !keys.is_empty() {
+                // If this is lost, the person is only told of the end a second time.
+                let collect = Command::Work(WorkCommand::Collect { id: self.id, keys });
+                let _ = client::ask(self.context, collect, client::PATIENCE).await;
+            }
+            if open.is_empty() {
+                return;
+            }
+            tokio::time::sleep(LOOKS[0]).await;
+            changes.next(LOOKS[1]).await;
         }
-        ensure!(complete == sessions.len(), output::Reported(Exit::Missing));
+    }
+
+    /// Prints what is new. False if no daemon has answered.
+    async fn look(&mut self) -> bool {
+        let open = self.open();
+        let request = Request::Overview(Select::Keys(open.clone()));
+        let reply = control::ask(&self.context.dirs.state, &request, client::PATIENCE).await;
+        let Ok(Some(Reply::Overview(reply))) = reply else { return false };
+        for row in self.rows.iter_mut().filter(|it| open.contains(&it.key)) {
+            let session = reply.0.sessions.iter().find(|it| it.key == row.key);
+            match session.map(|it| it.sequences.iter().find(|(id, _)| *id == self.id)) {
+                Some(Some((_, status))) => row.catch_up(self.context, status),
+                Some(None) => row.stop(self.context, self.steps, "the daemon no longer has it"),
+                None => row.stop(self.context, self.steps, "it has exited"),
+            }
+        }
+        true
+    }
+
+    /// With no daemon this is stored for the next.
+    async fn abandon(&self) -> Result<()> {
+        let command = Command::Work(WorkCommand::Abandon { id: self.id });
+        client::carry_out(self.context, command).await.map(drop)
+    }
+
+    fn conclude(&self, is_detached: bool) -> Result<()> {
+        let (out, Follower { steps, rows, .. }) = (self.context.out, self);
+        let row = |Row { key, name, done, halt, .. }: &Row| {
+            let status = match halt {
+                Some(_) => "stopped",
+                None if done == steps => "done",
+                None => "running",
+            };
+            json!({"key": key, "name": name, "status": status, "steps_done": done, "reason": halt})
+        };
+        let well = rows.iter().filter(|it| it.halt.is_none()).count();
+        let all = text::counted(rows.len(), "session", "sessions");
+        let words = match is_detached {
+            true => format!(
+                "The daemon takes {well} of {all} through the steps. `fleet-atc status` shows how far each is, and `fleet-atc cancel SESSION` ends it."
+            ),
+            false => format!("{well} of {all} finished every step."),
+        };
+        out.either(
+            &words,
+            &json!({"steps": steps, "results": Vec::from_iter(rows.iter().map(row))}),
+        )?;
+        ensure!(well == rows.len(), output::Reported(Exit::Missing));
         Ok(())
     }
-
-    /// Returns how many steps it has finished, and why it stopped if that is not all of them.
-    async fn walk(
-        &self,
-        context: &Context,
-        session: &SessionView,
-        mut feed: Feed<'_>,
-    ) -> (usize, Option<String>) {
-        let (key, raw) = (session.key, self.raw);
-        for (index, step) in self.steps.iter().enumerate() {
-            let place = format!("{}: step {} of {}", session.name, index + 1, self.steps.len());
-            let tell = |what: &str| match context.out.json {
-                true => context.out.note(&format!("{place} {what}")),
-                false => drop(context.out.text(&format!("{place} {what}"))),
-            };
-            let deadline = host::now() + self.timeout;
-            let turn = async {
-                let rest = feed.wait(key, deadline, |it, _| ready(it)).await?;
-                let (sent_at, within) = (host::now(), Span::between(host::now(), deadline));
-                let command = Command::Send { session: key.to_string(), text: step.clone(), raw };
-                let _ = rest;
-                client::ask(context, command, within.std() + send::PATIENCE).await?;
-                tell("is sent");
-                let quiet_until = self.raw.then(|| host::now() + NO_TURN);
-                let is_quiet = |now| quiet_until.is_some_and(|at| now > at);
-                feed.wait(key, deadline, |it, now| ended(it, sent_at, is_quiet(now))).await
-            };
-            if let Err(error) = turn.await {
-                tell(&format!("is not done: {error:#}"));
-                return (index, Some(format!("{error:#}")));
-            }
-            tell("is done");
-        }
-        (self.steps.len(), None)
-    }
 }
 
-impl Feed<'_> {
-    /// Judges only what the daemon has seen from now on.
-    async fn wait<T>(
-        &mut self,
-        key: SessionKey,
-        deadline: Timestamp,
-        judge: impl Fn(&SessionView, Timestamp) -> Result<Option<T>>,
-    ) -> Result<T> {
-        let from = host::now();
-        self.hurry.notify_one();
+impl Row {
+    /// Of the step that it is at.
+    fn tell(&self, context: &Context, steps: usize, what: &str) {
+        let line = format!("{}: step {} of {steps} {what}", self.name, self.done + 1);
+        match context.out.json {
+            true => context.out.note(&line),
+            false => drop(context.out.text(&line)),
+        }
+    }
+
+    fn stop(&mut self, context: &Context, steps: usize, why: &str) {
+        self.tell(context, steps, &format!("is not done: {why}"));
+        self.halt = Some(why.into());
+    }
+
+    /// Several steps can go by between two looks.
+    fn catch_up(&mut self, context: &Context, status: &SequenceStatus) {
         loop {
-            let left = Span::between(host::now(), deadline).std();
-            let changed = tokio::time::timeout(left, self.sessions.changed()).await;
-            ensure!(changed.is_ok(), "it timed out");
-            let (at, sessions) = &*self.sessions.borrow_and_update();
-            let index = sessions.binary_search_by_key(&key, |it| it.key).ok();
-            let session = &sessions[index.context("it has exited")?];
-            if *at >= from
-                && let Some(found) = judge(session, *at)?
-            {
-                return Ok(found);
+            if self.sent == self.done && self.sent < status.steps_sent {
+                self.tell(context, status.steps, "is sent");
+                self.sent += 1;
+            } else if self.done < status.steps_done {
+                self.tell(context, status.steps, "is done");
+                self.done += 1;
+            } else {
+                break;
             }
         }
-    }
-}
-
-/// When its present rest began, if it is at rest.
-fn ready(session: &SessionView) -> Result<Option<Timestamp>> {
-    match &session.turn {
-        TurnState::Running => Ok(None),
-        TurnState::AtRest(_) => Ok(Some(session.since)),
-        TurnState::Blocked(why) => bail!("{why}"),
-    }
-}
-
-fn ended(session: &SessionView, sent_at: Timestamp, needs_no_turn: bool) -> Result<Option<()>> {
-    let Some(since) = ready(session)? else { return Ok(None) };
-    match &session.turn {
-        // The daemon may have retried it between two looks.
-        _ if session.failed_at > Some(sent_at) => bail!("it had an error"),
-        _ if since < sent_at => Ok(needs_no_turn.then_some(())),
-        TurnState::AtRest(Some(why)) => bail!("{why}"),
-        _ => Ok(Some(())),
+        match &status.reason {
+            Some(why) if status.is_over() => self.stop(context, status.steps, why),
+            Some(why) if self.delay.as_ref() != Some(why) => {
+                context.out.note(&format!("{}: the sequence waits, since {why}", self.name));
+            }
+            _ => {}
+        }
+        self.delay.clone_from(&status.reason);
     }
 }

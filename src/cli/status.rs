@@ -75,7 +75,8 @@ impl Status {
             header.retain(|&name| in_fleets || name != "FLEET");
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
-        let mut lines = warnings(&view);
+        let mut lines = queued(sessions);
+        lines.extend(warnings(&view));
         lines.extend(view.policy_drift(context));
         if let count @ 1.. = view.pressing().count() {
             let needs = text::counted(count, "thing needs", "things need");
@@ -83,6 +84,16 @@ impl Status {
         }
         lines.iter().try_for_each(|line| context.out.text(line))
     }
+}
+
+fn queued(sessions: &[SessionView]) -> Vec<String> {
+    let lines = sessions.iter().flat_map(|session| {
+        let named = |line| format!("  {} ({}): {line}", session.name, session.key);
+        session.queued.lines().into_iter().map(named)
+    });
+    let lines = Vec::from_iter(lines);
+    let heading = lines.first().map(|_| "Queued, until `fleet-atc cancel SESSION`:".to_owned());
+    heading.into_iter().chain(lines).collect()
 }
 
 fn colour(state: State) -> Option<Color> {
@@ -118,6 +129,7 @@ pub fn remark(session: &SessionView, need: Option<&NeedFields>, now: Timestamp) 
         session.lineage.clone(),
         session.worker.as_ref().map(|it| worker(it, now)),
         session.paused.then(|| "paused".into()),
+        session.queued.summary(),
         session.is_unmetered.then(|| "its spend is not counted".into()),
         waiting.or(plan).or(need.map(|it| it.text.clone())).or(session.missing.first().cloned()),
     ];

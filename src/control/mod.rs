@@ -22,7 +22,7 @@ use crate::view::{Overview, Select};
 
 /// Goes up with any change to a request or a reply. Only `Health` works between versions, since an
 /// upgrade and the watchdog rest on it, so its fields are never renamed or removed.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
 const LONGEST_PATH: usize = 100;

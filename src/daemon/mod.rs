@@ -197,6 +197,7 @@ impl Daemon {
     async fn drain(&mut self, inbox: &mut Inbox) {
         self.supervisor.stopping();
         self.tasks.call_off_stops(self.runner.core.memory(), true);
+        self.tasks.end_checks(|_| true);
         let deadline = Instant::now() + DRAIN;
         while !(self.tasks.all.is_empty() && inbox.messages.is_empty()) {
             let mut messages = Vec::new();

@@ -13,12 +13,14 @@ pub struct Tasks {
     pub all: JoinSet<()>,
     /// Those that are steps of stops.
     pub stops: Vec<(SessionKey, StopStep, AbortHandle)>,
+    /// Those that run the checks of goals.
+    pub checks: Vec<(SessionKey, AbortHandle)>,
     messages: Messages,
 }
 
 impl Tasks {
     pub fn new(messages: Messages) -> Tasks {
-        Tasks { all: JoinSet::new(), stops: Vec::new(), messages }
+        Tasks { all: JoinSet::new(), stops: Vec::new(), checks: Vec::new(), messages }
     }
 
     /// For a result that is there at once. The next turn takes it in.
@@ -46,6 +48,12 @@ impl Tasks {
         input: impl FnOnce(Result<T, String>) -> Input + Send + 'static,
     ) -> AbortHandle {
         self.start(work, |result| Some(Message::Input(input(result))))
+    }
+
+    /// Ends the checks of these sessions, which then have no result.
+    pub fn end_checks(&mut self, is_meant: impl Fn(SessionKey) -> bool) {
+        let ended = self.checks.extract_if(.., |(key, task)| is_meant(*key) || task.is_finished());
+        ended.for_each(|(_, task)| task.abort());
     }
 
     /// Tasks run only between turns, and a stop takes several steps. On an overloaded machine, one

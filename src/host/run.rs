@@ -50,6 +50,16 @@ pub fn prompting(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// This program again, to outlive its caller and to make a terminal session of its own, which the
+/// leader of a group cannot. On Linux that is the very file that runs, even after an upgrade.
+pub fn own_program() -> io::Result<Command> {
+    let is_linux = cfg!(target_os = "linux");
+    let file = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = prompting(file);
+    command.arg0("fleet-atc").kill_on_drop(false);
+    Ok(command)
+}
+
 /// For a program that takes over the terminal, for as long as a person likes.
 pub fn interactive(program: &str) -> std::process::Command {
     std::process::Command::new(program)

@@ -4,7 +4,8 @@ use crate::engine;
 use crate::host::process;
 use crate::model::{ProcessId, Sighting};
 
-/// The nearest live session among the process's ancestors, else one that its environment names.
+/// The nearest live session among the process's ancestors, or the one whose goal's check is among
+/// them, which may have exited since. Failing that, a session that its environment names.
 pub fn agent_of<'a>(
     pid: i32,
     all: impl Iterator<Item = &'a Sighting> + Clone,
@@ -12,11 +13,14 @@ pub fn agent_of<'a>(
     let live = || all.clone().filter(|seen| seen.activity.is_live());
     let ancestors = Vec::from_iter(process::ancestry(pid));
     let above = ancestors.iter().find_map(|&id| live().find(|seen| seen.process == id));
+    let checked =
+        || ancestors.iter().find_map(|id| process::checked_by(&process::environment(id.pid)));
     let named = || {
         let environment = process::environment(pid);
         live().find(|seen| engine::named(seen.engine).is_named_by(&environment, seen))
     };
     // Whichever of a server's sessions it is, it is no person.
     let served = || ancestors.iter().find_map(|&id| live().find(|it| it.process.whole() == id));
-    above.or_else(named).or_else(served).map(|seen| seen.process)
+    let process = |seen: &Sighting| seen.process;
+    above.map(process).or_else(checked).or_else(|| named().or_else(served).map(process))
 }

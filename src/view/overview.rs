@@ -10,7 +10,7 @@ use super::session::SessionView;
 use super::source::{Source, stamp};
 use crate::decide;
 use crate::model::{
-    Brain, BrainSetup, Cadence, ChannelHealth, ChannelId, Denial, Gauge, HeartbeatSource,
+    Brain, BrainSetup, Cadence, ChannelHealth, ChannelId, Denial, Exit, Gauge, HeartbeatSource,
     NeedFields, NeedKind, PaneId, Pause, ProcessId, QueueState, Session, SessionId, SessionKey,
     Span, State,
 };
@@ -106,7 +106,15 @@ impl Source<'_> {
     /// `agent` is the process of the session that is asking.
     pub fn overview(self, select: &Select, agent: Option<ProcessId>) -> Result<Overview, Denial> {
         let memory = self.memory;
-        let agent = memory.live().find(|it| Some(it.seen.process) == agent);
+        let agent =
+            agent.map(|process| match memory.live().find(|it| it.seen.process == process) {
+                Some(session) => (session.key, decide::refusal(session)),
+                // What a goal's check has left running can outlast its session.
+                None => (
+                    SessionKey::default(),
+                    Exit::Refused.because("the caller's session is not known"),
+                ),
+            });
         Ok(Overview {
             sessions: self.sessions(select)?,
             needs: memory.open_needs().cloned().collect(),
@@ -121,7 +129,7 @@ impl Source<'_> {
             queues: memory.queues.iter().map(queue).collect(),
             brains: memory.brains.iter().map(|(name, brain)| self.brain(name, brain)).collect(),
             channels: memory.notify.channels.clone(),
-            agent: agent.map(|it| (it.key, decide::refusal(it))),
+            agent,
         })
     }
 

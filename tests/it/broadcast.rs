@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::isolate::atc_bin;
-use crate::support::{QUICK, Ran, bash, in_lab, overloaded, question};
+use crate::support::{QUICK, Ran, bash, fails, in_lab, question};
 
 fn by_name(ran: &Ran, key: &str) -> Value {
     let results =
@@ -66,7 +66,7 @@ fn a_sequence_waits_for_each_turn_and_stops_only_the_session_that_cannot_go_on()
         slow.script([
             json!({"text": "First this.", "tool": "Bash", "input": {"command": "sleep 2"}}),
         ]);
-        failing.script([json!({"text": "Fine."}), overloaded(1)]);
+        failing.script([json!({"text": "Fine."}), fails(400, "invalid_request_error", "No.")]);
         asking.script([question()]);
         prose.script([json!({"text": "Shall I?"})]);
         let ran = lab.run(&["sequence", "--json", "--filter", "^[^h]", "one", "two", "three"]);

@@ -31,7 +31,9 @@ impl Local {
         let named = std::env::var("OPENFLEET_MEMBER").ok().filter(|id| !id.trim().is_empty());
         named.or_else(|| {
             let process = self.runner.agent_of(own_pid())?;
-            let session = self.runner.core.memory().live().find(|it| it.seen.process == process)?;
+            let session = self.runner.core.memory().live().find(|it| it.seen.process == process);
+            // What a goal's check has left running can outlast its session, and is still no person.
+            let Some(session) = session else { return Some(format!("pid-{}", process.pid)) };
             let member = session.membership.as_ref().map(|place| place.member.clone());
             member.or(session.seen.id.clone().map(|id| id.0)).or(Some(session.key.to_string()))
         })

@@ -27,6 +27,11 @@ pub fn shell(process: &Facts) -> Option<ProcessId> {
     Some(same(last.process).ok()?.filter(|shell| shell.leader == process.leader)?.id)
 }
 
+/// Cron, a service manager or a terminal server.
+pub fn is_manager(facts: &Facts) -> bool {
+    describe(facts).kind == AncestorKind::Manager
+}
+
 fn describe(facts: &Facts) -> Ancestor {
     let (pid, words) = (facts.id.pid, command(facts.id.pid));
     let base = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();

@@ -169,3 +169,12 @@ pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
     };
     Ok(paths.iter().map(holder).collect())
 }
+
+/// From now on a descendant whose parent exits becomes a child of this process.
+pub fn adopt_orphans() {
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+pub fn umask(pid: i32) -> Option<u32> {
+    Process::new(pid).ok()?.status().ok()?.umask
+}

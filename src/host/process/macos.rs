@@ -184,3 +184,11 @@ pub fn lock_holders(paths: &[PathBuf]) -> io::Result<Vec<Option<i32>>> {
     let holder = |path: &PathBuf| lockers.get(&path.metadata().ok()?.ino()).copied();
     Ok(paths.iter().map(holder).collect())
 }
+
+/// The system has no way to do that: an orphan always goes to launchd.
+pub fn adopt_orphans() {}
+
+/// The system does not tell another process's.
+pub fn umask(_pid: i32) -> Option<u32> {
+    None
+}

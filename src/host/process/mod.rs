@@ -3,6 +3,7 @@
 mod ancestors;
 mod arguments;
 mod boot;
+mod descendants;
 #[cfg(any(target_os = "macos", test))]
 mod lsof;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -14,13 +15,15 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 
-pub use ancestors::{ancestors, launcher, origin, shell};
+pub use ancestors::{ancestors, is_manager, launcher, origin, shell};
 pub use boot::Boot;
+pub use descendants::{check_mark, checked_by, descendants};
 use jiff::Timestamp;
+use nix::sys::signal::Signal;
 pub use platform::{
-    all_children, booted_at, children, command, cwd, environment, executable, facts, has_terminal,
-    is_in_foreground, is_redirected, is_start_of, listeners, lock_holders, namespace, of_user,
-    open_files, recent_children, shares, terminal,
+    adopt_orphans, all_children, booted_at, children, command, cwd, environment, executable, facts,
+    has_terminal, is_in_foreground, is_redirected, is_start_of, listeners, lock_holders, namespace,
+    of_user, open_files, recent_children, shares, terminal, umask,
 };
 pub use terminal::{input_after_start, input_at, is_raw, make_raw};
 
@@ -42,6 +45,14 @@ pub struct Facts {
 /// `None` if it is gone, even if another process has its pid now.
 pub fn same(id: ProcessId) -> io::Result<Option<Facts>> {
     Ok(facts(id.pid)?.filter(|facts| facts.id == id.whole()))
+}
+
+/// Only if it is still the same process. One that has gone is no error.
+pub fn signal(id: ProcessId, signal: Signal) -> io::Result<()> {
+    match same(id)?.map(|_| nix::sys::signal::kill(nix::unistd::Pid::from_raw(id.pid), signal)) {
+        Some(Err(error)) if error != nix::errno::Errno::ESRCH => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 /// The socket that a `TMUX` variable names: it reads `socket,server pid,session`.

@@ -1,5 +1,9 @@
 //! One session, as `status`, `explain`, `top` and the verbs that wait on it see it.
 
+mod queued;
+
+pub use queued::*;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -8,11 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{Source, stamp};
 use crate::decide;
-use crate::model::prose::LastWords;
 use crate::model::{
-    Ability, Account, Activity, EngineName, Fault, Gauge, Mail, Metering, PaneId, PaneRef, Pause,
-    Plan, ProcessId, QueueWorker, QuotaWindow, Recipient, Rest, Route, Session, SessionId,
-    SessionKey, Span, Spend, State, Stop, StopStage, text,
+    Ability, Account, EngineName, Fault, Gauge, Mail, Metering, PaneId, PaneRef, Pause, Plan,
+    ProcessId, QueueWorker, QuotaWindow, Recipient, Route, SequenceId, Session, SessionId,
+    SessionKey, Span, Spend, State, Stop, StopStage,
 };
 
 /// A session in `status --json`.
@@ -49,6 +52,7 @@ pub struct Status {
     pub ignored: bool,
     pub next: Option<Next>,
     pub missing: Vec<String>,
+    pub queued: QueuedWork,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,8 +94,7 @@ pub struct SessionView {
     pub lineage: Option<String>,
     pub is_unmetered: bool,
     pub last_words: Option<String>,
-    pub turn: TurnState,
-    pub failed_at: Option<Timestamp>,
+    pub sequences: Vec<(SequenceId, SequenceStatus)>,
     pub ending: Option<Ending>,
     /// Its fullest budget, and whether others share it.
     pub budget: Option<(Gauge, bool)>,
@@ -100,15 +103,6 @@ pub struct SessionView {
     pub transcript: Option<PathBuf>,
     pub conversations: BTreeSet<SessionId>,
     pub detail: Option<Box<Detail>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum TurnState {
-    Running,
-    /// With why it has not simply finished.
-    AtRest(Option<String>),
-    /// It takes no prompt until someone has dealt with this.
-    Blocked(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -185,6 +179,7 @@ impl Source<'_> {
             ignored: session.ignored,
             next: session.plan.as_ref().map(next),
             missing: seen.lacks().collect(),
+            queued: self.queued(session),
         }
     }
 
@@ -229,8 +224,7 @@ impl Source<'_> {
             lineage: owner.or(runs.map(|runs| format!("a loop of {} runs", runs.count))),
             is_unmetered: session.metering == Metering::Blind,
             last_words: seen.last_words.clone(),
-            turn: turn(session),
-            failed_at: session.failed_at,
+            sequences: self.sequences_by_id(session),
             ending: session.stop.as_deref().and_then(|stop| match &stop.stage {
                 StopStage::Ending { .. } => Some(Ending::UnderWay),
                 StopStage::Failed { error, .. } => Some(Ending::Failed(error.clone())),
@@ -272,23 +266,4 @@ impl Source<'_> {
 
 fn whole_second(at: Timestamp) -> Timestamp {
     Timestamp::from_second(at.as_second()).unwrap_or(at)
-}
-
-fn turn(session: &Session) -> TurnState {
-    let quote =
-        |what: &str, words: &str| format!("{what}: {}", text::clip(&text::one_line(words), 200));
-    match &session.seen.activity {
-        _ if session.is_held() => TurnState::Blocked("a ceiling holds it".into()),
-        Activity::Working(_) | Activity::Unknown => TurnState::Running,
-        Activity::Idle(rest) => TurnState::AtRest(match rest {
-            Rest::Interrupted => Some("its turn was interrupted".into()),
-            Rest::Finished { words: LastWords::Question(it) | LastWords::Waiting(it), .. } => {
-                Some(quote("it asks", it))
-            }
-            Rest::Finished { .. } | Rest::Fresh => None,
-        }),
-        Activity::Asking(question) => TurnState::Blocked(quote("it asks", &question.text)),
-        Activity::Failed(failure) => TurnState::Blocked(quote("it has an error", &failure.text)),
-        Activity::Lost(_) | Activity::Ended(_) => TurnState::Blocked("it has exited".into()),
-    }
 }
