@@ -1,14 +1,16 @@
-//! Starts sessions in tmux: a lost one again, or a brain, confined to the verbs and files that it needs.
+//! Starts sessions in tmux: a lost or stopped one again, or a brain, confined to the verbs and files
+//! that it needs.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use tokio::sync::Mutex;
 
 use crate::engine::{self, Input, Keystroke, View};
-use crate::host::process::Environment;
+use crate::host::process::{self, Environment};
 use crate::host::tmux::{self, Guard};
-use crate::model::{BrainSetup, Launch, PaneRef};
+use crate::model::{BrainSetup, EngineName, Launch, PaneRef, Relaunch, SessionId};
 use crate::policy::Policy;
 
 const VERBS: [&str; 8] =
@@ -29,6 +31,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const BETWEEN_KEYS: Duration = Duration::from_millis(500);
 /// A dialog that is still there by then waits for a person.
 const STUCK_AFTER: Duration = Duration::from_secs(8);
+/// Runs its argument as if it were typed in a new window, and leaves a shell there afterwards. tmux
+/// gives a window the PATH of its caller, so that of the server is put in front.
+const AS_TYPED: &str = r#"own=$PATH; eval "$(tmux show-environment -gs PATH)"; PATH=$PATH:$own
+exec "${SHELL:-/bin/sh}" -ic "$0; exec '${SHELL:-/bin/sh}'""#;
+/// The tmux session for those whose own server has gone.
+const REVIVED: &str = "revived";
 
 /// With this process's environment, in which `fleet-atc` is made to mean this program.
 pub fn of_brain(name: &str, dir: &Path) -> Launch {
@@ -59,10 +67,7 @@ pub async fn start_brain(
     let found = which::which_in(program, path.map(|(_, path)| path), &launch.cwd);
     ensure!(found.is_ok(), "{program} is not on PATH");
 
-    tmux::ensure_server(&setup.socket).await?;
-    let pane = tmux::open_session(&setup.socket, &format!("brain-{name}"), launch).await;
-    tmux::release_server(&setup.socket).await;
-    let pane = pane?;
+    let pane = open_afresh(&setup.socket, &format!("brain-{name}"), launch).await?;
 
     let (began, dialect) = (Instant::now(), policy.dialect(engine::BRAIN));
     let (mut stuck_since, mut pressed) = (None, None);
@@ -95,7 +100,54 @@ pub async fn start_brain(
     bail!("it waits at a dialog that is yours to answer: tmux -S {socket} attach -t brain-{name}")
 }
 
-/// In a new window near its old pane.
-pub async fn revive(pane: &PaneRef, launch: &Launch) -> Result<(), String> {
-    tmux::open_window(pane, launch).await.map(drop).map_err(|error| error.to_string())
+/// In a new window near the pane, or in a new server on its socket.
+pub async fn revive(
+    near: &PaneRef,
+    launch: Relaunch,
+    conversation: Option<(EngineName, SessionId)>,
+) -> Result<(), String> {
+    /// A window that is opened in a server which another is just starting would go with the placeholder.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    if let Some(pid) = conversation.and_then(|(engine, id)| resumer(engine, &id)) {
+        return Err(format!("process {pid} has its conversation already"));
+    }
+    let launch = match launch {
+        Relaunch::AsItWas(launch) => launch,
+        Relaunch::Line { line, cwd } => {
+            let words = ["/bin/sh", "-c", AS_TYPED, &line].map(String::from).into();
+            Launch { words, environment: Vec::new(), cwd }
+        }
+    };
+    if !launch.cwd.is_dir() {
+        return Err(format!("its directory {} is gone", launch.cwd.display()));
+    }
+    let opened = match tmux::open_window(near, &launch).await {
+        Err(tmux::Error::Failed(_)) => open_afresh(&near.socket, REVIVED, &launch).await.map(drop),
+        opened => opened,
+    };
+    opened.map_err(|error| error.to_string())
+}
+
+/// A CLI that was told to resume this conversation, and may wait at a dialog before it does.
+fn resumer(engine: EngineName, id: &SessionId) -> Option<i32> {
+    process::of_user().into_iter().find(|&pid| {
+        let command = process::command(pid);
+        command.iter().any(|word| word.rsplit('=').next() == Some(&id.0))
+            && engine::named(engine).is_session(pid, &command)
+    })
+}
+
+/// In the tmux session of this name, which is made if need be, and so is its server.
+async fn open_afresh(socket: &Path, name: &str, launch: &Launch) -> Result<PaneRef, tmux::Error> {
+    tmux::ensure_server(socket).await?;
+    let pane = tmux::open_session(socket, name, launch).await;
+    tmux::release_server(socket).await;
+    pane
+}
+
+/// What a pane shows.
+pub async fn rows(pane: &PaneRef) -> Result<String, String> {
+    let look = tmux::capture(pane).await.map_err(|error| error.to_string())?;
+    Ok(Vec::from_iter(look.screen.lines().map(str::trim_end)).join("\n"))
 }

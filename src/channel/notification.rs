@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Message;
-use crate::model::{Alert, Form, NeedFields, NeedKind, Part, PushKind, text};
+use crate::model::{Alert, Label, NeedFields, NeedKind, Part, PushKind, text};
 
 /// Of these, only `advice` is sure to hold nothing that an agent wrote.
 pub struct Notification {
@@ -15,10 +15,11 @@ pub struct Notification {
 
 /// What a person can do on the channel itself.
 #[derive(Clone, Copy, Default)]
-pub struct Abilities {
+pub struct Abilities<'a> {
     /// The bytes of an approval that it shows, if it takes answers.
     pub room: Option<usize>,
-    pub has_buttons: bool,
+    /// Those that the message shows.
+    pub buttons: &'a [Label],
     /// The words that tell how to type an answer to a need.
     pub typing: Option<fn(&NeedFields) -> String>,
 }
@@ -43,6 +44,12 @@ impl Notification {
         // A note can hold a session's name, and so goes with the title.
         if let Some(note) = presentation.note.clone().or_else(|| note(need?)) {
             title += &format!("\n{}", text::clip(&text::one_line(&note), 200));
+        }
+        let offers = need.into_iter().flat_map(|need| &need.actions);
+        for offer in
+            offers.filter(|it| can.buttons.iter().any(|shown| shown.remedy == Some(it.action)))
+        {
+            title += &format!("\n\"{}\" {}.", offer.label, offer.effect);
         }
         let is_silent = presentation.kind == PushKind::Quiet;
         Notification { title, body: text::printable(&body), advice, is_silent }
@@ -100,7 +107,7 @@ fn advice(need: &NeedFields, part: usize, can: Abilities) -> String {
         _ if need.is_approval() && can.room.is_some_and(|room| !need.fits(room)) => format!(
             "{id} is too long to show whole, or has a secret blanked, so it cannot be approved here. At the terminal: fleet-atc needs --answer"
         ),
-        (Some(form), _) => match (can.has_buttons && form != Form::Text, typing) {
+        (Some(form), _) => match (!can.buttons.is_empty(), typing) {
             (true, Some(typing)) if form.is_approval() => {
                 format!("{tap}. To refuse with a reason, {typing}.")
             }

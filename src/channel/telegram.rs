@@ -101,7 +101,7 @@ pub async fn post(chat: &Telegram, message: &Message<'_>, policy: &Policy) -> At
         (Bot::of(&chat.url, &chat.token, policy).await?, message.presentation);
     let can = Abilities {
         room: Some(Telegram::ROOM),
-        has_buttons: !presentation.buttons.is_empty(),
+        buttons: &presentation.buttons,
         typing: Some(|need| format!("reply to this message ({})", need.id)),
     };
     let shown = Notification::of(message, can);

@@ -2,9 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Context, look, needs, send};
-use crate::model::{Command, Denial, Exit, Form, NeedFields, choose, text};
-use crate::view::Select;
+use super::{Context, look, send};
+use crate::model::{Command, Denial, Exit, Form, NeedFields, Remedy, choose, text};
+use crate::view::{Select, need::describe};
+
+/// At a question, the bare word could be an answer.
+const DISMISS: &str = "/dismiss";
 
 /// Answer a question, a permission prompt or a plan
 ///
@@ -45,13 +48,15 @@ pub async fn walk(context: &Context) -> Result<()> {
             break;
         };
         last = Some(need.id);
-        context.out.text(&needs::describe(need, view.now))?;
-        let Some(words) = ask(context, need)? else { break };
-        if !words.is_empty() {
-            let command = Command::Answer { need: need.id.to_string(), words, as_text: false };
-            if let Err(error) = send::deliver(context, command).await {
-                context.out.error(&format!("{error:#}"));
-                failure = Some(error.downcast::<Denial>()?.exit);
+        context.out.text(&describe(need, view.now))?;
+        match ask(context, need)? {
+            Step::Quit => break,
+            Step::Skip => {}
+            Step::Do(command) => {
+                if let Err(error) = send::deliver(context, command).await {
+                    context.out.error(&format!("{error:#}"));
+                    failure = Some(error.downcast::<Denial>()?.exit);
+                }
             }
         }
         context.out.text("")?;
@@ -59,26 +64,43 @@ pub async fn walk(context: &Context) -> Result<()> {
     failure.map_or(Ok(()), |exit| Err(super::output::Reported(exit).into()))
 }
 
-/// One line for each question; none to skip it, and `None` at the end of the input.
-fn ask(context: &Context, need: &NeedFields) -> Result<Option<Vec<String>>> {
-    if need.form.is_none() || !need.kind.is_question() {
-        return Ok(Some(Vec::new()));
-    }
-    let (parts, mut words) = (need.parts(), Vec::new());
-    while words.len() < parts.len().max(1) {
-        let what = prompt(need, words.len());
-        let Some(line) = context.out.ask(&format!("{what} (Enter skips): "))? else {
-            return Ok(None);
+enum Step {
+    Do(Command),
+    Skip,
+    /// The input has ended.
+    Quit,
+}
+
+/// Reads one line for each question, or one that names a remedy.
+fn ask(context: &Context, need: &NeedFields) -> Result<Step> {
+    let is_question = need.form.is_some() && need.kind.is_question();
+    let remedies = need.actions.iter().map(|it| it.action).chain([Remedy::Dismiss]);
+    let names = Vec::from_iter(remedies.clone().map(<&str>::from)).join(", ");
+    let mut words = Vec::new();
+    while words.len() < need.parts().len().max(1) {
+        let what = match is_question {
+            true => format!("{} (Enter skips, {DISMISS} hides it): ", prompt(need, words.len())),
+            false => format!("Action: {names} (Enter skips): "),
         };
-        if line.is_empty() {
-            return Ok(Some(Vec::new()));
+        let line = match context.out.ask(&what)? {
+            None => return Ok(Step::Quit),
+            Some(line) if line.is_empty() => return Ok(Step::Skip),
+            Some(line) => line,
+        };
+        let typed = line.trim_start_matches('/').to_lowercase();
+        let mut named = remedies.clone().filter(|it| it.to_string().starts_with(&typed));
+        if let (Some(remedy), None) = (named.next(), named.next())
+            && ((!is_question && !typed.is_empty()) || line == DISMISS)
+        {
+            return Ok(Step::Do(Command::Remedy { need: need.id, remedy }));
         }
         match objection(need, words.len(), &line) {
+            _ if !is_question => context.out.error(&format!("{line:?} is not one of: {names}")),
             Some(why) => context.out.error(&why),
             None => words.push(line),
         }
     }
-    Ok(Some(words))
+    Ok(Step::Do(Command::Answer { need: need.id.to_string(), words, as_text: false }))
 }
 
 /// What to ask a person for, for one part of a need.
@@ -89,6 +111,7 @@ pub fn prompt(need: &NeedFields, part: usize) -> String {
             text::clip(&text::one_line(&part.text), 60)
         }
         (Some(Form::Questions), _) => "Answer".into(),
+        _ if !need.replies().is_empty() => "An option's number, or a message".into(),
         (Some(Form::Text) | None, _) => "Message".into(),
     }
 }

@@ -1,13 +1,12 @@
 //! `explain`
 
 use anyhow::{Context as _, Result};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Context, log, look, needs, output, spend, status};
-use crate::model::{Account, Pause, QuotaWindow, Span, text, when};
+use super::{Context, look, output, spend};
 use crate::store::{self, Query};
-use crate::view::{Detail, Select, SessionView};
+use crate::view::Select;
+use crate::view::explain::Page;
 
 /// Say what a session is doing, on what evidence, and what happens next
 #[derive(clap::Args)]
@@ -47,73 +46,6 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
     value["needs"] = json!(open);
     value["log"] = json!(entries);
 
-    let fault = session.fault.map_or(String::new(), |fault| format!(" ({fault})"));
-    let age = Span::between(session.since, view.now).rough();
-    let head = format!("{} ({}): {}{fault}, for {age}", session.name, session.key, session.state);
-    let mut lines = vec![head, String::new()];
-    for (label, values) in facts(session, detail, view.now) {
-        let rows = std::iter::once(label).chain(std::iter::repeat("")).zip(values);
-        lines.extend(rows.map(|(label, it)| format!("{label:<11}{}", text::one_line(&it))));
-    }
-    lines.extend(open.iter().map(|need| format!("\n{}", needs::describe(need, view.now))));
-    lines.extend(entries.first().map(|_| String::new()));
-    lines.extend(entries.iter().map(log::line));
-    Ok((lines.join("\n"), value))
-}
-
-/// A label, and its lines.
-type Fact = (&'static str, Vec<String>);
-
-fn facts(session: &SessionView, detail: &Detail, now: Timestamp) -> Vec<Fact> {
-    let moment = |at| format!("{} ({})", output::local(at), when::countdown(at, now));
-    let next = session.next.iter().map(|plan| match plan.at {
-        Some(at) => format!("{}, at {}", plan.text, moment(at)),
-        None => plan.text.clone(),
-    });
-    let member =
-        session.member.iter().map(|it| format!("{it} of {}", status::fleet_and_swarm(session)));
-    let until = |pause: Pause| pause.until.map_or("`fleet-atc resume`".into(), moment);
-    let pause = detail.pause.map(|pause| format!("paused until {}", until(pause)));
-    let ignored = session.ignored.then(|| "a [[rule]] in the policy ignores it".to_owned());
-    let incident = detail.incident.iter().map(|&(since, sends)| {
-        let retries = text::counted(session.retries, "retry", "retries");
-        let daily = text::counted(sends, "continue counts", "continues count");
-        format!("since {}, {retries}; {daily} against the daily cap", output::local(since))
-    });
-    let fate = session.stop.as_ref().map(|stop| format!("It {}.", stop.text));
-    let (version, pid) =
-        (session.version.as_deref().unwrap_or("(version unknown)"), session.pid.unwrap_or(0));
-    let process = format!("{} {version}, pid {pid}, in {}", session.engine, session.cwd.display());
-    let Account { dir, billing } = &session.account;
-    let account = format!("{} (billing: {billing}), through {}", dir.display(), detail.provider);
-    let quota = |it: &QuotaWindow| {
-        let resets =
-            it.resets_at.map(|at| format!("; resets at {}", moment(at))).unwrap_or_default();
-        format!(
-            "{}: {}% used, {} ago{resets}",
-            it.window,
-            it.used,
-            Span::between(it.seen_at, now).rough()
-        )
-    };
-    vec![
-        ("Because", detail.evidence.clone()),
-        ("Next", next.collect()),
-        ("Member", member.collect()),
-        ("Resets", Vec::from_iter(detail.resets_at.map(moment))),
-        ("Hands off", pause.into_iter().chain(ignored).collect()),
-        ("Ceiling", detail.ceiling.iter().flatten().cloned().chain(fate).collect()),
-        ("Lineage", Vec::from_iter(session.lineage.clone())),
-        ("Incident", incident.collect()),
-        ("Missing", session.missing.clone()),
-        ("To mend", detail.advice.iter().map(|[_, advice]| advice.clone()).collect()),
-        ("Process", vec![process]),
-        ("Session id", session.id.iter().map(|id| id.0.clone()).collect()),
-        ("Transcript", session.transcript.iter().map(|it| it.display().to_string()).collect()),
-        ("Account", vec![account]),
-        ("Quota", detail.quota.iter().map(quota).collect()),
-        ("Route", Vec::from_iter(detail.route.clone())),
-        ("Spend", session.spend.iter().map(|it| format!("{it}, {} tokens", it.tokens)).collect()),
-        ("Mailbox", detail.mailbox.clone()),
-    ]
+    let page = Page { session, detail, needs: &open, log: &entries, now: view.now };
+    Ok((page.text(&output::local), value))
 }

@@ -25,6 +25,7 @@ mod plugin;
 mod policy;
 mod presence;
 mod report;
+mod revive;
 mod run;
 mod send;
 mod sequence;
@@ -89,6 +90,7 @@ enum Verb {
     Sequence(sequence::Sequence),
     Goal(goal::Goal),
     Stop(stop::Stop),
+    Revive(revive::Revive),
     Cost(cost::Cost),
     Limit(limit::Limit),
     Fleet(fleet::Fleet),
@@ -206,6 +208,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Goal(verb) => verb.run(context).await,
         Verb::Brain(verb) => verb.run(context).await,
         Verb::Stop(verb) => verb.run(context).await,
+        Verb::Revive(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,
         Verb::Fleet(verb) => verb.run(context).await,

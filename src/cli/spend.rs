@@ -13,7 +13,7 @@ use crate::model::{Span, State};
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
 use crate::store::Ledger;
-use crate::view::SessionView;
+use crate::view::{SessionView, cost::total};
 
 /// A read that is over by then needs no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -44,18 +44,8 @@ pub fn of_sessions(context: &Context, view: &Look, policy: &Policy) -> Result<Me
     catch_up(context, meter, policy)
 }
 
-/// Gives each session what it has spent in all.
-pub fn total(meter: &Meter, policy: &Policy, sessions: &mut [SessionView]) -> Result<()> {
-    let by_id =
-        meter.totals(&Vec::from_iter(sessions.iter().flat_map(|it| &it.conversations)), policy)?;
-    for session in sessions {
-        let spent = session.conversations.iter().filter_map(|id| by_id.get(id));
-        session.status.spend = Some(spent.copied().sum());
-    }
-    Ok(())
-}
-
-/// The same. A meter that fails must not hide the sessions, so then this says why.
+/// Gives each session what it has spent in all. A meter that fails must not hide the sessions, so
+/// then this says why.
 pub fn add_to(context: &Context, view: &mut Look) {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
     let meter = of_sessions(context, view, &policy);

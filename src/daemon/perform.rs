@@ -1,21 +1,17 @@
 //! Starts each action beside the loop, or in a dry run only its checks.
 
-use jiff::Timestamp;
+mod write_up;
 
 use super::Daemon;
-use super::guard::PANICKED;
 use super::message::Message;
 use crate::act::{self, Permit, gate, launch, members, stop};
-use crate::decide::{Core, Input, Request};
+use crate::decide::{Input, Request};
 use crate::host;
 use crate::model::{
     Action, LedgerWrite, Obstacle, Posted, QueueJob, SendOrder, SendStep, SessionKey, StopResult,
     StopStep, StopSubject,
 };
-use crate::observe::meter::Meter;
 use crate::openfleet::SYSOP;
-use crate::store::Ledger;
-use crate::view::{Source, report::Report};
 
 impl Daemon {
     pub(super) fn perform(&mut self, action: Action) {
@@ -56,7 +52,7 @@ impl Daemon {
                 });
             }
             Action::Work(action) => self.perform_work(action),
-            Action::Report { since } => self.report(since),
+            Action::Report(what) => self.write_up(what),
             Action::Queue(id, job) => {
                 let run = act::queue::run(id.clone(), job.clone(), policy);
                 self.tasks.run(run, |result| Input::Queue(id, job.into(), result.flatten()));
@@ -90,8 +86,10 @@ impl Daemon {
                 };
                 self.tasks.start(start, unrevived(key));
             }
-            Action::Revive { key, pane, launch } => {
-                let revive = async move { launch::revive(&pane, &launch).await };
+            Action::Revive { key, pane, launch, conversation } => {
+                let engine = self.memory().session(key).map(|it| it.seen.engine);
+                let revive =
+                    async move { launch::revive(&pane, launch, engine.zip(conversation)).await };
                 self.tasks.start(revive, unrevived(key));
             }
         }
@@ -122,7 +120,7 @@ impl Daemon {
             Action::Interrupt(key, _) => would("interrupt", key),
             Action::Work(action) => self.rehearse_work(action),
             Action::Answer(order) => tracing::info!("would-answer: {}", order.need),
-            Action::Report { .. } => tracing::info!("would-report"),
+            Action::Report(_) => tracing::info!("would-report"),
             Action::Queue(_, QueueJob::HandBack { key, release, .. }) => {
                 would(if release { "release" } else { "report-its-task" }, key)
             }
@@ -169,21 +167,5 @@ impl Daemon {
             Ok(true) => self.tasks.tell(Input::Written(write.into())),
             Err(error) => self.troubles.ledger = Some(format!("{error:#}")),
         }
-    }
-
-    fn report(&mut self, since: Timestamp) {
-        let (dirs, policy) = (self.runner.dirs.clone(), self.runner.policy.clone());
-        let copy = Core::new(self.memory().clone());
-        let write = move || {
-            let mut meter = Meter::new(Ledger::open(&dirs.ledger())?);
-            let source = Source::new(&copy, &policy, host::now());
-            anyhow::Ok(Report::of(since, None, &dirs.database(), &mut meter, source)?.short())
-        };
-        let written = async move {
-            let written = tokio::task::spawn_blocking(write).await.map_err(|_| PANICKED)?;
-            written.map_err(|error| format!("{error:#}"))
-        };
-        let failed = |why| format!("The report could not be made: {why}");
-        self.tasks.run(written, move |text| Input::Report(text.flatten().unwrap_or_else(failed)));
     }
 }

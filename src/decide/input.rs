@@ -12,7 +12,6 @@ use super::pass::{Pass, notice};
 use super::queue::{item, lease};
 use super::recovery::incident;
 use super::send::confirm;
-use super::session::liveness;
 use super::{command, restore, work};
 use crate::model::{
     BadRow, Caller, ChannelId, Command, DeliveryId, Effect, Event, Exit, Incoming, LeaseResult,
@@ -62,6 +61,8 @@ pub enum Input {
     Work(WorkResult),
     /// The short form of the report.
     Report(String),
+    /// What a chat has asked for: a title, and the text.
+    WrittenUp(ChannelId, String, String),
     Queue(QueueId, Box<QueueJob>, Result<LeaseResult, String>),
 }
 
@@ -120,12 +121,15 @@ pub fn take(pass: &mut Pass, memory: &mut Memory, input: Input) {
         Input::Listening(channel, trouble) => inbox::listening(pass, memory, channel, trouble),
         Input::Stopped(whom, result) => stop_result::carried_out(pass, memory, &whom, result),
         Input::Written(write) => ledger::entered(pass, memory, *write),
-        Input::RevivalFailed(key, why) => liveness::revival_failed(pass, memory, key, &why),
+        Input::RevivalFailed(key, why) => command::revive::failed(pass, memory, key, &why),
         Input::NotInterrupted(key, why) => {
             pass.log(memory.session(key), Event::NotInterrupted(&why))
         }
         Input::Work(result) => work::result(pass, memory, result),
         Input::Report(text) => report::written(pass, memory, text),
+        Input::WrittenUp(channel, title, text) => {
+            outbox::reply_with(pass, memory, &channel, title, &text)
+        }
         Input::Queue(id, job, result) => match *job {
             QueueJob::HandBack { key, .. } => drop(lease::returned(pass, memory, key, result)),
             QueueJob::Answer { need, .. } => {

@@ -1,11 +1,13 @@
 //! What a decision asks the daemon to do.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 
 use crate::model::{
-    BrainSetup, Choice, DeliveryId, Denial, Dialog, Effect, EngineName, Launch, LedgerWrite,
-    LogEntry, MailId, MemberStopOrder, NeedId, Outcome, PaneRef, ProcessId, QueueId, QueueJob,
-    Routes, Session, SessionKey, Span, State, StopOrder, WorkAction,
+    BrainSetup, ChannelId, Choice, CostPeriod, DeliveryId, Denial, Dialog, Effect, EngineName,
+    Launch, LedgerWrite, LogEntry, MailId, MemberStopOrder, NeedId, Outcome, PaneRef, ProcessId,
+    QueueId, QueueJob, Routes, Session, SessionId, SessionKey, Span, State, StopOrder, WorkAction,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,10 +35,8 @@ pub enum Action {
     WriteLedger(LedgerWrite),
     /// Hand a lease back to a queue, or post an answer there.
     Queue(QueueId, QueueJob),
-    /// Send the short form of the report on the time since then.
-    Report {
-        since: Timestamp,
-    },
+    /// Write something for a person that takes more than the memory.
+    Report(WriteUp),
     /// Start a lost brain again, as it was or else afresh.
     Restart {
         key: SessionKey,
@@ -44,12 +44,39 @@ pub enum Action {
         setup: BrainSetup,
         launch: Option<Launch>,
     },
-    /// Start a lost session again, in a new window near its old pane.
+    /// Start a session again in a new window near this pane, unless a process has its conversation.
     Revive {
         key: SessionKey,
         pane: PaneRef,
-        launch: Launch,
+        launch: Relaunch,
+        conversation: Option<SessionId>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Relaunch {
+    AsItWas(Launch),
+    /// The resume command that a person would run, for their shell.
+    Line {
+        line: String,
+        cwd: PathBuf,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum WriteUp {
+    /// The short form of the report on the time since then, for a notice.
+    Scheduled { since: Timestamp },
+    /// For the chat in which it was asked for.
+    Asked(ChannelId, Inquiry),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Inquiry {
+    Screen(SessionKey),
+    Explain(SessionKey),
+    Cost(CostPeriod),
+    Report,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BrainSetup, Budget, MailId, NeedId, SessionKey, Span, Wave, WorkCommand};
+use crate::model::{
+    BrainSetup, Budget, MailId, NeedId, Remedy, SessionKey, Span, Wave, WorkCommand,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,6 +71,14 @@ pub enum Command {
     Stop {
         session: String,
     },
+    /// Starts a lost or stopped session again.
+    Revive {
+        session: String,
+    },
+    Remedy {
+        need: NeedId,
+        remedy: Remedy,
+    },
 }
 
 /// Whom a person means a limit for.
@@ -83,7 +93,7 @@ pub enum LimitTarget {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub message: String,
-    /// The session that is now being stopped.
+    /// The session that is now being stopped, or revived.
     pub key: Option<SessionKey>,
 }
 

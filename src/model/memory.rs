@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Brain, Breach, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery, DeliveryId, Escalation,
-    Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind, Notice, Outage, QueueId,
-    QueueState, Session, SessionId, SessionKey, State, Thread, Topic, Warned, text,
+    Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery, DeliveryId,
+    Dismissal, Escalation, Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind,
+    Notice, Outage, PendingRevival, QueueId, QueueState, Session, SessionId, SessionKey, State,
+    Thread, Topic, Warned, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +32,8 @@ pub struct Memory {
     /// By name.
     pub brains: BTreeMap<String, Brain>,
     pub escalations: Vec<Escalation>,
+    pub dismissed: Vec<Dismissal>,
+    pub revivals: Vec<PendingRevival>,
     pub queues: Vec<QueueState>,
     /// How each further source of sessions stands, by its name.
     pub sources: BTreeMap<String, String>,
@@ -84,6 +87,10 @@ pub struct Clock {
 pub struct Ceilings {
     /// Those that `limit` gave, one for each scope at most.
     pub limits: Vec<Ceiling>,
+    /// Those that ended at a deadline which still holds some session.
+    pub lapsed: Vec<Ceiling>,
+    /// What a person has made of a budget of the policy's, for its day and while the policy has it.
+    pub raised: BTreeMap<CeilingId, Budget>,
     pub warned: BTreeMap<CeilingId, BTreeSet<Warned>>,
     pub breaches: BTreeMap<CeilingId, Breach>,
     /// By the member's id.

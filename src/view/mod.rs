@@ -1,8 +1,12 @@
 //! What the verbs see: read models, made from the memory without changing it. The JSON that scripts
 //! rely on is defined here.
 
+pub mod chat;
+pub mod cost;
+pub mod explain;
 mod limits;
 pub mod members;
+pub mod need;
 mod overview;
 pub mod report;
 mod session;

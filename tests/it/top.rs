@@ -237,3 +237,28 @@ fn the_status_line_is_counts_alone_and_says_when_nothing_watches() {
         assert!(!lab.ok(&["status", "--line"]).contains('#'));
     });
 }
+
+#[test]
+fn retries_dismisses_and_revives() {
+    in_lab(|lab| {
+        let agent = lab.claude("api");
+        let _daemon = lab.start(&format!("sleep.inhibit = false\n{QUICK}max_retries = 0"));
+        agent.go([crate::support::overloaded(2)]);
+        let top = Top::open(lab);
+        top.shows("r retry  d dismiss");
+        top.press(&["+"]);
+        top.shows("has no need that + would help with");
+        top.press(&["r"]);
+        top.shows("Delivered to api");
+        agent.until_request(1);
+        top.press(&["d"]);
+        top.shows("Dismiss k");
+        top.press(&["y"]);
+        until("the need to go", || lab.needs().is_empty());
+        lab.ok(&["stop", "api"]);
+        top.shows("ended");
+        top.press(&["r"]);
+        top.shows("Revived api");
+        assert_eq!(agent.prompts(), ["go", "continue"]);
+    });
+}

@@ -1,12 +1,13 @@
 //! ntfy. Alerts go to one topic; buttons post to a second, which the daemon reads as a stream.
 
 mod exposure;
+mod guarded;
 mod limits;
 mod replies;
 
 pub use exposure::Exposure;
+pub(super) use guarded::listen;
 use limits::{Cause, Failure, Result, Retry};
-pub(super) use replies::listen;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -14,7 +15,7 @@ use url::Url;
 
 use super::notification::{Abilities, Notification};
 use super::{Attempt, Message, http, reveal};
-use crate::model::{Alert, Label, NeedFields, Posted, text};
+use crate::model::{Alert, Label, NeedFields, Posted, Remedy, text};
 use crate::policy::{Ntfy, Policy, Secret, check_token, check_topic};
 
 const BUTTONS: usize = 3;
@@ -62,7 +63,7 @@ impl Server {
             "action": "http", "method": "POST", "clear": dismisses, "headers": headers,
             "label": text::fit(&text::one_line(&label.text), 60, text::in_json),
             "url": http::below(&self.url, &[self.reply_topic.as_deref().unwrap_or_default()]).as_str(),
-            "body": format!("{TAP}{}", label.token),
+            "body": format!("{}{}", if is_guarded(label) { guarded::TAP } else { TAP }, label.token),
         })
     }
 
@@ -85,7 +86,12 @@ fn sequence(message: &Message, page: usize) -> String {
 /// A notification holds three buttons, so any more go in a second and silent one.
 fn pages(need: &NeedFields) -> usize {
     let most = need.questions.iter().map(|part| part.options.len() + usize::from(part.multi)).max();
-    most.unwrap_or(1).div_ceil(BUTTONS).max(1)
+    most.unwrap_or(need.replies().len()).div_ceil(BUTTONS).max(1)
+}
+
+/// Only the person may press it.
+fn is_guarded(label: &Label) -> bool {
+    label.remedy.is_some_and(Remedy::raises_ceiling)
 }
 
 pub async fn post(ntfy: &Ntfy, message: &Message<'_>, policy: &Policy) -> Attempt {
@@ -100,21 +106,24 @@ impl Server {
             need.is_some_and(|it| it.kind.takes_reply()) && self.reply_topic.is_some();
         let is_open = matches!(message.alert, Alert::Opened(_));
         let is_closed = matches!(message.alert, Alert::Closed(_));
-        let is_asking = takes_answers && is_open;
+        let is_asking = (takes_answers || !presentation.buttons.is_empty()) && is_open;
         let exposure = if is_asking { Some(self.probe(Retry::ForAlert).await?) } else { None };
         let token = exposure.and_then(|exposure| self.button_token(exposure));
         let typing: fn(&NeedFields) -> String =
             |need| format!("send \"{}: your answer\" to the reply topic", need.id);
+        let is_private = exposure.is_some_and(Exposure::is_private);
+        let mut buttons = presentation.buttons.clone();
+        buttons.retain(|label| token.is_some() && (is_private || !is_guarded(label)));
         let can = Abilities {
             room: takes_answers.then_some(Ntfy::ROOM),
-            has_buttons: token.is_some() && !presentation.buttons.is_empty(),
-            typing: exposure.filter(|exposure| exposure.is_private()).map(|_| typing),
+            buttons: &buttons,
+            typing: is_private.then_some(typing),
         };
         let shown = Notification::of(message, can);
         let (title, text) = shown.plain(Ntfy::ROOM, text::in_json);
         let part = need.and_then(|need| need.questions.get(presentation.part));
         let is_multi = part.is_some_and(|part| part.multi);
-        let mut buttons = presentation.buttons.chunks(BUTTONS).filter(|_| can.has_buttons);
+        let mut buttons = buttons.chunks(BUTTONS);
         for page in 0..need.filter(|_| takes_answers).map_or(1, pages) {
             let (id, labels) = (sequence(message, page), buttons.next().unwrap_or_default());
             let request = if is_closed || (page > 0 && labels.is_empty()) {

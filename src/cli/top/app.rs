@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use ratatui::widgets::TableState;
 
 use super::rows::{Board, Id, Row};
+use super::task::Task;
 use crate::model::{NeedFields, PaneRef, SessionKey, text};
 
 const OUTCOME_STAYS: Duration = Duration::from_secs(15);
@@ -46,9 +47,10 @@ pub enum Mode {
         words: Vec<String>,
         line: String,
     },
-    Stop {
-        key: SessionKey,
-        name: String,
+    /// The task starts at a `y`.
+    Confirm {
+        question: String,
+        task: Task,
     },
 }
 

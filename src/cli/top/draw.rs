@@ -10,11 +10,12 @@ use ratatui::widgets::{self, Block, Borders, Cell, Table};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::app::{App, Mode, Scroll};
-use super::keys::HINTS;
-use super::rows::{Board, Row, SPARKS};
-use crate::cli::{answer, needs, status};
+use super::keys;
+use super::rows::{Board, Row, SPARKS, fit};
+use crate::cli::{answer, status};
 use crate::host;
 use crate::model::{State, text};
+use crate::view::need;
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
     let (area, blank) = (frame.area(), Board::default());
@@ -29,7 +30,7 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
         let lines = wrap(&text::one_line(words), area.width);
         lines.into_iter().take(4).map(move |line| line.fg(colour))
     });
-    let foot: Vec<Line> = outcome.chain([prompt(&app.mode, area.width)]).collect();
+    let foot: Vec<Line> = outcome.chain([prompt(app, area.width)]).collect();
     let heights = [Length(head.len() as u16), Fill(1), Length(foot.len() as u16)];
     let [top, body, bottom] = Layout::vertical(heights).areas(area);
     if let (Mode::Send { .. } | Mode::Answer { .. }, Some(line)) = (&app.mode, foot.last()) {
@@ -40,21 +41,18 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     match &app.mode {
         Mode::Page(words) => page(frame, body, words, &mut app.scroll),
         Mode::Answer { need, .. } => {
-            let words = text::printable(&needs::describe(need, host::now()));
+            let words = text::printable(&need::describe(need, host::now()));
             page(frame, body, &words, &mut app.scroll);
         }
-        Mode::List | Mode::Send { .. } | Mode::Stop { .. } => list(frame, body, app),
+        Mode::List | Mode::Send { .. } | Mode::Confirm { .. } => list(frame, body, app),
     }
 }
 
-fn prompt(mode: &Mode, width: u16) -> Line<'static> {
-    let (label, line) = match mode {
-        Mode::List => return HINTS.dim().into(),
+fn prompt(app: &App, width: u16) -> Line<'static> {
+    let (label, line) = match &app.mode {
+        Mode::List => return keys::hints(app.row()).dim().into(),
         Mode::Page(_) => return "Up Down scroll  Esc back".dim().into(),
-        Mode::Stop { key, name } => {
-            let question = format!("Stop {} ({key}), and end its process? y/N", fit(name, 30));
-            return question.bold().red().into();
-        }
+        Mode::Confirm { question, .. } => return format!("{question} y/N").bold().red().into(),
         Mode::Send { name, line, .. } => (format!("To {}", fit(name, 20)), line),
         Mode::Answer { need, words, line } => (fit(&answer::prompt(need, words.len()), 32), line),
     };
@@ -175,10 +173,6 @@ fn wrap(words: &str, width: u16) -> Vec<Line<'static>> {
         textwrap::wrap(line, options.subsequent_indent(indent))
     });
     lines.map(|line| line.into_owned().into()).collect()
-}
-
-fn fit(words: &str, cells: usize) -> String {
-    text::fit(words, cells, |c| c.width().unwrap_or(0))
 }
 
 fn colour(state: State) -> Color {

@@ -15,7 +15,7 @@ use crate::control::Changes;
 use crate::host::{self, tmux};
 use crate::model::{EventKind, LogEntry, PaneRef, Purpose, Span, State, float, text};
 use crate::store::{self, Query};
-use crate::view::Select;
+use crate::view::{Select, cost};
 
 const BOARD_EVERY: Duration = Duration::from_secs(1);
 /// A daemon that has frozen tells of no change either.
@@ -85,7 +85,7 @@ fn assemble(context: &Context, (view, trend, actions): &mut Seen) -> Board {
 fn count(context: &Context, view: &mut Look) -> Result<Trend> {
     let policy = view.policy(context).unwrap_or_else(|_| context.source.defaults());
     let mut meter = spend::of_sessions(context, view, &policy)?;
-    spend::total(&meter, &policy, &mut view.seen.sessions)?;
+    cost::total(&meter, &policy, &mut view.seen.sessions)?;
     let age = Span::between(view.started_at.unwrap_or_default(), view.now);
     let window = [Span::mins(1), Span::mins(10)].into_iter().find(|window| age < window.times(2.0));
     let window = window.unwrap_or(Span::hours(1));

@@ -3,12 +3,12 @@
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
 
 use super::app::{App, Mode, News};
-use super::rows::Id;
+use super::rows::{Id, Row, fit};
 use super::task::Task;
 use crate::cli::answer;
-use crate::model::{Command, NeedFields, PaneRef, choose, text};
+use crate::model::{Command, NeedFields, PaneRef, Remedy, State, choose, text};
 
-pub const HINTS: &str = "a answer  s send  p pause  x stop  e explain  Enter jump  ? help  q quit";
+const HINTS: &str = "a answer  s send  p pause  x stop  e explain  Enter jump  ? help  q quit";
 const HELP: &str = "\
 Up Down j k   choose a session; also PageUp, PageDown, Home and End
 a             answer its question, permission prompt or plan
@@ -16,6 +16,9 @@ s             send it a message, as soon as that is safe
 p             pause it, or end its pause
 P             the same for all sessions
 x             stop it, after you confirm; its conversation can be resumed
+r             retry it, or revive it if it is lost or stopped
++             give its budget a quarter more, or its deadline another hour
+d             dismiss its need, which stays away while its cause stands
 e             explain its state, and what happens next
 Enter         jump to its pane; from outside its tmux server, detach to return
 q             quit; the daemon carries on
@@ -23,6 +26,22 @@ q             quit; the daemon carries on
 A ! marks what needs a person. SPEND is all that a session has spent.
 CAP is how much of its fullest budget is used, or else the time to its deadline.
 The bars are its recent spend, on one scale for all sessions.";
+
+/// A row with a need that is no question has its remedies in place of the rarer keys.
+pub fn hints(row: Option<&Row>) -> String {
+    let need = row.and_then(|it| it.need.as_ref()).filter(|it| !it.kind.is_question());
+    let Some(need) = need else { return HINTS.into() };
+    let remedies = need.actions.iter().map(|it| format!("{} {}  ", key_of(it.action), it.action));
+    remedies.collect::<String>() + "d dismiss  s send  e explain  ? help  q quit"
+}
+
+fn key_of(remedy: Remedy) -> char {
+    match remedy {
+        Remedy::Retry | Remedy::Revive => 'r',
+        Remedy::Raise | Remedy::Extend => '+',
+        Remedy::Dismiss => 'd',
+    }
+}
 
 pub enum Reaction {
     Task(Task),
@@ -34,7 +53,7 @@ impl App {
     pub fn react(&mut self, event: Event) -> Option<Reaction> {
         let line = match &mut self.mode {
             Mode::Send { line, .. } | Mode::Answer { line, .. } => Some(line),
-            Mode::List | Mode::Page(_) | Mode::Stop { .. } => None,
+            Mode::List | Mode::Page(_) | Mode::Confirm { .. } => None,
         };
         let key = match event {
             Event::Key(key) => key,
@@ -61,10 +80,10 @@ impl App {
     fn press(&mut self, code: KeyCode) -> Option<Reaction> {
         match (&self.mode, code) {
             (Mode::List, code) => return self.in_list(code),
-            (&Mode::Stop { key, .. }, KeyCode::Char('y' | 'Y')) => {
-                return self.start(Task::Change(Command::Stop { session: key.to_string() }));
+            (Mode::Confirm { task, .. }, KeyCode::Char('y' | 'Y')) => {
+                return self.start(task.clone());
             }
-            (Mode::Stop { .. }, _) | (Mode::Page(_), KeyCode::Char('q') | KeyCode::Enter) => {
+            (Mode::Confirm { .. }, _) | (Mode::Page(_), KeyCode::Char('q') | KeyCode::Enter) => {
                 self.enter(Mode::List)
             }
             (Mode::Send { line, .. } | Mode::Answer { line, .. }, KeyCode::Enter)
@@ -112,7 +131,17 @@ impl App {
                 None => self.complain(format!("{name} has no pane.")),
             },
             (KeyCode::Char('s'), Id::Session(key)) => self.enter(Mode::Send { key, name, line }),
-            (KeyCode::Char('x'), Id::Session(key)) => self.enter(Mode::Stop { key, name }),
+            (KeyCode::Char('x'), Id::Session(key)) => {
+                let question = format!("Stop {} ({key}), and end its process?", fit(&name, 30));
+                let task = Task::Change(Command::Stop { session: key.to_string() });
+                self.enter(Mode::Confirm { question, task });
+            }
+            (KeyCode::Char('r'), Id::Session(key))
+                if matches!(row.state, Some(State::Lost | State::Ended)) =>
+            {
+                return self.start(Task::Revive(key));
+            }
+            (KeyCode::Char(key @ ('r' | '+' | 'd')), _) => return self.remedy(key),
             (KeyCode::Char('p'), Id::Session(key)) => {
                 return self.pause(Some(key.to_string()), row.is_paused);
             }
@@ -125,6 +154,27 @@ impl App {
             }
             _ => {}
         }
+        None
+    }
+
+    fn remedy(&mut self, key: char) -> Option<Reaction> {
+        let Row { name, need, .. } = self.row()?;
+        let offered = need.iter().flat_map(|need| {
+            let remedies = need.actions.iter().map(|it| it.action).chain([Remedy::Dismiss]);
+            remedies.map(|remedy| (need.id, remedy))
+        });
+        let Some((need, remedy)) = offered.into_iter().find(|(_, it)| key_of(*it) == key) else {
+            self.complain(format!("{name} has no need that {key} would help with."));
+            return None;
+        };
+        let task = Task::Deliver(Command::Remedy { need, remedy });
+        let question = match remedy {
+            Remedy::Retry | Remedy::Revive => return self.start(task),
+            Remedy::Raise => format!("Give the budget of {need} a quarter more?"),
+            Remedy::Extend => format!("Give the deadline of {need} another hour?"),
+            Remedy::Dismiss => format!("Dismiss {need} ({})?", fit(name, 30)),
+        };
+        self.enter(Mode::Confirm { question, task });
         None
     }
 

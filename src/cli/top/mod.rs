@@ -26,7 +26,7 @@ use task::Task;
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// Watch the sessions live, and answer, send, pause or stop from there
+/// Watch the sessions live, and answer, send, retry, pause or stop from there
 ///
 /// Press ? in it for the keys.
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use itertools::Itertools;
+use unicode_width::UnicodeWidthChar;
 
 use crate::cli::look::Look;
 use crate::cli::{output, status};
@@ -137,4 +138,8 @@ fn of_session(view: &Look, session: &SessionView, need: Option<&NeedFields>, hom
         title: text::one_line(&title.into_iter().flatten().join(" · ")),
         last_words: text::printable(session.last_words.as_deref().unwrap_or_default()),
     }
+}
+
+pub fn fit(words: &str, cells: usize) -> String {
+    text::fit(words, cells, |c| c.width().unwrap_or(0))
 }

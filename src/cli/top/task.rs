@@ -6,16 +6,18 @@ use anyhow::Result;
 
 use super::app::News;
 use super::{Context, beside};
-use crate::cli::{client, explain, send, stop};
+use crate::cli::{client, explain, revive, send, stop};
 use crate::host::tmux;
 use crate::model::{Command, PaneRef, SessionKey};
 
+#[derive(Clone)]
 pub enum Task {
-    /// A send or an answer.
+    /// A send, an answer or a remedy.
     Deliver(Command),
     /// A pause, its end, or a stop.
     Change(Command),
     Explain(SessionKey),
+    Revive(SessionKey),
     Switch(PaneRef),
 }
 
@@ -37,6 +39,7 @@ impl Task {
             Task::Explain(key) => {
                 return Ok(News::Page(explain::explain(context, &key.to_string()).await?.0));
             }
+            Task::Revive(key) => revive::outcome(context, key.to_string()).await?,
             Task::Switch(pane) => {
                 tmux::switch_to(&pane).await?;
                 format!("Switched to pane {}.", pane.id)

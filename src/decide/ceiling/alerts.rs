@@ -6,8 +6,8 @@ use super::fate;
 use crate::decide::pass::Pass;
 use crate::decide::want::{About, Wanted, Wants};
 use crate::model::{
-    Cause, End, EndReason, Hold, Leak, Memory, Metering, Need, NeedId, NeedKind, Scope, Session,
-    Span, Stop, StopStage,
+    Cause, Dismissal, End, EndReason, Hold, Leak, Memory, Metering, Need, NeedId, NeedKind, Scope,
+    Session, Span, Stop, StopStage,
 };
 
 /// A need waits this long for the stops to take effect, so that it can say how each went.
@@ -18,9 +18,9 @@ fn cause(hold: &Hold) -> Cause {
 }
 
 /// Whether the need for its ceiling has gone out, so that what happens now takes a notice.
-pub fn is_told(needs: &BTreeMap<NeedId, Need>, hold: &Hold) -> bool {
+pub fn is_told(needs: &BTreeMap<NeedId, Need>, dismissed: &[Dismissal], hold: &Hold) -> bool {
     let cause = cause(hold);
-    needs.values().any(|need| need.cause == cause)
+    needs.values().any(|it| it.cause == cause) || dismissed.iter().any(|it| it.cause == cause)
 }
 
 /// A session or a member, with its stop.

@@ -8,7 +8,7 @@ use super::scope::Spending;
 use super::{hold, scope};
 use crate::decide::pass::Pass;
 use crate::model::{
-    Budget, Ceiling, CeilingId, Denial, Event, Lift, LimitTarget, Memory, NeedKind, Session,
+    Budget, Ceiling, CeilingId, Denial, Event, Hold, Lift, LimitTarget, Memory, NeedKind, Session,
     SessionKey, Span, Warned, turn_down,
 };
 
@@ -94,7 +94,11 @@ pub fn expire(pass: &mut Pass, memory: &mut Memory) {
     for limit in ended {
         let whom = scope::subject(&limit.scope, memory, pass.policy);
         pass.log(None, Event::LimitEnded { subject: &whom });
+        memory.ceilings.lapsed.push(limit);
     }
+    let holds = || memory.sessions.values().filter_map(Session::hold);
+    let is_past = |hold: &&Hold| hold.lasts_from.is_some();
+    memory.ceilings.lapsed.retain(|it| holds().filter(is_past).any(|hold| hold.ceiling == it.id));
 }
 
 /// After the clock is set back, new replies are dated before a limit's start. So the limit starts

@@ -6,6 +6,7 @@ pub mod hold;
 pub mod leak;
 pub mod leave;
 pub mod limit;
+pub mod raise;
 pub mod scope;
 pub mod stop;
 pub mod stop_result;

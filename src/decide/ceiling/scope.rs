@@ -21,14 +21,11 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         policy.zone.to_timestamp(today.saturating_add(days.days()).into()).unwrap_or(now)
     };
     let (since, ends) = (midnight(0), midnight(1));
-    let daily = |scope: Scope, budget: Budget| Ceiling {
-        id: CeilingId::Daily(scope.clone(), today, budget),
-        scope,
-        since,
-        budget: Some(budget),
-        deadline: None,
-        ends,
-        rebase: None,
+    let daily = |scope: Scope, written: Budget| {
+        let raised = memory.ceilings.raised.get(&CeilingId::Daily(scope.clone(), today, written));
+        let budget = raised.copied().unwrap_or(written);
+        let id = CeilingId::Daily(scope.clone(), today, budget);
+        Ceiling { id, scope, since, budget: Some(budget), deadline: None, ends, rebase: None }
     };
     let day = policy.settings.budget.day.map(|budget| daily(Scope::All, budget));
     let groups = policy.group_budgets().map(|(index, budget)| daily(Scope::Rule(index), budget));

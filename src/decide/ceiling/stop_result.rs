@@ -37,8 +37,10 @@ pub fn carried_out(pass: &mut Pass, memory: &mut Memory, whom: &StopSubject, res
         return;
     };
     session.stop.iter_mut().for_each(|stop| advance(pass.now, stop, result.clone()));
-    let (name, is_told) =
-        (&session.seen.name, session.hold().is_some_and(|it| alerts::is_told(&memory.needs, it)));
+    let (name, is_told) = (
+        &session.seen.name,
+        session.hold().is_some_and(|it| alerts::is_told(&memory.needs, &memory.dismissed, it)),
+    );
     match (result, session.stop_stage()) {
         (StopResult::NoRun, _) => {}
         (StopResult::Interrupted, stage) => {

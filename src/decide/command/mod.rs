@@ -1,7 +1,10 @@
 //! Carries out what a caller asks for, if that caller may ask it.
 
 mod pause;
+pub mod remedy;
 mod respond;
+mod retry;
+pub mod revive;
 
 use crate::decide::brain::{heartbeat, setup};
 use crate::decide::ceiling::{limit, stop};
@@ -72,6 +75,14 @@ fn carry_out(
         }
         Command::Clear { target } => limit::clear(pass, memory, target)?.into(),
         Command::Stop { session } => stop(pass, memory, &session)?,
+        Command::Revive { session } => {
+            let key = memory.find(&session)?.key;
+            let message = revive::begin(pass, memory, caller, key, None)?;
+            Effect::Done(Done { message, key: Some(key) })
+        }
+        Command::Remedy { need, remedy } => {
+            remedy::take(pass, memory, caller, (need, remedy), None)?
+        }
         Command::Away => {
             memory.person.stated = Some(Presence::Away);
             let quiet = pass.policy.settings.notify.quiet_hours.map(String::from);

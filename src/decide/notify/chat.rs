@@ -1,28 +1,36 @@
 //! Carries out what the person writes in a chat, and writes back.
 
+use clap::ValueEnum;
+
 use super::{outbox, push, taps};
 use crate::decide::brain::duty;
-use crate::decide::command;
+use crate::decide::command::{self, revive};
 use crate::decide::needs::{answer, thread};
-use crate::decide::pass::Pass;
-use crate::decide::queue::item;
+use crate::decide::pass::{Pass, Tell};
 use crate::decide::send::message;
 use crate::model::{
-    Activity, Alert, Caller, ChannelId, Command, Delay, Denial, Effect, Event, Exit, Mail, MailId,
-    Memory, NeedFields, NeedId, NeedKind, Outcome, Presentation, Rest, Session, Span, State,
-    Thread, text, turn_down,
+    Action, Activity, Alert, Caller, ChannelId, Command, CostPeriod, Delay, Denial, Effect, Event,
+    Exit, Inquiry, Mail, Memory, NeedFields, NeedId, NeedKind, Outcome, Presentation, Purpose,
+    Rest, Session, Span, State, Thread, WriteUp, text, turn_down,
 };
 
 const HELP: &str = "\
 Write one of these:
 status
 needs
+screen NAME
+explain NAME
+cost [today]
+report
 NAME: text for that session
 k7: your answer to need k7
 pause [NAME]
 resume [NAME]
-stop NAME";
-/// Questions that `needs` puts again, each with its buttons.
+stop NAME
+revive NAME";
+/// The commands that are followed by a name.
+const NAMING: [&str; 6] = ["pause", "resume", "stop", "revive", "screen", "explain"];
+/// Those that `needs` puts again, each with its buttons.
 const REPEATED: usize = 5;
 const AWAITED_FOR: Span = Span::hours(24);
 
@@ -69,18 +77,9 @@ fn respond(pass: &mut Pass, memory: &mut Memory, on: &ChannelId, id: NeedId, wor
     let from = memory.threads.get(&id).map_or(0, |thread| thread.draft.len());
     if let Some(choices) = answer::read(memory, &need, from, &[words.to_owned()], false)? {
         taps::advance(pass, memory, &need, on, choices).map(|()| None)
-    } else if item::of(memory, id).is_some() {
-        item::answer(pass, memory, Caller::Phone, id, words, Some(on)).map(|()| None)
     } else {
-        let mail = answer::by_message(pass, memory, Caller::Phone, &need, words)?;
-        follow(memory, mail, on)
+        taps::in_words(pass, memory, &need, on, need.reply_meant(words)).map(|()| None)
     }
-}
-
-/// Nothing is said now, since the channel will be told how the mail went.
-fn follow(memory: &mut Memory, mail: MailId, channel: &ChannelId) -> Said {
-    memory.mailbox.entry(mail).and_modify(|mail| mail.origin = Some(channel.clone()));
-    Ok(None)
 }
 
 fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str) -> Said {
@@ -90,8 +89,7 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
     let known = colons.iter().rev().find(|&&at| memory.named(&written[..at]).is_ok());
     let (verb, name) = written.split_once(char::is_whitespace).unwrap_or((written, ""));
     let verb = verb.trim_start_matches('/').trim_end_matches('.').to_lowercase();
-    let is_verb =
-        ["pause", "resume", "stop"].contains(&verb.as_str()) && memory.named(name).is_ok();
+    let is_verb = NAMING.contains(&verb.as_str()) && memory.named(name).is_ok();
     if let Some(&at) = known.or(colons.first()).filter(|_| !is_verb) {
         let key = memory.named(&written[..at])?.key;
         // It reads like an answer, and would reach the session only after the dialog, as one to
@@ -106,11 +104,23 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
             return Ok(None);
         }
         let mail = message::post(pass, memory, Caller::Phone, key, &written[at + 1..], false)?;
-        return follow(memory, mail, channel);
+        taps::follow(memory, mail, channel);
+        return Ok(None);
     }
     let session = || match name.trim() {
         "" => Ok(None),
         name => memory.named(name).map(|session| Some(session.key.to_string())),
+    };
+    // A sentence that merely starts with such a word is for the brain.
+    let is_command = is_verb || !name.trim().contains(char::is_whitespace);
+    let period = if name.is_empty() {
+        Ok(CostPeriod::default())
+    } else {
+        CostPeriod::from_str(name.trim(), true)
+    };
+    let mut ask = |inquiry| {
+        pass.act(Action::Report(WriteUp::Asked(channel.clone(), inquiry)));
+        Ok(None)
     };
     let order = match (verb.as_str(), name.is_empty()) {
         ("status", true) => return Ok(Some(status(pass, memory))),
@@ -120,7 +130,17 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
         }
         ("pause", _) => Command::Pause { session: session()?, span: None },
         ("resume", _) => Command::Resume { session: session()? },
-        ("stop", true) => turn_down!(Usage, "Which session? Write stop NAME."),
+        (verb, true) if NAMING.contains(&verb) => {
+            turn_down!(Usage, "Which session? Write {verb} NAME.")
+        }
+        ("report", true) => return ask(Inquiry::Report),
+        ("cost", _) if let Ok(period) = period => return ask(Inquiry::Cost(period)),
+        ("screen", _) if is_command => return ask(Inquiry::Screen(memory.named(name)?.key)),
+        ("explain", _) if is_command => return ask(Inquiry::Explain(memory.named(name)?.key)),
+        ("revive", _) if is_command => {
+            let key = memory.named(name)?.key;
+            return revive::begin(pass, memory, Caller::Phone, key, Some(channel)).map(Some);
+        }
         ("stop", false) => Command::Stop { session: session()?.unwrap_or_default() },
         _ => {
             let nobody = || Exit::Usage.because(format!("That went to no session. {HELP}"));
@@ -129,7 +149,8 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
             let brain = duty::on_duty(memory).map(|(_, it)| it).or(brains.find(|it| it.is_live()));
             let key = brain.filter(|_| verb != "stop").ok_or_else(nobody)?.key;
             let mail = message::post(pass, memory, Caller::Phone, key, written, false)?;
-            return follow(memory, mail, channel);
+            taps::follow(memory, mail, channel);
+            return Ok(None);
         }
     };
     match command::take(pass, memory, Caller::Phone, order)? {
@@ -165,7 +186,7 @@ fn status(pass: &Pass, memory: &Memory) -> String {
 fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
     let Some(viewer) = pass.policy.channel(channel) else { return String::new() };
     let needs: Vec<_> = memory.pressing().map(|need| viewer.view(need)).collect();
-    let asks = needs.iter().filter(|need| need.kind.is_question());
+    let asks = needs.iter().filter(|need| need.kind.is_question() || !need.actions.is_empty());
     for need in asks.take(REPEATED) {
         push::send(pass, memory, need.id, channel, Presentation::again(None));
     }
@@ -178,13 +199,14 @@ fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
 }
 
 /// Tells the phone that a text came from how it went.
-pub fn report(pass: &Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) {
+pub fn report(pass: &mut Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) {
     let Some(channel) = &mail.origin else { return };
     let Some(session) = memory.sessions.get_mut(&mail.session) else { return };
     let name = &session.seen.name;
     let words = match outcome {
         Outcome::Failed(why) => format!("Not delivered to {name}: {why}."),
         Outcome::Confirmed if mail.answers.is_some() => format!("Delivered to {name}."),
+        Outcome::Confirmed if mail.purpose == Purpose::Nudge => format!("Told {name} to continue."),
         Outcome::Confirmed => {
             session.contact.awaited = Some((channel.clone(), mail.intended_at.unwrap_or(pass.now)));
             let text = pass.policy.redactor.clip(mail.text.trim(), 60);
@@ -192,6 +214,15 @@ pub fn report(pass: &Pass, memory: &mut Memory, mail: &Mail, outcome: &Outcome) 
         }
     };
     outbox::reply(pass, memory, channel, &words);
+    // The button that was pressed for it is spent.
+    let need = mail.answers.and_then(|id| thread::open(memory, id).ok());
+    if let Some(need) = need.filter(|it| !it.fields.replies().is_empty()) {
+        pass.to_tell.push(Tell::Again(
+            need.fields.id,
+            channel.clone(),
+            "Please answer again.".into(),
+        ));
+    }
 }
 
 /// Says which texts have to wait, and brings back the replies of turns that have ended.

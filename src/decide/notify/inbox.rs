@@ -49,7 +49,7 @@ pub fn received(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, incom
     inbox.latest = inbox.latest.max(at.min(pass.now));
     match body {
         Body::Tap(token) => {
-            if !taps::tap(pass, memory, channel, &token) && authenticated {
+            if !taps::tap(pass, memory, channel, &token, authenticated) && authenticated {
                 outbox::reply(pass, memory, channel, &format!("That is {}.", Late::Withdrawn));
             }
         }

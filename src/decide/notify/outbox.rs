@@ -53,8 +53,13 @@ pub fn enqueue<'a>(
 
 /// For a person who has just used their phone, so it makes no sound.
 pub fn reply(pass: &Pass, memory: &mut Memory, channel: &ChannelId, words: &str) {
-    let text = pass.policy.redactor.redact(&text::sentence(words));
-    let delivery = enqueue(pass, memory, channel, Alert::Reply { title: String::new(), text });
+    reply_with(pass, memory, channel, String::new(), &text::sentence(words));
+}
+
+/// The same under a title, with the text as it is written.
+pub fn reply_with(pass: &Pass, memory: &mut Memory, to: &ChannelId, title: String, text: &str) {
+    let text = pass.policy.redactor.redact(text);
+    let delivery = enqueue(pass, memory, to, Alert::Reply { title, text });
     (delivery.presentation.kind, delivery.expires) =
         (PushKind::Quiet, Some(pass.now + REPLY_WITHIN));
 }

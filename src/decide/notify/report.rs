@@ -2,7 +2,7 @@
 //! with the daemon down, is made up for once.
 
 use crate::decide::pass::{Pass, notice};
-use crate::model::{Action, Memory, ReportSchedule};
+use crate::model::{Action, Memory, ReportSchedule, WriteUp};
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let (settings, now) = (&pass.policy.settings.report, pass.now);
@@ -16,7 +16,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     if let Some(due) = due.filter(|&due| !schedule.busy && pass.reached(due)) {
         schedule.busy = true;
         // One that is late still starts where it would have, so the night is in it.
-        pass.act(Action::Report { since: due - settings.covers });
+        pass.act(Action::Report(WriteUp::Scheduled { since: due - settings.covers }));
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::decide::pass::{Pass, notice};
 use crate::decide::want::{Wanted, Wants};
 use crate::model::{
-    Action, Activity, Cause, Event, Loss, Memory, NeedKind, Revival, Session, SessionKey, Span,
-    text,
+    Action, Activity, Cause, Event, Loss, Memory, NeedKind, Relaunch, Revival, Session, SessionKey,
+    Span, text,
 };
 
 /// Sessions that go together are not all found missing in the same instant.
@@ -16,7 +16,7 @@ const TOGETHER: Span = Span::secs(30);
 /// The engine restarts a killed background job by itself within this time.
 pub const RESPAWN: Span = Span::secs(25);
 /// A revived session that has not appeared by then is lost after all.
-const STARTS_WITHIN: Span = Span::secs(60);
+pub const STARTS_WITHIN: Span = Span::secs(60);
 
 fn loss(session: &Session) -> Option<Loss> {
     match session.seen.activity {
@@ -100,7 +100,8 @@ fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action,
     if session.last_known.was_working {
         launch.words.push(pass.retry_text(session));
     }
-    Ok(Action::Revive { key: session.key, pane, launch })
+    let (launch, conversation) = (Relaunch::AsItWas(launch), seen.id.clone());
+    Ok(Action::Revive { key: session.key, pane, launch, conversation })
 }
 
 pub fn revival_failed(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: &str) {

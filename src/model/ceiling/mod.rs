@@ -16,6 +16,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Amount, Budget, Gauge, NeedKind, SessionId, SessionKey};
 
+/// A stretch of whole days up to now, whose spend is added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum CostPeriod {
+    Today,
+    #[default]
+    Week,
+    Month,
+    All,
+}
+
 /// Whose spend is counted together, and who is stopped.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

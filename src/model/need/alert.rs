@@ -4,7 +4,7 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ChannelId, NeedFields, Span};
+use crate::model::{ChannelId, NeedFields, Remedy, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -98,6 +98,8 @@ pub enum PushKind {
 pub struct Label {
     pub text: String,
     pub token: String,
+    #[serde(default)]
+    pub remedy: Option<Remedy>,
 }
 
 /// The channel that a test goes through.

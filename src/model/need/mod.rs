@@ -77,6 +77,8 @@ pub struct NeedFields {
     /// How many sessions it is about, if that is its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sessions: Option<usize>,
+    #[serde(default)]
+    pub actions: Vec<Offer>,
 }
 
 impl NeedKind {
@@ -134,6 +136,18 @@ impl NeedFields {
                 vec![Part { options: self.options.clone(), ..Part::default() }]
             }
         }
+    }
+
+    /// The options of a question in prose, each of which is answered by sending its label.
+    pub fn replies(&self) -> &[String] {
+        if self.form == Some(Form::Text) { &self.options } else { &[] }
+    }
+
+    /// The label of the reply that has this number, or else what was written.
+    pub fn reply_meant<'a>(&'a self, written: &'a str) -> &'a str {
+        let (replies, word) = (self.replies(), written.trim());
+        let numbered = word.parse::<usize>().ok().and_then(|it| replies.get(it.checked_sub(1)?));
+        replies.iter().find(|label| *label == word).or(numbered).map_or(written, String::as_str)
     }
 
     /// A question on which a brain may use its judgement.

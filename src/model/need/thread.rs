@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ChannelId, Choice, Dialog, NeedId, SessionKey, Stage};
+use crate::model::{ChannelId, Choice, Dialog, NeedId, Remedy, SessionKey, Stage};
 
 /// It outlasts its need, so that a late reply can be told what became of the question.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +53,9 @@ pub struct Button {
     pub part: usize,
     /// Unset for the button that sends what is ticked.
     pub option: Option<usize>,
+    /// Set if it answers no question.
+    #[serde(default)]
+    pub remedy: Option<Remedy>,
     pub used: bool,
     /// A tap on it has been told that it came too late, which is said once.
     pub told: bool,

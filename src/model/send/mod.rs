@@ -18,6 +18,8 @@ words! {
         Follow = "follow",
         /// After a usage limit.
         Resume = "resume",
+        /// The one retry that a person has asked for. Holds and pauses bind it, and caps do not.
+        Nudge = "nudge",
         /// To a working session, shortly before a ceiling.
         WrapUp = "wrap-up",
         /// To a working session that repeats itself.
@@ -43,7 +45,8 @@ impl Purpose {
 
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
-        matches!(self, Purpose::Retry | Purpose::Probe | Purpose::Follow | Purpose::Resume)
+        use Purpose::{Follow, Nudge, Probe, Resume, Retry};
+        matches!(self, Retry | Probe | Follow | Resume | Nudge)
     }
 }
 

@@ -26,6 +26,8 @@ shapes! {
         outages: BTreeMap<String, Outage>,
         #[serde_as(as = "BTreeMap<_, Stored>")] brains: BTreeMap<String, model::Brain>,
         #[serde(rename = "pleas")] escalations: Vec<Escalation>,
+        dismissed: Vec<Dismissal>,
+        revivals: Vec<PendingRevival>,
         #[serde_as(as = "Vec<Stored>")] queues: Vec<model::QueueState>,
         sources: BTreeMap<String, String>,
         damage: Option<String>,
@@ -45,6 +47,8 @@ shapes! {
     #[serde(default)]
     Ceilings = "model::Ceilings" {
         #[serde_as(as = "Vec<Stored>")] limits: Vec<model::Ceiling>,
+        #[serde_as(as = "Vec<Stored>")] lapsed: Vec<model::Ceiling>,
+        #[serde_as(as = "Seq<(_, _)>")] raised: BTreeMap<CeilingId, Budget>,
         #[serde_as(as = "Seq<(_, _)>")] warned: BTreeMap<CeilingId, BTreeSet<Warned>>,
         #[serde_as(as = "Seq<(_, _)>")] breaches: BTreeMap<CeilingId, Breach>,
         #[serde_as(as = "BTreeMap<_, Stored>")] member_stops: BTreeMap<String, model::MemberStop>,
