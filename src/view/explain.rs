@@ -47,7 +47,7 @@ impl Page<'_> {
     }
 }
 
-/// A label, its lines, and whether those are sure to hold no path and nothing that an agent wrote.
+/// A label, its lines, and whether those are sure to hold nothing that an agent wrote.
 type Fact = (&'static str, Vec<String>, bool);
 
 const OURS: bool = true;

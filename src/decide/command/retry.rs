@@ -1,11 +1,13 @@
 //! The one send with which a person gets a session going again. It is not the person's own prompt,
 //! so it lifts no hold and earns no grace, and it neither counts against a cap nor resets one.
 
+use jiff::Timestamp;
+
 use crate::decide::pass::Pass;
 use crate::decide::send::mailbox;
 use crate::model::{
     Ability, Cause, ChannelId, Fault, Handling, MailId, Memory, Need, NeedKind, Purpose, Session,
-    SessionKey, Span,
+    SessionKey, Span, State,
 };
 
 /// A send that has been confirmed has started its turn by then, if it ever will.
@@ -20,6 +22,10 @@ pub fn targets(pass: &mut Pass, memory: &Memory, need: &Need) -> Result<Vec<Sess
     let (meant, most) = match &need.cause {
         // The rest follow the one that gets through.
         Cause::Outage { provider, is_exhausted: true, .. } => {
+            let mut theirs = memory.live().filter(|it| it.seen.provider == *provider);
+            if let Some(tried) = theirs.find(|it| is_being_tried(pass, memory, it)) {
+                return Err(format!("{} is being retried already", tried.seen.name));
+            }
             let is_in_it = |it: &Session| {
                 it.seen.provider == *provider && fault_of(it) == Some(Fault::Transient)
             };
@@ -44,6 +50,17 @@ pub fn targets(pass: &mut Pass, memory: &Memory, need: &Need) -> Result<Vec<Sess
     }
     able.truncate(most);
     if able.is_empty() { Err(why) } else { Ok(able) }
+}
+
+/// A person's retry of its error is on its way, or has yet to show how it went.
+fn is_being_tried(pass: &mut Pass, memory: &Memory, session: &Session) -> bool {
+    let is_open = |at: Timestamp| session.state == State::Working || !pass.reached(at + TURN_SHOWS);
+    let sent_at = match session.incident.as_deref().map(|it| it.handling) {
+        Some(Handling::Answered(Purpose::Nudge, at)) => Some(at),
+        _ => None,
+    };
+    memory.mail_for(session.key).any(|it| it.purpose == Purpose::Nudge)
+        || sent_at.is_some_and(is_open)
 }
 
 /// What follows its name in saying why a retry would be no use.

@@ -21,7 +21,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             continue;
         }
         for channel in lacking(memory, &memory.needs[&id]) {
-            let how = Presentation { kind: PushKind::Quiet, ..Presentation::default() };
+            let buttons = || memory.threads.get(&id).into_iter().flat_map(|it| it.buttons.values());
+            let note = buttons().any(|it| it.used).then(|| "This is still open.".into());
+            let how = Presentation { kind: PushKind::Quiet, note, ..Presentation::default() };
             push::send(pass, memory, id, &channel, how);
         }
     }

@@ -157,7 +157,7 @@ fn sessions_that_were_lost_together_are_each_revived_once_and_only_a_working_one
 #[test]
 fn a_revival_that_fails_or_never_shows_says_what_to_run_and_can_be_tried_again() {
     for why in [Some("tmux is not on PATH"), None] {
-        let mut night = Night::new("", [IDLE]);
+        let mut night = Night::new("", [WORKING]);
         night.lose(Loss::Killed);
         night.press("Revive");
         night.inputs.extend(why.map(|it| Input::RevivalFailed(S1, it.into())));
@@ -166,7 +166,8 @@ fn a_revival_that_fails_or_never_shows_says_what_to_run_and_can_be_tried_again()
             night.has_said(why.unwrap_or("did not come up")) && night.has_said("run `resume id1`")
         );
         night.press("Revive");
-        assert_eq!(night.revived.len(), 2);
+        night.come_back();
+        assert_eq!((night.revived.len(), night.typed.len()), (2, 1));
     }
 }
 
