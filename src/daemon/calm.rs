@@ -27,7 +27,9 @@ impl Daemon {
     /// Makes the short scan, if one will do. Returns whether it has found all as it was.
     pub(super) fn is_still_calm(&mut self) -> bool {
         self.waking.calm.skipped += 1;
-        let rests = |it: &Session| it.state == State::Idle && process::exists(it.seen.process.pid);
+        let rests = |it: &Session| {
+            it.seen.activity.state() == State::Idle && process::exists(it.seen.process.pid)
+        };
         self.waking.calm.passes >= SETTLED
             && self.waking.calm.skipped < ROTA
             && self.waking.watch.is_whole()

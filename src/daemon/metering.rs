@@ -44,7 +44,7 @@ impl Metering {
         let mark = |it: &Session| (it.key, (it.seen.since, it.seen.progress_at));
         let marks: Marks = memory.sessions.values().map(mark).collect();
         let is_active = |it: &&Session| {
-            matches!(it.state, State::Working | State::Stalled | State::Asking | State::Unknown)
+            matches!(it.seen.activity.state(), State::Working | State::Asking | State::Unknown)
                 || (it.is_held() && it.is_live())
                 || self.marks.get(&it.key) != marks.get(&it.key)
         };
@@ -60,13 +60,16 @@ impl Metering {
             let (engine, dir) = accounts.iter().find(|(_, dir)| real.starts_with(dir))?;
             Some((*engine, dir.clone(), real))
         });
-        let headroom = decide::headroom(ceilings, memory, policy, crate::host::now());
+        let now = crate::host::now();
+        let headroom = decide::headroom(ceilings, memory, policy, now);
+        let mut starts = decide::starts(ceilings.iter().map(|(ceiling, _)| ceiling));
+        starts.extend(decide::loop_starts(memory, now));
         self.requests += 1;
         self.worker.request(CountRequest {
             number: self.requests,
             policy: policy.clone(),
             alarm: headroom.map(|room| entered + room),
-            starts: decide::starts(ceilings.iter().map(|(ceiling, _)| ceiling)),
+            starts,
             periods: observation.members().map(|member| member.period.clone()).collect(),
             window: (!memory.ceilings.breaches.is_empty()).then_some(decide::REPLY_WINDOW),
             active: active.chain(unwatched).collect(),

@@ -14,9 +14,13 @@ use crate::decide::{Input, Request, Scan};
 use crate::host::watch::Paths;
 use crate::model::{Decision, Exit, Observation, Spend};
 use crate::observe::caller;
+use crate::policy::LoopAction;
 
 /// A healthy tmux answers well within this, and so in the same turn. The first turn can wait longer.
 const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(100)];
+
+/// Each write to a watched file costs a wake-up, so in a larger fleet loops are left to the scans.
+const FEW_FILES: usize = 32;
 
 /// A round's messages, by what becomes of each.
 #[derive(Default)]
@@ -143,14 +147,18 @@ impl Daemon {
         }
     }
 
-    /// A routine file is watched only if a rule waits for its next line, or a budget for its spend.
+    /// A routine file is watched only if a rule waits for its next line, a budget for its spend, or
+    /// the loop rule for a burst of lines.
     fn rewatch(&mut self, keeps_budget: bool) {
         let awaited: HashSet<_> = self.runner.core.awaited().map(|it| it.seen.process).collect();
         let (mut dirs, mut routine) =
             (std::mem::take(&mut self.runner.observer.dirs), Paths::new());
+        let minds_bursts = self.runner.policy.settings.loops.action != LoopAction::Off
+            && self.runner.observer.routine.len() <= FEW_FILES;
         for (process, path) in &self.runner.observer.routine {
             let is_awaited = awaited.contains(process);
-            dirs.extend(path.parent().filter(|_| is_awaited || keeps_budget).map(Into::into));
+            let is_watched = is_awaited || keeps_budget || minds_bursts;
+            dirs.extend(path.parent().filter(|_| is_watched).map(Into::into));
             routine.extend((!is_awaited).then(|| path.into()));
         }
         // The lock never changes, so an event for it means that the state directory is being removed.

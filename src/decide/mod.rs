@@ -27,6 +27,7 @@ use std::collections::BTreeSet;
 pub use input::{Input, Request};
 use jiff::Timestamp;
 pub use query::*;
+pub use recovery::loops::cost_starts as loop_starts;
 
 use crate::model::{Decision, Gauged, Memory, Observation, Session, State};
 use crate::policy::Policy;

@@ -1,6 +1,8 @@
 //! Classifies each recording of the CLIs that are read by their transcripts, and compares that with
 //! the truth noted beside it.
 
+mod loops;
+
 use std::collections::HashMap;
 
 use super::shared::by_transcript::{ByTranscript, Session};

@@ -11,7 +11,7 @@ pub fn fit<'a>(memory: &'a Memory, brain: &Brain) -> Result<&'a Session, String>
         _ if session.ignored => Err("a rule ignores it".into()),
         _ if session.is_held() || session.is_closing() => Err("a ceiling holds it".into()),
         _ if memory.is_paused(session) => Err("it is paused".into()),
-        (_, state @ (State::Asking | State::Limited | State::Stalled)) => {
+        (_, state @ (State::Asking | State::Limited | State::Stalled | State::Looping)) => {
             Err(format!("it is {state}"))
         }
         (_, State::Error) if has_alarm => Err("it has an error".into()),

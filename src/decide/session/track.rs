@@ -220,15 +220,20 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
         let was_working = matches!(state, State::Working | State::Stalled);
         session.last_known = LastKnown { pane: seen.pane.clone(), was_working };
     }
-    let changed = state != session.state;
+    session.seen = seen;
+    if session.is_looping() {
+        (state, since, stalled_for) = (State::Looping, session.seen.since, None);
+    }
+    let (seen, changed) = (&session.seen, state != session.state);
     // A short turn can begin and end between two passes.
     let has_finished = match seen.activity {
+        // The turns of a loop achieve nothing.
+        _ if session.found_loop().is_some_and(|it| session.person_at() <= Some(it.at)) => false,
         Activity::Idle(Rest::Finished { .. }) => changed || since != session.since,
         Activity::Ended(None) => changed && seen.is_one_shot() && !session.is_ending(),
         _ => false,
     };
     (session.state, session.since, session.ignored) = (state, since, terms.ignore);
-    session.seen = seen;
     if changed && !session.ignored {
         let evidence = session.seen.evidence.last().map_or("", String::as_str);
         let event = stalled_for.map_or(Event::Verdict { state, evidence }, Event::Stalled);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::line::{Block, Line};
 use crate::engine::shared::asked::LONGEST;
 use crate::engine::shared::json::word;
-use crate::engine::shared::{Call, base, state};
+use crate::engine::shared::{Call, Context, TranscriptState, base, state};
 use crate::model::{Dialog, Form, Mark, Part, Question, Resolution};
 use crate::policy::Redactor;
 
@@ -17,10 +17,12 @@ const SUBJECTS: [&str; 7] =
 /// These change nothing about what would be done.
 const ASIDES: [&str; 3] = ["description", "timeout", "planFilePath"];
 
-pub fn of(block: &Block, redactor: &Redactor) -> Call {
+/// Takes a call that a reply makes.
+pub fn open(state: &mut TranscriptState, block: &Block, context: &Context) {
     let input: Value = block.input.parse().unwrap_or_default();
     let (id, tool) = (block.id.word(), block.name.text().unwrap_or_default());
-    to(&tool, id, question(id, &tool, &input, redactor))
+    state.repeats.call(id, &tool, &input, context.at, context.redactor);
+    state.open(to(&tool, id, question(id, &tool, &input, context.redactor)), context.at);
 }
 
 pub fn question(id: &str, tool: &str, input: &Value, redactor: &Redactor) -> Option<Question> {

@@ -66,8 +66,10 @@ fn take_head(state: &mut TranscriptState, start: &str, now: Timestamp) {
         state.words = Some(LastWords::Statement("(a reply too long to read)".into()));
         state.is_final = false;
         state.set(Turn::Replied, now);
+        state.repeats.start_again(now);
     } else if in_conversation && start.contains(r#""message":{"role":"user""#) {
         state.end(Turn::Open, now);
+        state.repeats.start_again(now);
     }
 }
 
@@ -90,6 +92,10 @@ fn take_line(state: &mut TranscriptState, line: &Line, context: &mut Context) {
         }
         ("queue-operation", _) if line.operation.word() == "enqueue" => {
             state.queued_at = state.queued_at.or(Some(at));
+            // A queued text can join the turn, and then has no line of its own.
+            if !is_from_stop_hook(&content()) {
+                state.repeats.hear(&content(), at);
+            }
             context.prompts.push((at, content(), true));
         }
         ("queue-operation", _) if line.operation.word() != "dequeue" => state.queued_at = None,
@@ -122,6 +128,9 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
             result.is_some_and(|result| result["status"] == "teammate_spawned")
         };
         state.has_team |= state.calls.iter().any(|call| call.delegates) && has_spawned();
+        for block in &blocks {
+            state.repeats.result(block.tool_use_id.word(), || block.result(), at);
+        }
         let ended = state.calls.extract_if(.., |call| results.contains(&call.id.as_str()));
         for call in Vec::from_iter(ended) {
             state.keep_result(call::resolve(call, line, at, context.redactor));
@@ -139,6 +148,11 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
         let starts_turn = line.origin.is_present() || !(local || line.is_meta.is_true());
         // Like a prompt in print mode, a message within a team has no origin.
         let is_from_team = !line.origin.is_present() && text.contains("<teammate-message ");
+        if is_from_stop_hook(&text) && (line.is_meta.is_true() || line.origin.is_present()) {
+            state.repeats.self_start(&text, at);
+        } else if starts_turn && !is_past {
+            state.repeats.hear(&text, at);
+        }
         if starts_turn || command.is_some() {
             context.prompts.push((at, command.unwrap_or(text), framed));
         }
@@ -166,6 +180,11 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
     state.set(turn, at);
 }
 
+/// The second is from a hook that runs in the background, and wakes the session.
+fn is_from_stop_hook(prompt: &str) -> bool {
+    prompt.starts_with("Stop hook feedback") || prompt.contains("Stop hook blocking error")
+}
+
 fn take_assistant(state: &mut TranscriptState, line: &Line, context: &Context) {
     let message = line.message();
     let (blocks, text) = message.content();
@@ -181,7 +200,7 @@ fn take_assistant(state: &mut TranscriptState, line: &Line, context: &Context) {
         return;
     }
     for block in blocks.iter().filter(|block| block.kind.word() == "tool_use") {
-        state.open(call::of(block, context.redactor), context.at);
+        call::open(state, block, context);
     }
     // Each block of a reply is a line, and one with no text leaves the words of those before it.
     state.words.take_if(|_| state.turn != Turn::Replied || !text.is_empty());

@@ -54,6 +54,7 @@ pub struct Block<'a> {
     pub name: Field<'a>,
     pub input: Field<'a>,
     pub tool_use_id: Field<'a>,
+    content: Field<'a>,
 }
 
 /// JSON that is parsed only if it is asked for.
@@ -115,6 +116,16 @@ impl<'a> Message<'a> {
         let parts = || Vec::from_iter(blocks.iter().filter_map(|block| block.text.text()));
         let text = self.content.text().unwrap_or_else(|| parts().join("\n"));
         (blocks, text)
+    }
+}
+
+impl Block<'_> {
+    /// What a tool has answered. A block with no text, such as an image, is left as its JSON.
+    pub fn result(&self) -> String {
+        let words = |part: Field| part.parse::<Block>().and_then(|block| block.text.text());
+        let part = |part: Field| words(part).or_else(|| Some(part.0?.get().to_owned()));
+        let parts = self.content.parse::<Vec<Field>>().into_iter().flatten().filter_map(part);
+        self.content.text().unwrap_or_else(|| Vec::from_iter(parts).join("\n"))
     }
 }
 

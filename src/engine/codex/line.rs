@@ -26,6 +26,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             state.work(at);
             if payload["turn_attribution"]["turn_trigger"] == "goal" {
                 state.retry_with = Some(RESUME_GOAL.into());
+                state.repeats.self_start("", at);
             }
         }
         ("event_msg", "thread_goal_updated") => {
@@ -34,6 +35,10 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
                 context.prompts.push((at, RESUME_GOAL.into(), false));
             }
             state.retry_with.take_if(|_| !is_active);
+            // Only someone who sets a goal, or resumes it, makes it active between turns.
+            if is_active && state.turn != Turn::Open {
+                state.repeats.start_again(at);
+            }
         }
         ("event_msg", "item_completed") => item(state, &payload["item"], context),
         ("event_msg", "token_count") => limits(state, &payload["rate_limits"]),
@@ -46,17 +51,26 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         }
         ("response_item", "function_call" | "custom_tool_call") => {
             let asks = payload["name"] == "request_user_input";
-            let parse = || serde_json::from_str(word(&payload["arguments"])).ok();
-            let question =
-                asks.then(|| state::questions_in(call, &parse()?, context.redactor)).flatten();
+            let parsed = serde_json::from_str::<Value>(word(&payload["arguments"])).ok();
+            let question = parsed.as_ref().filter(|_| asks);
+            let question = question.and_then(|it| state::questions_in(call, it, context.redactor));
+            let input = parsed.as_ref().or(payload.get("input")).unwrap_or(&payload["arguments"]);
+            state.repeats.call(call, word(&payload["name"]), input, at, context.redactor);
             state.call(call, question, at);
         }
         ("response_item", "function_call_output" | "custom_tool_call_output") => {
             let said = content(&payload["output"]);
+            state.repeats.result(call, || result(&payload["output"]), at);
             state.close(call, !said.starts_with("{\"answers\""), &said, context);
         }
         _ => {}
     }
+}
+
+/// A part with no text, such as an image, is left as its JSON.
+fn result(output: &Value) -> String {
+    let others = items(output).iter().filter(|part| !part["text"].is_string());
+    others.fold(content(output), |all, part| format!("{all}\n{part}"))
 }
 
 fn fail(state: &mut TranscriptState, error: &Value, context: &Context) {
@@ -73,6 +87,10 @@ fn item(state: &mut TranscriptState, item: &Value, context: &mut Context) {
     let words = content(&item["content"]);
     match word(&item["type"]) {
         "UserMessage" => state.hear(words, true, context),
+        "HookPrompt" => {
+            let said = items(&item["fragments"]).iter().map(|it| word(&it["text"]));
+            state.repeats.self_start(&String::from_iter(said), context.at);
+        }
         "AgentMessage" => {
             state.say(&words, context);
             if !items(&item["questions"]).is_empty() {

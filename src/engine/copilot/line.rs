@@ -12,6 +12,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     let (data, at) = (&line["data"], context.at);
     let call = word(&data["toolCallId"]);
     let is_subagent = line["agentId"].is_string() || data["parentToolCallId"].is_string();
+    note_repeats(state, line, context);
     match word(&line["type"]) {
         "session.start" => state.version = data["copilotVersion"].as_str().map(String::from),
         "permission.requested" => {
@@ -46,7 +47,13 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             // typed at some earlier time.
             let is_own = data["source"].as_str().is_some_and(|it| it != "user")
                 || data["delivery"] == "queued";
-            state.hear(word(&data["content"]).to_owned(), !is_own, context);
+            let prompt = word(&data["content"]);
+            if data["source"] == "autopilot" || data["delivery"] == "queued" {
+                state.repeats.self_start(prompt, at);
+            } else {
+                state.repeats.hear(prompt, at);
+            }
+            state.hear(prompt.to_owned(), !is_own, context);
         }
         "assistant.turn_start" => state.work(at),
         "assistant.message" => {
@@ -85,6 +92,29 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
                 || message.contains("Last error:");
             let is_own = !is_relayed && message.contains("your limit to reset");
             state.fail(message, Author::of(is_own), codes.collect(), context);
+        }
+        _ => {}
+    }
+}
+
+/// Goes by the calls that the model asks for, since the CLI also makes some of its own.
+fn note_repeats(state: &mut TranscriptState, line: &Value, context: &Context) {
+    let (data, at) = (&line["data"], context.at);
+    let subagent = line["agentId"].as_str().or(data["parentToolCallId"].as_str());
+    match word(&line["type"]) {
+        "assistant.message" if items(&data["toolRequests"]).is_empty() => {
+            state.subagent_repeats.retain(|(id, _)| Some(id.as_str()) != subagent);
+        }
+        "assistant.message" => {
+            for call in items(&data["toolRequests"]) {
+                let (id, tool) = (word(&call["toolCallId"]), word(&call["name"]));
+                state.repeats_of(subagent).call(id, tool, &call["arguments"], at, context.redactor);
+            }
+        }
+        "tool.execution_complete" => {
+            let said =
+                || [word(&data["result"]["content"]), word(&data["error"]["message"])].concat();
+            state.repeats_of(subagent).result(word(&data["toolCallId"]), said, at);
         }
         _ => {}
     }

@@ -19,10 +19,15 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     match word(&line["type"]) {
         "user" if words.starts_with("<session_context>") => {}
         "user" if words.is_empty() => state.work(at),
+        // Its own warning of a loop takes the place of a call's result.
+        "user" if line["displayContent"][0]["functionResponse"].is_object() => state.work(at),
         "user" => {
             let typed = word(&line["displayContent"][0]["text"]);
             // What a hook or the CLI adds is displayed as the prompt that it follows up.
             let is_typed = words.starts_with(typed.trim());
+            if !is_typed {
+                state.repeats.self_start(&words, at);
+            }
             let typed = if typed.is_empty() { words } else { typed.to_owned() };
             let is_plain = typed.len() <= LONGEST_PROMPT
                 && !typed.starts_with(['!', '/'])
@@ -61,11 +66,20 @@ fn reply(state: &mut TranscriptState, line: &Value, words: &str, context: &mut C
         context.at = word(&call["timestamp"]).parse().unwrap_or(context.at).min(context.now);
         let (id, asks) = (word(&call["id"]), call["name"] == "ask_user");
         let status = word(&call["status"]);
+        let is_open = state.calls.iter().any(|open| open.id == id);
         if !matches!(status, "success" | "error" | "cancelled") {
             let question = asks.then(|| question(id, &call["args"], context.redactor));
+            if !is_open {
+                let tool = word(&call["name"]);
+                state.repeats.call(id, tool, &call["args"], context.at, context.redactor);
+            }
             state.call(id, question, context.at);
-        } else if state.calls.iter().any(|open| open.id == id) {
-            let said = word(&call["result"][0]["functionResponse"]["response"]["output"]);
+        } else if is_open {
+            let response = &call["result"][0]["functionResponse"]["response"];
+            let said = word(&response["output"]);
+            if status != "cancelled" {
+                state.repeats.result(id, || [said, word(&response["error"])].concat(), context.at);
+            }
             state.close(id, status != "success", said, context);
             if !asks {
                 let refused = status == "cancelled";

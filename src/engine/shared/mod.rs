@@ -16,6 +16,7 @@ pub mod json;
 pub mod keys;
 pub mod menu;
 pub mod programs;
+mod repeats;
 pub mod screen;
 pub mod session;
 pub mod sighting;

@@ -9,11 +9,12 @@ use serde_json::Value;
 
 use super::error_line::{Author, ErrorLine};
 use super::json::{items, word};
+use super::repeats::Repeats;
 use super::zone;
 use crate::engine::PassInput;
 use crate::model::prose::LastWords;
 use crate::model::{
-    Billing, Dialog, Form, Mark, OwnResume, Part, Question, Resolution, Span, text,
+    Billing, Dialog, Form, Mark, OwnResume, Part, Question, Repetition, Resolution, Span, text,
 };
 use crate::policy::Redactor;
 
@@ -73,6 +74,10 @@ pub struct TranscriptState {
     /// It skipped permissions when its mode was last recorded.
     pub bypasses: bool,
     pub prompt_digest: Option<u64>,
+    pub repeats: Repeats,
+    /// By their ids, for the subagents that write among its own lines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subagent_repeats: Vec<(String, Repeats)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -152,8 +157,33 @@ pub fn questions_in(call: &str, arguments: &Value, redactor: &Redactor) -> Optio
 }
 
 impl TranscriptState {
-    pub fn repetition(&self) -> Option<Box<crate::model::Repetition>> {
-        None
+    pub fn repetition(&self) -> Option<Box<Repetition>> {
+        self.repetition_with([])
+    }
+
+    /// The longest, of its own and of those of its subagents that are still at work.
+    pub fn repetition_with<'a>(
+        &'a self,
+        subagents: impl IntoIterator<Item = &'a TranscriptState>,
+    ) -> Option<Box<Repetition>> {
+        let is_at_work = |it: &&TranscriptState| {
+            it.turn == Turn::Open || (it.turn == Turn::Replied && !it.is_final)
+        };
+        let apart = subagents.into_iter().filter(is_at_work).map(|it| &it.repeats);
+        let others = apart.chain(self.subagent_repeats.iter().map(|(_, it)| it));
+        let others = others.filter_map(Repeats::repetition);
+        let all = others.map(|it| Repetition { in_subagent: true, ..it });
+        all.chain(self.repeats.repetition()).max_by_key(|it| it.count).map(Box::new)
+    }
+
+    /// Those of this subagent, or with none its own.
+    pub fn repeats_of(&mut self, subagent: Option<&str>) -> &mut Repeats {
+        let Some(id) = subagent else { return &mut self.repeats };
+        let all = &mut self.subagent_repeats;
+        let known = all.extract_if(.., |(its, _)| its == id).next();
+        all.truncate(KEPT - 1);
+        all.insert(0, known.unwrap_or_else(|| (id.to_owned(), Repeats::default())));
+        &mut all[0].1
     }
 
     /// Something has happened that only a turn does.
@@ -182,6 +212,8 @@ impl TranscriptState {
         }
         if typed {
             (self.prompted_at, self.aside) = (Some(context.at), None);
+            self.repeats.hear(&prompt, context.at);
+            self.subagent_repeats.clear();
         }
         context.prompts.push((context.at, prompt, false));
     }
@@ -195,6 +227,7 @@ impl TranscriptState {
         if reply.trim().is_empty() {
             return;
         }
+        self.repeats.reply(reply, context.at);
         let reply = context.redactor.reply(reply, KEPT);
         self.flagged.extend(reply.flagged.into_iter().map(|line| (context.at, line)));
         self.flagged.drain(..self.flagged.len().saturating_sub(KEPT));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::interpreter::Interpreter;
+use super::repeats::subagents::Subagents;
 use super::session::{Cli, Mode, Session};
 use super::table::SessionTable;
 use super::{exit, files, sighting, storable};
@@ -56,6 +57,11 @@ pub trait Finder: Default + 'static {
     /// Comes after the transcripts have been read.
     fn follow(&mut self, _table: &mut Table<Self>, _pass: &PassInput, _reading: &mut Reading) {}
 
+    /// The logs of a session's subagents, if nothing else reads them. They are read for loops.
+    fn subagent_logs(&self, _session: &Session<Self::Interpreter>) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// `None` for a process that is no session of its own.
     fn amend(
         &self,
@@ -71,13 +77,15 @@ pub trait Finder: Default + 'static {
 struct Watch<F: Finder> {
     finder: F,
     table: Table<F>,
+    subagents: BTreeMap<ProcessId, Subagents>,
     /// When each of the finder's signs had changed, and which minute it was, at the last pass.
     signs: (BTreeMap<PathBuf, Timestamp>, Option<i64>),
 }
 
 pub fn new<F: Finder>(cli: &'static Cli, dirs: &Dirs, bookmarks: &Bookmarks) -> Box<dyn Watcher> {
     let table = SessionTable::restore(cli, dirs, bookmarks);
-    Box::new(Watch { finder: F::default(), table, signs: Default::default() })
+    let (finder, subagents, signs) = Default::default();
+    Box::new(Watch::<F> { finder, table, subagents, signs })
 }
 
 /// Lists all of the user's processes. That is how a CLI is found that has no pane to itself, and
@@ -150,13 +158,20 @@ impl<F: Finder> Watcher for Watch<F> {
         self.finder.list(&mut self.table, pass, reading);
         exit::probe(self.table.sessions.values_mut().collect(), pass.now, reading);
         self.search(pass, reading);
-        let Watch { finder, table, .. } = self;
+        let Watch { finder, table, subagents, .. } = self;
         finder.find(table, pass, reading);
         for session in table.sessions.values_mut() {
             F::Interpreter::read(session, table.cli, pass, reading);
         }
         finder.follow(table, pass, reading);
+        let mut before = std::mem::take(subagents);
         for session in table.sessions.values_mut() {
+            let logs = finder.subagent_logs(session);
+            if !logs.is_empty() {
+                let mut own = before.remove(&session.process).unwrap_or_default();
+                own.read(logs, table.cli.fold, pass, reading);
+                subagents.insert(session.process, own);
+            }
             if session.one_shot && session.live.exit.is_some() {
                 session.live.exit = Some(session.judge(pass.now));
             }
@@ -173,7 +188,13 @@ impl<F: Finder> Watcher for Watch<F> {
 
     fn sightings(&mut self, pass: &PassInput) -> Vec<Sighting> {
         let proven = self.table.sessions.values().filter(|it| !it.is_unproven);
-        let sight = |it| self.finder.amend(it, sighting::of(it, self.table.cli, pass), pass);
+        let sight = |it: &Session<_>| {
+            let mut seen = sighting::of(it, self.table.cli, pass);
+            if let Some(subagents) = self.subagents.get(&it.process) {
+                seen.details.repetition = it.state.repetition_with(subagents.states());
+            }
+            self.finder.amend(it, seen, pass)
+        };
         let mut sightings = Vec::from_iter(proven.filter_map(sight));
         F::compare(&self.table, &mut sightings, pass);
         self.table.sessions.retain(|_, session| session.live.exit.is_none());

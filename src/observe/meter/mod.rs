@@ -1,5 +1,6 @@
 //! The spend meter: reads what is new in every transcript, old sessions' too, into the ledger.
 
+mod bursts;
 mod queues;
 mod worker;
 

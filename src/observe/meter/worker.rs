@@ -4,15 +4,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Notify, watch};
 
+use super::bursts::Bursts;
 use super::{Accounts, Meter};
 use crate::engine::{self, Metered};
 use crate::model::{EngineName, Reply, Span, Spend, SpendByPeriod, SpendPeriod, Tallies};
@@ -79,6 +80,8 @@ pub struct Worker {
     is_alert: Arc<AtomicBool>,
     requests: mpsc::Sender<Message>,
     count: watch::Receiver<Count>,
+    bursts: Arc<Mutex<Bursts>>,
+    wake: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -103,12 +106,14 @@ impl Worker {
         let (requests, inbox) = mpsc::channel();
         let (publish, count) = watch::channel(Count::default());
         let mut thread = WorkerThread { path, dry_run, ..WorkerThread::default() };
-        std::thread::spawn(move || thread.run(&inbox, &publish, &wake));
-        Worker { requests, count, is_alert: Arc::default() }
+        let told = wake.clone();
+        std::thread::spawn(move || thread.run(&inbox, &publish, &told));
+        Worker { requests, count, is_alert: Arc::default(), bursts: Arc::default(), wake }
     }
 
     pub fn request(&self, request: CountRequest) {
         self.is_alert.store(request.alarm.is_some(), Ordering::Relaxed);
+        self.bursts.lock().iter_mut().for_each(|bursts| bursts.after_pass());
         // If the thread has gone, `count` says so.
         let _ = self.requests.send(Message::Request(request));
     }
@@ -116,7 +121,11 @@ impl Worker {
     /// Takes the news that a file has grown, from any thread.
     pub fn growth_listener(&self) -> impl Fn(PathBuf) + use<> {
         let (requests, is_alert) = (self.requests.clone(), self.is_alert.clone());
+        let (bursts, wake) = (self.bursts.clone(), self.wake.clone());
         move |path| {
+            if bursts.lock().is_ok_and(|mut bursts| bursts.note(&path, Instant::now())) {
+                wake.notify_one();
+            }
             if is_alert.load(Ordering::Relaxed) {
                 let _ = requests.send(Message::Grew(path));
             }
