@@ -10,7 +10,7 @@ import { link, publish } from './report.js'
  *   | {do: 'send', text: string, mayJoinTurn: boolean}
  *   | {do: 'command', name: string, rest: string}
  *   | {do: 'answer', call: string, decision: import('claude-code').PermissionRequestDecision}
- *   | {do: 'check' | 'interrupt' | 'draft'}
+ *   | {do: 'check' | 'interrupt' | 'unstick' | 'draft'}
  * )} Order
  */
 
@@ -104,6 +104,10 @@ async function carryOut($, order) {
       return { isLate: !answer(order.call, order.decision) }
     case 'interrupt':
       await interrupt($)
+      return {}
+    case 'unstick':
+      if (turn.id === undefined || turn.tools.size > 0) return { isLate: true }
+      await $.turn.abort({ turnId: turn.id })
       return {}
     case 'draft':
       return { text: (await $.prompt.read()).text }

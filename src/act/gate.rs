@@ -30,7 +30,7 @@ pub async fn send(
             Err(Unsent::NoLeave) => return None,
         }
     }
-    Some(SendStep::Refused(none_usable(&order.to, reasons)))
+    Some(SendStep::Refused(none_usable(&order.to, Ability::Send, reasons)))
 }
 
 /// Makes the checks of `send`, and sends nothing.
@@ -42,12 +42,12 @@ pub async fn rehearse(to: &Recipient, policy: &Policy) -> Result<(), Obstacle> {
             checked => return checked,
         }
     }
-    Err(none_usable(to, reasons))
+    Err(none_usable(to, Ability::Send, reasons))
 }
 
-fn none_usable(to: &Recipient, reasons: Vec<String>) -> Obstacle {
+fn none_usable(to: &Recipient, ability: Ability, reasons: Vec<String>) -> Obstacle {
     Obstacle::Blocked(if reasons.is_empty() {
-        route::lack(to, Ability::Send)
+        route::lack(to, ability)
     } else {
         reasons.join(", and ")
     })
@@ -58,4 +58,17 @@ pub async fn answer(order: &AnswerOrder, policy: &Policy, permit: &Permit) -> Re
     let knows = route::all(&order.to, Ability::Answer, policy).find(|it| it.can_answer(order));
     let route = knows.map_or_else(|| route::open(&order.to, Ability::Answer, policy), Ok)?;
     route.answer(order, permit).await
+}
+
+/// Interrupts a turn that hangs, by a route that could then take its retry.
+pub async fn unstick(to: &Recipient, policy: &Policy) -> Result<(), String> {
+    let mut reasons = Vec::new();
+    for route in route::all(to, Ability::Interrupt, policy) {
+        match route.check().await {
+            Ok(()) => return route.unstick().await,
+            Err(Obstacle::Unusable(why)) => reasons.push(why),
+            Err(obstacle) => return Err(obstacle.to_string()),
+        }
+    }
+    Err(none_usable(to, Ability::Interrupt, reasons).to_string())
 }

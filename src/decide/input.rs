@@ -10,7 +10,7 @@ use super::notify::{inbox, lost_taps, outbox, report};
 use super::openfleet::{by_hand, ledger};
 use super::pass::{Pass, notice};
 use super::queue::{item, lease};
-use super::recovery::incident;
+use super::recovery::{hang, incident};
 use super::send::confirm;
 use super::session::liveness;
 use super::{command, restore, work};
@@ -59,6 +59,7 @@ pub enum Input {
     RevivalFailed(SessionKey, String),
     /// Why an `Action::Interrupt` could not be carried out.
     NotInterrupted(SessionKey, String),
+    NotUnstuck(SessionKey, String),
     Work(WorkResult),
     /// The short form of the report.
     Report(String),
@@ -124,6 +125,7 @@ pub fn take(pass: &mut Pass, memory: &mut Memory, input: Input) {
         Input::NotInterrupted(key, why) => {
             pass.log(memory.session(key), Event::NotInterrupted(&why))
         }
+        Input::NotUnstuck(key, why) => hang::refused(pass, memory, key, why),
         Input::Work(result) => work::result(pass, memory, result),
         Input::Report(text) => report::written(pass, memory, text),
         Input::Queue(id, job, result) => match *job {

@@ -9,16 +9,18 @@ use super::notify::{chat, fallback, inbox, lost_taps, outbox, problems, push, re
 use super::openfleet::{ledger, member_stop};
 use super::pass::Pass;
 use super::queue::item;
-use super::recovery::{errors, hang, incident, loops, outage, plan, resend};
+use super::recovery::{context, errors, hang, incident, loops, outage, plan, resend};
 use super::send::{confirm, mailbox};
 use super::session::{clock, lineage, liveness, presence, sleep, track};
 use super::want::Wants;
-use super::{ceiling, queue, restore, work};
+use super::{ceiling, queue, recovery, restore, work};
 use crate::model::{Gauged, Heard, Memory, Sighting};
 
 /// Brings the sessions and their memberships up to date, and judges nothing.
 pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
-    track::track(pass, memory, sightings);
+    context::update(memory);
+    let sightings = recovery::restart::observed(pass, memory, sightings);
+    track::track(pass, memory, &sightings);
     ledger::enrol(memory, pass.observation);
 }
 
@@ -50,6 +52,7 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     liveness::revive(pass, memory);
     queue::update(pass, memory);
     loops::update(pass, memory);
+    hang::update(pass, memory);
     outage::update(pass, memory);
     plan::update(pass, memory);
     go_on::update(pass, memory);
@@ -87,7 +90,7 @@ fn wants(pass: &mut Pass, memory: &Memory) -> Wants {
     lineage::wants(pass, memory, &mut wants);
     liveness::wants(pass, memory, &open, &mut wants);
     errors::wants(pass, memory, &mut wants);
-    hang::wants(pass, memory, &mut wants);
+    hang::wants(pass, memory, &open, &mut wants);
     loops::wants(pass, memory, &mut wants);
     work::wants(pass, memory, &mut wants);
     alerts::wants(pass, memory, &open, &mut wants);

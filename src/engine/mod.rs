@@ -148,6 +148,8 @@ pub enum Request {
     Check,
     Send(String),
     Answer(Box<Dialog>, Vec<Choice>),
+    /// End its turn, and leave its commands running.
+    Interrupt,
     /// End its turn and its commands, and no other session's.
     Halt,
 }

@@ -18,7 +18,9 @@ pub enum Action {
     Answer(Box<AnswerOrder>),
     /// Make one attempt at a delivery in the outbox.
     Push(DeliveryId),
-    /// Interrupt a turn that hangs or loops. Whether that has worked shows in the session.
+    /// Interrupt a turn that hangs on the model, if a retry could then be sent.
+    Unstick(SessionKey, Box<Recipient>),
+    /// Interrupt a turn that loops. Whether that has worked shows in the session.
     Interrupt(SessionKey, Box<Recipient>),
     Work(WorkAction),
     /// Take one step of a session's stop.
@@ -74,6 +76,9 @@ pub struct Recipient {
     pub may_dismiss: bool,
     /// A text is meant for the turn that is under way.
     pub may_join_turn: bool,
+    /// The digest of a prompt that is submitted in place of the text, if the box holds exactly that.
+    #[serde(default)]
+    pub returned_prompt: Option<String>,
 }
 
 impl Recipient {
@@ -87,6 +92,7 @@ impl Recipient {
             touched_at: session.contact.touched_at.max(session.contact.prompted_at),
             may_dismiss: session.state == State::Limited,
             may_join_turn: session.state == State::Working,
+            returned_prompt: None,
         }
     }
 

@@ -11,4 +11,7 @@ pub struct Outage {
     /// The session that probes, and since when.
     pub prober: Option<(SessionKey, Timestamp)>,
     pub probed_at: Timestamp,
+    /// Too few sessions have failed to prove it, so each has used up its retries and had its alert.
+    #[serde(default)]
+    pub is_presumed: bool,
 }

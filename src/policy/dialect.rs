@@ -25,6 +25,13 @@ pub struct Dialect {
     /// An Enter that follows a paste sooner than this is taken as part of it.
     #[serde(default)]
     pub enter_after: Span,
+    /// The command that makes room in a full context.
+    pub compact: String,
+    /// How long that may take, for a CLI whose files show nothing until it is done.
+    #[serde(default)]
+    pub compacts_unseen_for: Span,
+    /// What its screen advises at a full context, if its transcript leaves that out.
+    pub context_advice: Option<String>,
     /// The file from which it takes a folder's instructions. Set for the engine that brains run in.
     instructions: Option<String>,
     /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
@@ -69,6 +76,7 @@ pub struct Layout {
     pub submit: Vec<Pattern>,
     pub trust: Vec<Pattern>,
     pub working: Vec<Pattern>,
+    pub slow_request: Vec<Pattern>,
     pub waits_for_lead: Vec<Pattern>,
     pub pointer: String,
     pub heads: Vec<Pattern>,

@@ -25,8 +25,11 @@ pub fn settings(text: &str) -> Result<Settings, Mistake> {
     let mut table = DeTable::parse(text).map_err(explain)?;
     fold_keys(table.get_mut())
         .map_err(|offset| at(offset, "this key is given twice; remove one"))?;
+    let gives = |section, key| table.get_ref().get(section)?.get_ref().get(key);
+    let has_own_caps = gives("recover", "max_retries").or(gives("outage", "sessions")).is_some();
     fill_in(table.get_mut(), defaults());
-    Settings::deserialize(Deserializer::from(table)).map_err(explain)
+    let settings = Settings::deserialize(Deserializer::from(table)).map_err(explain)?;
+    Ok(Settings { has_own_caps, ..settings })
 }
 
 /// Where an entry of a section that repeats begins, in a text that is valid.

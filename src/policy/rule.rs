@@ -39,6 +39,8 @@ pub struct Terms<'a> {
     pub ignore: bool,
     pub message: &'a str,
     pub max_retries: u32,
+    /// The user has said how often it is retried, so no probe follows its last retry.
+    pub has_own_caps: bool,
     pub backoff: &'a Backoff,
     pub max_per_day: u32,
     pub human_grace: Span,
@@ -96,6 +98,12 @@ impl Policy {
         self.settings.rules.get(index).is_some_and(|rule| rule.matches(engine, cwd, name, self))
     }
 
+    /// The soonest that any session counts as stalled while it waits for the model.
+    pub fn shortest_stall(&self) -> Span {
+        let of_rules = self.settings.rules.iter().filter_map(|rule| rule.stall_after);
+        of_rules.fold(self.settings.stall.after, Span::min)
+    }
+
     pub fn ignores_any(&self) -> bool {
         self.settings.rules.iter().any(|rule| rule.ignore == Some(true))
     }
@@ -130,6 +138,7 @@ impl Policy {
             ignore: latest().find_map(|it| it.ignore).unwrap_or(false),
             message: &latest().find_map(|it| it.message.as_ref()).unwrap_or(&recover.message).0,
             max_retries: latest().find_map(|it| it.max_retries).unwrap_or(recover.max_retries),
+            has_own_caps: self.settings.has_own_caps || latest().any(|it| it.max_retries.is_some()),
             backoff: latest().find_map(|it| it.backoff.as_ref()).unwrap_or(&recover.backoff),
             max_per_day: latest().find_map(|it| it.max_per_day).unwrap_or(recover.max_per_day),
             human_grace: latest().find_map(|it| it.human_grace).unwrap_or(recover.human_grace),

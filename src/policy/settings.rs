@@ -42,6 +42,9 @@ pub struct Settings {
     pub layouts: Vec<Layout>,
     #[serde(rename = "price")]
     pub prices: Vec<Price>,
+    /// The file itself gives `recover.max_retries` or `outage.sessions`.
+    #[serde(skip)]
+    pub has_own_caps: bool,
 }
 
 /// Each has the words for it in a message, and refuses a key that it does not know.

@@ -9,7 +9,7 @@ fn a_full_context_is_one_alert_through_a_dialog_a_compaction_and_the_next_turn()
     in_lab(|lab| {
         // Otherwise it compacts by itself before it gives up, and leaves nothing for `/compact`.
         let agent = lab.claude_with("api", &[], &[("LAB_ENV", "DISABLE_AUTO_COMPACT=1")]);
-        let _daemon = lab.start(QUICK);
+        let _daemon = lab.start(&format!("{QUICK}compact = false"));
         let too_long = || {
             let mut step = fails(
                 400,

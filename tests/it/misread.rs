@@ -100,7 +100,7 @@ fn a_gateways_cause_decides_what_is_retried_whatever_the_cli_wraps_it_in() {
             (Engine::Gemini, fails(400, "INVALID_ARGUMENT", too_long), "context"),
         ];
         let agents = cases.each_ref().map(|(engine, ..)| engine.start(lab, engine.name()));
-        let _daemon = lab.start(&format!("{QUICK}max_retries = 1"));
+        let _daemon = lab.start(&format!("{QUICK}max_retries = 1\ncompact = false"));
         for (agent, (_, step, fault)) in agents.iter().zip(cases) {
             agent.go([step]);
             until_fault(lab, &agent.name, fault);

@@ -81,7 +81,7 @@ fn continues_when_nothing_listens() {
 fn never_retries_other_faults_or_an_interrupt() {
     in_lab(|lab| {
         let agent = lab.claude("api");
-        let _daemon = lab.start(QUICK);
+        let _daemon = lab.start(&format!("{QUICK}compact = false"));
         for (step, fault) in [
             (
                 fails(

@@ -76,6 +76,11 @@ pub trait Driver: Send + Sync {
         Err(Unreachable::Unable(Ability::Interrupt).to_string())
     }
 
+    /// Ends only a turn's wait for the model, where a route can tell that from an interrupt.
+    async fn unstick(&self) -> Result<(), String> {
+        self.interrupt().await
+    }
+
     /// Ends what a signal to the session's process would not.
     async fn halt(&self) -> Result<Halted, String> {
         Ok(Halted::NotYet)

@@ -58,6 +58,10 @@ impl Driver for Served<'_> {
         self.request(Request::Halt).await
     }
 
+    async fn unstick(&self) -> Result<(), String> {
+        self.request(Request::Interrupt).await
+    }
+
     async fn halt(&self) -> Result<Halted, String> {
         self.interrupt().await?;
         let viewer = self.to.viewer();

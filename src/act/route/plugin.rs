@@ -98,6 +98,11 @@ impl Driver for Plugin<'_> {
         self.give(Order::Interrupt).await.map(drop).map_err(|it| it.to_string())
     }
 
+    async fn unstick(&self) -> Result<(), String> {
+        let reply = self.give(Order::Unstick).await.map_err(|it| it.to_string())?;
+        if reply.is_late { Err("it is not waiting for the model".into()) } else { Ok(()) }
+    }
+
     async fn draft(&self) -> Option<Draft> {
         let text = self.give(Order::Draft).await.ok()?.text;
         // A long paste or an image is only a token in it.

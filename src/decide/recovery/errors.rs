@@ -10,7 +10,7 @@ use crate::model::{Cause, Fault, Incident, Memory, NeedKind, Outage, Purpose, Se
 pub fn wants(pass: &mut Pass, memory: &Memory, wants: &mut Wants) {
     memory.reported(pass.now).for_each(|it| from_recovery(memory, it, wants));
     from_accounts(memory, wants);
-    for (provider, outage) in &memory.outages {
+    for (provider, outage) in memory.outages.iter().filter(|(_, it)| !it.is_presumed) {
         from_outage(pass, provider, outage, wants);
     }
 }

@@ -31,8 +31,11 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         }
         if session.incident.as_deref().is_none_or(|open| open.error != failure.id) {
             session.sends.retain(|&at| failure.at < at + Span::hours(24));
-            let new = Incident { opened_at: failure.at, ..Incident::default() };
+            let restart = session.restart.as_deref().filter(|it| it.id == failure.id);
+            let opened_at = restart.map_or(failure.at, |it| it.since);
+            let new = Incident { opened_at, ..Incident::default() };
             let open = session.incident.get_or_insert(new.into());
+            open.returned_prompt = restart.and_then(|it| it.prompt_digest.clone());
             usage_limit::discount_probe(open, &mut session.sends, failure);
             take_error(pass, open, failure);
         }

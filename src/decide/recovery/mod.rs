@@ -1,6 +1,7 @@
 //! Gets a session past an error, or says that a person has to.
 
 pub mod case;
+pub mod context;
 pub mod errors;
 pub mod hang;
 pub mod incident;
@@ -8,4 +9,6 @@ pub mod loops;
 pub mod outage;
 pub mod plan;
 pub mod resend;
+pub mod restart;
+pub mod retry;
 pub mod usage_limit;

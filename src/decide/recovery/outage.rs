@@ -1,11 +1,15 @@
 //! When several sessions of one provider fail together, retrying each would use up every cap while
 //! nothing can work. So one session probes, and the rest wait until anyone gets through.
+//!
+//! Too few sessions to show that use up their retries first. An outage is then presumed, and is
+//! probed less and less often.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
 use super::case::{Case, Next};
+use super::retry;
 use crate::decide::pass::Pass;
 use crate::model::{
     Ability, Event, Fault, Handling, Mail, Memory, Outage, Purpose, Session, SessionKey, Span,
@@ -16,6 +20,8 @@ use crate::model::{
 const TOGETHER: Span = Span::mins(5);
 /// Then another session probes, in case the first has a fault of its own.
 const PROBER_TURN: Span = Span::hours(1);
+/// Between two probes of an outage that is presumed.
+const LONGEST_WAIT: Span = Span::mins(40);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let mut output: BTreeMap<String, Option<Timestamp>> = BTreeMap::new();
@@ -24,14 +30,23 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         *latest = session.seen.output_at.max(*latest);
     }
     memory.outages.retain(|provider, _| output.contains_key(provider));
-    for (provider, output_at) in output {
+    for (provider, &output_at) in &output {
+        let provider = provider.clone();
         match memory.outages.remove(&provider) {
             Some(outage) if output_at > Some(outage.since) => {
                 release(pass, memory, &provider, &outage)
             }
-            Some(outage) => carry_on(pass, memory, provider, outage),
-            None => detect(pass, memory, provider, output_at),
+            Some(outage) if !outage.is_presumed => carry_on(pass, memory, provider, outage),
+            presumed => {
+                let outage = detect(pass, memory, &provider, output_at).or(presumed);
+                if let Some(outage) = outage.or_else(|| presume(pass, memory, &provider)) {
+                    carry_on(pass, memory, provider, outage);
+                }
+            }
         }
+    }
+    for session in memory.sessions.values_mut().filter(|it| it.incident.is_some()) {
+        retry::hasten(pass, session, output[&session.seen.provider]);
     }
 }
 
@@ -40,18 +55,45 @@ fn of_provider<'a>(memory: &'a Memory, provider: &'a str) -> impl Iterator<Item 
 }
 
 /// A failure from before someone's reply shows nothing about the provider now.
-fn detect(pass: &mut Pass, memory: &mut Memory, provider: String, output_at: Option<Timestamp>) {
+fn detect(
+    pass: &mut Pass,
+    memory: &Memory,
+    provider: &str,
+    output_at: Option<Timestamp>,
+) -> Option<Outage> {
     let floor = output_at.max(Some(pass.now - TOGETHER));
-    let failing = of_provider(memory, &provider)
+    let failing = of_provider(memory, provider)
         .filter(|session| is_in_trouble(session))
         .filter_map(|session| session.incident.as_deref()?.retry_failed_at)
         .filter(|&at| Some(at) > floor)
         .count();
-    if failing >= pass.policy.settings.outage.sessions.get() as usize {
-        pass.log(None, Event::Outage { provider: &provider, sessions: failing, within: TOGETHER });
-        let outage = Outage { since: pass.now, prober: None, probed_at: pass.now };
-        carry_on(pass, memory, provider, outage);
+    (failing >= pass.policy.settings.outage.sessions.get() as usize).then(|| {
+        pass.log(None, Event::Outage { provider, sessions: failing, within: TOGETHER });
+        Outage { since: pass.now, prober: None, probed_at: pass.now, is_presumed: false }
+    })
+}
+
+/// No session of the provider is left that would find out by itself whether it works again.
+fn presume(pass: &mut Pass, memory: &Memory, provider: &str) -> Option<Outage> {
+    let outage = Outage { since: pass.now, prober: None, probed_at: pass.now, is_presumed: true };
+    let cases = || of_provider(memory, provider).filter_map(Case::of);
+    let is_recent = |it: &Case| pass.now < it.failure.at + pass.policy.settings.recover.max_age;
+    cases().filter(is_recent).find(|&case| holds(pass, &outage, case))?;
+    let will_try = |Case { session, incident, failure }: Case| {
+        let is_owed = match incident.handling {
+            Handling::Released => !incident.followed,
+            handling => matches!(handling, Handling::Answered(..)),
+        };
+        failure.fault == Fault::Transient
+            && (incident.alarm.is_none() || is_owed)
+            && !session.plan.as_ref().is_some_and(|plan| plan.listed)
+    };
+    let works = |it: &Session| it.state == State::Working && !it.seen.activity.waits_for_work();
+    if cases().any(will_try) || of_provider(memory, provider).any(works) {
+        return None;
     }
+    pass.log(None, Event::OutagePresumed { provider });
+    Some(outage)
 }
 
 /// It has a transient error, or is in the middle of finding out whether it still does.
@@ -75,8 +117,10 @@ fn choose_prober(
     provider: &str,
     outage: &Outage,
 ) -> Option<(SessionKey, Timestamp)> {
-    let is_able =
-        |it: &Session| !memory.is_paused(it) && !it.is_held() && it.seen.routes.can(Ability::Send);
+    let is_able = |it: &Session| {
+        let is_capped = outage.is_presumed && it.sends.len() >= pass.terms(it).max_per_day as usize;
+        !memory.is_paused(it) && !it.is_held() && !is_capped && it.seen.routes.can(Ability::Send)
+    };
     let cases = of_provider(memory, provider).filter(|it| is_able(it)).filter_map(Case::of);
     let able = Vec::from_iter(cases.filter(|&it| holds(pass, outage, it)).map(|it| it.session.key));
     if let Some((key, since)) = outage.prober {
@@ -113,12 +157,17 @@ pub fn probing_ends(pass: &Pass, outage: &Outage) -> Timestamp {
 /// that fails after probing has ended gets its ordinary retries.
 fn holds(pass: &Pass, outage: &Outage, case: Case) -> bool {
     let Case { session, incident, failure } = case;
-    let max = pass.terms(session).max_retries;
+    let terms = pass.terms(session);
+    let has_retries = incident.retries < terms.max_retries;
+    let is_meant = match outage.is_presumed {
+        true => !has_retries && !terms.has_own_caps && incident.alarm.is_some(),
+        false => has_retries || incident.late_probes > 0 || failure.at >= outage.since - TOGETHER,
+    };
     failure.fault == Fault::Transient
+        && is_meant
         && case.bygone().is_none()
         && incident.handling != Handling::Halted
-        && max > 0
-        && (incident.retries < max || failure.at >= outage.since - TOGETHER)
+        && terms.max_retries > 0
         && incident.opened_at < probing_ends(pass, outage)
 }
 
@@ -127,15 +176,20 @@ pub fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Option<Next> {
     let provider = &case.session.seen.provider;
     let outage = memory.outages.get(provider).filter(|outage| holds(pass, outage, case))?;
     let is_prober = outage.prober.is_some_and(|(key, _)| key == case.session.key);
-    Some(if is_prober && !pass.reached(probing_ends(pass, outage)) {
-        Next::Send {
-            purpose: Purpose::Probe,
-            due: outage.probed_at + pass.policy.settings.outage.probe_every,
-            reason: format!("probe {provider} for the others"),
-        }
+    let every = pass.policy.settings.outage.probe_every;
+    if !is_prober || pass.reached(probing_ends(pass, outage)) {
+        let wait = Next::Wait(format!("keeps its retries until {provider} answers again"));
+        return (!outage.is_presumed).then_some(wait);
+    }
+    let (wait, reason) = if outage.is_presumed {
+        let incidents = of_provider(memory, provider).filter_map(|it| it.incident.as_deref());
+        let doublings = incidents.map(|it| it.late_probes).sum::<u32>().min(20);
+        let wait = every.times(f64::from(1 << doublings)).min(LONGEST_WAIT.max(every));
+        (wait, format!("try whether {provider} answers again"))
     } else {
-        Next::Wait(format!("keeps its retries until {provider} answers again"))
-    })
+        (every, format!("probe {provider} for the others"))
+    };
+    Some(Next::Send { purpose: Purpose::Probe, due: outage.probed_at + wait, reason })
 }
 
 #[cfg(test)]

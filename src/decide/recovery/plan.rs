@@ -1,15 +1,12 @@
 //! Says, for each session in error, what happens next: a send, a wait or a person.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::case::{Case, Next};
 use super::resend::WantedSend;
-use super::{outage, resend, usage_limit};
+use super::{context, outage, resend, retry, usage_limit};
 use crate::decide::pass::Pass;
 use crate::decide::session::sleep;
 use crate::model::{
-    Failure, Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, SessionKey, Span, Stage,
-    Unreachable, text,
+    Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, Span, Stage, Unreachable,
 };
 
 /// A confirmed send that has started no turn by now never will.
@@ -32,10 +29,14 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         session.plan = Some(match step {
             Next::Send { purpose, due, reason } => {
-                let due = due.max(earliest);
+                let (due, incident) = (due.max(earliest), session.incident.as_deref());
+                let is_hastened = incident.is_some_and(|it| it.handling == Handling::Hastened);
                 if pass.reached(due) {
                     let is_overdue = is_new && pass.now > due + OVERDUE;
-                    let staggered = purpose != Purpose::Retry || just_woken || is_overdue;
+                    let staggered = !matches!(purpose, Purpose::Retry | Purpose::Compact)
+                        || is_hastened
+                        || just_woken
+                        || is_overdue;
                     wanted.push(WantedSend { key, purpose, staggered, reason: reason.clone() });
                 }
                 Plan { text: reason, at: Some(due), listed: false }
@@ -43,7 +44,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             Next::Wait(text) => Plan { text, at: None, listed: false },
             Next::List(text) => Plan { text, at: None, listed: true },
             Next::Escalate(text) => {
-                raise_alarm(session, &text);
+                if raise_alarm(session, &text) {
+                    // An outage may be presumed from it.
+                    pass.reached(pass.now + Span::secs(1));
+                }
                 Plan { text, at: None, listed: false }
             }
         });
@@ -51,12 +55,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     resend::sync(pass, memory, wanted);
 }
 
-fn raise_alarm(session: &mut Session, why: &str) {
-    if let (Some(incident), Some(failure)) =
-        (&mut session.incident, session.seen.activity.failure())
-    {
-        incident.alarm = Some(format!("{why}: {}", failure.text));
-    }
+/// Returns whether it is new.
+fn raise_alarm(session: &mut Session, why: &str) -> bool {
+    let both = session.incident.as_deref_mut().zip(session.seen.activity.failure());
+    both.is_some_and(|(it, failure)| it.alarm.replace(format!("{why}: {}", failure.text)).is_none())
 }
 
 fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
@@ -71,7 +73,9 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
     if mail.any(|mail| mail.stage != Stage::Waiting) {
         return Next::Wait("a send is under way".into());
     }
-    if let Handling::Answered(_, at) = incident.handling {
+    if let Handling::Answered(purpose, at) = incident.handling
+        && purpose != Purpose::Compact
+    {
         return if pass.reached(at + TURN_STARTS_WITHIN) {
             Next::Escalate("it was continued, and no turn started".into())
         } else {
@@ -79,8 +83,11 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
         };
     }
     let step = match failure.fault {
-        Fault::Transient => outage::next(pass, memory, case).unwrap_or_else(|| retry(pass, case)),
+        Fault::Transient => {
+            outage::next(pass, memory, case).unwrap_or_else(|| retry::next(pass, case))
+        }
         Fault::UsageLimit => usage_limit::next(pass, memory, case),
+        Fault::Context => context::next(pass, case),
         Fault::Unknown => Next::Escalate("an error that is not known, so it is not retried".into()),
         fault => Next::Escalate(format!("a retry cannot fix this ({fault})")),
     };
@@ -99,31 +106,6 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
     } else {
         step
     }
-}
-
-fn retry(pass: &Pass, Case { session, incident, failure }: Case) -> Next {
-    let terms = pass.terms(session);
-    let (retries, max) = (incident.retries, terms.max_retries);
-    if incident.handling == Handling::Released && (retries < max || !incident.followed) {
-        let reason = "continue, now that the outage is over".into();
-        return Next::Send { purpose: Purpose::Follow, due: failure.at, reason };
-    }
-    if retries >= max {
-        return Next::Escalate(match retries {
-            0 => "retries are turned off (max_retries)".into(),
-            _ => format!("still failing after {}", text::counted(retries, "retry", "retries")),
-        });
-    }
-    let due =
-        failure.at + terms.backoff.after(retries).times(1.0 + 0.2 * jitter(session.key, failure));
-    Next::Send { purpose: Purpose::Retry, due, reason: format!("retry {} of {max}", retries + 1) }
-}
-
-/// From 0 to 1, and the same for one error on every pass and after a restart.
-fn jitter(key: SessionKey, failure: &Failure) -> f64 {
-    let mut hasher = DefaultHasher::new();
-    (key, &failure.id).hash(&mut hasher);
-    (hasher.finish() % 1000) as f64 / 1000.0
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::usage_limit;
 use crate::decide::pass::Pass;
 use crate::decide::send::mailbox;
-use crate::model::{Event, Mail, Memory, Purpose, SessionKey, Stage, State};
+use crate::model::{Event, Mail, Memory, Purpose, Session, SessionKey, Stage, State};
 
 /// A send that is wanted now. It is withdrawn as soon as a pass stops wanting it.
 pub struct WantedSend {
@@ -27,7 +27,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wanted: Vec<WantedSend>) {
             return true;
         }
         let same_error = session.incident.as_deref().map(|open| &open.error) == mail.error.as_ref();
-        let same_text = mail.text == pass.retry_text(session);
+        let same_text = mail.text == text(pass, session, mail.purpose);
         let is_wanted =
             |send: &WantedSend| (send.key, send.purpose) == (mail.session, mail.purpose);
         match wanted.iter().position(is_wanted).filter(|_| same_error && same_text) {
@@ -42,9 +42,16 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wanted: Vec<WantedSend>) {
     for send in wanted {
         let session = &memory.sessions[&send.key];
         pass.log(Some(session), Event::Recovering(send.purpose, &send.reason));
-        let text = pass.retry_text(session);
+        let text = text(pass, session, send.purpose);
         let id = mailbox::queue(pass, memory, send.key, text, send.purpose);
         memory.mailbox.entry(id).and_modify(|mail| mail.staggered = send.staggered);
+    }
+}
+
+fn text(pass: &Pass, session: &Session, purpose: Purpose) -> String {
+    match purpose {
+        Purpose::Compact => pass.policy.dialect(session.seen.engine).compact.clone(),
+        _ => pass.retry_text(session),
     }
 }
 

@@ -4,8 +4,8 @@
 use super::mailbox;
 use crate::decide::pass::Pass;
 use crate::model::{
-    Ability, Event, Handling, Handover, Heard, Mail, MailId, Memory, Obstacle, Outcome, Purpose,
-    Route, SendStep, Session, Span, Stage, State, text,
+    Ability, Event, Handling, Handover, Heard, Mail, MailId, Memory, Obstacle, Outage, Outcome,
+    Purpose, Route, SendStep, Session, Span, Stage, State, text,
 };
 
 /// How long the transcript has to confirm a send for which no further key will be pressed.
@@ -50,14 +50,16 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: SendStep
             mail.stuck =
                 objection.map(|reason| format!("its text was left in the box, since {reason}"));
         }
-        (last @ (SendStep::Submitted | SendStep::Arrived), _) => {
+        (last @ (SendStep::Submitted | SendStep::Resubmitted | SendStep::Arrived), _) => {
             mail.has_arrived = last == SendStep::Arrived;
             (mail.enters, mail.delay) = (mail.enters + 1, None);
             step(pass, mail, session, Stage::Submitted);
             if let Some(Handover::KeptBy(keeper)) = handover {
                 mailbox::entrust(pass, mail, keeper);
             }
-            pass.log(Some(session), Event::Sent(&pass.policy.redactor.clip(&mail.text, 200)));
+            let text = pass.policy.redactor.clip(&mail.text, 200);
+            let is_own = last == SendStep::Resubmitted;
+            pass.log(Some(session), if is_own { Event::Resubmitted } else { Event::Sent(&text) });
         }
         (SendStep::Stuck(mut reason), _) => {
             if mail.enters > 0 && handover == Some(Handover::Typed) {
@@ -99,7 +101,7 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<(Mai
             count(pass, mail, session);
             let outage = outages.get_mut(&session.seen.provider);
             if let Some(outage) = outage.filter(|_| mail.purpose == Purpose::Probe) {
-                outage.probed_at = pass.now;
+                count_probe(pass, outage, session);
             }
         }
         let Some(outcome) = outcome else { return true };
@@ -131,29 +133,37 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<(Mai
 fn outcome(pass: &mut Pass, mail: &Mail, session: &Session, heard: &[Heard]) -> Option<Outcome> {
     let is_ours = |prompt: &Heard| {
         let (text, ours) = (text::squeezed(&prompt.text), text::squeezed(&mail.text));
-        text == ours || (prompt.framed && text.contains(&ours))
+        let is_returned =
+            session.returned_prompt(mail).is_some_and(|it| *it == text::digest(&text));
+        text == ours || is_returned || (prompt.framed && text.contains(&ours))
     };
     let since = |prompt: &Heard| mail.intended_at.is_some_and(|at| prompt.at >= at);
     let mut prompts = heard.iter().filter(|prompt| prompt.process == session.seen.process);
-    let reason = if mail.has_arrived || prompts.any(|prompt| since(prompt) && is_ours(prompt)) {
-        return Some(Outcome::Confirmed);
-    } else if !session.is_live() {
-        "the session has exited".to_owned()
-    } else if is_moot(mail, session) {
-        mail.answers
-            .map_or("the session has moved on", |_| "the question is no longer being asked")
-            .into()
-    } else if mail.busy {
-        return None;
-    } else if mail.is_spent() && pass.reached(mail.stepped_at + CONFIRMED_WITHIN) {
-        mail.stuck.clone().unwrap_or_else(|| "Enter was pressed twice, to no effect".into())
-    } else if let Some(delay) = &mail.delay
-        && mail.expires.is_some_and(|at| pass.reached(at))
-    {
-        format!("it expired while it waited ({})", delay.reason)
-    } else {
-        return None;
-    };
+    // Few CLIs log that command, and none before its work is done. Recovery sees to whether it was.
+    let has_left_box = mail.stuck.is_some() || session.state != State::Error;
+    let is_taken = mail.purpose == Purpose::Compact
+        && mail.enters > 0
+        && (has_left_box || session.restart.as_deref().is_some_and(|it| it.rested_at.is_some()));
+    let reason =
+        if mail.has_arrived || is_taken || prompts.any(|prompt| since(prompt) && is_ours(prompt)) {
+            return Some(Outcome::Confirmed);
+        } else if !session.is_live() {
+            "the session has exited".to_owned()
+        } else if is_moot(mail, session) {
+            mail.answers
+                .map_or("the session has moved on", |_| "the question is no longer being asked")
+                .into()
+        } else if mail.busy {
+            return None;
+        } else if mail.is_spent() && pass.reached(mail.stepped_at + CONFIRMED_WITHIN) {
+            mail.stuck.clone().unwrap_or_else(|| "Enter was pressed twice, to no effect".into())
+        } else if let Some(delay) = &mail.delay
+            && mail.expires.is_some_and(|at| pass.reached(at))
+        {
+            format!("it expired while it waited ({})", delay.reason)
+        } else {
+            return None;
+        };
     Some(Outcome::Failed(reason))
 }
 
@@ -176,11 +186,20 @@ fn count(pass: &Pass, mail: &Mail, session: &mut Session) {
         Purpose::Follow if incident.retries >= max_retries => incident.followed = true,
         Purpose::Retry | Purpose::Follow => incident.retries += 1,
         Purpose::Resume => incident.resumes += 1,
+        Purpose::Compact => incident.compacted = true,
         _ => {}
     }
     let is_final = matches!(incident.handling, Handling::Halted | Handling::Stale);
     if mail.error.as_ref() == Some(&incident.error) && !is_final {
         incident.handling = Handling::Answered(mail.purpose, pass.now);
+    }
+}
+
+fn count_probe(pass: &Pass, outage: &mut Outage, session: &mut Session) {
+    outage.probed_at = pass.now;
+    if outage.is_presumed {
+        session.sends.push(pass.now);
+        session.incident.iter_mut().for_each(|it| it.late_probes += 1);
     }
 }
 

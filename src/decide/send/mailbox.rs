@@ -8,7 +8,7 @@ use crate::decide::pass::{Pass, next_id};
 use crate::model::prose::LastWords;
 use crate::model::{
     Ability, Action, Activity, Delay, Event, Mail, MailId, Memory, Obstacle, Purpose, Queued,
-    Recipient, Rest, SendOrder, Session, SessionKey, Span, Stage, State,
+    Recipient, Rest, Routes, SendOrder, Session, SessionKey, Span, Stage, State,
 };
 
 /// An obstacle that outlasts a redraw or a scan is one for a person.
@@ -167,7 +167,11 @@ fn hand_over(pass: &mut Pass, id: MailId, mail: &mut Mail, session: &Session) {
     if let Err(why) = session.seen.routes.able(Ability::Send) {
         return delay(pass, mail, session, Obstacle::Blocked(why.to_string()));
     }
-    let to = Recipient::new(session, pass.terms(session).human_grace);
+    let mut to = Recipient::new(session, pass.terms(session).human_grace);
+    to.returned_prompt = session.returned_prompt(mail).cloned();
+    if mail.purpose == Purpose::Compact {
+        to.routes = Routes::Open(to.routes.with(Ability::Compact).cloned().collect());
+    }
     let order = SendOrder { mail: id, text: mail.text.clone(), to };
     mail.busy = true;
     mail.delay.take_if(|it| it.retry_at.is_none() && it.blocked_since.is_none() && !it.escalated);

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use crate::decide::pass::Pass;
-use crate::model::{Activity, Handling, Memory, Sighting};
+use crate::model::{Activity, Handling, Memory, RestartStep, Sighting};
 
 /// An engine reports the same time on every pass, and it has to be moved to the same place on each.
 /// Were it moved to the present, an old reply would always be later than a new error.
@@ -62,6 +62,12 @@ pub fn remembered(pass: &Pass, memory: &mut Memory) {
             incident.retry_failed_at.iter_mut().for_each(pull_back);
             if let Handling::Answered(_, at) = &mut incident.handling {
                 pull_back(at);
+            }
+        }
+        if let Some(restart) = &mut session.restart {
+            restart.rested_at.iter_mut().chain([&mut restart.since]).for_each(pull_back);
+            if let RestartStep::Interrupt { tried_at, .. } = &mut restart.step {
+                pull_back(tried_at);
             }
         }
         let times = [

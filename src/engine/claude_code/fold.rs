@@ -128,6 +128,7 @@ fn take_user(state: &mut TranscriptState, line: &Line, context: &mut Context) {
         }
         Turn::Open
     } else if line.is_compact_summary.is_true() {
+        state.compacted_at = Some(at);
         Turn::None
     } else if text.starts_with("[Request interrupted by user") {
         Turn::Interrupted

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::engine::shared::Labels;
-use crate::engine::shared::menu::digest;
 use crate::host::screen::Screen;
+use crate::model::text;
 use crate::policy::Dialect;
 
 const POINTER: char = '❯';
@@ -126,7 +126,7 @@ impl Menu<'_> {
     /// Of what it asks, whatever is ticked and however it wraps.
     pub fn digest(&self) -> String {
         let rows: Vec<&str> = self.head.iter().copied().filter(|row| !is_rule(row)).collect();
-        digest(&unquoted(&rows).replace('✔', ""))
+        text::digest(&unquoted(&rows).replace('✔', ""))
     }
 }
 

@@ -152,6 +152,13 @@ impl Session {
         (*since == self.status_since()).then_some(question)
     }
 
+    /// It has turned `busy` in the middle of a turn, and has written nothing since.
+    pub fn is_back_from_dialog(&self) -> bool {
+        let written_at = self.states().filter_map(|it| it.since).chain(self.prompted_at()).max();
+        self.status() == Some("busy")
+            && written_at.is_some_and(|at| self.status_since() > at + REDRAW)
+    }
+
     /// It is a teammate, or a lead that is `busy`, so no registry file says whether it is in a turn.
     pub fn is_in_team(&self) -> bool {
         match self.status() {

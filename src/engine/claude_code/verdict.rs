@@ -59,7 +59,8 @@ fn working(session: &Session, reason: &str) -> Verdict {
 /// Since then, or since its status changed, whichever is later.
 fn working_since(session: &Session, at: Option<Timestamp>, reason: &str) -> Verdict {
     // A call that had to be approved is not in the transcript while it runs.
-    let is_approved = session.asked.as_ref().is_some_and(|(at, _)| Some(*at) > session.state.since);
+    let is_approved = session.asked.as_ref().is_some_and(|(at, _)| Some(*at) > session.state.since)
+        || session.is_back_from_dialog();
     let tool_running = is_approved || session.open_calls().next().is_some();
     let since = session.status_since().max(at.unwrap_or(Timestamp::MIN));
     (Activity::working(tool_running), since, reason.into())

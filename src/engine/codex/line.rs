@@ -30,7 +30,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         }
         ("event_msg", "thread_goal_updated") => {
             let is_active = payload["goal"]["status"] == "active";
-            if is_active && state.retry_with.is_some() {
+            if is_active {
                 context.prompts.push((at, RESUME_GOAL.into(), false));
             }
             state.retry_with.take_if(|_| !is_active);
@@ -39,6 +39,15 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
         ("event_msg", "token_count") => limits(state, &payload["rate_limits"]),
         ("event_msg", "task_complete") if payload["error"].is_object() => {
             fail(state, &payload["error"], context)
+        }
+        ("compacted", _) => state.compacted_at = Some(at),
+        // `/compact` is a turn, in which the model says nothing to anyone.
+        ("event_msg", "task_complete")
+            if state.compacted_at >= state.since.max(Some(Timestamp::MIN))
+                && state.output_at < state.since
+                && state.words.is_none() =>
+        {
+            state.compact(at)
         }
         ("event_msg", kind @ ("task_complete" | "turn_aborted")) => {
             state.end(if kind == "task_complete" { Turn::Finished } else { Turn::Interrupted }, at);

@@ -24,8 +24,12 @@ pub fn of_server(process: ProcessId, address: &Address, request: Request) -> Res
             Ok(())
         }
         Request::Send(text) if text == RESUME_GOAL => set_goal(&mut server, id, "active"),
+        Request::Send(text) if text.trim() == "/compact" => {
+            server.call("thread/compact/start", json!({"threadId": id})).map(drop)
+        }
         Request::Send(text) => send(&mut server, id, &text),
         Request::Answer(dialog, choices) => answer(&mut server, id, &dialog, &choices),
+        Request::Interrupt => interrupt(&mut server, id),
         Request::Halt => {
             // One that fails must not leave the others running.
             let halted: Vec<_> =
@@ -55,10 +59,14 @@ fn running_turn(server: &mut Server, id: &str) -> Result<Option<Value>> {
     Ok((turn["status"] == "inProgress").then(|| turn["id"].clone()))
 }
 
-/// The goal goes first, or it would start the next turn. An interrupt leaves commands running.
 fn halt(server: &mut Server, id: &str) -> Result<()> {
-    let thread = json!({"threadId": id});
-    let goal = server.call("thread/goal/get", thread.clone());
+    interrupt(server, id)?;
+    server.call("thread/backgroundTerminals/clean", json!({"threadId": id})).map(drop)
+}
+
+/// The goal goes first, or it would start the next turn.
+fn interrupt(server: &mut Server, id: &str) -> Result<()> {
+    let goal = server.call("thread/goal/get", json!({"threadId": id}));
     if goal.is_ok_and(|it| it["goal"]["status"] == "active") {
         set_goal(server, id, "paused")?;
     }
@@ -68,7 +76,7 @@ fn halt(server: &mut Server, id: &str) -> Result<()> {
     {
         return Err(error);
     }
-    server.call("thread/backgroundTerminals/clean", thread).map(drop)
+    Ok(())
 }
 
 /// The name of a request, which no other has.

@@ -74,6 +74,9 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             let said = format!("{} {said}", chosen.unwrap_or_default());
             state.close(call, data["success"] != true, &said, context);
         }
+        "session.compaction_complete" if data["success"] == true && state.turn != Turn::Open => {
+            state.compact(at)
+        }
         "session.task_complete" => state.end(Turn::Finished, at),
         "abort" => state.end(Turn::Interrupted, at),
         "session.error" => {

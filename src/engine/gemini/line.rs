@@ -12,9 +12,12 @@ const LONGEST_PROMPT: usize = 2000;
 
 pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     let (words, at) = (content(&line["content"]), context.at);
-    if let Some(id) = line["$rewindTo"].as_str() {
-        // A failure takes its prompt out of the conversation, so there is nothing to continue.
-        state.retry_with = state.prompt.take().filter(|(its, _)| its == id).map(|(_, text)| text);
+    // A failure or an interrupt takes its prompt out of the conversation, so there is nothing to
+    // continue.
+    let removes = |id: &str| items(&line["$patch"]["removeIds"]).iter().any(|it| it == id);
+    if line["$rewindTo"].is_string() || state.prompt.as_ref().is_some_and(|(id, _)| removes(id)) {
+        let is_gone = |(id, _): &(String, String)| line["$rewindTo"] == *id || removes(id);
+        state.retry_with = state.prompt.take().filter(is_gone).map(|(_, text)| text);
     }
     match word(&line["type"]) {
         "user" if words.starts_with("<session_context>") => {}
@@ -32,6 +35,12 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             });
             state.retry_with = None;
             state.hear(typed, is_typed, context);
+        }
+        // A summary is logged as a prompt, with this made-up reply.
+        "gemini"
+            if line["model"].is_null() && words.starts_with("Got it. Thanks for the addit") =>
+        {
+            state.compact(at)
         }
         "gemini" if matches!(state.turn, Turn::Failed(_)) && state.is_past(context) => {}
         "gemini" => reply(state, line, &words, context),

@@ -121,7 +121,9 @@ impl<I: Interpreter> Session<I> {
         let kind = std::mem::discriminant;
         let same = before.filter(|it| kind(&it.view) == kind(&view) && it.signs == signs);
         let (since, title) = (same.map_or(at, |it| it.since), screen.title.clone());
-        self.live.snapshot = Some(Snapshot { at, since, view, title, signs, misses });
+        let slow_request = super::screen::slow_request(screen, dialect);
+        let slow_request = slow_request.map(|it| pass.policy.redactor.clip(it, 200));
+        self.live.snapshot = Some(Snapshot { at, since, view, title, signs, misses, slow_request });
         I::read_dialog(self, screen, cli, pass);
     }
 }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
 use crate::host::screen::Screen;
 use crate::model::text;
 use crate::policy::{Dialect, Layout, Pattern};
@@ -84,14 +82,10 @@ pub fn read(screen: &Screen, dialect: &Dialect) -> Option<Menu> {
     })
 }
 
-/// Of what a menu asks, however that wraps.
-pub fn digest(words: &str) -> String {
-    hex::encode(&Sha256::digest(text::squeezed(words))[..12])
-}
-
 impl Menu {
+    /// Of what it asks, however that wraps.
     pub fn digest(&self) -> String {
-        digest(&self.head.concat())
+        text::digest(&self.head.concat())
     }
 
     pub fn find(&self, dialect: &Dialect, kind: Labels) -> Option<usize> {

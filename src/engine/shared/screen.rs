@@ -33,6 +33,12 @@ pub fn out_of_reach(screen: &Screen, dialect: &Dialect) -> View {
     }
 }
 
+/// The row that says how a request is getting on, less its spinner and any hint at the far side.
+pub fn slow_request<'a>(screen: &'a Screen, dialect: &Dialect) -> Option<&'a str> {
+    let row = screen.lines().rfind(|row| dialect.matches(|it| &it.slow_request, row))?;
+    row.trim_start_matches(|c: char| !c.is_alphanumeric()).split("   ").next()
+}
+
 pub fn view(screen: &Screen, dialect: &Dialect) -> View {
     let is_blocked = screen.lines().any(|row| dialect.matches(|it| &it.blockers, row));
     if let Some(found) = input::find(screen, dialect).filter(|_| !is_blocked) {

@@ -10,12 +10,13 @@ use serde_json::Value;
 use super::snapshot::Snapshot;
 use super::source::{Fold, Source, TranscriptFile};
 use super::state::{AHEAD, Context, TranscriptState};
+use super::{Schedule, Turn};
 use crate::engine::{Counter, Metered, PassInput, Reading, Watcher};
 use crate::host::dirs::Dirs;
 use crate::host::process::{self, Boot, Facts};
 use crate::model::{
     Bookmarks, Conversation, EngineName, Heard, Loss, PaneRef, ProcessId, Question, Route,
-    SessionId,
+    SessionId, Span, text,
 };
 
 /// What an engine tells the shared code about itself.
@@ -181,6 +182,22 @@ impl<I> Session<I> {
         self.live.snapshot.as_ref().filter(|snapshot| snapshot.at >= at)
     }
 
+    fn quiet_since(&self) -> Timestamp {
+        self.state.progress_at.map_or(self.attached_at, |at| at.max(self.attached_at))
+    }
+
+    /// A turn that is on its way to a stall has its screen read, for the alert to quote.
+    pub fn stall_schedule(&self, pass: &PassInput) -> Schedule {
+        let is_waiting = self.state.turn == Turn::Open && self.state.calls.is_empty();
+        let stall = is_waiting.then(|| pass.policy.shortest_stall());
+        let near = stall.filter(|it| pass.now > self.quiet_since() + it.times(0.5));
+        near.map_or(Schedule::Never, |it| Schedule::Every(it.times(0.1).max(Span::secs(1))))
+    }
+
+    pub fn wait_shown(&self) -> Option<String> {
+        self.snapshot_since(self.quiet_since())?.slow_request.clone()
+    }
+
     /// A clock that was set back leaves its start in the future, where every new error would seem
     /// inherited, and its last snapshot, after which no other would be due.
     pub fn pull_back(&mut self, now: Timestamp) {
@@ -206,13 +223,10 @@ impl<I> Session<I> {
             Err(error) if error.kind() == ErrorKind::NotFound => self.transcript = None,
             Err(error) => self.live.doubt = Some(format!("its transcript cannot be read: {error}")),
         }
+        if let Some((_, prompt, _)) = context.prompts.last() {
+            self.state.prompt_digest = Some(text::digest(prompt));
+        }
         let heard = |(at, text, framed)| Heard { process: self.process, at, text, framed };
         reading.heard.extend(context.prompts.into_iter().map(heard));
-    }
-}
-
-impl<I> Session<I> {
-    pub fn wait_shown(&self) -> Option<String> {
-        None
     }
 }

@@ -96,7 +96,8 @@ pub fn build<I: Interpreter>(
             advice,
             repetition: state.repetition(),
             wait_shown: session.wait_shown(),
-            prompt_digest: state.prompt_digest,
+            prompt_digest: state.prompt_digest.clone(),
+            compacted_at: state.compacted_at,
             ..Details::default()
         },
         resume_line: None,
@@ -137,13 +138,15 @@ pub fn failed<I>(session: &Session<I>, cli: &Cli, pass: &PassInput) -> Option<Ve
 
 /// What the error itself says, and what decided its class.
 pub fn classed(error: &ErrorLine, at: Timestamp, cli: &Cli, pass: &PassInput) -> (Failure, String) {
-    let class = pass.policy.dialect(cli.name).classify(&error.text, &error.codes);
+    let dialect = pass.policy.dialect(cli.name);
+    let class = dialect.classify(&error.text, &error.codes);
+    let advice = dialect.context_advice.iter().filter(|_| class.fault == Fault::Context);
     let is_limit = class.fault == Fault::UsageLimit;
     let failure = Failure {
         id: error.id.clone().unwrap_or_else(|| at.to_string()),
         at,
         fault: class.fault,
-        text: error.text.clone(),
+        text: advice.fold(error.text.clone(), |text, advice| format!("{text} · {advice}")),
         resets_at: error.resets_at.filter(|_| is_limit),
         unzoned_reset: error.unzoned_reset.filter(|_| is_limit),
         limit: error.limit.clone(),

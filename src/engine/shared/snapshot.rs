@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub title: String,
     pub signs: Signs,
     pub misses: u8,
+    /// What it says of a request that is under way.
+    pub slow_request: Option<String>,
 }
 
 /// What a screen shows beside its view, as far as its engine looks for that.

@@ -72,7 +72,9 @@ pub struct TranscriptState {
     pub has_team: bool,
     /// It skipped permissions when its mode was last recorded.
     pub bypasses: bool,
-    pub prompt_digest: Option<u64>,
+    /// Of its latest prompt.
+    pub prompt_digest: Option<String>,
+    pub compacted_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -248,6 +250,12 @@ impl TranscriptState {
         }
         self.calls.clear();
         self.set(turn, at);
+    }
+
+    /// A summary has taken the place of the conversation, and of any error at its end.
+    pub fn compact(&mut self, at: Timestamp) {
+        self.compacted_at = Some(at);
+        self.end(Turn::None, at);
     }
 
     pub fn plan_question(&self) -> Option<String> {

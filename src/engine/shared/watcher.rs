@@ -130,7 +130,8 @@ fn look_ahead<I: Interpreter>(session: &Session<I>, pass: &PassInput, reading: &
     }
     if let Some(pane) = session.pane(pass).filter(|_| session.is_running() && !session.one_shot) {
         reading.expectant |= I::awaits_dialog(session, pass.now);
-        if I::schedule(session, pass.now).is_due(session.live.snapshot.as_ref(), pass.now) {
+        let schedules = [I::schedule(session, pass.now), session.stall_schedule(pass)];
+        if schedules.iter().any(|it| it.is_due(session.live.snapshot.as_ref(), pass.now)) {
             reading.screens.push((session.viewer.unwrap_or(session.process), pane.clone()));
         }
     }

@@ -74,6 +74,7 @@ pub enum EventKind {
     Unanswered,
     Undelivered,
     Unpaused,
+    Unstick,
     Warning,
     Withdrawn,
     Woke,

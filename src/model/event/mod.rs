@@ -68,8 +68,11 @@ pub enum Event<'a> {
     // Recovery and sends
     Recovering(Purpose, &'a str),
     Withdrawn(Purpose),
+    Unsticking(&'a str),
+    Resubmitted,
     Recovered(&'a Incident, Span),
     Outage { provider: &'a str, sessions: usize, within: Span },
+    OutagePresumed { provider: &'a str },
     OutageOver { provider: &'a str, lasted: Span },
     OutageMoot { provider: &'a str },
     Queued { sender: &'a str },

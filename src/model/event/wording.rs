@@ -48,6 +48,10 @@ impl Event<'_> {
             E::Withdrawn(purpose) => {
                 (K::Withdrawn, format!("the {purpose} is no longer called for"))
             }
+            E::Unsticking(why) => (K::Unstick, format!("its turn is interrupted: {why}")),
+            E::Resubmitted => {
+                (K::Sent, "its own prompt, which the interrupt had put back in the box".into())
+            }
             E::Recovered(incident, took) => {
                 let tries = match (incident.retries, incident.resumes) {
                     (0, resumes @ 1..) => text::counted(resumes, "resume", "resumes"),
@@ -58,6 +62,9 @@ impl Event<'_> {
             E::Outage { provider, sessions, within } => {
                 let sessions = text::counted(sessions, "session", "sessions");
                 (K::Outage, format!("{sessions} of {provider} failed a retry within {within}"))
+            }
+            E::OutagePresumed { provider } => {
+                (K::Outage, format!("every working session of {provider} has used up its retries"))
             }
             E::OutageOver { provider, lasted } => {
                 (K::OutageOver, format!("{provider} answers again after {}", lasted.rough()))

@@ -18,6 +18,8 @@ words! {
         Follow = "follow",
         /// After a usage limit.
         Resume = "resume",
+        /// The command that makes room in a full context.
+        Compact = "compact",
         /// To a working session, shortly before a ceiling.
         WrapUp = "wrap-up",
         /// To a working session that repeats itself.
@@ -43,7 +45,8 @@ impl Purpose {
 
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
-        matches!(self, Purpose::Retry | Purpose::Probe | Purpose::Follow | Purpose::Resume)
+        use Purpose::{Compact, Follow, Probe, Resume, Retry};
+        matches!(self, Retry | Probe | Follow | Resume | Compact)
     }
 }
 
@@ -169,6 +172,8 @@ pub enum SendStep {
     /// The text is in the box, and it asks leave to press Enter.
     Pasted,
     Submitted,
+    /// In place of the text, the prompt that an interrupt had put back in the box.
+    Resubmitted,
     /// The session itself says that it has taken the text.
     Arrived,
     /// The text cannot be shown to be in the box.

@@ -1,16 +1,20 @@
 //! What the daemon remembers of one session.
 
 mod activity;
+mod incident;
 mod lineage;
 mod lookup;
 pub mod prose;
 mod repetition;
+mod restart;
 mod route;
 mod sighting;
 
 pub use activity::*;
+pub use incident::*;
 pub use lineage::*;
 pub use repetition::*;
+pub use restart::*;
 pub use route::*;
 pub use sighting::*;
 
@@ -20,7 +24,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Cause, ChannelId, Conversation, End, Hold, Membership, PaneRef, Pause, Purpose, QueueWorker,
+    Cause, ChannelId, Conversation, End, Hold, Mail, Membership, PaneRef, Pause, QueueWorker,
     SessionId, SessionKey, Span, Stop, StopStage, Work,
 };
 
@@ -43,6 +47,7 @@ pub struct Session {
     /// session which was reported as out of sends does not start by itself as the day moves on.
     pub sends: Vec<Timestamp>,
     pub plan: Option<Plan>,
+    pub restart: Option<Box<TurnRestart>>,
     /// Every conversation that it has held. Their spend is its spend.
     pub conversations: BTreeSet<SessionId>,
     pub contact: Contact,
@@ -123,54 +128,6 @@ pub struct LossReport {
 pub enum Revival {
     Started(Timestamp),
     Refused(String),
-}
-
-/// What the daemon will do next about a session's error.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub text: String,
-    pub at: Option<Timestamp>,
-    /// Nothing will be done and nobody is woken, so the error is listed among the needs.
-    pub listed: bool,
-}
-
-/// A run of errors with no finished model output between them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Incident {
-    pub opened_at: Timestamp,
-    pub retries: u32,
-    pub resumes: u32,
-    /// When a retry last ended in another transient error.
-    pub retry_failed_at: Option<Timestamp>,
-    /// It has had the one send after an outage that is allowed with no retry left.
-    pub followed: bool,
-    /// The resume time that a notice has covered.
-    pub announced: Option<Timestamp>,
-    /// What the person has been told. It stands until the error is left behind or the fault changes.
-    pub alarm: Option<String>,
-
-    // The rest is about the latest error alone.
-    pub error: String,
-    pub error_at: Timestamp,
-    pub fault: Fault,
-    pub unzoned_reset: Option<Unzoned>,
-    pub handling: Handling,
-}
-
-/// What has been done about one error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Handling {
-    #[default]
-    Open,
-    /// The outage that held it is over.
-    Released,
-    /// It has had this send.
-    Answered(Purpose, Timestamp),
-    /// A send for it has failed, and there will be no other.
-    Halted,
-    /// It was past `max_age` when first seen.
-    Stale,
 }
 
 impl Session {
@@ -266,6 +223,12 @@ impl Session {
 
     pub fn is_stopped_by_hand(&self) -> bool {
         self.stop.as_deref().is_some_and(Stop::is_by_hand)
+    }
+
+    /// The digest of a prompt of its own that may go in place of this mail.
+    pub fn returned_prompt(&self, mail: &Mail) -> Option<&String> {
+        let incident = self.incident.as_deref().filter(|it| mail.error.as_ref() == Some(&it.error));
+        incident?.returned_prompt.as_ref()
     }
 
     /// When a person last set it to work.

@@ -37,6 +37,7 @@ words! {
         Send = "send",
         Interrupt = "interrupt",
         Answer = "answer",
+        Compact = "compact",
         ReadDraft = "read a draft",
     }
 }

@@ -175,7 +175,8 @@ pub struct Details {
     /// What its CLI says of a request that takes long, such as which retry it is on.
     pub wait_shown: Option<String>,
     /// The digest of its latest prompt, by which that is known if an interrupt puts it back in the box.
-    pub prompt_digest: Option<u64>,
+    pub prompt_digest: Option<String>,
+    pub compacted_at: Option<Timestamp>,
 }
 
 /// How much of one of a subscription's limits is used.

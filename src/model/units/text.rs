@@ -1,5 +1,6 @@
 //! Keeps text from agents and people as text, wherever it is shown or typed.
 
+use sha2::{Digest, Sha256};
 use unicode_width::UnicodeWidthChar;
 
 /// Control characters, and the marks that reorder the text around them.
@@ -80,6 +81,11 @@ pub fn fenced(text: &str, max: usize) -> String {
 /// Only the characters that take up a cell, so that wrapping and trimming change nothing.
 pub fn squeezed(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace() && c.width().is_some_and(|w| w > 0)).collect()
+}
+
+/// The same for two texts that differ only as wrapping and trimming make them.
+pub fn digest(words: &str) -> String {
+    hex::encode(&Sha256::digest(squeezed(words))[..12])
 }
 
 /// With a capital, for words that were written to follow a colon. An id such as `k7` keeps its case.

@@ -18,6 +18,7 @@ shapes! {
         #[serde_as(as = "Option<Box<Stored>>")] incident: Option<Box<model::Incident>>,
         sends: Vec<Timestamp>,
         plan: Option<Plan>,
+        restart: Option<Box<model::TurnRestart>>,
         conversations: BTreeSet<SessionId>,
         #[serde(flatten)]
         #[serde_as(as = "Stored")] contact: model::Contact,
@@ -108,7 +109,8 @@ shapes! {
         #[serde(skip)] quota: Vec<QuotaWindow>,
         repetition: Option<Box<model::Repetition>>,
         wait_shown: Option<String>,
-        prompt_digest: Option<u64>,
+        prompt_digest: Option<String>,
+        compacted_at: Option<Timestamp>,
     }
 
     Incident = "model::Incident" {
@@ -117,6 +119,9 @@ shapes! {
         resumes: u32,
         retry_failed_at: Option<Timestamp>,
         followed: bool,
+        #[serde(default)] hastened: bool,
+        #[serde(default)] compacted: bool,
+        #[serde(default)] late_probes: u32,
         announced: Option<Timestamp>,
         alarm: Option<String>,
         error: String,
@@ -124,6 +129,7 @@ shapes! {
         fault: Fault,
         unzoned_reset: Option<model::Unzoned>,
         handling: Handling,
+        returned_prompt: Option<String>,
     }
 
     Stop = "model::Stop" {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{EventKind, LogEntry, NeedKind, Session, SessionKey, Span, State, words};
+use crate::model::{
+    EventKind, LogEntry, NeedKind, Purpose, Session, SessionKey, Span, State, words,
+};
 use crate::view::source::Source;
 
 /// A restart that is quicker than this has missed nothing worth telling.
@@ -41,8 +43,9 @@ pub struct Finish {
 pub struct Recovery {
     #[serde(flatten)]
     pub who: Who,
-    /// `Error` or `Limited`.
+    /// `Error`, `Limited`, or `Stalled` for a turn that was restarted.
     pub from: State,
+    pub compacted: bool,
     pub at: Timestamp,
     pub stuck_seconds: usize,
     /// The texts that were sent to it meanwhile.
@@ -188,9 +191,12 @@ fn recoveries(who: &Who, entries: &[&LogEntry], stretches: &[Stretch]) -> Vec<Re
         let last = stretches[..before].iter().rfind(is_stuck).filter(|it| it.to >= opened);
         let at = last.map_or(end.at, |it| it.to.min(end.at));
         let sends = entries.iter().filter(|it| it.kind == EventKind::Confirmed && it.at >= opened);
+        let had = |kind| entries.iter().any(|it| it.kind == kind && it.at >= opened);
+        let from = last.map_or(State::Error, |it| it.state);
         Some(Recovery {
             who: who.clone(),
-            from: last.map_or(State::Error, |it| it.state),
+            from: if had(EventKind::Unstick) { State::Stalled } else { from },
+            compacted: had(EventKind::Send(Purpose::Compact)),
             at,
             stuck_seconds: Span::between(opened, at).steps(Span::secs(1)),
             sends: sends.count(),

@@ -107,7 +107,12 @@ impl Report {
     }
 
     fn recovery(&self, recovery: &Recovery) -> Item {
-        let from = if recovery.from == State::Limited { "a usage limit" } else { "an error" };
+        let from = match recovery.from {
+            State::Limited => "a usage limit",
+            State::Stalled => "a turn that hung",
+            _ if recovery.compacted => "a full context, by a compaction,",
+            _ => "an error",
+        };
         let stuck = Span::secs(recovery.stuck_seconds as i64).rough();
         let sends = match recovery.sends {
             0 => "nothing typed by fleet-atc".into(),

@@ -16,11 +16,15 @@ pub struct Agent {
     pub blind: bool,
     pub paused: bool,
     pub stubborn: bool,
+    /// So many of its next turns hang.
+    pub hangs: u32,
     /// It was there when a deadline passed, and no person has taken it up since.
     pub past_deadline: bool,
     pub trespassing_since: Option<Timestamp>,
     /// The daemon's text is in its box.
     pub pasted: bool,
+    /// The daemon has brought its turn to rest, and may retry it once.
+    pub is_owed: bool,
     /// The daemon's sends since its last finished reply.
     pub incident: Vec<Purpose>,
     pub answered: BTreeSet<String>,
@@ -70,9 +74,11 @@ impl Agent {
             blind: false,
             paused: false,
             stubborn: false,
+            hangs: 0,
             past_deadline: false,
             trespassing_since: None,
             pasted: false,
+            is_owed: false,
             incident: Vec::new(),
             answered: BTreeSet::new(),
             sends: Vec::new(),
@@ -85,18 +91,24 @@ impl Agent {
 
     pub fn begin(&mut self, activity: Activity, now: Timestamp) {
         (self.seen.activity, self.seen.since, self.busy_until) = (activity, now, None);
+        self.is_owed = false;
     }
 
     pub fn work(&mut self, now: Timestamp) {
         self.begin(Activity::Working(Doing::Model), now);
-        self.busy_until = Some(now + Span::secs(4));
+        self.busy_until = (self.hangs == 0).then_some(now + Span::secs(4));
+        self.hangs = self.hangs.saturating_sub(1);
     }
 
     pub fn undergo(&mut self, happening: Happening, now: Timestamp) {
         let question = Question::on_screen("Allow?".into());
         let by_person = matches!(
             happening,
-            Happening::Fails(..) | Happening::Finishes(_) | Happening::Prompted(_)
+            Happening::Fails(..)
+                | Happening::Hangs(..)
+                | Happening::Finishes(_)
+                | Happening::Prompted(_)
+                | Happening::RunsTool(_)
         );
         if by_person && self.seen.activity.is_live() {
             (self.seen.prompted_at, self.past_deadline, self.trespassing_since) =
@@ -112,11 +124,19 @@ impl Agent {
                 self.doomed.1 = 0;
                 self.work(now);
             }
+            Happening::Hangs(_, more) => {
+                self.hangs = more + 1;
+                self.work(now);
+            }
             Happening::Asks(_) => self.begin(Activity::Asking(question), now),
             Happening::Interrupted(_) => self.begin(Activity::Idle(Rest::Interrupted), now),
             Happening::Prompted(_) => {
                 self.pasted = false;
                 self.begin(Activity::Working(Doing::Model), now);
+            }
+            Happening::RunsTool(_) => {
+                self.pasted = false;
+                self.begin(Activity::Working(Doing::Tool), now);
             }
             Happening::Exits(_) => {
                 self.pasted = false;
@@ -124,6 +144,26 @@ impl Agent {
             }
             _ => {}
         }
+    }
+
+    /// Its command takes no time.
+    pub fn compact(&mut self, now: Timestamp) {
+        self.begin(Activity::Idle(Rest::Fresh), now);
+        (self.seen.details.compacted_at, self.is_owed) = (Some(now), true);
+    }
+
+    /// The error is why no key was pressed.
+    pub fn unstick(&mut self, now: Timestamp) -> Result<(), String> {
+        assert_eq!(self.seen.activity, Activity::Working(Doing::Model), "a needless interrupt");
+        assert!(!self.paused && !self.blind && self.busy_until.is_none());
+        if self.draft || self.pasted {
+            return Err("a draft".into());
+        }
+        if !self.stubborn {
+            self.begin(Activity::Idle(Rest::Interrupted), now);
+            self.is_owed = true;
+        }
+        Ok(())
     }
 
     /// The checks on a send, from this agent's own books.
@@ -140,19 +180,22 @@ impl Agent {
                     && !std::mem::replace(&mut self.pasted, true)
             );
         }
-        let failure = self.seen.activity.failure().expect("a send to a session with no error");
-        assert!(
-            job.to.process == self.seen.process
-                && !self.paused
-                && !self.blind
-                && !failure.inherited
-        );
-        assert!(self.answered.insert(failure.id.clone()), "one error was answered twice");
-        match purpose {
-            Purpose::Resume => {
-                assert!(failure.fault == Fault::UsageLimit && Some(now) >= failure.resets_at)
+        assert!(job.to.process == self.seen.process && !self.paused && !self.blind);
+        if !std::mem::take(&mut self.is_owed) {
+            let failure = self.seen.activity.failure().expect("a send to a session with no error");
+            assert!(!failure.inherited);
+            let answer = format!("{} {}", failure.id, purpose == Purpose::Compact);
+            assert!(self.answered.insert(answer), "one error was answered twice");
+            let is_compacted = self.incident.contains(&Purpose::Compact);
+            match (purpose, failure.fault) {
+                (Purpose::Resume, fault) => {
+                    assert!(fault == Fault::UsageLimit && Some(now) >= failure.resets_at)
+                }
+                (Purpose::Compact, fault) => assert!(fault == Fault::Context && !is_compacted),
+                (_, fault) => {
+                    assert!(fault == Fault::Transient || (fault == Fault::Context && is_compacted))
+                }
             }
-            _ => assert_eq!(failure.fault, Fault::Transient),
         }
         self.incident.push(purpose);
         self.sends.push((now, purpose));
@@ -163,10 +206,9 @@ impl Agent {
             count(Purpose::Retry) + count(Purpose::Follow) <= max_retries + 1,
             "over the cap after an outage"
         );
-        let today = self
-            .sends
-            .iter()
-            .filter(|(at, sent)| now < *at + Span::hours(24) && *sent != Purpose::Probe);
+        let today = self.sends.iter().filter(|(at, sent)| {
+            now < *at + Span::hours(24) && ![Purpose::Probe, Purpose::Compact].contains(sent)
+        });
         assert!(today.count() as u32 <= max_per_day, "over the day's cap");
         self.pasted = true;
     }

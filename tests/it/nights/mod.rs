@@ -1,6 +1,7 @@
 //! Whole nights played through `decide`, in simulated time.
 
 mod agent;
+mod unsticking;
 mod world;
 
 use fleet_atc::decide::Input;
@@ -24,6 +25,7 @@ fn happening() -> impl Strategy<Value = Happening> {
             Fault::Transient,
             Fault::UsageLimit,
             Fault::Auth,
+            Fault::Context,
             Fault::Unknown,
         ][..],
     );
@@ -32,6 +34,8 @@ fn happening() -> impl Strategy<Value = Happening> {
         2 => minutes(120).prop_map(Outage),
         1 => minutes(300).prop_map(Limit),
         2 => agent().prop_map(Finishes),
+        3 => (agent(), 0..5u32).prop_map(|(agent, more)| Hangs(agent, more)),
+        1 => agent().prop_map(RunsTool),
         1 => agent().prop_map(Asks),
         1 => agent().prop_map(Interrupted),
         8 => agent().prop_map(Prompted),
@@ -53,12 +57,13 @@ proptest! {
     /// The world checks each send and each turn; what is left for the morning is checked here.
     #[test]
     fn any_night_keeps_the_caps_types_safely_and_forgets_nothing(
-        max_retries in 0..4u32,
+        max_retries in prop::option::weighted(0.6, 0..4u32),
         max_per_day in prop::sample::select(&[2u32, 20][..]),
         backoff in prop::sample::select(&["'0s'", "'10s', '5m', '45m'"][..]),
         script in prop::collection::vec((happening(), prop_oneof![0..10i64, 0..1500i64]), 20..70),
     ) {
-        let policy = format!("[recover]\nhuman_grace = '0s'\nmax_retries = {max_retries}\nmax_per_day = {max_per_day}\nbackoff = [{backoff}]");
+        let max_retries = max_retries.map_or(String::new(), |it| format!("max_retries = {it}"));
+        let policy = format!("[recover]\nhuman_grace = '0s'\n{max_retries}\nmax_per_day = {max_per_day}\nbackoff = [{backoff}]");
         let mut night = Night::new(&policy, AGENTS);
         for (happening, pause) in script {
             night.happen(happening);
@@ -68,8 +73,8 @@ proptest! {
         (0..AGENTS).for_each(|agent| night.happen(Draft(agent, false)));
         night.run_for(Span::hours(16));
 
-        for session in night.memory().sessions.values().filter(|s| s.seen.activity.failure().is_some()) {
-            prop_assert!(night.is_reported(session), "{session:#?}");
+        for session in night.memory().sessions.values() {
+            prop_assert!(night.is_accounted_for(session), "{session:#?}");
         }
         for need in night.memory().needs.values().filter(|need| !need.quiet && need.fields.kind != NeedKind::Idle) {
             prop_assert_eq!(night.opened().iter().filter(|told| told.id == need.fields.id).count(), 1);
@@ -90,7 +95,7 @@ fn gaps(times: &[jiff::Timestamp]) -> Vec<Span> {
 
 #[test]
 fn retries_back_off_with_jitter_and_end_in_one_alert() {
-    let mut night = Night::new("", 1);
+    let mut night = Night::new("recover.max_retries = 3", 1);
     night.happen(Fails(0, Fault::Transient, 100));
     let start = night.now;
     night.run_for(Span::hours(30));
@@ -187,7 +192,7 @@ fn a_limit_with_no_reset_is_probed_slowly_under_a_cap() {
 
 #[test]
 fn after_a_sleep_nothing_has_stalled_and_overdue_retries_take_turns() {
-    let mut night = Night::new("outage.sessions = 99", 5);
+    let mut night = Night::new("outage.sessions = 99\nstall.restart = false", 5);
     (1..5).for_each(|agent| night.happen(Fails(agent, Fault::Transient, 0)));
     night.run_for(Span::secs(5));
     night.now = night.now + Span::hours(8);
@@ -231,7 +236,7 @@ fn a_clock_that_is_set_back_holds_nothing_up() {
 fn a_clock_that_is_set_back_at_any_point_of_an_incident_gives_no_more_retries() {
     for back in [Span::secs(8), Span::mins(20), Span::hours(5)] {
         for after in [0, 2, 5, 16, 60, 400, 4000] {
-            let mut night = Night::new("", 1);
+            let mut night = Night::new("recover.max_retries = 3", 1);
             night.happen(Finishes(0));
             night.run_for(Span::secs(4));
             night.happen(Fails(0, Fault::Transient, 100));
@@ -257,7 +262,7 @@ fn a_clock_that_is_set_back_at_any_point_of_an_incident_gives_no_more_retries() 
 
 #[test]
 fn replies_from_before_the_clock_was_set_back_hide_no_outage_and_no_stall() {
-    let mut night = Night::new("", 5);
+    let mut night = Night::new("stall.restart = false", 5);
     (0..4).for_each(|agent| night.happen(Finishes(agent)));
     night.run_for(Span::mins(1));
     night.happen(Exits(3));
@@ -275,7 +280,7 @@ fn replies_from_before_the_clock_was_set_back_hide_no_outage_and_no_stall() {
 fn an_error_that_a_person_has_left_behind_is_not_told_again_but_a_new_one_is() {
     let ways = [&[Interrupted(0)][..], &[Prompted(0), Asks(0)], &[Exits(0), Resumed(0)]];
     for way in ways {
-        let mut night = Night::new("", 1);
+        let mut night = Night::new("recover.compact = false", 1);
         let errors =
             |night: &Night| night.opened().iter().filter(|it| it.kind == NeedKind::Err).count();
         night.happen(Fails(0, Fault::Context, 0));

@@ -24,6 +24,10 @@ pub enum Happening {
     Limit(Span),
     /// A turn of its own is about to end, and well unless the API is failing.
     Finishes(usize),
+    /// Its turn waits for the model for ever, and so do this many turns after it.
+    Hangs(usize, u32),
+    /// It begins a tool that never ends.
+    RunsTool(usize),
     Asks(usize),
     Interrupted(usize),
     /// A person prompts it.
@@ -146,6 +150,8 @@ impl Night {
             Happening::Fails(index, ..)
             | Happening::Finishes(index)
             | Happening::Asks(index)
+            | Happening::Hangs(index, _)
+            | Happening::RunsTool(index)
             | Happening::Interrupted(index)
             | Happening::Prompted(index)
             | Happening::Exits(index)
@@ -219,6 +225,12 @@ impl Night {
             for action in actions {
                 match action {
                     Action::Interrupt(..) => {}
+                    Action::Unstick(key, to) => {
+                        let now = self.now;
+                        if let Err(why) = self.agent(&to).unstick(now) {
+                            self.tell(Input::NotUnstuck(key, why));
+                        }
+                    }
                     Action::Report { .. }
                     | Action::EndMember(_)
                     | Action::WriteLedger(_)
@@ -403,6 +415,10 @@ impl Night {
             "an unsafe Enter"
         );
         agent.pasted = false;
+        if job.text == "/compact" {
+            agent.compact(now);
+            return self.report(job, SendStep::Submitted).then_some(());
+        }
         agent.work(now);
         agent.seen.prompted_at = Some(now);
         self.heard.push(Heard {
@@ -458,18 +474,35 @@ impl Night {
         }
     }
 
+    /// It has finished, is at work, or waits for a person who has been told or has asked for that.
+    pub fn is_accounted_for(&self, session: &Session) -> bool {
+        let is_pushed = |need: &NeedFields| self.opened().iter().any(|it| it.id == need.id);
+        let is_told = self.memory().needs.values().any(|need| {
+            self.covers(&need.fields, session) && (need.quiet || is_pushed(&need.fields))
+        });
+        let is_owed = self.agents[session.seen.process.pid as usize].is_owed && session.is_live();
+        match session.state {
+            State::Idle => !is_owed,
+            State::Working | State::Ended | State::Unknown => true,
+            _ => is_told,
+        }
+    }
+
     /// Whether some need is about this session's error: its own, or one for a group that it is in.
     pub fn is_reported(&self, session: &Session) -> bool {
+        self.memory().open_needs().any(|need| self.covers(need, session))
+    }
+
+    fn covers(&self, need: &NeedFields, session: &Session) -> bool {
         let (seen, fault) = (&session.seen, session.seen.activity.failure().map(|it| it.fault));
-        let covers = |need: &NeedFields| match (need.key, need.kind) {
+        match (need.key, need.kind) {
             (Some(key), kind) => key == session.key && kind != NeedKind::Idle,
             (None, NeedKind::Err) if need.name == seen.provider => fault == Some(Fault::Transient),
             (None, NeedKind::Err | NeedKind::Budget | NeedKind::Deadline) => {
                 need.text.split(|c: char| !c.is_alphanumeric()).any(|word| word == seen.name)
             }
             (None, _) => false,
-        };
-        self.memory().needs.values().any(|need| covers(&need.fields))
+        }
     }
 
     pub fn opened(&self) -> Vec<&NeedFields> {

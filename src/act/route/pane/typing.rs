@@ -13,6 +13,7 @@ use crate::model::{Obstacle, SendStep, text};
 const REDRAW: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(25);
 const ONLY_TAB: &str = "its key bindings leave only Tab to submit with, which would complete a command and not run it; restart it with another key bound";
+const NOT_ITS_PROMPT: &str = "its input box holds text that cannot be shown to be exactly its prompt, as after a long paste; if it is, press Enter there";
 
 impl Pane<'_> {
     pub async fn type_text(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
@@ -38,22 +39,43 @@ impl Pane<'_> {
                 self.after_paste().await;
                 self.submit(text, key, permit, true).await
             }
+            (view, Some(guard)) if self.holds_returned_prompt(view) => {
+                let key = self.key_for(Purpose::Submit).map_err(Obstacle::Unusable)?;
+                permit.ask(SendStep::Ready).await?;
+                self.resubmit(key, &guard, permit).await
+            }
             (View::LimitMenu { .. }, Some(guard)) if self.to.may_dismiss => {
                 let key = self.key_for(Purpose::Menu(Key::Escape)).map_err(Obstacle::Unusable)?;
                 permit.ask(SendStep::Dismissing).await?;
                 let _ = tmux::press(self.pane, key, &guard).await;
                 Ok(SendStep::Dismissed)
             }
+            (View::Prompt { .. }, _) if self.to.returned_prompt.is_some() => {
+                Err(Obstacle::Blocked(NOT_ITS_PROMPT.into()).into())
+            }
             (view, _) => Err(inspect::in_the_way(view).into()),
         }
     }
 
     pub async fn finish_typing(&self, text: &str, permit: &Permit) -> Result<SendStep, Unsent> {
-        self.inspect_untouched(text).await?;
-        match self.key_for(Purpose::Submit) {
-            Ok(key) => self.submit(text, key, permit, false).await,
-            Err(why) => Ok(SendStep::Stuck(why)),
+        let checked = self.inspect_untouched(text).await?;
+        let returned = checked.guard().filter(|_| self.holds_returned_prompt(&checked.view));
+        match (self.key_for(Purpose::Submit), returned) {
+            (Ok(key), Some(guard)) => self.resubmit(key, &guard, permit).await,
+            (Ok(key), None) => self.submit(text, key, permit, false).await,
+            (Err(why), _) => Ok(SendStep::Stuck(why)),
         }
+    }
+
+    fn holds_returned_prompt(&self, view: &View) -> bool {
+        let View::Prompt { input: Input::Text(shown), .. } = view else { return false };
+        self.to.returned_prompt == Some(text::digest(shown))
+    }
+
+    async fn resubmit(&self, key: Key, guard: &Guard, permit: &Permit) -> Result<SendStep, Unsent> {
+        permit.ask(SendStep::Pasted).await?;
+        let is_pressed = tmux::press(self.pane, key, guard).await != Ok(false);
+        Ok(if is_pressed { SendStep::Resubmitted } else { SendStep::Untyped })
     }
 
     /// Leaves vim's normal mode. That needs no record: it sends nothing, and is done only while the

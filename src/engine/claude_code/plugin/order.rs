@@ -18,6 +18,7 @@ pub enum Order<'a> {
     Command { name: &'a str, rest: &'a str },
     Answer { call: &'a str, decision: Value },
     Interrupt,
+    Unstick,
     Draft,
 }
 

@@ -78,7 +78,7 @@ impl Session {
         let failure = seen.activity.failure();
         seen.pane.take_if(|_| self.one_shot);
         seen.details.queues_text = matches!(seen.routes.able(Ability::Send), Ok(Route::Queue(_)));
-        if failure.is_some() && !seen.details.queues_text {
+        if seen.activity.is_live() && !seen.details.queues_text {
             seen.details.retry_with.clone_from(&self.state.retry_with);
         }
         if self.unrecorded && seen.activity.is_live() {
