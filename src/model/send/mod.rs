@@ -20,6 +20,8 @@ words! {
         Resume = "resume",
         /// The one retry that a person has asked for. Holds and pauses bind it, and caps do not.
         Nudge = "nudge",
+        /// The command that makes room in a full context.
+        Compact = "compact",
         /// To a working session, shortly before a ceiling.
         WrapUp = "wrap-up",
         /// To a working session that repeats itself.
@@ -45,8 +47,8 @@ impl Purpose {
 
     /// The daemon's own answer to an error.
     pub fn is_recovery(self) -> bool {
-        use Purpose::{Follow, Nudge, Probe, Resume, Retry};
-        matches!(self, Retry | Probe | Follow | Resume | Nudge)
+        use Purpose::{Compact, Follow, Nudge, Probe, Resume, Retry};
+        matches!(self, Retry | Probe | Follow | Resume | Nudge | Compact)
     }
 }
 
@@ -172,6 +174,8 @@ pub enum SendStep {
     /// The text is in the box, and it asks leave to press Enter.
     Pasted,
     Submitted,
+    /// In place of the text, the prompt that an interrupt had put back in the box.
+    Resubmitted,
     /// The session itself says that it has taken the text.
     Arrived,
     /// The text cannot be shown to be in the box.
