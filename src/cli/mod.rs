@@ -3,6 +3,7 @@
 mod answer;
 mod brain;
 mod broadcast;
+mod cancel;
 mod client;
 mod cost;
 mod doctor;
@@ -88,6 +89,7 @@ enum Verb {
     Escalate(escalate::Escalate),
     Broadcast(broadcast::Broadcast),
     Sequence(sequence::Sequence),
+    Cancel(cancel::Cancel),
     Goal(goal::Goal),
     Stop(stop::Stop),
     Revive(revive::Revive),
@@ -205,6 +207,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Escalate(verb) => verb.run(context).await,
         Verb::Broadcast(verb) => verb.run(context).await,
         Verb::Sequence(verb) => verb.run(context).await,
+        Verb::Cancel(verb) => verb.run(context).await,
         Verb::Goal(verb) => verb.run(context).await,
         Verb::Brain(verb) => verb.run(context).await,
         Verb::Stop(verb) => verb.run(context).await,

@@ -15,7 +15,12 @@ pub fn has_left(before: &Memory, after: &Memory) -> bool {
     let is_relayed = |purpose| matches!(purpose, Purpose::Person | Purpose::Agent);
     let mut mail = before.mailbox.iter().filter(|(_, it)| is_relayed(it.purpose));
     let mut answers = before.threads.iter().filter(|(_, it)| it.has_text());
-    mail.any(|(id, _)| !after.mailbox.contains_key(id))
+    let written = |memory: &Memory| {
+        let works = memory.sessions.values().filter_map(|it| it.work.as_deref());
+        Vec::from_iter(works.flat_map(|work| work.written().cloned()))
+    };
+    written(before) != written(after)
+        || mail.any(|(id, _)| !after.mailbox.contains_key(id))
         || answers.any(|(id, _)| after.threads.get(id).is_none_or(|it| !it.has_text()))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Engine, Lab, in_lab, until};
+use crate::support::{Agent, Engine, Lab, exec, fails, in_lab, too_long, until};
 
 /// The defaults, but for the waits. The person's grace stands.
 const SHORT: &str = "scan.interval = '300ms'\nstall.after = '6s'\nrecover.backoff = ['0s']\n";
@@ -93,7 +93,7 @@ fn a_tool_that_was_approved_before_the_daemon_started_is_left_to_run() {
         for (index, (engine, agent)) in engines.iter().zip(&agents).enumerate() {
             // Codex would otherwise go back to the model after ten seconds.
             let step = match engine {
-                Engine::Codex => crate::support::exec(
+                Engine::Codex => exec(
                     json!({"cmd": wait, "yield_time_ms": 300_000, "sandbox_permissions": "require_escalated", "justification": "May I?"}),
                 ),
                 _ => engine.command(&wait),
@@ -138,16 +138,6 @@ fn a_draft_or_a_pause_keeps_it_from_a_restart_and_the_alert_quotes_the_cli() {
     });
 }
 
-fn too_long(engine: Engine, times: i32) -> Value {
-    let (error, text) = match engine {
-        _ if engine.is_claude() => {
-            ("invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum")
-        }
-        _ => ("INVALID_ARGUMENT", "Input is too long for requested model."),
-    };
-    json!({"status": 400, "error": error, "text": text, "times": times})
-}
-
 fn is_compacted(lab: &Lab, engine: Engine, retry: &str) {
     // Claude Code would otherwise compact by itself before it gives up.
     let agent = match engine {
@@ -157,7 +147,11 @@ fn is_compacted(lab: &Lab, engine: Engine, retry: &str) {
     let _daemon = lab.start("");
     agent.go([]);
     lab.until_logged("finished");
-    agent.script([too_long(engine, if engine == Engine::ClaudePlugin { 2 } else { 1 })]);
+    agent.script([match engine {
+        Engine::Claude => too_long(1),
+        Engine::ClaudePlugin => too_long(2),
+        _ => fails(400, "INVALID_ARGUMENT", "Input is too long for requested model."),
+    }]);
     agent.enter("read the big file");
     until_recovered(lab, &agent, 1);
     assert!(texts(&agent, 0).last().unwrap().ends_with(retry), "{:?}", agent.requests());
@@ -203,7 +197,7 @@ fn a_context_that_stays_full_is_compacted_once_and_then_a_need_with_the_clis_adv
         let _daemon = lab.start("");
         agent.go([]);
         lab.until_logged("finished");
-        agent.go([too_long(Engine::Claude, -1)]);
+        agent.go([too_long(-1)]);
         let need = lab.until_need("still full after a compaction and a retry: Prompt is too long");
         assert!(need["text"].as_str().unwrap().contains("/clear to start fresh"), "{need}");
         assert_eq!(lab.output().matches(r#"sent: "/compact""#).count(), 1);

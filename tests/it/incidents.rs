@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Engine, QUICK, fails, in_lab, until};
+use crate::support::{Engine, QUICK, in_lab, too_long, until};
 
 #[test]
 fn a_full_context_is_one_alert_through_a_dialog_a_compaction_and_the_next_turn() {
@@ -10,19 +10,10 @@ fn a_full_context_is_one_alert_through_a_dialog_a_compaction_and_the_next_turn()
         // Otherwise it compacts by itself before it gives up, and leaves nothing for `/compact`.
         let agent = lab.claude_with("api", &[], &[("LAB_ENV", "DISABLE_AUTO_COMPACT=1")]);
         let _daemon = lab.start(&format!("{QUICK}compact = false"));
-        let too_long = || {
-            let mut step = fails(
-                400,
-                "invalid_request_error",
-                "prompt is too long: 250000 tokens > 200000 maximum",
-            );
-            step["times"] = json!(-1);
-            step
-        };
 
         agent.go([]);
         lab.until_logged("finished");
-        agent.go([too_long()]);
+        agent.go([too_long(-1)]);
         let need = lab.until_need("Prompt is too long");
 
         agent.enter("/model");
@@ -40,7 +31,7 @@ fn a_full_context_is_one_alert_through_a_dialog_a_compaction_and_the_next_turn()
         agent.press("Escape");
         lab.until_state("api", "idle");
         agent.press("C-u");
-        agent.go([too_long()]);
+        agent.go([too_long(-1)]);
         assert_ne!(lab.until_need("Prompt is too long")["id"], need["id"]);
     });
 }

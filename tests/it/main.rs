@@ -58,6 +58,7 @@ mod sources;
 mod stored;
 mod subprocess;
 mod top;
+mod unattended;
 mod upgrade;
 mod verbs;
 mod versions;

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid};
 
 use crate::engine;
 use crate::host::process;
+pub use crate::host::process::signal;
 use crate::model::{AncestorKind, ProcessId, Span};
 
 /// A process in an uninterruptible wait can outlast SIGKILL.
@@ -35,13 +36,6 @@ pub async fn terminate(process: ProcessId, kill_after: Span) -> Result<(), Strin
     is_gone.then_some(()).ok_or("it is still there after SIGKILL".into())
 }
 
-pub fn signal(process: ProcessId, signal: Signal) -> std::io::Result<()> {
-    match process::same(process)?.map(|_| kill(Pid::from_raw(process.pid), signal)) {
-        Some(Err(error)) if error != nix::errno::Errno::ESRCH => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
 pub async fn is_gone_within(process: ProcessId, patience: Duration) -> bool {
     let deadline = Instant::now() + patience;
     while !matches!(process::same(process), Ok(None)) {
@@ -57,20 +51,8 @@ pub async fn is_gone_within(process: ProcessId, patience: Duration) -> bool {
 fn tools_of(process: ProcessId) -> Vec<ProcessId> {
     let is_shared =
         |command: &[String]| engine::ALL.iter().any(|&name| engine::named(name).is_shared(command));
-    let mut found = Vec::new();
-    let mut parents =
-        Vec::from_iter(process::same(process).ok().flatten().map(|facts| facts.id.pid));
-    while let Some(parent) = parents.pop() {
-        let children =
-            process::all_children(parent).into_iter().filter_map(|pid| process::facts(pid).ok()?);
-        let own = children
-            .filter(|child| child.parent == parent && !is_shared(&process::command(child.id.pid)));
-        for child in own {
-            parents.push(child.id.pid);
-            found.push(child.id);
-        }
-    }
-    found
+    let Ok(Some(facts)) = process::same(process) else { return Vec::new() };
+    process::descendants(facts.id.pid, |child| is_shared(&process::command(child.id.pid)))
 }
 
 /// To the whole job of a shell, as a key at its terminal would. False if the process is in none.

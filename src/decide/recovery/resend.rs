@@ -23,7 +23,7 @@ pub fn sync(pass: &mut Pass, memory: &mut Memory, mut wanted: Vec<WantedSend>) {
             return session.state == State::Working && !session.is_held();
         }
         let is_ours = mail.purpose.is_recovery() && mail.stage == Stage::Waiting;
-        if !is_ours || session.state == State::Unknown {
+        if !is_ours || mail.purpose == Purpose::Nudge || session.state == State::Unknown {
             return true;
         }
         let same_error = session.incident.as_deref().map(|open| &open.error) == mail.error.as_ref();

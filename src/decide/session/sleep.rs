@@ -35,6 +35,7 @@ pub fn must_stay_awake(pass: &Pass, memory: &Memory) -> bool {
         let sending = memory.mail_for(session.key).any(|mail| mail.stage != Stage::Waiting);
         let waiting = session.plan.as_ref().is_some_and(|plan| plan.at.is_some());
         (session.state == State::Working && !session.seen.activity.waits_for_work())
+            || session.work.as_deref().is_some_and(|work| work.is_checking())
             || (!blocked && (sending || waiting))
     });
     let probe_for = pass.policy.settings.outage.probe_for;

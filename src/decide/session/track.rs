@@ -147,6 +147,7 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
         kept.stop =
             kept.stop.take().or(folded.stop.and_then(|it| Some(Stop::held(it.hold?).into())));
         kept.owned.extend(folded.owned);
+        kept.work = kept.work.take().or(folded.work);
         kept.incident = kept.incident.take().or(folded.incident);
     }
     for session in memory.sessions.values_mut() {

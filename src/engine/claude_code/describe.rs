@@ -42,7 +42,7 @@ pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting 
     let id = session.path().and_then(|path| path.file_stem()?.to_str());
     let config = session.moved_to.as_ref().and(session.config.to_str());
     seen.resume_line = id.and_then(|id| launch::resume_line(id, &own.flags, &session.cwd, config));
-    if let Activity::Lost(_) = seen.activity {
+    if !seen.activity.is_live() {
         seen.relaunch = relaunch(session, id);
     }
     let job = session.job().and_then(|job| job.job_id.as_deref());

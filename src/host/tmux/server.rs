@@ -1,4 +1,4 @@
-//! Starts a tmux server, which is done only for a brain.
+//! Starts a tmux server, for a brain or for a session whose own has gone.
 
 use std::path::Path;
 

@@ -66,6 +66,8 @@ pub enum EventKind {
     ReviveFailed,
     Sent,
     Sequence,
+    SequenceDone,
+    SequenceStopped,
     Started,
     Stop,
     StopFailed,

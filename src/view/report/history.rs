@@ -15,6 +15,7 @@ const SHORTEST_GAP: Span = Span::secs(2);
 
 #[derive(Default, Serialize)]
 pub struct History {
+    pub goals: Vec<GoalEnd>,
     pub finished: Vec<Finish>,
     pub recovered: Vec<Recovery>,
     pub stopped: Vec<Stop>,
@@ -28,6 +29,17 @@ pub struct History {
 pub struct Who {
     pub key: SessionKey,
     pub name: String,
+}
+
+/// How a goal or a sequence has ended.
+#[derive(Serialize)]
+pub struct GoalEnd {
+    #[serde(flatten)]
+    pub who: Who,
+    pub at: Timestamp,
+    pub is_sequence: bool,
+    pub is_met: bool,
+    pub text: String,
 }
 
 /// A session's last finished turn.
@@ -117,6 +129,7 @@ impl Source<'_> {
             let news = &entries[entries.partition_point(|entry| entry.at < since)..];
 
             history.sends += news.iter().filter(|entry| entry.kind == EventKind::Confirmed).count();
+            history.goals.extend(news.iter().filter_map(|entry| goal_end(&who, entry)));
             history.recovered.extend(recoveries(&who, news, &stretches));
             history.stopped.extend(stop(&who, news, session));
             // A turn that ends in a question is among the needs, and a brain's turns are no work.
@@ -132,6 +145,7 @@ impl Source<'_> {
                 history.timelines.push(Timeline { who, stretches });
             }
         }
+        history.goals.sort_by_key(|it| it.at);
         history.finished.sort_by_key(|it| it.at);
         history.recovered.sort_by_key(|it| it.at);
         history.stopped.sort_by_key(|it| it.at);
@@ -174,6 +188,23 @@ fn stretches(entries: &[&LogEntry], now: Timestamp) -> Vec<Stretch> {
         stretches.push(Stretch { state, from, to: now.max(from) });
     }
     stretches
+}
+
+fn goal_end(who: &Who, entry: &LogEntry) -> Option<GoalEnd> {
+    let (is_sequence, is_met) = match entry.kind {
+        EventKind::GoalMet => (false, true),
+        EventKind::GoalMissed => (false, false),
+        EventKind::SequenceDone => (true, true),
+        EventKind::SequenceStopped => (true, false),
+        _ => return None,
+    };
+    Some(GoalEnd {
+        who: who.clone(),
+        at: entry.at,
+        is_sequence,
+        is_met,
+        text: entry.reason.clone(),
+    })
 }
 
 fn finish(who: &Who, entries: &[&LogEntry]) -> Option<Finish> {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::history::{Absence, Gap, How, Recovery, Stop};
+use super::history::{Absence, Gap, GoalEnd, How, Recovery, Stop};
 use super::{Ongoing, Report};
 use crate::model::{Billing, NeedFields, Span, State, text};
 
@@ -67,6 +67,7 @@ impl Report {
             ("Problems", problems.collect()),
             ("Stopped or lost", history.stopped.iter().map(|it| self.stop(it)).collect()),
             ("Not through yet", self.ongoing.iter().map(|it| self.ongoing(it)).collect()),
+            ("Goals and sequences", history.goals.iter().map(|it| self.goal(it)).collect()),
             ("Finished", finished.collect()),
             ("Recovered", history.recovered.iter().map(|it| self.recovery(it)).collect()),
             ("Not watched", history.gaps.iter().map(|it| Item::new("", self.gap(it))).collect()),
@@ -104,6 +105,17 @@ impl Report {
         let what = format!("was {} at {}{later}", stop.how, self.clock(stop.at));
         let command = stop.resume.as_deref().map(text::printable);
         Item { command, ..Item::new(&stop.who.name, what) }.quoting(&text::sentence(&stop.reason))
+    }
+
+    fn goal(&self, end: &GoalEnd) -> Item {
+        let what = match (end.is_sequence, end.is_met) {
+            (false, true) => "met its goal",
+            (false, false) => "missed its goal",
+            (true, true) => "finished its sequence",
+            (true, false) => "did not finish its sequence",
+        };
+        let item = Item::new(&end.who.name, format!("{what} at {}", self.clock(end.at)));
+        item.quoting(&text::sentence(&end.text))
     }
 
     fn recovery(&self, recovery: &Recovery) -> Item {

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::Via;
 use crate::ceilings::runaway;
-use crate::support::{Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed};
+use crate::support::{
+    Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed, too_long,
+};
 
 pub const DRAFT: &str = "half a thought";
 /// A runaway's budget, in its replies of 50,000 tokens.
@@ -31,6 +33,14 @@ pub enum Kind {
     Crash,
     Runaway,
     Outage,
+    Hang,
+    /// A full context, once.
+    Full,
+    Loop,
+    /// It stops short of its goal, twice.
+    Early,
+    /// It asks in prose whether to go on.
+    Prose,
 }
 
 impl Kind {
@@ -45,6 +55,10 @@ impl Kind {
         Kind::Crash,
         Kind::Runaway,
     ];
+
+    /// These take longer, and so have rounds of their own.
+    pub const UNFINISHED: [Kind; 5] =
+        [Kind::Hang, Kind::Full, Kind::Loop, Kind::Early, Kind::Prose];
 
     /// Only a subscription has usage limits, and every other session has one.
     pub fn suits(self, index: usize) -> bool {
@@ -125,10 +139,19 @@ impl Episode {
                 json!({"text": "Done.", "times": -1, "usage": runaway()["usage"]})
             }
             Kind::Runaway => runaway(),
+            Kind::Hang | Kind::Early => json!({"text": "That is some of it."}),
+            Kind::Full => too_long(1),
+            Kind::Loop => {
+                json!({"tool": "Bash", "input": {"command": "ls missing"}, "hang": 0.5, "times": -1})
+            }
+            Kind::Prose => json!({"text": "Step 2 is done. Shall I go on with step 3?"}),
         };
         let again =
             (step["times"] == -1 || (kind == Kind::Error && random.bool())).then(|| step.clone());
         (step["hang"], step["times"]) = (json!((at - now()).max(4.0)), json!(1));
+        if kind == Kind::Hang {
+            step["hang"] = json!(900);
+        }
         let pid = |it: &Value| Pid::from_raw(it["pid"].as_i64().unwrap() as i32);
         let delay = 0.5 * random.f64();
         let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
@@ -161,6 +184,13 @@ impl Episode {
                     .unwrap();
             }
             Kind::Draft => agent.draft(DRAFT),
+            // It passes once the agent has had two rounds, however often a crash has it run.
+            Kind::Early => {
+                let id = lab.until_state(&name, "working")["id"].clone();
+                let transcript = format!("~/.claude/projects/*/{}.jsonl", id.as_str().unwrap());
+                let check = format!("grep -qE '{began}.*[(]round 2 of' {transcript}");
+                lab.ok(&["goal", &name, "--check", &check]);
+            }
             Kind::Question | Kind::Permission => drop(lab.ok(&["send", &name, "a note"])),
             _ => {}
         }
@@ -217,6 +247,13 @@ impl Episode {
             || self.is_told(posts, "still failing")
     }
 
+    fn has_gone_on(&self, agent: &Agent) -> bool {
+        let requests = agent.requests();
+        let own =
+            Vec::from_iter(requests.iter().filter(|it| it["time"].as_f64() > Some(self.began)));
+        own.len() > 1 && own[own.len() - 1]["status"] == 200
+    }
+
     /// Whether the daemon has done all that it can by itself.
     pub fn is_settled(&self, agent: &Agent, posts: &[Value]) -> bool {
         match self.kind {
@@ -225,6 +262,13 @@ impl Episode {
                 self.has_got_through(agent, posts)
             }
             Kind::Draft if self.via != Via::Pane => self.has_got_through(agent, posts),
+            Kind::Hang | Kind::Full => self.has_gone_on(agent) || self.is_told(posts, ""),
+            Kind::Early => {
+                let is_met = |it: &Value| it.to_string().contains(&self.began.to_string());
+                posts.iter().any(|it| it["accepted"] == true && is_met(it))
+                    || self.is_told(posts, "")
+            }
+            Kind::Loop | Kind::Prose => self.is_told(posts, ""),
             Kind::Crash => self.is_told(posts, r#""kind":"lost""#),
             Kind::Fatal | Kind::Question | Kind::Permission | Kind::Draft | Kind::Runaway => {
                 self.is_told(posts, "")
@@ -270,6 +314,12 @@ impl Episode {
         agent.script([]);
         if self.way == Some(Way::CopyMode) && !self.is_cut {
             lab.tmux(&["copy-mode", "-q", "-t", &agent.pane]);
+        }
+        if Kind::UNFINISHED.contains(&self.kind) && !self.is_cut {
+            // It may still hang or loop, and the next round needs a session at rest.
+            lab.tmux(&["kill-pane", "-t", &agent.pane]);
+            record["is_gone"] = true.into();
+            return record;
         }
         if self.kind == Kind::Runaway {
             let is_it = |it: &&Value| it["name"] == self.name && !it["stop"].is_null();

@@ -32,6 +32,8 @@ enum Round {
     Outage,
     /// Every session runs away, each in another way.
     Runaways,
+    /// Hangs, full contexts, loops, early stops and questions in prose.
+    Unfinished,
     /// The tmux server is killed at its end.
     Collapse,
     /// Every session gets this, and nothing else fails.
@@ -49,7 +51,7 @@ pub enum Via {
 fn launch<'a>(lab: &'a Lab, index: usize, routes: &[Via]) -> Agent<'a> {
     let auth = ("LAB_AUTH", if Kind::Limit.suits(index) { "subscription" } else { "key" });
     let (name, via) = (format!("a{index}"), routes[index % routes.len()]);
-    let mut args = vec!["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)"];
+    let mut args = vec!["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)", "Bash(ls:*)"];
     if via != Via::Plugin && routes.contains(&Via::Plugin) {
         args.extend(["--settings", r#"{"enabledPlugins": {"fleet-atc@skills-dir": false}}"#]);
     }
@@ -63,11 +65,14 @@ fn launch<'a>(lab: &'a Lab, index: usize, routes: &[Via]) -> Agent<'a> {
 impl<'a> Night<'a> {
     fn new(lab: &'a Lab, sessions: usize, routes: &'a [Via], seed: u64) -> Night<'a> {
         let saboteur = Saboteur::new(lab, seed);
+        // Longer than the model keeps any session waiting for its fault.
+        let stall = 12 + sessions;
         lab.policy(&format!(
             "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false, present_for = '0s' }}\nsleep.inhibit = false\nceiling.warn_at = 100
              recover = {{ backoff = ['0s', '1s'], max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
              outage = {{ sessions = {sessions}, probe_every = '{PROBE_EVERY}s' }}
-             usage_limit = {{ grace = '0s', stagger = '300ms' }}
+             stall.after = '{stall}s'
+            usage_limit = {{ grace = '0s', stagger = '300ms' }}
              [[channel]]\nkind = 'webhook'\nurl = '{}'",
             saboteur.url
         ));
@@ -101,6 +106,7 @@ impl<'a> Night<'a> {
                 Round::Only(kind) => kind,
                 Round::Outage => Kind::Outage,
                 Round::Runaways => Kind::Runaway,
+                Round::Unfinished => Kind::UNFINISHED[(index + shift) % Kind::UNFINISHED.len()],
                 _ => Some(Kind::ALL[(index + shift) % Kind::ALL.len()])
                     .filter(|it| it.suits(index))
                     .unwrap_or(Kind::Error),
@@ -110,7 +116,8 @@ impl<'a> Night<'a> {
         };
         let mut episodes: Vec<Episode> = self.agents.iter().enumerate().map(begin).collect();
 
-        let end = storm.max(now()) + if round == Round::Outage { 16.0 } else { 10.0 };
+        let end = storm.max(now())
+            + if matches!(round, Round::Outage | Round::Unfinished) { 16.0 } else { 10.0 };
         while now() < end {
             episodes.iter_mut().for_each(Episode::tick);
             self.saboteur.tick(now() > storm && !matches!(round, Round::Only(_)));
@@ -181,7 +188,7 @@ impl<'a> Night<'a> {
 fn a_short_night() {
     alone_in_lab(|lab| {
         let mut night = Night::new(lab, Kind::ALL.len(), &[Via::Pane], 1);
-        [Round::Mixed, Round::Outage, Round::Runaways, Round::Collapse]
+        [Round::Unfinished, Round::Mixed, Round::Outage, Round::Runaways, Round::Collapse]
             .into_iter()
             .for_each(|round| night.play(round));
         assert_eq!(night.judge().code, 0);
@@ -193,7 +200,9 @@ fn a_short_night_with_no_key_pressed() {
     alone_in_lab(|lab| {
         let mut night =
             Night::new(lab, Kind::ALL.len(), &[Via::Plugin, Via::Plugin, Via::Socket], 1);
-        [Round::Mixed, Round::Runaways].into_iter().for_each(|round| night.play(round));
+        [Round::Mixed, Round::Runaways, Round::Unfinished]
+            .into_iter()
+            .for_each(|round| night.play(round));
         assert_eq!(night.judge().code, 0);
     });
 }
@@ -212,6 +221,7 @@ fn a_long_night() {
         for round in 1.. {
             night.play(match round % 10 {
                 2 | 6 => Round::Runaways,
+                3 | 7 => Round::Unfinished,
                 4 => Round::Outage,
                 8 => Round::Collapse,
                 _ => Round::Mixed,

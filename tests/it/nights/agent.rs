@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fleet_atc::model::prose::LastWords;
 use fleet_atc::model::*;
 use jiff::Timestamp;
 
@@ -16,6 +17,11 @@ pub struct Agent {
     pub blind: bool,
     pub paused: bool,
     pub stubborn: bool,
+    /// Set while it loops: whether being told will end that.
+    pub heeds: Option<bool>,
+    pub failing_checks: u32,
+    /// Those of its present goal.
+    pub rounds: u32,
     /// So many of its next turns hang.
     pub hangs: u32,
     /// It was there when a deadline passed, and no person has taken it up since.
@@ -75,6 +81,9 @@ impl Agent {
             paused: false,
             stubborn: false,
             hangs: 0,
+            heeds: None,
+            failing_checks: 0,
+            rounds: 0,
             past_deadline: false,
             trespassing_since: None,
             pasted: false,
@@ -91,28 +100,29 @@ impl Agent {
 
     pub fn begin(&mut self, activity: Activity, now: Timestamp) {
         (self.seen.activity, self.seen.since, self.busy_until) = (activity, now, None);
-        self.is_owed = false;
+        (self.is_owed, self.heeds) = (false, None);
     }
 
     pub fn work(&mut self, now: Timestamp) {
         self.begin(Activity::Working(Doing::Model), now);
+        self.seen.details.repetition = None;
         self.busy_until = (self.hangs == 0).then_some(now + Span::secs(4));
         self.hangs = self.hangs.saturating_sub(1);
     }
 
     pub fn undergo(&mut self, happening: Happening, now: Timestamp) {
         let question = Question::on_screen("Allow?".into());
-        let by_person = matches!(
-            happening,
-            Happening::Fails(..)
-                | Happening::Hangs(..)
-                | Happening::Finishes(_)
-                | Happening::Prompted(_)
-                | Happening::RunsTool(_)
-        );
+        let by_person = {
+            use Happening::{Fails, Finishes, Hangs, Loops, Prompted, RunsTool};
+            matches!(
+                happening,
+                Fails(..) | Hangs(..) | Loops(..) | Finishes(_) | Prompted(_) | RunsTool(_)
+            )
+        };
         if by_person && self.seen.activity.is_live() {
             (self.seen.prompted_at, self.past_deadline, self.trespassing_since) =
                 (Some(now), false, None);
+            self.seen.details.repetition = None;
         }
         match happening {
             _ if !self.seen.activity.is_live() => {}
@@ -127,6 +137,18 @@ impl Agent {
             Happening::Hangs(_, more) => {
                 self.hangs = more + 1;
                 self.work(now);
+            }
+            Happening::Loops(_, heeds) => {
+                self.begin(Activity::Working(Doing::Tool), now);
+                let calls = vec!["Bash: npm test".into()];
+                let repetition = Repetition { calls, since: now, ..Repetition::default() };
+                (self.heeds, self.seen.details.repetition) = (Some(heeds), Some(repetition.into()));
+                self.repeat(now);
+            }
+            Happening::StopsToAsk(_) => {
+                let words =
+                    LastWords::of("Step 2 is done. Shall I go on with step 3?", str::to_owned);
+                self.begin(Activity::Idle(Rest::Finished { words, background: false }), now);
             }
             Happening::Asks(_) => self.begin(Activity::Asking(question), now),
             Happening::Interrupted(_) => self.begin(Activity::Idle(Rest::Interrupted), now),
@@ -146,6 +168,22 @@ impl Agent {
         }
     }
 
+    /// A loop that nothing stops goes on once in ten minutes, to keep the night short.
+    pub fn repeat(&mut self, now: Timestamp) {
+        let repetition = self.seen.details.repetition.as_deref_mut().unwrap();
+        (repetition.count, repetition.at) = (repetition.count + 1, now);
+        let pause = if repetition.count < 30 { Span::secs(8) } else { Span::mins(10) };
+        (self.seen.progress_at, self.busy_until) = (Some(now), Some(now + pause));
+    }
+
+    pub fn interrupt_loop(&mut self, now: Timestamp) {
+        let repeats = self.seen.details.repetition.as_deref().map_or(0, |it| it.count);
+        assert!(self.is_working() && repeats >= 20 && !self.paused, "a needless interrupt");
+        if !self.stubborn {
+            self.begin(Activity::Idle(Rest::Interrupted), now);
+        }
+    }
+
     /// Its command takes no time.
     pub fn compact(&mut self, now: Timestamp) {
         self.begin(Activity::Idle(Rest::Fresh), now);
@@ -155,7 +193,7 @@ impl Agent {
     /// The error is why no key was pressed.
     pub fn unstick(&mut self, now: Timestamp) -> Result<(), String> {
         assert_eq!(self.seen.activity, Activity::Working(Doing::Model), "a needless interrupt");
-        assert!(!self.paused && !self.blind && self.busy_until.is_none());
+        assert!(!self.paused && !self.blind);
         if self.draft || self.pasted {
             return Err("a draft".into());
         }
@@ -181,6 +219,11 @@ impl Agent {
             );
         }
         assert!(job.to.process == self.seen.process && !self.paused && !self.blind);
+        if !purpose.is_recovery() {
+            self.rounds += u32::from(purpose == Purpose::Goal);
+            assert!(self.rounds <= 5, "over the goal's rounds");
+            return self.pasted = true;
+        }
         if !std::mem::take(&mut self.is_owed) {
             let failure = self.seen.activity.failure().expect("a send to a session with no error");
             assert!(!failure.inherited);

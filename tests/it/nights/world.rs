@@ -26,6 +26,12 @@ pub enum Happening {
     Finishes(usize),
     /// Its turn waits for the model for ever, and so do this many turns after it.
     Hangs(usize, u32),
+    /// It repeats one call, and may stop that when it is told.
+    Loops(usize, bool),
+    /// A person sets it a goal, whose check fails this many times.
+    Goal(usize, u32),
+    /// Its turn ends in "Shall I go on?".
+    StopsToAsk(usize),
     /// It begins a tool that never ends.
     RunsTool(usize),
     Asks(usize),
@@ -121,6 +127,13 @@ impl Night {
                 self.command(limit).unwrap();
                 self.ceiling = Some((now, turns, now + span));
             }
+            Happening::Goal(index, failures) => {
+                let (session, check) = (self.agents[index].seen.name.clone(), "make test".into());
+                let goal = WorkCommand::SetGoal { session, check, max: 5, timeout: Span::mins(10) };
+                if self.command(Command::Work(goal)).is_ok() {
+                    (self.agents[index].failing_checks, self.agents[index].rounds) = (failures, 0);
+                }
+            }
             Happening::Stubborn(index) => self.agents[index].stubborn = true,
             Happening::Crash(steps) => self.crash_in = Some(steps),
             Happening::ReceiverDown(down) => self.receiver_down = down,
@@ -152,6 +165,8 @@ impl Night {
             | Happening::Asks(index)
             | Happening::Hangs(index, _)
             | Happening::RunsTool(index)
+            | Happening::Loops(index, _)
+            | Happening::StopsToAsk(index)
             | Happening::Interrupted(index)
             | Happening::Prompted(index)
             | Happening::Exits(index)
@@ -224,13 +239,18 @@ impl Night {
             }
             for action in actions {
                 match action {
-                    Action::Interrupt(..) => {}
+                    Action::Interrupt(_, to) => {
+                        let now = self.now;
+                        self.agent(&to).interrupt_loop(now);
+                    }
                     Action::Unstick(key, to) => {
                         let now = self.now;
                         if let Err(why) = self.agent(&to).unstick(now) {
                             self.tell(Input::NotUnstuck(key, why));
                         }
                     }
+                    Action::Work(WorkAction::Check(order)) => self.run_check(order),
+                    Action::Work(WorkAction::EndCheck(_)) => {}
                     Action::Report { .. }
                     | Action::EndMember(_)
                     | Action::WriteLedger(_)
@@ -256,6 +276,9 @@ impl Night {
 
     fn end_turn(&mut self, index: usize) {
         let (now, agent) = (self.now, &mut self.agents[index]);
+        if agent.heeds.is_some() {
+            return agent.repeat(now);
+        }
         let limited = now < self.limited_until;
         let fault = if now < self.down_until {
             Some(Fault::Transient)
@@ -376,6 +399,17 @@ impl Night {
         }
     }
 
+    fn run_check(&mut self, order: Box<CheckOrder>) {
+        let agent = &mut self.agents[order.agent.pid as usize];
+        let Activity::Idle(Rest::Finished { words, .. }) = &agent.seen.activity else {
+            panic!("a check in a turn that has not finished")
+        };
+        assert!(matches!(words, LastWords::Statement(_)) && !agent.paused && !agent.past_deadline);
+        let end = if agent.failing_checks > 0 { CheckEnd::Failed(1) } else { CheckEnd::Passed };
+        agent.failing_checks = agent.failing_checks.saturating_sub(1);
+        self.tell(Input::Work(WorkResult::Checked(order, end.into())));
+    }
+
     fn agent(&mut self, to: &Recipient) -> &mut Agent {
         &mut self.agents[to.process.pid as usize]
     }
@@ -410,17 +444,19 @@ impl Night {
         self.report(job, SendStep::Pasted).then_some(())?;
         let now = self.now;
         let agent = self.agent(&job.to);
-        assert!(
-            agent.seen.activity.is_at_prompt() && !agent.paused && !agent.blind,
-            "an unsafe Enter"
-        );
+        let is_notice = job.text.starts_with(Repetition::NOTICE);
+        let is_ready =
+            if is_notice { agent.is_working() } else { agent.seen.activity.is_at_prompt() };
+        assert!(is_ready && !agent.paused && !agent.blind, "an unsafe Enter");
         agent.pasted = false;
         if job.text == "/compact" {
             agent.compact(now);
             return self.report(job, SendStep::Submitted).then_some(());
         }
-        agent.work(now);
-        agent.seen.prompted_at = Some(now);
+        if !is_notice || agent.heeds == Some(true) {
+            agent.work(now);
+            agent.seen.prompted_at = Some(now);
+        }
         self.heard.push(Heard {
             process: job.to.process,
             at: now,
@@ -481,7 +517,12 @@ impl Night {
             self.covers(&need.fields, session) && (need.quiet || is_pushed(&need.fields))
         });
         let is_owed = self.agents[session.seen.process.pid as usize].is_owed && session.is_live();
+        let is_asking = matches!(
+            session.seen.activity,
+            Activity::Idle(Rest::Finished { words: LastWords::Question(_), .. })
+        );
         match session.state {
+            State::Idle if is_asking && !session.is_held() => is_told,
             State::Idle => !is_owed,
             State::Working | State::Ended | State::Unknown => true,
             _ => is_told,

@@ -333,3 +333,9 @@ pub fn questions(each: &[(&str, &[&str], bool)]) -> Value {
     };
     json!({"tool": "AskUserQuestion", "input": {"questions": Value::from_iter(each.iter().enumerate().map(question))}})
 }
+
+/// The API's word that Claude Code's context is full.
+pub fn too_long(times: i32) -> Value {
+    let text = "prompt is too long: 250000 tokens > 200000 maximum";
+    json!({"status": 400, "error": "invalid_request_error", "text": text, "times": times})
+}

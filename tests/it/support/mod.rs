@@ -18,7 +18,7 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use agent::{Agent, bash, fails, limit, overloaded, question, questions, streamed};
+pub use agent::{Agent, bash, fails, limit, overloaded, question, questions, streamed, too_long};
 pub use engine::{Engine, NO_PANE, exec};
 pub use isolate::{in_lab, skip};
 pub use lab::{Daemon, Lab, QUICK, Ran};
