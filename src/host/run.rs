@@ -50,13 +50,13 @@ pub fn prompting(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// This program again, to outlive its caller and to make a terminal session of its own, which the
-/// leader of a group cannot. On Linux that is the very file that runs, even after an upgrade.
+/// This program again; on Linux the very file that runs, even after an upgrade. It may outlive its
+/// caller, and it leads no group, since it could then not make a terminal session of its own.
 pub fn own_program() -> io::Result<Command> {
     let is_linux = cfg!(target_os = "linux");
     let file = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = prompting(file);
-    command.arg0("fleet-atc").kill_on_drop(false);
+    let mut command = Command::new(file);
+    command.arg0("fleet-atc").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     Ok(command)
 }
 

@@ -66,7 +66,10 @@ fn a_sequence_waits_for_each_turn_and_stops_only_the_session_that_cannot_go_on()
         slow.script([
             json!({"text": "First this.", "tool": "Bash", "input": {"command": "sleep 2"}}),
         ]);
-        failing.script([json!({"text": "Fine."}), fails(400, "invalid_request_error", "No.")]);
+        failing.script([
+            json!({"text": "Fine."}),
+            fails(400, "invalid_request_error", "Your credit balance is too low"),
+        ]);
         asking.script([question()]);
         prose.script([json!({"text": "Shall I?"})]);
         let ran = lab.run(&["sequence", "--json", "--filter", "^[^h]", "one", "two", "three"]);

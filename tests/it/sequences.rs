@@ -20,10 +20,12 @@ fn until_file(name: &str) -> Value {
 }
 
 #[test]
-fn a_sequence_waits_through_a_529_and_a_usage_limit_with_the_default_policy() {
+fn a_sequence_waits_through_a_529_and_a_usage_limit() {
     in_lab(|lab| {
-        let (hook, agent) = (Receiver::start(), lab.subscriber("api"));
-        let _daemon = lab.start(&hook.channel());
+        let args = ["--settings", r#"{"autoContinueAtUsageLimit": false}"#];
+        let agent = lab.claude_with("api", &args, &[("LAB_AUTH", "subscription")]);
+        let hook = Receiver::start();
+        let _daemon = lab.start(&format!("usage_limit.grace = '0s'\n{}", hook.channel()));
         agent.script([overloaded(1), json!({"text": "One."}), json!({"text": "Two."})]);
         let out = lab.ok(&["sequence", "--all", "one", "two"]);
         let lines = ["1 of 2 is sent", "1 of 2 is done", "2 of 2 is sent", "2 of 2 is done"];
@@ -37,8 +39,7 @@ fn a_sequence_waits_through_a_529_and_a_usage_limit_with_the_default_policy() {
         let told = || Vec::from_iter(hook.posts().iter().map(|it| it.json.to_string())).concat();
         until("the notice", || told().contains("api: the sequence of 2 steps is finished"));
         assert_eq!(told().matches("the sequence").count(), 1);
-        assert_eq!(agent.prompts().len(), 6);
-        assert_eq!(agent.prompts()[5], "[person] four");
+        assert_eq!(agent.prompts()[3..], ["[person] three", "continue", "[person] four"]);
     });
 }
 

@@ -5,8 +5,6 @@ pub mod keeper;
 mod output;
 mod shell;
 
-use std::process::Stdio;
-
 use anyhow::{Context as _, Result};
 pub use shell::vet;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -30,7 +28,7 @@ pub async fn run(order: &CheckOrder, dirs: &Dirs) -> CheckResult {
 
 async fn keep(order: &CheckOrder, dirs: &Dirs) -> Result<CheckResult> {
     let mut command = run::own_program().context("this program's own file is not found")?;
-    command.args(["goal", "--keeper"]).current_dir("/").stdin(Stdio::piped()).stderr(Stdio::null());
+    command.args(["goal", "--keeper"]).current_dir("/");
     command.env_clear().env("HOME", &dirs.home).envs([process::check_mark(order.agent)]);
     let mut keeper = command.spawn().context("no process can be started")?;
     let (mut input, answer) =

@@ -33,5 +33,5 @@ pub fn recall(memory: &mut Memory, id: MailId) -> Option<Mail> {
 /// A session can still seem to be in its last rest when a text has just reached it.
 pub fn may_be_starting(pass: &mut Pass, session: &Session) -> bool {
     let sent_at = session.contact.attended_at.max(session.contact.own_prompt_at);
-    sent_at.is_some_and(|at| at > session.since && !pass.reached(at + TURN_SHOWS))
+    sent_at.is_some_and(|at| at >= session.since && !pass.reached(at + TURN_SHOWS))
 }

@@ -5,8 +5,8 @@ use crate::decide::pass::Pass;
 use crate::decide::session::liveness;
 use crate::model::prose::LastWords;
 use crate::model::{
-    Activity, Failure, Fault, Halt, Memory, Purpose, Rest, Revival, Sequence, Session, Span, State,
-    StepStage, text,
+    Activity, Cause, Failure, Fault, Halt, Memory, Purpose, Rest, Revival, Sequence, Session, Span,
+    State, StepStage, text,
 };
 
 /// An interrupt is also how a hung turn is restarted, and how a revived session first looks.
@@ -16,8 +16,13 @@ const REVIVAL_SHOWS: Span = Span::secs(60);
 
 /// Why a goal may neither run its check nor send a round now.
 pub fn goal_hindrance(memory: &Memory, session: &Session) -> Option<&'static str> {
-    let is_asking =
-        || memory.open_needs().any(|it| it.key == Some(session.key) && it.kind.is_question());
+    // The needs are those of the last pass, and one that came of an earlier state is about to close.
+    let is_asking = || {
+        let mut own = memory.needs.values().filter(|it| it.fields.key == Some(session.key));
+        own.any(|it| {
+            it.fields.kind.is_question() && !matches!(it.cause, Cause::State(..) | Cause::Call(..))
+        })
+    };
     Some(match &session.seen.activity {
         _ if !session.is_live() => "the session is not running",
         _ if session.ignored => "a rule ignores the session",

@@ -5,8 +5,8 @@ use super::readiness::{self, Standing};
 use crate::decide::pass::Pass;
 use crate::decide::send::message;
 use crate::model::{
-    Caller, Denial, Event, Halt, Mail, Memory, Outcome, Sequence, SequenceEnd, SequenceOrder,
-    Session, SessionKey, Stage, StepStage, WorkEvent, text, turn_down,
+    Caller, Denial, Event, Halt, Mail, Memory, Outcome, Purpose, Sequence, SequenceEnd,
+    SequenceOrder, Session, SessionKey, Stage, StepStage, WorkEvent, text, turn_down,
 };
 
 const MOST_STEPS: usize = 1000;
@@ -164,7 +164,10 @@ fn post(
     let step = sequence.steps.front().map_or("", String::as_str);
     let id = message::post(pass, memory, caller, key, step, sequence.raw)
         .map_err(|denial| Halt::Because(denial.message))?;
+    // A step that goes with nobody there is no person's prompt, which would lift a deadline's hold.
+    let is_by_hand = sequence.despite_pause || (sequence.sent == 0 && !sequence.is_detached);
     memory.mailbox.entry(id).and_modify(|mail| {
+        mail.purpose = if is_by_hand { mail.purpose } else { Purpose::Agent };
         (mail.rest, mail.is_followed, mail.expires) = (Some(rest), true, None);
     });
     (sequence.rest, sequence.earlier_error, sequence.stage) = (rest, error, StepStage::Sending(id));

@@ -112,6 +112,20 @@ fn stops_when_no_retry_is_left_or_a_ceiling_is_reached() {
 }
 
 #[test]
+fn a_step_that_lands_just_after_a_deadline_does_not_lift_its_hold() {
+    let mut night = under_way("", false);
+    night.order(Command::Limit { target: LimitTarget::All, budget: None, deadline: Some(at(30)) });
+    night.becomes(finished());
+    let order = night.at_gate.remove(0);
+    assert!(night.may_paste(&order));
+    night.wait(15);
+    night.now += 1;
+    night.turn(vec![Input::Sent(order.mail, SendStep::Arrived)], Vec::new());
+    night.becomes(WORKING);
+    assert_eq!(night.halt().unwrap(), "a ceiling holds it");
+}
+
+#[test]
 fn its_first_step_answers_only_a_question_that_was_there_before() {
     let mut night = Night::new("", [asks()]);
     night.order(start(order(1, true)));
