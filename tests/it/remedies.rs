@@ -9,10 +9,8 @@ use crate::support::{Agent, Engine, Lab, Ntfy, QUICK, Telegram, bash, in_lab, ov
 
 const MORE: &str = "+25% budget";
 
-fn kill_session(lab: &Lab, name: &str) {
-    until("its transcript", || !lab.json(&["explain", name])["transcript"].is_null());
-    let pid = lab.json(&["explain", name])["pid"].as_i64().unwrap();
-    kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
+fn kill_process(session: &Value) {
+    kill(Pid::from_raw(session["pid"].as_i64().unwrap() as i32), Signal::SIGKILL).unwrap();
 }
 
 /// One reply of this many tokens, whose command runs on, and then the end of a turn.
@@ -49,7 +47,7 @@ fn on_an_open_topic_a_tap_retries_once_and_revives_once_and_no_button_raises_a_b
         agent.until_request(3);
         let before = lab.until_state("api", "working");
 
-        kill_session(lab, "api");
+        kill_process(&before);
         let lost = ntfy.until("vanished");
         ntfy.tap(&lost, "Revive");
         ntfy.tap(&lost, "Revive");
@@ -145,30 +143,28 @@ fn the_verb_revives_a_stopped_session_as_it_was_and_leaves_its_hold() {
     });
 }
 
+/// With the default policy, whose grace for a person's typing a new terminal must not set off.
 #[test]
-fn sessions_of_every_engine_that_were_lost_with_the_daemon_down_are_revived_by_their_commands() {
+fn sessions_of_every_engine_that_were_lost_with_the_daemon_down_are_revived_and_carry_on() {
     in_lab(|lab| {
         let engines = [Engine::Claude, Engine::CodexEmbedded, Engine::Copilot, Engine::Gemini];
         let agents = engines.map(|it| it.start(lab, it.name()));
-        let daemon = lab.start(QUICK);
+        let daemon = lab.start("");
         agents.iter().for_each(|agent| agent.go([]));
         until("the turns", || lab.output().matches("its last turn finished").count() == 4);
-        let before = lab.sessions();
-        for agent in &agents[1..] {
-            lab.ok(&["stop", &agent.name]);
-        }
+        agents.iter().for_each(|agent| agent.go([json!({"hang": 600})]));
+        let before = agents.each_ref().map(|agent| lab.until_state(&agent.name, "working"));
         drop(daemon);
-        kill_session(lab, "claude-code");
-        let _daemon = lab.start(QUICK);
-        lab.until_need("vanished");
-        for (agent, turn) in agents.iter().zip(1..) {
+        before.iter().for_each(kill_process);
+        let _daemon = lab.start("");
+        for (agent, before) in agents.iter().zip(before) {
+            lab.until_state(&agent.name, "lost");
             let ran = lab.run(&["revive", &agent.name]);
             assert!(ran.code == 0 && ran.err.contains("by its resume command"), "{ran:?}");
-            let now = lab.until_state(&agent.name, "idle");
-            assert!(before.iter().any(|it| it["id"] == now["id"] && it["pid"] != now["pid"]));
-            lab.ok(&["send", &agent.name, "again"]);
-            until("its turn", || lab.output().matches("confirmed:").count() == turn);
+            until_prompt(agent, 1, "continue");
+            assert_eq!(lab.until_state(&agent.name, "idle")["id"], before["id"]);
         }
+        assert!(lab.needs().is_empty() && !lab.output().contains("has just typed"));
     });
 }
 

@@ -22,12 +22,11 @@ pub fn take(
     }
     let Some(choices) = answer::read(memory, &need, 0, words, as_text)? else {
         let written = words.join(" ");
-        let written = if as_text { &written } else { need.reply_meant(&written) };
         if item::of(memory, need.id).is_some() {
-            item::answer(pass, memory, caller, need.id, written, None)?;
+            item::answer(pass, memory, caller, need.id, &written, None)?;
             return Ok(Effect::Answering(need.id));
         }
-        return answer::by_message(pass, memory, caller, &need, written).map(Effect::Queued);
+        return answer::by_message(pass, memory, caller, &need, &written).map(Effect::Queued);
     };
     let questions = need.questions.len();
     if choices.len() < questions {

@@ -9,7 +9,7 @@ use crate::decide::send::message;
 use crate::decide::session::liveness::{self, STARTS_WITHIN};
 use crate::model::{
     Ability, Action, Caller, ChannelId, Denial, EndReason, Event, Exit, Memory, PaneRef,
-    PendingRevival, Relaunch, RemedyEvent, Revival, Session, SessionId, SessionKey, Stop,
+    PendingRevival, Purpose, Relaunch, RemedyEvent, Revival, Session, SessionId, SessionKey, Stop,
 };
 
 /// The live session that has this one's conversation open.
@@ -31,6 +31,8 @@ fn objection(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<Stri
     let holder = session.seen.id.as_ref().and_then(|id| holder(memory, session, id));
     Some(if session.is_live() && session.seen.details.is_suspended {
         "it is only suspended; run `fg` in its terminal".into()
+    } else if session.is_live() && session.is_ending() && !session.is_closing() {
+        "its stop has left it open, so a prompt sets it going".into()
     } else if session.is_live() {
         "it is still running".into()
     } else if let Some(other) = holder {
@@ -131,6 +133,13 @@ pub fn failed(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: &str) 
 }
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    // The word to carry on is moot once someone else has prompted the session.
+    for mail in memory.mailbox.values_mut().filter(|it| it.purpose == Purpose::Nudge) {
+        let Some(Session { contact, .. }) = memory.sessions.get(&mail.session) else { continue };
+        if contact.prompted_at.max(contact.own_prompt_at) > Some(mail.stepped_at) {
+            mail.rest.get_or_insert(mail.stepped_at);
+        }
+    }
     memory.revivals.iter_mut().for_each(|it| it.at = it.at.min(pass.now));
     for revival in memory.revivals.clone() {
         let is_late = pass.reached(revival.at + STARTS_WITHIN);
@@ -177,6 +186,10 @@ fn arrived(
     pass.log(Some(session), Event::Remedy(RemedyEvent::Revived(&words)));
     pass.to_tell.extend(revival.origin.clone().map(|channel| Tell::Reply(channel, words)));
     if goes_on {
-        retry::send(pass, memory, key, revival.origin.as_ref());
+        let mail = retry::send(pass, memory, key, revival.origin.as_ref());
+        // When its rest began may yet change, as its old transcript is read.
+        memory.mailbox.entry(mail).and_modify(|mail| mail.rest = None);
+        // A new terminal seems just typed in, and its own replies to the CLI count as input.
+        memory.sessions.entry(key).and_modify(|it| it.contact.touched_at = Some(pass.now));
     }
 }

@@ -78,7 +78,7 @@ fn respond(pass: &mut Pass, memory: &mut Memory, on: &ChannelId, id: NeedId, wor
     if let Some(choices) = answer::read(memory, &need, from, &[words.to_owned()], false)? {
         taps::advance(pass, memory, &need, on, choices).map(|()| None)
     } else {
-        taps::in_words(pass, memory, &need, on, need.reply_meant(words)).map(|()| None)
+        taps::in_words(pass, memory, &need, on, words).map(|()| None)
     }
 }
 

@@ -143,13 +143,6 @@ impl NeedFields {
         if self.form == Some(Form::Text) { &self.options } else { &[] }
     }
 
-    /// The label of the reply that has this number, or else what was written.
-    pub fn reply_meant<'a>(&'a self, written: &'a str) -> &'a str {
-        let (replies, word) = (self.replies(), written.trim());
-        let numbered = word.parse::<usize>().ok().and_then(|it| replies.get(it.checked_sub(1)?));
-        replies.iter().find(|label| *label == word).or(numbered).map_or(written, String::as_str)
-    }
-
     /// A question on which a brain may use its judgement.
     pub fn is_for_brain(&self) -> bool {
         self.kind.is_question()

@@ -101,7 +101,6 @@ fn each_option_of_a_question_in_prose_has_a_button_that_sends_its_label() {
         let id = open(&mut memory, Cause::State(NeedKind::Ask, S1, at(0)), NeedKind::Ask);
         let fields = &mut memory.needs.get_mut(&id).unwrap().fields;
         (fields.form, fields.options) = (Some(Form::Text), vec!["Fix it".into(), "Skip it".into()]);
-        assert_eq!(["2", "3", "no"].map(|it| fields.reply_meant(it)), ["Skip it", "3", "no"]);
         let latest = |memory: &Memory| memory.outbox.values().last().unwrap().clone();
 
         push::send(pass, &mut memory, id, to, Presentation::default());
@@ -172,8 +171,26 @@ fn a_revival_that_fails_or_never_shows_says_what_to_run_and_can_be_tried_again()
 }
 
 #[test]
+fn a_revived_session_that_someone_prompts_first_is_not_told_to_carry_on() {
+    for (is_prompted, sends) in [(false, 1), (true, 0)] {
+        let mut night = Night::new("", [WORKING]);
+        night.lose(Loss::Killed);
+        night.press("Revive");
+        night.is_blocked = true;
+        night.come_back();
+        let now = at(night.second + 1);
+        (night.seen[0].since, night.seen[0].prompted_at) = (now, is_prompted.then_some(now));
+        night.wait(2);
+        night.is_blocked = false;
+        night.wait(5);
+        assert_eq!((night.typed.len(), night.has_said("has moved on")), (sends, is_prompted));
+    }
+}
+
+#[test]
 fn what_cannot_be_revived_has_no_button_and_the_verb_says_why() {
-    let cases: [(fn(&mut Sighting), &str); 3] = [
+    type Change = fn(&mut Sighting);
+    let cases: [(Change, &str); 3] = [
         (|it| it.kind = SessionKind::Teammate(SessionId("lead".into())), "only its lead"),
         (|it| it.pane = None, "not in tmux; to resume it, run `resume id1`"),
         (|it| it.resume_line = None, "no conversation"),

@@ -18,6 +18,8 @@ pub struct Night {
     pub typed: Vec<(SessionKey, String)>,
     pub revived: Vec<SessionKey>,
     pub second: i64,
+    /// The gate refuses every send.
+    pub is_blocked: bool,
     taps: usize,
 }
 
@@ -35,9 +37,20 @@ impl Night {
         };
         let seen = memory(activities).sessions.into_values().map(resumable).collect();
         let (policy, core) = (with_phone(settings), Core::new(Memory::default()));
-        let (tokens, inputs, shown, typed, revived, second, taps) = Default::default();
-        let mut night =
-            Night { policy, core, seen, tokens, inputs, shown, typed, revived, second, taps };
+        let (tokens, inputs, shown, typed, revived, second, is_blocked, taps) = Default::default();
+        let mut night = Night {
+            policy,
+            core,
+            seen,
+            tokens,
+            inputs,
+            shown,
+            typed,
+            revived,
+            second,
+            is_blocked,
+            taps,
+        };
         night.wait(1);
         night
     }
@@ -84,6 +97,10 @@ impl Night {
             Action::Push(id) => {
                 self.shown.push(memory.outbox[&id].clone());
                 self.inputs.push(Input::Pushed(id, Posted::Delivered));
+            }
+            Action::Send(order) if self.is_blocked => {
+                let obstacle = Obstacle::Blocked("a draft".into());
+                self.inputs.push(Input::Sent(order.mail, SendStep::Refused(obstacle)));
             }
             Action::Send(SendOrder { mail, text, .. }) => {
                 self.typed.push((memory.mailbox[&mail].session, text));
