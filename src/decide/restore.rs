@@ -37,7 +37,7 @@ pub fn after_damage(pass: &mut Pass, memory: &mut Memory, file: &Path, spare: Op
     });
     let text = format!(
         "The database was damaged or missing; anything that was left of it is now {}. All sessions are paused until `fleet-atc resume`. {limits} \
-         Retry counts, pauses, waiting messages and brains are lost too; the policy's budgets and OpenFleet's ceilings hold.",
+         Retry counts, pauses, goals, sequences, waiting messages and brains are lost too; the policy's budgets and OpenFleet's ceilings hold.",
         file.display()
     );
     report(pass, memory, text);

@@ -101,7 +101,7 @@ fn carry_out(
 /// What an agent is told when it asks for more than it may.
 pub fn refusal(agent: &Session) -> Denial {
     Exit::Refused.because(format!(
-        "this was run from inside the agent session {}, and an agent may only read, `send` without --raw, `answer` a question and `escalate`; run it from a terminal of your own",
+        "this was run from inside the agent session {}, and an agent may only read, `send` or `sequence` without --raw, `answer` a question and `escalate`; run it from a terminal of your own",
         agent.seen.name
     ))
 }

@@ -43,8 +43,8 @@ impl WorkEvent<'_> {
             }
             E::StepDone(it) => (K::Sequence, format!("{} is done", it.place())),
             E::SequenceOver(it) => match it.halt() {
-                Some(halt) => (K::Sequence, format!("stopped at {}: {halt}", it.place())),
-                None => (K::Sequence, format!("finished its {}", steps(it.total))),
+                Some(halt) => (K::SequenceStopped, format!("stopped at {}: {halt}", it.place())),
+                None => (K::SequenceDone, format!("finished its {}", steps(it.total))),
             },
         }
     }
