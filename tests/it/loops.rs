@@ -2,18 +2,26 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Engine, Lab, bash, exec, in_lab, until};
+use crate::support::{Agent, Engine, Lab, NO_PANE, bash, exec, in_lab, until};
 
 /// Its output differs only in a duration, a time, a pid and a temporary name.
 const FAILING: &str =
     r#"echo "FAIL user.test.js ($RANDOM ms) at $(date +%T), pid $$, in $(mktemp -u)"; exit 1"#;
-/// The pace of the model. A loaded machine needs more than no time at all to press a key.
-const PACE: f64 = 0.3;
+/// Seconds for a reply: the first leaves a loaded machine time to type, and the second to press a key.
+const PACES: [f64; 2] = [0.25, 3.0];
 const NOTICE: &str = "You are repeating yourself";
 
-fn again(mut step: Value, times: i32) -> Value {
-    (step["times"], step["hang"]) = (json!(times), json!(PACE));
-    step
+/// A loop that slows down once it is due to be interrupted.
+fn again(step: Value) -> impl Iterator<Item = Value> {
+    (0..60).map(move |round| {
+        let mut step = step.clone();
+        step["hang"] = PACES[usize::from(round > 20)].into();
+        // Gemini's own detector goes by the whole input, and so misses these.
+        if let Some(description) = step.pointer_mut("/input/description") {
+            *description = format!("Try {round}").into();
+        }
+        step
+    })
 }
 
 fn claude<'a>(lab: &'a Lab, settings: &[(&str, &str)]) -> Agent<'a> {
@@ -27,7 +35,9 @@ fn failing_test(lab: &Lab, engine: Engine) -> Value {
 }
 
 fn notices(agent: &Agent) -> usize {
-    agent.prompts().iter().filter(|it| it.contains(NOTICE)).count()
+    let typed = agent.prompts().iter().filter(|it| it.contains(NOTICE)).count();
+    // What the plugin sends reaches the model beside a tool's result.
+    typed.max(agent.requests().last().unwrap()["notices"].as_u64().unwrap() as usize)
 }
 
 /// Checks that it was stopped in time and stays so, and gives the text of its need.
@@ -45,7 +55,7 @@ fn until_stopped(lab: &Lab, replies: &Agent, fate: &str) -> String {
 fn is_told_and_then_interrupted(lab: &Lab, engine: Engine, agent: &Agent) {
     let _daemon = lab.start("");
     lab.until_state("api", "idle");
-    agent.go([again(failing_test(lab, engine), -1)]);
+    agent.go(again(failing_test(lab, engine)));
     let text = until_stopped(lab, agent, "and was interrupted");
     assert!(text.contains("test.sh") && text.contains("has cost $"), "{text}");
     assert_eq!((notices(agent), lab.needs().len()), (1, 1), "{:?}", agent.prompts());
@@ -60,6 +70,14 @@ fn is_told_and_then_interrupted(lab: &Lab, engine: Engine, agent: &Agent) {
 #[test]
 fn claude_code_is_told_and_then_interrupted() {
     in_lab(|lab| is_told_and_then_interrupted(lab, Engine::Claude, &claude(lab, &[])));
+}
+
+#[test]
+fn claude_code_is_told_and_then_interrupted_through_the_plugin() {
+    in_lab(|lab| {
+        lab.ok(&["plugin", "install"]);
+        is_told_and_then_interrupted(lab, Engine::ClaudePlugin, &claude(lab, &[NO_PANE]));
+    });
 }
 
 #[test]
@@ -78,19 +96,13 @@ fn copilot_is_told_and_then_interrupted() {
     });
 }
 
-/// Its own detector goes by the whole input, and so misses a call whose description changes.
 #[test]
 fn gemini_is_interrupted_with_no_notice() {
     in_lab(|lab| {
-        let agent = lab.other("gemini", "api", &["--yolo"], &[]);
+        let agent = lab.other("gemini", "api", &["--allowed-tools", "run_shell_command"], &[]);
         let _daemon = lab.start("");
         lab.until_state("api", "idle");
-        let step = failing_test(lab, Engine::Gemini);
-        agent.go((0..40).map(|round| {
-            let mut step = again(step.clone(), 1);
-            step["input"]["description"] = format!("Try {round}").into();
-            step
-        }));
+        agent.go(again(failing_test(lab, Engine::Gemini)));
         assert!(until_stopped(lab, &agent, "and was interrupted").contains("test.sh"));
         lab.until_state("api", "looping");
         assert_eq!(notices(&agent), 0);
@@ -103,7 +115,7 @@ fn a_goal_of_empty_turns_is_paused() {
         let agent = Engine::Codex.start(lab, "api");
         let _daemon = lab.start("");
         lab.until_state("api", "idle");
-        agent.script([again(json!({"text": "Nothing to do."}), -1)]);
+        agent.script(again(json!({"text": "Nothing to do."})));
         agent.enter("/goal finish it");
         assert!(until_stopped(lab, &agent, "and was interrupted").contains("turns in a row"));
         agent.until_shown("Goal paused");
@@ -117,21 +129,21 @@ fn an_autopilot_of_empty_turns_is_interrupted() {
         let agent = lab.other("copilot", "api", &flags, &[]);
         let _daemon = lab.start("");
         lab.until_state("api", "idle");
-        agent.go([again(json!({"text": "Nothing to do."}), -1)]);
+        agent.go(again(json!({"text": "Nothing to do."})));
         assert!(until_stopped(lab, &agent, "and was interrupted").contains("turns in a row"));
     });
 }
 
 #[test]
-fn a_stop_hook_is_interrupted_through_the_plugin() {
+fn a_stop_hook_is_interrupted() {
     in_lab(|lab| {
         let hook = json!({"type": "command", "command": "echo Go on >&2; exit 2"});
         let settings = json!({"env": {"CLAUDE_CODE_STOP_HOOK_BLOCK_CAP": "500"}, "hooks": {"Stop": [{"hooks": [hook]}]}});
         lab.write(".claude/settings.json", settings.to_string());
-        let agent = Engine::ClaudePlugin.start(lab, "api");
+        let agent = Engine::Claude.start(lab, "api");
         let _daemon = lab.start("");
         lab.until_state("api", "idle");
-        agent.go([again(json!({"text": "Nothing to do."}), -1)]);
+        agent.go(again(json!({"text": "Nothing to do."})));
         assert!(until_stopped(lab, &agent, "and was interrupted").contains("turns in a row"));
     });
 }
@@ -140,7 +152,8 @@ fn a_stop_hook_is_interrupted_through_the_plugin() {
 fn polling_and_changes_are_left_alone_and_a_restart_forgets_no_loop() {
     in_lab(|lab| {
         let agent = claude(lab, &[]);
-        let daemon = lab.start("");
+        // With no scan to come, only the burst of lines can bring on a pass.
+        let daemon = lab.start("scan.interval = '10m'");
         let test = failing_test(lab, Engine::Claude);
         let mut poll = bash("sleep 0.01; echo step 3");
         poll["times"] = 22.into();
@@ -149,7 +162,7 @@ fn polling_and_changes_are_left_alone_and_a_restart_forgets_no_loop() {
         lab.until_logged("finished");
         assert!(notices(&agent) == 0 && agent.requests().len() == 47, "{:?}", agent.prompts());
 
-        agent.go([again(test, 12), json!({"hang": 600})]);
+        agent.go(again(test).take(15).chain([json!({"hang": 600})]));
         lab.until_logged("confirmed");
         drop(daemon);
         let _daemon = lab.start("loop.repeats = 5");
@@ -159,12 +172,25 @@ fn polling_and_changes_are_left_alone_and_a_restart_forgets_no_loop() {
 }
 
 #[test]
+fn a_subagent_that_loops_is_interrupted() {
+    in_lab(|lab| {
+        let agent = claude(lab, &[]);
+        let _daemon = lab.start("");
+        let helper = agent.subagent();
+        helper.script(again(failing_test(lab, Engine::Claude)));
+        let task = json!({"description": "Help", "prompt": "work", "run_in_background": false});
+        agent.go([json!({"tool": "Agent", "input": task})]);
+        assert!(until_stopped(lab, &helper, "and was interrupted").contains("A subagent has"));
+    });
+}
+
+#[test]
 fn a_print_mode_run_is_ended() {
     in_lab(|lab| {
         let agent = claude(lab, &[]);
         agent.enter("/exit");
         let _daemon = lab.start("");
-        agent.script([again(failing_test(lab, Engine::Claude), -1)]);
+        agent.script(again(failing_test(lab, Engine::Claude)));
         agent.shell("claude -p go --permission-mode manual --allowedTools Bash");
         until_stopped(lab, &agent, "its run was ended");
     });

@@ -27,6 +27,7 @@ def request_of(body: Json) -> Request:
         tool_results=["\n".join(texts_of(r)) for r in results],
         model=body["model"],
         stream=body.get("stream", False),
+        notices=json.dumps(body["messages"]).count("[fleet-atc]"),
     )
 
 

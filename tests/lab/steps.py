@@ -37,6 +37,7 @@ class Request:
     tool_results: list[str]
     model: str
     stream: bool
+    notices: int = 0  # texts from fleet-atc anywhere in its messages (Anthropic only)
     time: float = field(default_factory=time.time)
     status: int = 200  # of its answer
     tool: str = ""  # that its answer called

@@ -221,13 +221,18 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
         session.last_known = LastKnown { pane: seen.pane.clone(), was_working };
     }
     session.seen = seen;
+    let restarts_by = session.restarts_by().filter(|_| session.seen.since <= pass.now);
+    let is_between_turns = restarts_by.is_some_and(|at| !pass.reached(at));
     if session.is_looping() {
         (state, since, stalled_for) = (State::Looping, session.seen.since, None);
+    } else if is_between_turns {
+        state = State::Working;
     }
     let (seen, changed) = (&session.seen, state != session.state);
     // A short turn can begin and end between two passes.
     let has_finished = match seen.activity {
         // The turns of a loop achieve nothing.
+        _ if is_between_turns => false,
         _ if session.found_loop().is_some_and(|it| session.person_at() <= Some(it.at)) => false,
         Activity::Idle(Rest::Finished { .. }) => changed || since != session.since,
         Activity::Ended(None) => changed && seen.is_one_shot() && !session.is_ending(),

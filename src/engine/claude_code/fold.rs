@@ -93,7 +93,8 @@ fn take_line(state: &mut TranscriptState, line: &Line, context: &mut Context) {
         ("queue-operation", _) if line.operation.word() == "enqueue" => {
             state.queued_at = state.queued_at.or(Some(at));
             // A queued text can join the turn, and then has no line of its own.
-            if !is_from_stop_hook(&content()) {
+            // That of a plugin is not recorded here.
+            if line.content.is_present() && !is_from_stop_hook(&content()) {
                 state.repeats.hear(&content(), at);
             }
             context.prompts.push((at, content(), true));

@@ -97,7 +97,6 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     }
 }
 
-/// Goes by the calls that the model asks for, since the CLI also makes some of its own.
 fn note_repeats(state: &mut TranscriptState, line: &Value, context: &Context) {
     let (data, at) = (&line["data"], context.at);
     let subagent = line["agentId"].as_str().or(data["parentToolCallId"].as_str());
@@ -105,6 +104,9 @@ fn note_repeats(state: &mut TranscriptState, line: &Value, context: &Context) {
         "assistant.message" if items(&data["toolRequests"]).is_empty() => {
             state.subagent_repeats.retain(|(id, _)| Some(id.as_str()) != subagent);
         }
+        // The CLI itself reads a command that a text has sent to the background.
+        "assistant.message"
+            if data["model"].is_null() && data["toolRequests"][0]["name"] == "read_bash" => {}
         "assistant.message" => {
             for call in items(&data["toolRequests"]) {
                 let (id, tool) = (word(&call["toolCallId"]), word(&call["name"]));

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Activity, EventKind, Purpose, Spend, State};
+use crate::model::{Activity, EventKind, Purpose, Rest, Sighting, Span, Spend, State};
+
+const BETWEEN_TURNS: Span = Span::secs(2);
 
 /// What its engine sees it repeat, with nothing new in between.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +18,8 @@ pub struct Repetition {
     pub since: Timestamp,
     /// That of the last repeat.
     pub at: Timestamp,
+    /// A hook or a goal starts its turns.
+    pub restarts: bool,
     pub in_subagent: bool,
 }
 
@@ -62,6 +66,14 @@ impl Repetition {
 impl super::Session {
     pub fn found_loop(&self) -> Option<&FoundLoop> {
         self.looping.as_deref()?.found.as_ref()
+    }
+
+    /// Until when its rest counts as no more than the gap between two turns of a repetition.
+    pub fn restarts_by(&self) -> Option<Timestamp> {
+        let Sighting { activity, details, since, .. } = &self.seen;
+        let restarts = details.repetition.as_deref().is_some_and(|it| it.restarts);
+        (restarts && matches!(activity, Activity::Idle(Rest::Finished { .. })))
+            .then(|| *since + BETWEEN_TURNS)
     }
 
     /// A dialog, an error or an exit says more about it than its loop does.

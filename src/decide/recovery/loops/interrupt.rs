@@ -6,8 +6,10 @@ use crate::model::{
     StopStep,
 };
 
-/// After so many, it is tried only now and then.
-pub const TRIES: u32 = 3;
+/// While it goes on repeating itself. After so many, it is tried only now and then.
+const QUICK_TRIES: u32 = 8;
+/// While it only seems to be at work.
+const TRIES: u32 = 3;
 /// A repeat that was under way at an interrupt is logged within this time.
 pub const LANDS: Span = Span::millis(700);
 /// Two Escapes closer than this would clear a draft or open the rewind menu.
@@ -48,10 +50,9 @@ pub fn attempt(pass: &mut Pass, session: &mut Session, found: &mut FoundLoop) {
 
 fn is_due(pass: &mut Pass, found: &FoundLoop) -> bool {
     let Some(at) = found.interrupted_at else { return true };
-    match (found.repetition.at > at + LANDS, found.interrupts < TRIES) {
-        (true, true) => pass.reached(at + IF_IT_REPEATS),
-        (false, true) => pass.reached(at + IF_IT_WORKS_ON),
-        (true, false) => pass.reached(at + NOW_AND_THEN),
-        (false, false) => false,
+    match found.repetition.at > at + LANDS {
+        true if found.interrupts < QUICK_TRIES => pass.reached(at + IF_IT_REPEATS),
+        true => pass.reached(at + NOW_AND_THEN),
+        false => found.interrupts < TRIES && pass.reached(at + IF_IT_WORKS_ON),
     }
 }

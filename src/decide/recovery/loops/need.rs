@@ -56,6 +56,7 @@ fn describe(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) 
 fn fate(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) -> String {
     let stop = format!("`fleet-atc stop {}` ends it", session.key);
     let goes_on = matches!(session.seen.activity, Activity::Working(_))
+        || session.restarts_by().is_some_and(|at| pass.now < at)
         || (found.repetition.in_subagent && pass.now < found.repetition.at + interrupt::LANDS);
     match (goes_on, found.interrupts) {
         (false, 0) => "and has stopped for now".into(),

@@ -128,7 +128,7 @@ fn the_need_has_the_call_and_what_only_this_session_has_spent_on_it() {
 fn settings_pauses_and_routes_decide_what_is_done() {
     type Change = fn(&mut Night);
     let cases: [(&str, Change, u64, usize, Option<&str>); 8] = [
-        ("", |_| {}, 1, 3, Some("has not stopped it yet")),
+        ("", |_| {}, 1, 6, Some("has not stopped it yet")),
         ("loop.action = 'alert'", |_| {}, 1, 0, Some("is left to run")),
         ("loop.action = 'off'", |_| {}, 0, 0, None),
         ("[[rule]]\nname = 'agent1'\nignore = true", |_| {}, 0, 0, None),
@@ -140,7 +140,7 @@ fn settings_pauses_and_routes_decide_what_is_done() {
             0,
             Some("cannot be interrupted"),
         ),
-        ("", |it| it.seen.details.queues_text = true, 0, 3, Some("npm test")),
+        ("", |it| it.seen.details.queues_text = true, 0, 6, Some("npm test")),
         ("", |it| it.seen.activity = Activity::Working(Doing::Queue), 0, 0, None),
     ];
     for (settings, change, notices, interrupts, need) in cases {
@@ -174,7 +174,7 @@ fn a_loop_is_interrupted_when_its_pause_is_lifted() {
 fn an_interrupt_that_does_not_work_is_repeated_ever_more_slowly() {
     let mut night = Night::new("");
     night.repeat(90);
-    assert_eq!(night.interrupts, [20, 22, 24, 54, 84]);
+    assert_eq!(night.interrupts, [20, 22, 24, 26, 28, 30, 32, 34, 64]);
 
     let mut night = Night::new("");
     night.repeat(20);
@@ -275,7 +275,7 @@ fn a_fast_loop_is_looked_at_again_before_its_next_limit_and_one_that_has_stopped
     night.repeat(18);
     assert!(night.wake.is_some_and(|wake| wake < at(20)), "{:?}", night.wake);
     night.pass(60);
-    assert_eq!(night.wake, None);
+    assert!(night.wake > Some(at(600)), "only the stall is waited for");
 }
 
 #[test]
@@ -285,4 +285,16 @@ fn a_clock_that_is_set_back_delays_no_interrupt() {
     night.now -= 3600;
     night.repeat(3);
     assert_eq!(night.interrupts.len(), 2);
+}
+
+#[test]
+fn the_gap_between_two_turns_that_start_by_themselves_is_no_rest() {
+    for (restarts, in_gap) in [(true, State::Working), (false, State::Idle)] {
+        let mut night = Night::new("");
+        night.repeat(5);
+        night.seen.details.repetition.iter_mut().for_each(|it| it.restarts = restarts);
+        let words = prose::LastWords::Statement("Done.".into());
+        night.turn_to(Activity::Idle(Rest::Finished { words, background: false }));
+        assert_eq!([night.pass(1), night.pass(2)], [in_gap, State::Idle]);
+    }
 }

@@ -26,7 +26,7 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?s:<system-reminder>.*?</system-reminder>)
         # Times and durations.
-        | (?:\b|T) \d\d?:\d\d:\d\d (?:[.,]\d+)? | T\d\d?[_-]\d\d?[_-][\d_-]+ | [\ (\[] \d\d?:\d\d (?:\.\d+)? \b
+        | (?:\b|T) \d\d?:\d\d:\d\d (?:[.,]\d+)? | T\d\d?[_-]\d\d?[_-][\d_-]+ | [\ (\[] \d\d?(?::\d\d){1,2} (?:[.,]\d+)? \b
         | \b 1[6-9]\d{8} (?:\d{3}){0,3} (?:\.\d+)? \b
         | (?: (?:\d+[.,])? \d+ \ ? (?:[num]s|\xC2\xB5s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|(?-i:[smh])) )+ \b
         | (?:duration|elapsed|took|time|latency) \w* [\\"':=\ ]+ [\d.]+ (?:e-\d+)?

@@ -37,6 +37,8 @@ pub struct Repeats {
     /// When it last did something new.
     since: Timestamp,
     has_called: bool,
+    /// A turn has started by itself since its last prompt.
+    restarts: bool,
     /// When this turn last had a reply, and the digest of that if it was long.
     reply: Option<(Timestamp, u64)>,
 }
@@ -80,7 +82,8 @@ impl Repeats {
         calls.sort();
         calls.dedup();
         let at = cycle().map(|it| it.at).max()?;
-        Some(Repetition { calls, count, since: self.since, at, in_subagent: false })
+        let Repeats { since, restarts, .. } = *self;
+        Some(Repetition { calls, count, since, at, restarts, in_subagent: false })
     }
 
     /// Someone has said something to it, or it has done what cannot be compared.
@@ -105,6 +108,7 @@ impl Repeats {
             return;
         }
         let (has_called, reply) = (std::mem::take(&mut self.has_called), self.reply.take());
+        self.restarts = true;
         let (replied_at, reply) = reply.unwrap_or((at, 0));
         // A hook that holds the turn until there is work is a worker's way to wait.
         if Span::between(replied_at, at) >= waits::BLOCKS && !digest::shows_failure(prompt) {
