@@ -172,15 +172,29 @@ fn polling_and_changes_are_left_alone_and_a_restart_forgets_no_loop() {
 }
 
 #[test]
-fn a_subagent_that_loops_is_interrupted() {
+fn a_subagent_that_loops_is_stopped_by_the_plugin() {
     in_lab(|lab| {
+        lab.ok(&["plugin", "install"]);
         let agent = claude(lab, &[]);
         let _daemon = lab.start("");
         let helper = agent.subagent();
         helper.script(again(failing_test(lab, Engine::Claude)));
-        let task = json!({"description": "Help", "prompt": "work", "run_in_background": false});
-        agent.go([json!({"tool": "Agent", "input": task})]);
+        agent.go([crate::misread::delegate()]);
         assert!(until_stopped(lab, &helper, "and was interrupted").contains("A subagent has"));
+    });
+}
+
+#[test]
+fn with_no_plugin_the_parent_of_a_subagent_that_loops_is_told() {
+    in_lab(|lab| {
+        let agent = claude(lab, &[]);
+        let _daemon = lab.start("");
+        agent.subagent().script(again(failing_test(lab, Engine::Claude)));
+        agent.go([crate::misread::delegate()]);
+        lab.until_need("only the plugin can interrupt");
+        until("the notice", || {
+            agent.prompts().iter().any(|it| it.contains("background subagents"))
+        });
     });
 }
 

@@ -74,6 +74,7 @@ pub struct TranscriptState {
     /// It skipped permissions when its mode was last recorded.
     pub bypasses: bool,
     pub prompt_digest: Option<u64>,
+    #[serde(skip_serializing_if = "Repeats::is_blank")]
     pub repeats: Repeats,
     /// By their ids, for the subagents that write among its own lines.
     #[serde(skip_serializing_if = "Vec::is_empty")]

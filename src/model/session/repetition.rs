@@ -21,6 +21,8 @@ pub struct Repetition {
     /// A hook or a goal starts its turns.
     pub restarts: bool,
     pub in_subagent: bool,
+    /// That subagent runs in the background, where no interrupt of this session would reach it.
+    pub is_out_of_reach: bool,
 }
 
 /// What has been done about that.

@@ -26,7 +26,8 @@ pub fn is_by_ending(session: &Session) -> bool {
 /// For a session whose loop is going on.
 pub fn attempt(pass: &mut Pass, session: &mut Session, found: &mut FoundLoop) {
     let by_ending = is_by_ending(session);
-    if !(by_ending || session.seen.routes.can(Ability::Interrupt)) || !is_due(pass, found) {
+    let reaches = session.seen.routes.can(Ability::Interrupt) && !found.repetition.is_out_of_reach;
+    if !(by_ending || reaches) || !is_due(pass, found) {
         return;
     }
     (found.interrupts, found.interrupted_at) = (found.interrupts + 1, Some(pass.now));

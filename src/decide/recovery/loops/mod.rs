@@ -87,11 +87,16 @@ fn compare(pass: &Pass, session: &Session, looping: &mut Looping) -> bool {
         // The clock may have been set back.
         found.at = found.at.min(pass.now);
         found.interrupted_at = found.interrupted_at.map(|at| at.min(pass.now));
-        if seen.count > 0 && seen.since == found.repetition.since {
+        let is_unbroken = seen.count > 0 && seen.since == found.repetition.since;
+        if is_unbroken {
             found.repetition.clone_from(&seen);
-        } else if has_moved_on(session, found) {
-            looping.found = None;
         }
+        let is_over = match session.is_live() {
+            true => !is_unbroken && has_moved_on(session, found),
+            // The need of a run that we have ended is all that tells of that.
+            false => !(found.interrupts > 0 && interrupt::is_by_ending(session)),
+        };
+        looping.found.take_if(|_| is_over);
     }
     looping.found.iter_mut().for_each(|found| need::count_cost(pass, session, found));
     looping.last = seen;
@@ -102,7 +107,7 @@ fn compare(pass: &Pass, session: &Session, looping: &mut Looping) -> bool {
 fn has_moved_on(session: &Session, found: &FoundLoop) -> bool {
     let is_taken_up = session.person_at() > Some(found.at);
     let has_worked = |at| session.seen.progress_at > Some(at + SETTLES);
-    session.is_live() && (is_taken_up || found.interrupted_at.is_none_or(has_worked))
+    is_taken_up || found.interrupted_at.is_none_or(has_worked)
 }
 
 /// A transcript still ends in an old loop for a moment after the next turn has begun, so only a
@@ -142,21 +147,29 @@ fn respond(
     }
     // A text that cannot reach the turn that loops would start another after it.
     let can_hear = seen.routes.can(Ability::Send)
-        && !(seen.is_one_shot() || seen.details.queues_text || repetition.in_subagent);
+        && !(seen.is_one_shot() || seen.details.queues_text)
+        && (!repetition.in_subagent || repetition.is_out_of_reach);
     if count < limit || looping.is_told || !may_act || !can_hear {
         return None;
     }
     looping.is_told = true;
     pass.log(Some(session), Event::Loop(LoopEvent::Told(repetition)));
-    // The calls are not quoted: the agent knows them, and their text is not ours to type.
+    Some(notice(repetition, count))
+}
+
+/// The calls are not quoted: the agent knows them, and their text is not ours to type.
+fn notice(repetition: &Repetition, count: u32) -> String {
     let what = match repetition.calls.is_empty() {
-        true => "turns with nothing done",
-        false => "times the same call and result",
+        true => format!("{count} turns with nothing done"),
+        false => format!("the same call with the same result, {count} times"),
     };
-    Some(format!(
-        "{}: {count} {what}. Try another way, or stop and say what blocks you. If you are waiting, sleep between checks.",
-        Repetition::NOTICE
-    ))
+    let advice = match repetition.in_subagent {
+        true => "This is one of your background subagents. Stop it, and try another way.",
+        false => {
+            "Try another way, or stop and say what blocks you. If you are waiting, sleep between checks."
+        }
+    };
+    format!("{}: {what}. {advice}", Repetition::NOTICE)
 }
 
 /// New lines may bring on no pass, so the next is timed for well before the next thing to do. That

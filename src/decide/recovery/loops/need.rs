@@ -10,6 +10,8 @@ use crate::policy::LoopAction;
 
 /// An alert goes out once, so it waits this long to say what the interrupt did and the meter found.
 const OUTCOME_SHOWS: Span = Span::secs(2);
+/// The same, while an interrupt has yet to work.
+const SECOND_TRY_SHOWS: Span = Span::secs(6);
 /// The meter has read a loop's last reply by then.
 const COUNTED_WITHIN: Span = Span::mins(1);
 
@@ -35,7 +37,9 @@ pub fn wants(pass: &mut Pass, memory: &Memory, wants: &mut Wants) {
         let cause = Cause::Loop(session.key, found.at);
         let is_open = memory.needs.values().any(|need| need.cause == cause);
         let is_wanted = session.is_listed(pass.now) && !session.is_stopped_by_hand();
-        if is_wanted && (is_open || pass.reached(found.at + OUTCOME_SHOWS)) {
+        let is_undecided = found.interrupts > 0 && goes_on(pass, session, found);
+        let wait = if is_undecided { SECOND_TRY_SHOWS } else { OUTCOME_SHOWS };
+        if is_wanted && (is_open || pass.reached(found.at + wait)) {
             let text = describe(pass, memory, session, found);
             wants.insert(cause, Wanted::about(session, NeedKind::Stall, text));
         }
@@ -55,10 +59,7 @@ fn describe(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) 
 
 fn fate(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) -> String {
     let stop = format!("`fleet-atc stop {}` ends it", session.key);
-    let goes_on = matches!(session.seen.activity, Activity::Working(_))
-        || session.restarts_by().is_some_and(|at| pass.now < at)
-        || (found.repetition.in_subagent && pass.now < found.repetition.at + interrupt::LANDS);
-    match (goes_on, found.interrupts) {
+    match (goes_on(pass, session, found), found.interrupts) {
         (false, 0) => "and has stopped for now".into(),
         (false, _) if interrupt::is_by_ending(session) => "so its run was ended".into(),
         (false, _) => "and was interrupted".into(),
@@ -71,7 +72,16 @@ fn fate(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) -> S
         }
         (true, 0) => match session.seen.routes.able(Ability::Interrupt) {
             Err(why) => format!("and cannot be interrupted, as {why}; {stop}"),
+            Ok(_) if found.repetition.is_out_of_reach => format!(
+                "in a background subagent, which only the plugin can interrupt (`fleet-atc plugin install`); {stop}"
+            ),
             Ok(_) => format!("and goes on; {stop}"),
         },
     }
+}
+
+fn goes_on(pass: &Pass, session: &Session, found: &FoundLoop) -> bool {
+    matches!(session.seen.activity, Activity::Working(_))
+        || session.restarts_by().is_some_and(|at| pass.now < at)
+        || (found.repetition.in_subagent && pass.now < found.repetition.at + interrupt::LANDS)
 }

@@ -133,13 +133,7 @@ fn settings_pauses_and_routes_decide_what_is_done() {
         ("loop.action = 'off'", |_| {}, 0, 0, None),
         ("[[rule]]\nname = 'agent1'\nignore = true", |_| {}, 0, 0, None),
         ("", |it| it.memory.pause = Some(Pause { until: None }), 0, 0, Some("as it is paused")),
-        (
-            "",
-            |it| it.seen.routes = Route::Socket("/s".into()).into(),
-            1,
-            0,
-            Some("cannot be interrupted"),
-        ),
+        ("", |it| it.seen.routes = Routes::pane(None), 0, 0, Some("cannot be interrupted")),
         ("", |it| it.seen.details.queues_text = true, 0, 6, Some("npm test")),
         ("", |it| it.seen.activity = Activity::Working(Doing::Queue), 0, 0, None),
     ];
@@ -297,4 +291,27 @@ fn the_gap_between_two_turns_that_start_by_themselves_is_no_rest() {
         night.turn_to(Activity::Idle(Rest::Finished { words, background: false }));
         assert_eq!([night.pass(1), night.pass(2)], [in_gap, State::Idle]);
     }
+}
+
+#[test]
+fn a_subagent_is_interrupted_or_else_its_parent_is_told() {
+    for (is_out_of_reach, notices, interrupts) in [(false, 0, 1), (true, 1, 0)] {
+        let mut night = Night::new("");
+        night.repeat(1);
+        let repetition = night.seen.details.repetition.as_mut().unwrap();
+        (repetition.in_subagent, repetition.is_out_of_reach) = (true, is_out_of_reach);
+        night.repeat(19);
+        assert_eq!(night.pass(3), State::Looping);
+        assert_eq!((night.notices(), night.interrupts.len()), (notices, interrupts));
+        night.pass(3);
+        night.assert_need("A subagent has");
+    }
+}
+
+#[test]
+fn its_need_goes_when_a_person_closes_the_session() {
+    let mut night = Night::interrupted();
+    night.assert_need("was interrupted");
+    night.turn_to(Activity::Ended(None));
+    assert_eq!((night.pass(1), night.need), (State::Ended, None));
 }

@@ -74,6 +74,10 @@ struct Open {
 }
 
 impl Repeats {
+    pub fn is_blank(&self) -> bool {
+        self.steps.is_empty()
+    }
+
     pub fn repetition(&self) -> Option<Repetition> {
         let repeated = || self.steps.iter().filter_map(|step| step.again.as_deref());
         let count = repeated().map(|it| it.count).max().filter(|&count| count >= FEWEST)?;
@@ -83,7 +87,7 @@ impl Repeats {
         calls.dedup();
         let at = cycle().map(|it| it.at).max()?;
         let Repeats { since, restarts, .. } = *self;
-        Some(Repetition { calls, count, since, at, restarts, in_subagent: false })
+        Some(Repetition { calls, count, since, at, restarts, ..Repetition::default() })
     }
 
     /// Someone has said something to it, or it has done what cannot be compared.
