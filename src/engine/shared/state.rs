@@ -73,6 +73,7 @@ pub struct TranscriptState {
     pub has_team: bool,
     /// It skipped permissions when its mode was last recorded.
     pub bypasses: bool,
+    #[serde(skip_serializing_if = "Repeats::is_blank")]
     pub repeats: Repeats,
     /// By their ids, for the subagents that write among its own lines.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -6,8 +6,10 @@ use crate::model::{
     StopStep,
 };
 
-/// After so many, it is tried only now and then.
-pub const TRIES: u32 = 3;
+/// While it goes on repeating itself. After so many, it is tried only now and then.
+const QUICK_TRIES: u32 = 8;
+/// While it only seems to be at work.
+const TRIES: u32 = 3;
 /// A repeat that was under way at an interrupt is logged within this time.
 pub const LANDS: Span = Span::millis(700);
 /// Two Escapes closer than this would clear a draft or open the rewind menu.
@@ -24,7 +26,8 @@ pub fn is_by_ending(session: &Session) -> bool {
 /// For a session whose loop is going on.
 pub fn attempt(pass: &mut Pass, session: &mut Session, found: &mut FoundLoop) {
     let by_ending = is_by_ending(session);
-    if !(by_ending || session.seen.routes.can(Ability::Interrupt)) || !is_due(pass, found) {
+    let reaches = session.seen.routes.can(Ability::Interrupt) && !found.repetition.is_out_of_reach;
+    if !(by_ending || reaches) || !is_due(pass, found) {
         return;
     }
     (found.interrupts, found.interrupted_at) = (found.interrupts + 1, Some(pass.now));
@@ -48,10 +51,9 @@ pub fn attempt(pass: &mut Pass, session: &mut Session, found: &mut FoundLoop) {
 
 fn is_due(pass: &mut Pass, found: &FoundLoop) -> bool {
     let Some(at) = found.interrupted_at else { return true };
-    match (found.repetition.at > at + LANDS, found.interrupts < TRIES) {
-        (true, true) => pass.reached(at + IF_IT_REPEATS),
-        (false, true) => pass.reached(at + IF_IT_WORKS_ON),
-        (true, false) => pass.reached(at + NOW_AND_THEN),
-        (false, false) => false,
+    match found.repetition.at > at + LANDS {
+        true if found.interrupts < QUICK_TRIES => pass.reached(at + IF_IT_REPEATS),
+        true => pass.reached(at + NOW_AND_THEN),
+        false => found.interrupts < TRIES && pass.reached(at + IF_IT_WORKS_ON),
     }
 }
