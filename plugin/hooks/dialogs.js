@@ -1,6 +1,7 @@
 // Reports the open dialogs, and puts the daemon's answer into one. The CLI shows each as usual, and
 // whoever answers first wins.
 
+import { leadIn } from './lead-in.js'
 import { link, publish, report } from './report.js'
 
 /** @typedef {import('claude-code').EngineInterface} Engine */
@@ -137,7 +138,7 @@ export function watchDialogs(on) {
     const verdict = await next(e)
     const id = e.tool_use_id
     if (verdict.decision === 'ask' && id !== undefined && e.approver !== undefined && link.name) {
-      track(id, e.agentId).dialog = { call: id, tool: e.tool, input: e.input }
+      track(id, e.agentId).dialog = { call: id, tool: e.tool, input: e.input, words: leadIn(id) }
     }
     return verdict
   })

@@ -1,6 +1,7 @@
 // Relays between this session and the fleet-atc daemon, which makes every decision.
 
 import { admit, forgetMain, watchDialogs } from './dialogs.js'
+import { noteLeadIns } from './lead-in.js'
 import { noteReply, refusal } from './leave.js'
 import { listen, turn } from './orders.js'
 import { link, publish, report } from './report.js'
@@ -55,7 +56,7 @@ export const register = (on) => {
       return { turnId, index, answer: '', toolUses: [], stopReason: null, usage: null }
     }
     const since = Date.now()
-    const result = yield* next(e)
+    const result = yield* noteLeadIns(next(e))
     if (result.usage) noteReply(since, result.usage)
     return result
   })

@@ -1,7 +1,7 @@
 // What the daemon is told. It is a file, so neither side waits for the other to be running.
 
 /** @typedef {import('claude-code').EngineInterface} Engine */
-/** @typedef {{call: string, tool: string, input: unknown}} Dialog */
+/** @typedef {{call: string, tool: string, input: unknown, words: string}} Dialog */
 
 export const report = {
   protocol: 1,

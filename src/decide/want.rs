@@ -10,6 +10,8 @@ pub struct Wanted {
     pub kind: NeedKind,
     pub about: About,
     pub text: String,
+    /// The answers that a question in prose offers.
+    pub options: Vec<String>,
     /// It is the question that its session, or its queue, has open.
     pub is_open: bool,
     pub note: Option<String>,
@@ -27,7 +29,17 @@ pub enum About {
 
 impl Wanted {
     pub fn new(about: About, kind: NeedKind, text: String) -> Wanted {
-        Wanted { kind, about, text, is_open: false, note: None, quiet: false, can_wait: false }
+        let options = Vec::new();
+        Wanted {
+            kind,
+            about,
+            text,
+            options,
+            is_open: false,
+            note: None,
+            quiet: false,
+            can_wait: false,
+        }
     }
 
     pub fn about(session: &Session, kind: NeedKind, text: String) -> Wanted {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::go_on;
 use crate::decide::pass::Pass;
 use crate::decide::want::{Wanted, Wants};
 use crate::model::prose::LastWords;
@@ -13,7 +14,9 @@ pub fn wants(pass: &Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut 
         // Once it is an `ask` it stays one, or each return of the person would reopen it.
         let asks =
             !memory.person.present || open.contains(&Cause::State(NeedKind::Ask, key, since));
-        let need = of_activity(session, asks);
+        let is_answered =
+            session.state == State::Idle && go_on::is_answering(pass, memory, session);
+        let need = of_activity(session, asks).filter(|_| !is_answered);
         let is_waiting = need.as_ref().is_some_and(|it| it.kind.is_question());
         wants.extend(need.map(|need| match session.seen.activity.dialog() {
             Some(dialog) => (Cause::Call(key, dialog.call.clone()), need),
@@ -36,12 +39,13 @@ fn of_activity(session: &Session, asks: bool) -> Option<Wanted> {
             (NeedKind::Idle, "its turn was interrupted")
         }
         Activity::Idle(Rest::Finished { words, background }) => match words {
-            LastWords::Waiting(line) => (NeedKind::Wait, line.as_str()),
-            LastWords::Question(text) if asks => (NeedKind::Ask, text.as_str()),
-            _ if *background => return None,
-            LastWords::Question(text) | LastWords::Statement(text) => {
-                (NeedKind::Idle, text.as_str())
+            LastWords::Waiting(_) => (NeedKind::Wait, words.text()),
+            LastWords::Question(request) if asks => {
+                let need = Wanted::about(session, NeedKind::Ask, request.text.clone());
+                return Some(Wanted { options: request.labels(), ..need }.quiet(session.dated));
             }
+            _ if *background => return None,
+            LastWords::Question(_) | LastWords::Statement(_) => (NeedKind::Idle, words.text()),
         },
         _ => return None,
     };

@@ -3,9 +3,10 @@
 use super::{dialog, thread};
 use crate::decide::pass::Pass;
 use crate::decide::send::message;
+use crate::model::prose::{LastWords, Request};
 use crate::model::{
-    Attempt, Caller, Cause, Choice, Denial, Effect, Event, Exit, Form, MailId, Memory, NeedFields,
-    Session, choose, text, turn_down,
+    Activity, Attempt, Caller, Cause, Choice, Denial, Effect, Event, Exit, Form, MailId, Memory,
+    NeedFields, Rest, Session, choose, text, turn_down,
 };
 
 const LONGEST_TEXT: usize = 4000;
@@ -21,6 +22,10 @@ pub fn read(
     as_text: bool,
 ) -> Result<Option<Vec<Choice>>, Denial> {
     match need.form {
+        // As a message, it would be taken for the option that it spells.
+        Some(Form::Text) if as_text && !need.options.is_empty() => {
+            Ok(Some(vec![choose::free(&words.join(" "))]))
+        }
         Some(Form::Text) => Ok(None),
         Some(_) if words.iter().map(|word| word.chars().count()).sum::<usize>() > LONGEST_TEXT => {
             turn_down!(Usage, "a dialog takes up to {LONGEST_TEXT} characters")
@@ -45,8 +50,36 @@ fn asker<'a>(memory: &'a Memory, need: &NeedFields) -> Result<&'a Session, Denia
     memory.session(need.key).ok_or(Exit::Missing.because("its session is no longer known"))
 }
 
-/// The message is dropped if the session moves on before it can be sent.
+/// The question in prose whose options this need shows.
+fn request<'a>(memory: &'a Memory, need: &NeedFields) -> Option<&'a Request> {
+    match &memory.session(need.key)?.seen.activity {
+        Activity::Idle(Rest::Finished { words: LastWords::Question(request), .. }) => {
+            Some(request).filter(|it| !need.options.is_empty() && it.labels() == need.options)
+        }
+        _ => None,
+    }
+}
+
+/// An option's label, number or letter goes as words that say which option that is.
 pub fn by_message(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    caller: Caller,
+    need: &NeedFields,
+    written: &str,
+) -> Result<MailId, Denial> {
+    let Some(request) = request(memory, need) else {
+        return post(pass, memory, caller, need, written);
+    };
+    let signs = Vec::from_iter(request.offers().iter().map(|offer| offer.sign.as_str()));
+    let pick =
+        choose::listed(&need.options, &signs, written).map_err(|it| Exit::Usage.because(it))?;
+    let words = pick.map_or(written.to_owned(), |pick| request.reply(pick));
+    post(pass, memory, caller, need, &words)
+}
+
+/// The message is dropped if the session moves on before it can be sent.
+fn post(
     pass: &mut Pass,
     memory: &mut Memory,
     caller: Caller,
@@ -77,6 +110,9 @@ pub fn begin(
     need: &NeedFields,
     choices: Vec<Choice>,
 ) -> Result<Effect, Denial> {
+    if let (Some(Form::Text), [Choice { text: Some(own), .. }]) = (need.form, &choices[..]) {
+        return post(pass, memory, caller, need, own).map(Effect::Queued);
+    }
     let session = asker(memory, need)?;
     let (sender, by_agent) = (message::sender(memory, caller), caller.is_agent());
     let approves = need.is_approval().then(|| choices.iter().any(Choice::approves));

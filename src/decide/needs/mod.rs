@@ -5,5 +5,6 @@ pub mod answer;
 pub mod dialog;
 pub mod escalate;
 pub mod go_on;
+mod lead_in;
 pub mod reconcile;
 pub mod thread;

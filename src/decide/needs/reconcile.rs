@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::thread;
+use super::{lead_in, thread};
 use crate::decide::pass::{Pass, Tell, next_id};
 use crate::decide::want::{About, Wanted, Wants};
 use crate::model::{
     Ability, Activity, Event, Form, Memory, Need, NeedFields, NeedId, NeedKind, Session,
     SessionKey, State, text,
 };
+use crate::policy::Policy;
 
 pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
     let mut closed = Vec::new();
@@ -18,7 +19,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
         match wants.remove(&need.cause) {
             Some(wanted) => {
                 need.can_wait = wanted.can_wait;
-                describe(&mut need.fields, wanted, &memory.sessions);
+                describe(&mut need.fields, wanted, &memory.sessions, pass.policy);
             }
             // A failed probe resolves nothing.
             None if need.fields.kind != NeedKind::Lost
@@ -36,13 +37,18 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
         let id = NeedId(next_id(&mut memory.last.need));
         let Wanted { quiet, can_wait, .. } = wanted;
         let mut fields = NeedFields::blank(id, wanted.kind, pass.now);
-        describe(&mut fields, wanted, &memory.sessions);
+        describe(&mut fields, wanted, &memory.sessions, pass.policy);
         log(pass, memory, &fields, Event::NeedOpened(&fields));
         memory.needs.insert(id, Need { fields, cause, quiet, can_wait, pushed: BTreeSet::new() });
     }
 }
 
-fn describe(fields: &mut NeedFields, wanted: Wanted, sessions: &BTreeMap<SessionKey, Session>) {
+fn describe(
+    fields: &mut NeedFields,
+    wanted: Wanted,
+    sessions: &BTreeMap<SessionKey, Session>,
+    policy: &Policy,
+) {
     let (session, count, name) = match wanted.about {
         About::Session(key) => (sessions.get(&key), None, key.to_string()),
         About::Sessions(count) => (None, Some(count), format!("{count} sessions")),
@@ -64,11 +70,15 @@ fn describe(fields: &mut NeedFields, wanted: Wanted, sessions: &BTreeMap<Session
             fields.questions = dialog.map(|dialog| dialog.parts.clone()).unwrap_or_default();
             fields.whole = dialog.is_some_and(|dialog| dialog.whole);
             fields.form = dialog.filter(|_| can(Ability::Answer) == Some(true)).map(|it| it.form);
+            if dialog.is_some_and(|dialog| dialog.form == Form::Permission) {
+                lead_in::add(fields, question.lead_in.as_deref(), policy);
+            }
         }
         _ => {
             // A question of no session is a queue's.
             fields.form = can(Ability::Send).unwrap_or(wanted.is_open).then_some(Form::Text);
             fields.text = text::excerpt(&wanted.text);
+            fields.options = wanted.options;
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Works out what an open dialog asks. If its reply was streamed over any time, the CLI puts the
 //! call in its transcript only once it is over, so most often the screen is all there is.
 
+pub mod lead_in;
+
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -41,11 +43,11 @@ impl Reader<'_> {
             calls.filter_map(|call| call.question.as_ref()).filter(|it| is_shown(it));
         match (recorded.next(), recorded.next()) {
             (Some(only), None) => Some(only.clone()),
-            _ => self.approval(&menu).or_else(|| self.question(&menu)).or(before),
+            _ => self.approval(screen, &menu).or_else(|| self.question(&menu)).or(before),
         }
     }
 
-    fn approval(&self, menu: &Menu) -> Option<Question> {
+    fn approval(&self, screen: &Screen, menu: &Menu) -> Option<Question> {
         let offers = |labels| menu.labelled(self.dialect, labels).next().is_some();
         let is_plan = offers(|layout| &layout.approve_plan);
         let is_permission = offers(|layout| &layout.approve) && menu.ends_in_refusal(self.dialect);
@@ -67,7 +69,8 @@ impl Reader<'_> {
         };
         let form = if is_plan { Form::Plan } else { Form::Permission };
         let dialog = on_page(form, menu.digest(), self.since);
-        Some(approval(&full, Dialog { whole, ..dialog }, self.redactor))
+        let lead_in = lead_in::on_screen(screen, menu).map(|it| self.redactor.ends_of_rows(&it));
+        Some(Question { lead_in, ..approval(&full, Dialog { whole, ..dialog }, self.redactor) })
     }
 
     /// The dialog shows a screenful of it, and names its file.

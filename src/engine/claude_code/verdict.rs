@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::asked::lead_in;
 use super::session::{ByRegistry, Session};
 use super::{CLI, fold};
 use crate::engine::PassInput;
@@ -212,7 +213,7 @@ fn waiting(session: &Session, pass: &PassInput) -> Verdict {
     let is_screen_due = (has_pane || pass.is_blind)
         && found_at.is_some_and(|at| pass.now < at.max(since) + SCREEN_WITHIN);
     let (question, reason) = match recorded {
-        Some(question) => (question, "a tool call waits for an answer"),
+        Some(question) => (lead_in::settle(question, session), "a tool call waits for an answer"),
         None if (since..=since + SETTLE).contains(&pass.now) => {
             // The daemon before this one may have known, and its need has to stay open.
             let verdict = if found_at > Some(since) { unknown } else { working };

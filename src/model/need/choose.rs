@@ -38,11 +38,25 @@ pub fn read(
     parts.iter().zip(written).map(choose).collect()
 }
 
+/// Which option of a list in prose this is, if it is one. `signs` are those of the agent's own list.
+pub fn listed(labels: &[String], signs: &[&str], written: &str) -> Result<Option<usize>, String> {
+    let part = Part { options: labels.to_vec(), ..Part::default() };
+    let bare = written.trim().trim_end_matches(['.', ')', '!']);
+    let bare = ["option ", "Option "].iter().find_map(|it| bare.strip_prefix(it)).unwrap_or(bare);
+    let signed = || signs.iter().position(|sign| sign.eq_ignore_ascii_case(bare));
+    match option(&part, written).or_else(|| option(&part, bare)).or_else(signed) {
+        None if !signs.is_empty() && bare.len() == 1 && bare.parse::<u8>().is_ok() => {
+            Err(no_such(&part, bare))
+        }
+        pick => Ok(pick),
+    }
+}
+
 fn is_blank(written: &str) -> bool {
     text::squeezed(written).is_empty()
 }
 
-fn free(written: &str) -> Choice {
+pub fn free(written: &str) -> Choice {
     Choice { picks: Vec::new(), text: Some(written.trim().to_owned()) }
 }
 

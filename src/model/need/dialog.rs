@@ -30,6 +30,9 @@ pub struct Question {
     pub options: Vec<String>,
     /// Unset if it is not understood.
     pub dialog: Option<Dialog>,
+    /// What the agent wrote before the call, in the same reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead_in: Option<String>,
 }
 
 /// A dialog that is known well enough to be told from any other.
@@ -99,18 +102,18 @@ impl Question {
     pub const APPROVAL: [&str; 2] = ["Yes", "No"];
 
     pub fn on_screen(text: String) -> Question {
-        Question { text, options: Vec::new(), dialog: None }
+        Question { text, options: Vec::new(), dialog: None, lead_in: None }
     }
 
     pub fn of_parts(dialog: Dialog) -> Option<Question> {
         let texts: Vec<&str> = dialog.parts.iter().map(|part| part.text.as_str()).collect();
         let (text, options) = (texts.join("\nThen: "), dialog.parts.first()?.options.clone());
-        Some(Question { text, options, dialog: Some(dialog) })
+        Some(Question { text, options, dialog: Some(dialog), lead_in: None })
     }
 
     pub fn approval(text: String, dialog: Dialog) -> Question {
         let options = Question::APPROVAL.map(String::from).into();
-        Question { text, options, dialog: Some(dialog) }
+        Question { text, options, dialog: Some(dialog), lead_in: None }
     }
 }
 

@@ -90,7 +90,14 @@ fn a_reply_of_any_length_keeps_its_question_and_needs_and_no_secret() {
         assert!(kept.excerpt.starts_with("PGPASSWORD=[redacted]\n"));
     }
     let parted = plain().reply("Password:\n\nHunter2!x\nShall I go on?", 8);
-    assert_eq!(parted.words, LastWords::Question("[redacted]\nShall I go on?".into()));
+    assert_eq!(parted.words.text(), "Password:\n\n[redacted]\nShall I go on?");
+    for filler in [1, 10_000] {
+        let middle = "And so on.\n".repeat(filler);
+        let reply = format!("{middle}\nWhich one?\n\n1. DB_PASS=quzzle\n2. None\n{middle}");
+        let kept = plain().reply(&format!("{reply}\nWhich one? DB_PASS=quzzle"), 8);
+        assert!(!format!("{:?}", kept.words).contains("quzzle"), "{:?}", kept.words);
+        assert!(kept.excerpt.ends_with("DB_PASS=[redacted]"));
+    }
 }
 
 #[test]

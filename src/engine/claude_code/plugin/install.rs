@@ -19,9 +19,10 @@ macro_rules! built_in {
 }
 
 /// The manifest is last, so that a CLI which starts meanwhile loads all of it or none.
-const FILES: [(&str, &str); 9] = built_in![
+const FILES: [(&str, &str); 10] = built_in![
     "hooks/dialogs.js",
     "hooks/hooks.json",
+    "hooks/lead-in.js",
     "hooks/leave.js",
     "hooks/listen.sh",
     "hooks/orders.js",

@@ -72,6 +72,9 @@ pub struct OpenDialog {
     pub call: String,
     pub tool: String,
     pub input: Value,
+    /// The words of its reply that came before it.
+    #[serde(default)]
+    pub words: String,
 }
 
 impl Report {
@@ -106,7 +109,10 @@ impl Link {
 
     fn take(&mut self, mut report: Report, pass: &PassInput) {
         let redactor = &pass.policy.redactor;
-        let ask = |it: OpenDialog| call::question(&it.call, &it.tool, &it.input, redactor);
+        let ask = |it: OpenDialog| {
+            let lead_in = Some(redactor.ends(&it.words)).filter(|words| !words.is_empty());
+            Some(Question { lead_in, ..call::question(&it.call, &it.tool, &it.input, redactor)? })
+        };
         let questions = Vec::from_iter(report.dialogs.drain(..).filter_map(ask));
         if questions.is_empty() && !self.questions.is_empty() {
             self.closed_at = Some(pass.now);

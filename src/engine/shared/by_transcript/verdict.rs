@@ -44,8 +44,8 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
         }
         Turn::Finished => {
             let plan = state.plan_question().map(|it| text::excerpt(&it));
-            let words =
-                plan.or(state.aside.clone()).map(LastWords::Question).or(state.words.clone());
+            let words = plan.or(state.aside.clone()).map(|it| LastWords::Question(it.into()));
+            let words = words.or_else(|| state.words.clone());
             let words = words.unwrap_or(LastWords::Statement(String::new()));
             (Rest::Finished { words, background: false }, "its last turn finished")
         }
