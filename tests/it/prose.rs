@@ -21,7 +21,7 @@ fn ask(lab: &Lab, words: &str) -> (String, Value) {
 }
 
 fn has_finished(lab: &Lab, words: &str) -> bool {
-    lab.sessions().iter().any(|it| it["state"] == "idle" && it["last_words"] == words)
+    lab.output().contains(&format!("finished: {words}"))
 }
 
 #[test]

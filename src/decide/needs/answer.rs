@@ -71,7 +71,7 @@ pub fn by_message(
     let Some(request) = request(memory, need) else {
         return post(pass, memory, caller, need, written);
     };
-    let signs = Vec::from_iter(request.offers().iter().map(|offer| offer.sign.as_str()));
+    let signs = Vec::from_iter(request.alternatives().iter().map(|it| it.sign.as_str()));
     let pick =
         choose::listed(&need.options, &signs, written).map_err(|it| Exit::Usage.because(it))?;
     let words = pick.map_or(written.to_owned(), |pick| request.reply(pick));

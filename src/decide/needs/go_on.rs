@@ -154,7 +154,21 @@ mod tests {
         }
     }
 
-    const OUTRANKING: [fn(&mut Memory); 7] = [
+    fn hold() -> Hold {
+        Hold {
+            ceiling: CeilingId::Limit(Scope::All, at(0)),
+            scope: Scope::All,
+            kind: NeedKind::Budget,
+            reason: String::new(),
+            remedy: String::new(),
+            at: at(0),
+            lasts_from: None,
+            affected: false,
+        }
+    }
+
+    const OUTRANKING: [fn(&mut Memory); 8] = [
+        |it| first(it).stop = Some(Stop { hold: Some(hold()), ..Stop::default() }.into()),
         |it| it.person.present = true,
         |it| it.pause = Some(Pause { until: None }),
         |it| first(it).pause = Some(Pause { until: None }),

@@ -41,13 +41,15 @@ impl Reader<'_> {
         }
         let mut recorded =
             calls.filter_map(|call| call.question.as_ref()).filter(|it| is_shown(it));
-        match (recorded.next(), recorded.next()) {
+        let found = match (recorded.next(), recorded.next()) {
             (Some(only), None) => Some(only.clone()),
-            _ => self.approval(screen, &menu).or_else(|| self.question(&menu)).or(before),
-        }
+            _ => self.approval(&menu).or_else(|| self.question(&menu)),
+        };
+        let lead_in = lead_in::on_screen(screen, &menu).map(|it| self.redactor.ends_of_rows(&it));
+        found.map(|question| Question { lead_in, ..question }).or(before)
     }
 
-    fn approval(&self, screen: &Screen, menu: &Menu) -> Option<Question> {
+    fn approval(&self, menu: &Menu) -> Option<Question> {
         let offers = |labels| menu.labelled(self.dialect, labels).next().is_some();
         let is_plan = offers(|layout| &layout.approve_plan);
         let is_permission = offers(|layout| &layout.approve) && menu.ends_in_refusal(self.dialect);
@@ -69,8 +71,7 @@ impl Reader<'_> {
         };
         let form = if is_plan { Form::Plan } else { Form::Permission };
         let dialog = on_page(form, menu.digest(), self.since);
-        let lead_in = lead_in::on_screen(screen, menu).map(|it| self.redactor.ends_of_rows(&it));
-        Some(Question { lead_in, ..approval(&full, Dialog { whole, ..dialog }, self.redactor) })
+        Some(approval(&full, Dialog { whole, ..dialog }, self.redactor))
     }
 
     /// The dialog shows a screenful of it, and names its file.

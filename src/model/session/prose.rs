@@ -1,15 +1,15 @@
 //! Reads the reply that ended a turn for signs that the agent waits for a person.
 
+mod alternative;
 mod closing;
 mod intent;
 mod layout;
-mod offer;
 mod phrases;
 mod request;
 mod routine;
 mod sentence;
 
-pub use offer::Offer;
+pub use alternative::Alternative;
 pub use request::{Request, Wish};
 
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ impl LastWords {
         let blocks = layout::blocks(reply);
         let closing = Closing::of(reply, &blocks);
         let Some(found) = closing.find() else { return LastWords::Statement(keep(reply)) };
-        let wish = match offer::all(reply, closing.blocks, &found.options, &keep) {
+        let wish = match alternative::all(reply, closing.blocks, &found.options, &keep) {
             offers if !offers.is_empty() => Wish::Choice(offers),
             _ if found.asks_leave => {
                 Wish::Leave { is_routine: routine::is_routine(reply, &blocks) }

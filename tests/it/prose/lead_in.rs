@@ -26,6 +26,35 @@ fn approve(lab: &Lab, command: &str, lead_in: Option<&str>) {
     lab.ok(&["answer", need["id"].as_str().unwrap(), "yes"]);
 }
 
+fn event_stream(events: impl Iterator<Item = String>) -> Value {
+    let raw = String::from_iter(events.map(|event| format!("{event}\n\n")));
+    json!({"raw": raw, "headers": {"content-type": "text/event-stream"}})
+}
+
+/// Each command with words of its own before it.
+fn in_one_reply(calls: [(&str, &str); 2]) -> Value {
+    let message = json!({"id": "m1", "role": "assistant", "model": "m", "content": [], "usage": {"input_tokens": 5}});
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    let blocks = calls.into_iter().flat_map(|(words, command)| {
+        let call = json!({"type": "tool_use", "id": command.replace(' ', "_"), "name": "Bash", "input": {}});
+        let input = json!({"command": command}).to_string();
+        [
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": words})),
+            (call, json!({"type": "input_json_delta", "partial_json": input})),
+        ]
+    });
+    for (index, (block, delta)) in blocks.enumerate() {
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events.push(json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 5}}));
+    events.push(json!({"type": "message_stop"}));
+    event_stream(
+        events.iter().map(|it| format!("event: {}\ndata: {it}", it["type"].as_str().unwrap())),
+    )
+}
+
 fn each_call_has_its_own_words(lab: &Lab, engine: Engine) {
     let agent = engine.start(lab, "api");
     let _daemon = lab.start(QUICK);
@@ -38,6 +67,7 @@ fn each_call_has_its_own_words(lab: &Lab, engine: Engine) {
         streamed(bash("touch two")),
         saying("This one is quick.", bash("touch three")),
         streamed(two),
+        in_one_reply([(WARNING, "touch six"), ("This is harmless.", "touch seven")]),
     ]);
     approve(lab, "touch one", Some(&format!("I looked. {WARNING}")));
     lab.until_need("touch two");
@@ -46,7 +76,9 @@ fn each_call_has_its_own_words(lab: &Lab, engine: Engine) {
     approve(lab, "touch three", Some("This one is quick."));
     approve(lab, "touch four", Some("Two files, with DB_PASS=[redacted]"));
     approve(lab, "touch five", Some("Two files, with DB_PASS=[redacted]"));
-    agent.until_request(5);
+    approve(lab, "touch six", Some(WARNING));
+    approve(lab, "touch seven", Some("This is harmless."));
+    agent.until_request(6);
 }
 
 #[test]

@@ -5,9 +5,10 @@ use super::layout::{self, Block, Kind};
 use super::phrases::*;
 use super::sentence::{self, Sentence};
 
-/// Only so many blocks at the end are read, and only so many bytes at the end of each.
+/// Only so many blocks at the end are read, and only so many bytes and sentences at the end of each.
 const BLOCKS: usize = 60;
 const BYTES: usize = 2000;
+const SENTENCES: usize = 12;
 /// Paragraphs of explanation that may follow a question, or stand between it and its list.
 const REMARKS: usize = 2;
 const MOST_OPTIONS: usize = 12;
@@ -67,7 +68,9 @@ impl<'a> Closing<'a> {
             Kind::Item(item) => item.words,
             Kind::Code | Kind::Shown => "",
         };
-        sentence::split(&text[text.ceil_char_boundary(text.len().saturating_sub(BYTES))..])
+        let mut all =
+            sentence::split(&text[text.ceil_char_boundary(text.len().saturating_sub(BYTES))..]);
+        all.split_off(all.len().saturating_sub(SENTENCES))
     }
 
     fn introduction(&self, index: usize) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Offer;
+use super::Alternative;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, derive_more::Deref)]
 #[serde(from = "Stored", into = "Stored")]
@@ -17,7 +17,7 @@ pub struct Request {
 pub enum Wish {
     /// An answer in the person's own words.
     Words,
-    Choice(Vec<Offer>),
+    Choice(Vec<Alternative>),
     /// Leave to carry on. It is routine if the reply names no risk, and leaves no doubt of that.
     Leave {
         is_routine: bool,
@@ -39,19 +39,19 @@ impl Request {
     pub fn labels(&self) -> Vec<String> {
         match &self.wish {
             Wish::Words => Vec::new(),
-            Wish::Choice(offers) => offers.iter().map(|offer| offer.label.clone()).collect(),
+            Wish::Choice(offers) => offers.iter().map(|it| it.label.clone()).collect(),
             Wish::Leave { .. } => vec![Request::GO_ON.into()],
         }
     }
 
-    pub fn offers(&self) -> &[Offer] {
+    pub fn alternatives(&self) -> &[Alternative] {
         if let Wish::Choice(offers) = &self.wish { offers } else { &[] }
     }
 
     /// What the agent is told when the label at this place is chosen.
     pub fn reply(&self, pick: usize) -> String {
-        let worded = |Offer { sign, label }: &Offer| format!("Option {sign}: {label}");
-        self.offers().get(pick).map_or(Request::YES.into(), worded)
+        let worded = |Alternative { sign, label }: &Alternative| format!("Option {sign}: {label}");
+        self.alternatives().get(pick).map_or(Request::YES.into(), worded)
     }
 }
 

@@ -37,7 +37,9 @@ impl Phrases {
     }
 
     pub fn begin(self, words: &str) -> bool {
-        self.find(words).is_some_and(|(start, _)| start == 0)
+        let begins = |phrase: &str| words.starts_with(phrase.trim_end_matches('*'));
+        let may = self.0.split('|').any(begins);
+        may && self.find(words).is_some_and(|(start, _)| start == 0)
     }
 
     pub fn end(self, words: &str) -> bool {

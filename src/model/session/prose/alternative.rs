@@ -10,7 +10,7 @@ const LABEL: usize = 100;
 
 /// One item of a list of choices.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct Alternative {
     /// The number or the letter by which the agent knows it.
     pub sign: String,
     /// Unlike any other of its list.
@@ -22,7 +22,7 @@ pub fn all(
     blocks: &[Block],
     items: &[usize],
     keep: &dyn Fn(&str) -> String,
-) -> Vec<Offer> {
+) -> Vec<Alternative> {
     let line = |&index: &usize| {
         let (item, block) = (blocks[index].item()?, &blocks[index]);
         // "Option A" may have its words on the next line.
@@ -43,7 +43,7 @@ pub fn all(
         labels.iter().enumerate().all(|(index, it)| !it.is_empty() && !labels[..index].contains(it))
     };
     let labels = ways.iter().map(|way| (0..lines.len()).map(way).collect()).find(is_clear);
-    let offer = |(index, label)| Offer { sign: sign(index), label };
+    let offer = |(index, label)| Alternative { sign: sign(index), label };
     labels.into_iter().flatten().enumerate().map(offer).collect()
 }
 
