@@ -1,6 +1,8 @@
 //! Works out what an open dialog asks. If its reply was streamed over any time, the CLI puts the
 //! call in its transcript only once it is over, so most often the screen is all there is.
 
+pub mod lead_in;
+
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -39,10 +41,12 @@ impl Reader<'_> {
         }
         let mut recorded =
             calls.filter_map(|call| call.question.as_ref()).filter(|it| is_shown(it));
-        match (recorded.next(), recorded.next()) {
+        let found = match (recorded.next(), recorded.next()) {
             (Some(only), None) => Some(only.clone()),
-            _ => self.approval(&menu).or_else(|| self.question(&menu)).or(before),
-        }
+            _ => self.approval(&menu).or_else(|| self.question(&menu)),
+        };
+        let lead_in = lead_in::on_screen(screen, &menu).map(|it| self.redactor.ends_of_rows(&it));
+        found.map(|question| Question { lead_in, ..question }).or(before)
     }
 
     fn approval(&self, menu: &Menu) -> Option<Question> {
