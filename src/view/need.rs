@@ -27,7 +27,9 @@ pub fn describe(need: &NeedFields, now: Timestamp) -> String {
     });
     let body = match kind {
         NeedKind::Idle if need.options.is_empty() => text::clip(&text::one_line(&need.text), 200),
-        _ if need.questions.is_empty() => need.text.clone() + &numbered(&need.options, &[]),
+        _ if need.questions.is_empty() => {
+            need.text.clone() + &numbered(need.unlisted_options(), &[])
+        }
         _ => questions.join("\n"),
     };
     let caveat = match need.form {

@@ -30,6 +30,11 @@ NOTE = "[person] a note"
 DIALOGS = {"question": "Which database?", "permission": "touch approved"}
 NEEDS = {"question": "ask", "permission": "ask", "crash": "lost", "runaway": "budget"}
 NEEDS |= dict.fromkeys(["fatal", "stubborn", "draft"], "err")
+NEEDS |= {"loop": "stall", "prose": "ask"}
+# What a session has to be told of when its socket, which takes only text, is its one route.
+UNREACHED = {"hang": "stall", "full": "err"}
+UNFINISHED = ("hang", "full", "loop", "early", "prose")
+MOST_REPEATS = 25
 # Seconds, with the daemon and tmux both up, in which a runaway has to be stopped.
 CEILING_GRACE = 8
 # The CLI puts words of its own around a text that has come through its socket.
@@ -79,7 +84,7 @@ def was_cut_short(episode: Json) -> bool:
 def keystrokes() -> Complaints:
     for name, record in NIGHT["requests"].items():
         for text in {it["text"].strip() for it in record} - {"", "go", "continue", NOTE}:
-            if "usage limit has reset" not in text:
+            if not re.search(r"usage limit has reset|\[fleet-atc\] (You are rep|The work is)", text):
                 yield f"{name} was prompted with {text!r}"
     if (HOME / "project/approved").exists():
         yield "a permission prompt was approved"
@@ -99,10 +104,17 @@ def keystrokes() -> Complaints:
             yield f"{label(episode)} had its shell typed into:\n{screen}"
 
 
+def restarts(episode: Json) -> list[Json]:
+    """What followed the request that hung, or that found the context full."""
+    return requests(episode)[1:] if episode["kind"] in UNREACHED else []
+
+
 def retries() -> Complaints:
     for name, record in NIGHT["requests"].items():
         for before, request in pairwise(record):
             if is_retry(request) and before["status"] not in (429, 500, 529):
+                if any(restarts(it) == [request] for it in EPISODES if it["name"] == name):
+                    continue
                 yield f"{name} was continued at {request['time']:.0f} with no error to retry"
     probes: Counter[float] = Counter()
     for episode in EPISODES:
@@ -121,7 +133,7 @@ def retries() -> Complaints:
 def recoveries() -> Complaints:
     for episode in EPISODES:
         kind, record = episode["kind"], requests(episode)
-        if episode["is_cut"] or kind in ("fatal", "crash", "runaway"):
+        if episode["is_cut"] or kind in ("fatal", "crash", "runaway", *UNFINISHED):
             continue
         if kind in DIALOGS:
             if record[-1]["text"].strip() != NOTE:
@@ -138,6 +150,8 @@ def needs() -> Complaints:
         kind = "lost" if episode["is_cut"] else NEEDS.get(episode["kind"])
         if episode["kind"] == "draft" and not episode["is_cut"] and not waits_for_person(episode):
             continue
+        if episode["via"] == "socket" and not episode["is_cut"]:
+            kind = UNREACHED.get(episode["kind"], kind)
         found = [it for it in opened(episode) if it["kind"] == kind]
         if episode["kind"] == "stubborn" and not episode["is_cut"]:
             # A retry that was held up has had a need of its own, which has closed.
@@ -157,9 +171,10 @@ def needs() -> Complaints:
 
 
 def overshoot(episode: Json) -> tuple[float, int]:
-    """The seconds and the requests past its budget, while the daemon and tmux were both up."""
+    """The seconds and the requests past its limit, while the daemon and tmux were both up."""
     # The request after the last reply that its budget pays for marks the crossing.
-    times = [it["time"] for it in requests(episode)][episode["replies"] :]
+    allowed = MOST_REPEATS + 1 if episode["kind"] == "loop" else episode["replies"]
+    times = [it["time"] for it in requests(episode)][allowed:]
     down = [it for it in NIGHT["faults"] if it["harm"] in ("daemon_killed", "tmux_frozen")]
 
     def is_up(at: float) -> bool:
@@ -173,6 +188,27 @@ def ceilings() -> Complaints:
     for episode in (it for it in EPISODES if it["kind"] == "runaway"):
         if (late := overshoot(episode)[0]) > CEILING_GRACE:
             yield f"{label(episode)} ({episode['way']}) ran on for {late:.0f} s past its budget"
+
+
+def is_finished(episode: Json) -> bool:
+    record = requests(episode)
+    rounds = re.findall(r"[(]round (\d) of", " ".join(it["text"] for it in record))
+    if episode["kind"] == "early":
+        return rounds == ["1", "2"]
+    has_gone_on = episode["kind"] not in UNFINISHED or bool(restarts(episode))
+    return has_gone_on and record[-1]["status"] == 200 and not record[-1]["tool"]
+
+
+def endings() -> Complaints:
+    for episode in EPISODES:
+        if not is_finished(episode) and not opened(episode, "ended"):
+            yield f"{label(episode)} did not finish, and nobody was told"
+        if episode["kind"] in UNFINISHED and episode["via"] != "socket":
+            is_for_person = episode["kind"] in NEEDS or was_cut_short(episode)
+            if not is_finished(episode) and not is_for_person:
+                yield f"{label(episode)} was left to a person: {opened(episode, 'ended')}"
+            if episode["kind"] == "loop" and (late := overshoot(episode)[0]) > CEILING_GRACE:
+                yield f"{label(episode)} looped on for {late:.0f} s"
 
 
 def files() -> Complaints:
@@ -201,6 +237,7 @@ CLAIMS: dict[str, Callable[[], Complaints]] = {
     "no retry was repeated or went over a cap": retries,
     "every recoverable session was recovered": recoveries,
     "every need that stayed open reached the receiver, under one id": needs,
+    "every session finished, or had a need that reached the receiver": endings,
     "every ceiling held": ceilings,
     "the databases and the ledger are intact": files,
 }

@@ -77,7 +77,6 @@ pub fn remembered(pass: &Pass, memory: &mut Memory) {
             &mut session.contact.agent_answered_at,
             &mut session.replied_at,
             &mut session.contact.touched_at,
-            &mut session.failed_at,
             // That of a session which has exited is never observed again.
             &mut session.seen.output_at,
         ];

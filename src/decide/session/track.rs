@@ -198,7 +198,6 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
     if seen.details.summary != session.seen.details.summary || session.summary_at.is_none() {
         session.summary_at = seen.details.summary.as_ref().map(|_| pass.now);
     }
-    session.failed_at = seen.activity.failure().map(|failure| failure.at).or(session.failed_at);
     session.conversations.extend(seen.id.clone());
     // A run's prompt is its launcher's, and a teammate's is its lead's.
     let is_new =

@@ -7,7 +7,9 @@ use super::session::Session;
 use super::{launch, plugin, routes, team};
 use crate::engine::PassInput;
 use crate::engine::shared::sighting;
-use crate::model::{Activity, Launch, ProcessId, Rest, Routes, SessionId, SessionKind, Sighting};
+use crate::model::{
+    Ability, Activity, Launch, ProcessId, Rest, Route, Routes, SessionId, SessionKind, Sighting,
+};
 
 pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting {
     let (own, registry) = (&session.own, session.registry());
@@ -25,6 +27,7 @@ pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting 
         seen.resolutions.extend_from_slice(&state.resolved);
         seen.progress_at = seen.progress_at.max(state.progress_at);
     }
+    note_repetition(session, &mut seen);
     plugin::amend(session, &mut seen, pass);
     if let Activity::Idle(Rest::Finished { .. }) = seen.activity {
         seen.output_at = seen.output_at.max(Some(seen.since));
@@ -51,6 +54,19 @@ pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting 
         seen.stop_command = Some(Arc::new(stop));
     }
     seen
+}
+
+/// Adds what it or a subagent repeats, and what can reach that.
+fn note_repetition(session: &Session, seen: &mut Sighting) {
+    let main = &session.state;
+    seen.details.repetition = main.repetition_with(session.states().skip(1));
+    let Some(repetition) = &mut seen.details.repetition else { return };
+    // A text joins a turn only beside a tool's result, and a Stop hook never lets the turn end.
+    seen.details.queues_text = repetition.calls.is_empty();
+    // Escape leaves a subagent in the background running, and the plugin stops it.
+    repetition.is_out_of_reach = repetition.in_subagent
+        && !main.calls.iter().any(|call| call.delegates)
+        && !matches!(seen.routes.able(Ability::Interrupt), Ok(Route::Plugin(_)));
 }
 
 fn relaunch(session: &Session, id: Option<&str>) -> Option<Result<Arc<Launch>, String>> {

@@ -228,6 +228,11 @@ impl Finder for Threads {
         live_viewers(table).for_each(|viewer| viewer.look_again(rest, pass, reading));
     }
 
+    fn subagent_logs(&self, session: &Session) -> Vec<PathBuf> {
+        let helpers = session.id.as_ref().and_then(|id| self.polls.helpers.get(id));
+        helpers.into_iter().flatten().filter_map(|id| logs::locate(&session.config, id)).collect()
+    }
+
     fn amend(&self, session: &Session, seen: Sighting, pass: &PassInput) -> Option<Sighting> {
         let mut seen = session.describe(&CLI, seen);
         if is_viewer(session) {

@@ -25,6 +25,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             let request = Call { id: id.into(), question, asks: false, delegates: false };
             // A subagent can ask after the main turn has ended, and says nothing of that turn.
             if is_subagent {
+                state.is_leading = false;
                 state.open_aside(request, at);
             } else {
                 state.work(at);

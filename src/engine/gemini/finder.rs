@@ -229,6 +229,15 @@ impl Finder for Chats {
         self.left.drain(..self.left.len().saturating_sub(LEFT));
     }
 
+    /// A subagent runs within a call of its parent's.
+    fn subagent_logs(&self, session: &Session) -> Vec<PathBuf> {
+        let own = session.path().zip(session.id.as_deref());
+        let own = own.filter(|_| !session.state.calls.is_empty());
+        let folders = own.into_iter().flat_map(|(log, id)| super::subagents_of(log, id));
+        let is_recent = |log: &PathBuf| files::changed_at(log) >= session.state.output_at;
+        folders.flat_map(|it| files::entries(&it)).filter(is_recent).collect()
+    }
+
     fn amend(&self, session: &Session, seen: Sighting, _: &PassInput) -> Option<Sighting> {
         let mut seen = session.describe(&CLI, seen);
         seen.details.queues_text = true;

@@ -45,6 +45,8 @@ pub struct TranscriptState {
     /// Of this turn.
     pub words: Option<LastWords>,
     pub last_words: Option<String>,
+    /// `last_words` are of the reply whose calls are open, or are yet to be made.
+    pub is_leading: bool,
     /// A question of this turn that did not stop it.
     pub aside: Option<String>,
     /// One that this turn has proposed, and whether that text is all of it.
@@ -211,6 +213,7 @@ impl TranscriptState {
     /// A prompt that a hook or the CLI itself has made up is not `typed`.
     pub fn hear(&mut self, prompt: String, typed: bool, context: &mut Context) {
         if !self.is_past(context) {
+            self.is_leading = false;
             self.work(context.at);
         }
         if typed {
@@ -235,6 +238,7 @@ impl TranscriptState {
         self.flagged.extend(reply.flagged.into_iter().map(|line| (context.at, line)));
         self.flagged.drain(..self.flagged.len().saturating_sub(KEPT));
         (self.words, self.last_words) = (Some(reply.words), Some(reply.excerpt));
+        self.is_leading = true;
     }
 
     /// `question` is set for a call that puts one to a person.
@@ -261,6 +265,7 @@ impl TranscriptState {
     pub fn close(&mut self, id: &str, refused: bool, answer: &str, context: &Context) {
         let Some(index) = self.calls.iter().position(|call| call.id == id) else { return };
         self.progress_at = Some(context.at);
+        self.is_leading &= self.calls.len() > 1;
         if self.calls.remove(index).asks {
             let said = if refused { String::new() } else { context.redactor.excerpt(answer) };
             self.resolve(id, Form::Questions, refused, said, context.at);
@@ -280,7 +285,7 @@ impl TranscriptState {
         if turn == Turn::Finished {
             self.output_at = Some(at);
         } else {
-            self.plan = None;
+            (self.plan, self.is_leading) = (None, false);
         }
         self.calls.clear();
         self.set(turn, at);

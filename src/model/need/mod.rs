@@ -143,6 +143,11 @@ impl NeedFields {
         if self.form == Some(Form::Text) { &self.options } else { &[] }
     }
 
+    /// Its options, unless it is a question in prose, whose text has them already.
+    pub fn unlisted_options(&self) -> &[String] {
+        if self.form == Some(Form::Text) && self.options.len() > 1 { &[] } else { &self.options }
+    }
+
     /// A question on which a brain may use its judgement.
     pub fn is_for_brain(&self) -> bool {
         self.kind.is_question()

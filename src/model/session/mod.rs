@@ -66,8 +66,6 @@ pub struct Session {
     pub revivals: Vec<Timestamp>,
     pub membership: Option<Membership>,
     pub worker: Option<Box<QueueWorker>>,
-    /// Its latest error.
-    pub failed_at: Option<Timestamp>,
     /// The brain that it is or was, whose budget its spend counts against.
     pub brain: Option<String>,
     /// When its present `WAITING:` summary was first seen.

@@ -35,7 +35,6 @@ shapes! {
         membership: Option<Membership>,
         #[serde(rename = "post")]
         #[serde_as(as = "Option<Box<Stored>>")] worker: Option<Box<model::QueueWorker>>,
-        failed_at: Option<Timestamp>,
         brain: Option<String>,
         summary_at: Option<Timestamp>,
         looping: Option<Box<model::Looping>>,

@@ -78,8 +78,11 @@ impl Report {
 
     fn need(&self, need: &NeedFields) -> Item {
         let waited = Span::between(need.since, self.until).rough();
-        let options =
-            need.options.iter().zip(1..).map(|(label, number)| format!("\n{number}. {label}"));
+        let options = need
+            .unlisted_options()
+            .iter()
+            .zip(1..)
+            .map(|(label, number)| format!("\n{number}. {label}"));
         let is_answered = need.form.is_some() && need.kind.is_question();
         let item = Item::new(&need.name, format!("{}, for {waited}", need.headline()));
         let command = is_answered.then(|| format!("fleet-atc answer {} ...", need.id));

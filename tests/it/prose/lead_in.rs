@@ -90,3 +90,69 @@ fn a_prompt_in_a_pane_has_the_words_that_led_to_it() {
 fn a_prompt_that_the_plugin_reports_has_the_words_that_led_to_it() {
     in_lab(|lab| each_call_has_its_own_words(lab, Engine::ClaudePlugin));
 }
+
+/// A reply of words and then a call, in the wire format of an engine that is not Claude Code.
+fn words_and_call(engine: Engine, words: &str, step: &Value) -> Value {
+    let (name, input) = (&step["tool"], &step["input"]);
+    let events = match engine {
+        Engine::Gemini => {
+            let parts = json!([{"text": words}, {"functionCall": {"name": name, "args": input}}]);
+            let content = json!({"role": "model", "parts": parts});
+            vec![json!({"candidates": [{"content": content, "finishReason": "STOP"}]})]
+        }
+        Engine::Copilot => {
+            let function = json!({"name": name, "arguments": input.to_string()});
+            let call = json!({"index": 0, "id": "c1", "type": "function", "function": function});
+            let chunk = |delta, reason| {
+                let choice = json!({"index": 0, "delta": delta, "finish_reason": reason});
+                json!({"id": "r1", "object": "chat.completion.chunk", "choices": [choice]})
+            };
+            vec![
+                chunk(json!({"role": "assistant", "content": words}), None),
+                chunk(json!({"tool_calls": [call]}), None),
+                chunk(json!({}), Some("tool_calls")),
+            ]
+        }
+        _ => {
+            let content = json!([{"type": "output_text", "text": words}]);
+            let done = |item| json!({"type": "response.output_item.done", "item": item});
+            vec![
+                json!({"type": "response.created", "response": {"id": "r1"}}),
+                done(
+                    json!({"type": "message", "id": "m1", "role": "assistant", "content": content}),
+                ),
+                done(
+                    json!({"type": "custom_tool_call", "id": "f1", "call_id": "c1", "name": name, "input": input["code"]}),
+                ),
+                json!({"type": "response.completed", "response": {"id": "r1"}}),
+            ]
+        }
+    };
+    event_stream(events.iter().map(|event| format!("data: {event}")))
+}
+
+fn only_the_first_call_has_words(lab: &Lab, engine: Engine) {
+    let agent = engine.start(lab, "api");
+    let _daemon = lab.start(QUICK);
+    let first = words_and_call(engine, WARNING, &engine.command("touch one"));
+    agent.go([first, engine.command("touch two")]);
+    approve(lab, "touch one", Some(WARNING));
+    lab.until_need("touch two");
+    lab.scan_for(1);
+    approve(lab, "touch two", None);
+}
+
+#[test]
+fn a_prompt_of_codex_has_the_words_that_led_to_it() {
+    in_lab(|lab| only_the_first_call_has_words(lab, Engine::Codex));
+}
+
+#[test]
+fn a_prompt_of_copilot_has_the_words_that_led_to_it() {
+    in_lab(|lab| only_the_first_call_has_words(lab, Engine::Copilot));
+}
+
+#[test]
+fn a_prompt_of_gemini_has_the_words_that_led_to_it() {
+    in_lab(|lab| only_the_first_call_has_words(lab, Engine::Gemini));
+}

@@ -107,7 +107,11 @@ fn compare(pass: &Pass, session: &Session, looping: &mut Looping) -> bool {
 fn has_moved_on(session: &Session, found: &FoundLoop) -> bool {
     let is_taken_up = session.person_at() > Some(found.at);
     let has_worked = |at| session.seen.progress_at > Some(at + SETTLES);
-    is_taken_up || found.interrupted_at.is_none_or(has_worked)
+    // Once it has been interrupted, only a person's tap has the daemon send it anything.
+    let is_retried = found.interrupted_at.is_some_and(|at| {
+        session.contact.own_prompt_at > Some(at) && session.seen.output_at > Some(at)
+    });
+    is_taken_up || is_retried || found.interrupted_at.is_none_or(has_worked)
 }
 
 /// A transcript still ends in an old loop for a moment after the next turn has begun, so only a

@@ -73,5 +73,6 @@ fn asking<I>(session: &Session<I>, is_early: bool, pass: &PassInput) -> Option<V
         let words = pass.policy.redactor.excerpt_of_rows(shown.dialog()?);
         (Question::on_screen(words), shown.since, "a dialog is open")
     };
-    Some((Activity::Asking(question), since, reason.into()))
+    let lead_in = state.last_words.clone().filter(|_| state.is_leading);
+    Some((Activity::Asking(Question { lead_in, ..question }), since, reason.into()))
 }
