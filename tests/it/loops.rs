@@ -35,9 +35,8 @@ fn failing_test(lab: &Lab, engine: Engine) -> Value {
 }
 
 fn notices(agent: &Agent) -> usize {
-    let typed = agent.prompts().iter().filter(|it| it.contains(NOTICE)).count();
-    // What the plugin sends reaches the model beside a tool's result.
-    typed.max(agent.requests().last().unwrap()["notices"].as_u64().unwrap() as usize)
+    // One that joins a turn need not be the last message of any request.
+    agent.requests().last().unwrap()["notices"].as_u64().unwrap() as usize
 }
 
 /// Checks that it was stopped in time and stays so, and gives the text of its need.

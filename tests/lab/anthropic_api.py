@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from email.message import Message
 
-from steps import Json, Request, Step
+from steps import Json, Request, Step, notices_in
 
 SUGGESTION = "run the tests"  # what the agent shows as ghost text in its input box
 
@@ -27,7 +27,7 @@ def request_of(body: Json) -> Request:
         tool_results=["\n".join(texts_of(r)) for r in results],
         model=body["model"],
         stream=body.get("stream", False),
-        notices=json.dumps(body["messages"]).count("[fleet-atc]"),
+        notices=notices_in(body["messages"]),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from openai_api import USAGE
-from steps import Json, Request, Step
+from steps import Json, Request, Step, notices_in
 
 
 def request_of(body: Json, model: str) -> Request:
@@ -16,6 +16,7 @@ def request_of(body: Json, model: str) -> Request:
         tool_results=[str(result.get("output", result)) for result in results],
         model=model,
         stream=True,
+        notices=notices_in(body["contents"]),
     )
 
 

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from email.message import Message
 
-from steps import Json, Request, Step
+from steps import Json, Request, Step, notices_in
 
 # The same in every reply, which tells a counter that adds up from one that does not.
 USAGE = {"input": 1000, "cached": 200, "output": 50}
@@ -29,6 +29,7 @@ def request_of(body: Json) -> Request:
         tool_results=[text] if is_result else [],
         model=body["model"],
         stream=True,
+        notices=notices_in(items),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,10 +38,14 @@ class Request:
     tool_results: list[str]
     model: str
     stream: bool
-    notices: int = 0  # texts from fleet-atc anywhere in its messages (Anthropic only)
+    notices: int = 0  # texts from fleet-atc anywhere in its messages
     time: float = field(default_factory=time.time)
     status: int = 200  # of its answer
     tool: str = ""  # that its answer called
+
+
+def notices_in(messages: list[Json]) -> int:
+    return json.dumps(messages).count("[fleet-atc]")
 
 
 @dataclass
