@@ -7,7 +7,7 @@ use super::hold;
 use crate::decide::pass::Pass;
 use crate::model::{
     Ability, Action, Activity, End, EndReason, Event, Memory, Recipient, Scope, Session,
-    SessionKey, Span, State, Stop, StopOrder, StopStage, StopStep,
+    SessionKey, Span, Stop, StopOrder, StopStage, StopStep,
 };
 
 /// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
@@ -167,7 +167,7 @@ fn from_held(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<Stop
         // An owner that is still at work would answer its end by starting another.
         let is_early = |owner: &Session| match owner.stop_stage() {
             Some(StopStage::Interrupting { since, .. }) => {
-                owner.state == State::Working && !pass.reached(*since + OWNER_FIRST)
+                owner.is_working() && !pass.reached(*since + OWNER_FIRST)
             }
             _ => false,
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::scope::Spending;
 use crate::decide::pass::Pass;
-use crate::model::{Ceiling, Gauged, Memory, Metering, Session, SessionKey, Span, State};
+use crate::model::{Ceiling, Gauged, Memory, Metering, Session, SessionKey, Span};
 
 /// The meter has found any reply by then, and a short run with no transcript is over.
 const PATIENCE: Span = Span::secs(10);
@@ -21,7 +21,7 @@ pub fn find(spending: &Spending, ceilings: &[Gauged]) -> BTreeSet<SessionKey> {
                 || seen.output_at > Some(*since + SLACK);
             match seen.transcript.is_off() {
                 _ if it.ignored => false,
-                true => it.state == State::Working || is_doubted,
+                true => it.is_working() || is_doubted,
                 false => (has_answered || is_doubted) && spending.is_blank(it, *since),
             }
         };

@@ -113,8 +113,7 @@ pub fn report(pass: &mut Pass, memory: &Memory) {
             let end_line = end::line(pass, member, state, session);
             pass.act(Action::WriteLedger(LedgerWrite::End { end_line, tell }));
         } else if let Some(total) = end::new_total(member, pass.observation) {
-            let rests =
-                session.map_or(!member.is_open(), |session| session.state != State::Working);
+            let rests = session.map_or(!member.is_open(), |session| !session.is_working());
             let last = member.reported.as_ref().map(|(_, at)| *at).filter(|&at| at <= pass.now);
             if rests || last.is_none_or(|at| pass.reached(at + REPORT_EVERY)) {
                 pass.act(Action::WriteLedger(LedgerWrite::Spend(member.place.clone(), total)));

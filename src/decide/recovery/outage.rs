@@ -88,7 +88,7 @@ fn presume(pass: &mut Pass, memory: &Memory, provider: &str) -> Option<Outage> {
             && (incident.alarm.is_none() || is_owed)
             && !session.plan.as_ref().is_some_and(|plan| plan.listed)
     };
-    let works = |it: &Session| it.state == State::Working && !it.seen.activity.waits_for_work();
+    let works = |it: &Session| it.is_working() && !it.seen.activity.waits_for_work();
     if cases().any(will_try) || of_provider(memory, provider).any(works) {
         return None;
     }

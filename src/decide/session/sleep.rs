@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::decide::pass::Pass;
-use crate::model::{Event, Mail, Memory, Span, Stage, State};
+use crate::model::{Event, Mail, Memory, Span, Stage};
 
 /// After a sleep the network takes a moment to come back, and a retry without it is wasted.
 const NETWORK: Span = Span::secs(15);
@@ -34,7 +34,7 @@ pub fn must_stay_awake(pass: &Pass, memory: &Memory) -> bool {
         let blocked = memory.mail_for(session.key).any(Mail::is_blocked);
         let sending = memory.mail_for(session.key).any(|mail| mail.stage != Stage::Waiting);
         let waiting = session.plan.as_ref().is_some_and(|plan| plan.at.is_some());
-        (session.state == State::Working && !session.seen.activity.waits_for_work())
+        (session.is_working() && !session.seen.activity.waits_for_work())
             || session.work.as_deref().is_some_and(|work| work.is_checking())
             || (!blocked && (sending || waiting))
     });

@@ -157,6 +157,11 @@ impl Session {
         self.seen.activity.is_live()
     }
 
+    /// Its turn is getting on, if only round and round.
+    pub fn is_working(&self) -> bool {
+        matches!(self.seen.activity, Activity::Working(_)) && self.state != State::Stalled
+    }
+
     /// Live, and not ignored.
     pub fn is_supervised(&self) -> bool {
         self.is_live() && !self.ignored
