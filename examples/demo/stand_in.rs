@@ -148,9 +148,11 @@ impl StandIn {
                 let doing = DOINGS[self.replies % DOINGS.len()];
                 self.shown.push(format!("● {doing}"));
                 let result = json!([{"type": "tool_result", "tool_use_id": "t", "content": "ok"}]);
+                // The same call each time would be a loop.
+                let command = format!("make part{}", fastrand::u16(..));
                 let mut call = reply(doing, price);
                 let blocks = call["message"]["content"].as_array_mut().context("no content")?;
-                blocks.push(json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make test"}}));
+                blocks.push(json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": command}}));
                 self.write(&[call, user(result)])
             }
             ("hang", _) => {

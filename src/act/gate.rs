@@ -61,10 +61,10 @@ pub async fn answer(order: &AnswerOrder, policy: &Policy, permit: &Permit) -> Re
 }
 
 /// Interrupts a turn that hangs, by a route that could then take its retry.
-pub async fn unstick(to: &Recipient, policy: &Policy) -> Result<(), String> {
+pub async fn unstick(to: &Recipient, retry: Option<&str>, policy: &Policy) -> Result<(), String> {
     let mut reasons = Vec::new();
     for route in route::all(to, Ability::Interrupt, policy) {
-        match route.check().await {
+        match route.prepare_retry(retry).await {
             Ok(()) => return route.unstick().await,
             Err(Obstacle::Unusable(why)) => reasons.push(why),
             Err(obstacle) => return Err(obstacle.to_string()),

@@ -51,10 +51,13 @@ impl Daemon {
                     Some(Message::Input(Input::NotInterrupted(key, why)))
                 });
             }
-            Action::Unstick(key, to) => {
-                self.tasks.start(async move { gate::unstick(&to, &policy).await }, move |result| {
-                    Some(Message::Input(Input::NotUnstuck(key, result.flatten().err()?)))
-                });
+            Action::Unstick(key, to, retry) => {
+                self.tasks.start(
+                    async move { gate::unstick(&to, retry.as_deref(), &policy).await },
+                    move |result| {
+                        Some(Message::Input(Input::NotUnstuck(key, result.flatten().err()?)))
+                    },
+                );
             }
             Action::Work(action) => self.perform_work(action),
             Action::Report(what) => self.write_up(what),
@@ -122,7 +125,7 @@ impl Daemon {
                 tracing::info!("would-push: {} to {}", delivery.alert, delivery.channel);
                 self.tasks.tell(Input::Pushed(id, Posted::Skipped));
             }
-            Action::Interrupt(key, _) | Action::Unstick(key, _) => would("interrupt", key),
+            Action::Interrupt(key, _) | Action::Unstick(key, ..) => would("interrupt", key),
             Action::Work(action) => self.rehearse_work(action),
             Action::Answer(order) => tracing::info!("would-answer: {}", order.need),
             Action::Report(_) => tracing::info!("would-report"),

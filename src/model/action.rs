@@ -21,7 +21,8 @@ pub enum Action {
     /// Make one attempt at a delivery in the outbox.
     Push(DeliveryId),
     /// Interrupt a turn that hangs on the model, if a retry could then be sent.
-    Unstick(SessionKey, Box<Recipient>),
+    /// The text is that retry, where it has to be in the box beforehand.
+    Unstick(SessionKey, Box<Recipient>, Option<String>),
     /// Interrupt a turn that loops. Whether that has worked shows in the session.
     Interrupt(SessionKey, Box<Recipient>),
     Work(WorkAction),

@@ -32,6 +32,9 @@ pub struct Dialect {
     pub compacts_unseen_for: Span,
     /// What its screen advises at a full context, if its transcript leaves that out.
     pub context_advice: Option<String>,
+    /// An interrupt puts a prompt back only into a box that is empty.
+    #[serde(default)]
+    pub draft_keeps_prompt: bool,
     /// The file from which it takes a folder's instructions. Set for the engine that brains run in.
     instructions: Option<String>,
     /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
@@ -77,6 +80,7 @@ pub struct Layout {
     pub trust: Vec<Pattern>,
     pub working: Vec<Pattern>,
     pub slow_request: Vec<Pattern>,
+    pub streamed: Vec<Pattern>,
     pub waits_for_lead: Vec<Pattern>,
     pub pointer: String,
     pub heads: Vec<Pattern>,

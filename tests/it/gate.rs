@@ -212,7 +212,7 @@ fn relayed_text_reaches_the_model_as_text() {
             agent.until_request(before);
             let prompt = &agent.prompts()[before];
             assert!(prompt.contains("[person] ") && prompt.contains(received), "{prompt}");
-            until("the turn", || lab.output().matches("its last turn finished").count() > before);
+            until("the turn", || lab.output().matches(") finished: ").count() > before);
         }
         let explained = lab.json(&["explain", "api"]);
         let transcript =

@@ -65,20 +65,41 @@ fn gemini_forgets_the_turn_and_is_given_its_prompt_again() {
     in_lab(|lab| is_restarted(lab, Engine::Gemini, ["mend the parser", "go"]));
 }
 
+/// It gives a prompt that no input box shows whole, and the model does not reply.
+fn hang_on_a_long_prompt(lab: &Lab, agent: &Agent) {
+    agent.script([hang()]);
+    lab.tmux(&["set-buffer", &"one of many lines\n".repeat(30)]);
+    lab.tmux(&["paste-buffer", "-p", "-t", &agent.pane]);
+    agent.until_shown("[Paste");
+    until("its request", || {
+        agent.press("Enter");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        !agent.requests().is_empty()
+    });
+}
+
 #[test]
-fn a_prompt_that_cannot_be_read_whole_in_the_box_is_left_there_for_a_person() {
+fn a_long_prompt_stays_in_claude_codes_conversation_and_is_left_in_copilots_box_for_a_person() {
+    in_lab(|lab| {
+        let (claude, copilot) = (lab.claude("api"), Engine::Copilot.start(lab, "web"));
+        let _daemon = lab.start(SHORT);
+        [&claude, &copilot].into_iter().for_each(|agent| hang_on_a_long_prompt(lab, agent));
+        until_recovered(lab, &claude, 1);
+        assert_eq!(texts(&claude, 1), ["continue"]);
+        assert!(claude.screen().contains("one of many lines"));
+        assert_eq!(lab.until_need("press Enter there")["name"], "web");
+        assert_eq!(copilot.requests().len(), 1);
+    });
+}
+
+#[test]
+fn a_reply_that_is_still_streaming_is_no_hang() {
     in_lab(|lab| {
         let agent = lab.claude("api");
-        let _daemon = lab.start(SHORT);
-        agent.script([hang()]);
-        lab.tmux(&["set-buffer", &"one of many lines\n".repeat(30)]);
-        lab.tmux(&["paste-buffer", "-p", "-t", &agent.pane]);
-        agent.until_shown("[Pasted text");
-        agent.press("Enter");
-        assert_eq!(lab.until_need("press Enter there")["kind"], "err");
-        assert_eq!(agent.requests().len(), 1);
-        agent.press("Enter");
-        until_recovered(lab, &agent, 1);
+        let _daemon = lab.start(&SHORT.replace("6s", "20s"));
+        agent.go([json!({"text": "words ".repeat(300), "delay": 0.1})]);
+        lab.until_logged("finished");
+        assert!(!lab.output().contains("stalled") && agent.requests().len() == 1);
     });
 }
 

@@ -54,7 +54,7 @@ fn a_dead_tmux_server_is_one_alert() {
         let (hook, agents) = (Receiver::start(), ["a", "b", "c"].map(|name| lab.claude(name)));
         let _daemon = lab.start(&format!("{QUICK}revive = true\n{}", hook.channel()));
         agents.iter().for_each(|agent| agent.go([]));
-        until("the turns", || lab.output().matches("its last turn finished").count() == 3);
+        until("the turns", || lab.output().matches(") finished: ").count() == 3);
         lab.tmux(&["kill-server"]);
         let need = hook.until_post(0);
         assert!(

@@ -32,7 +32,7 @@ fn a_silent_turn_is_a_stall_and_a_running_tool_gets_longer() {
     in_lab(|lab| {
         let silent = lab.claude("silent");
         let building = lab.claude_with("building", &["--allowedTools", "Bash"], &[]);
-        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '4s'"));
+        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '4s'\nrestart = false"));
         building.go([bash("tail -f /dev/null")]);
         building.until_shown("tail -f");
         silent.go([json!({"hang": 600})]);

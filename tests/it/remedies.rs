@@ -151,7 +151,7 @@ fn sessions_of_every_engine_that_were_lost_with_the_daemon_down_are_revived_and_
         let agents = engines.map(|it| it.start(lab, it.name()));
         let daemon = lab.start("");
         agents.iter().for_each(|agent| agent.go([]));
-        until("the turns", || lab.output().matches("its last turn finished").count() == 4);
+        until("the turns", || lab.output().matches(") finished: ").count() == 4);
         agents.iter().for_each(|agent| agent.go([json!({"hang": 600})]));
         let before = agents.each_ref().map(|agent| lab.until_state(&agent.name, "working"));
         drop(daemon);
@@ -174,7 +174,7 @@ fn sessions_that_went_with_their_tmux_server_come_back_in_a_new_one() {
         let (bot, agents) = (Telegram::start(), ["a", "b"].map(|name| lab.claude(name)));
         let _daemon = lab.start(&format!("{QUICK}{}", bot.channel()));
         agents.iter().for_each(|agent| agent.go([]));
-        until("the turns", || lab.output().matches("its last turn finished").count() == 2);
+        until("the turns", || lab.output().matches(") finished: ").count() == 2);
         lab.tmux(&["kill-server"]);
         bot.tap(Telegram::USER, &bot.until("2 sessions are lost"), "Revive all");
         bot.until("Revived a");

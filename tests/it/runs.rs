@@ -505,7 +505,7 @@ fn a_lead_works_only_in_turns_of_its_own() {
     in_lab(|lab| {
         let lead = lab.lead("lead", "tmux");
         let [ann, bob] = ["ann", "bob"].map(|name| lab.teammate(&lead, name, [hang()]));
-        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '5s'\n"));
+        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '5s'\nrestart = false"));
         // The teammates stall, and their lead does not.
         let ids = [&ann, &bob].map(|mate| lab.until_state(&mate.name, "stalled")["id"].clone());
         assert!(ids[0].is_string() && ids[1].is_string() && ids[0] != ids[1]);

@@ -79,7 +79,6 @@ fn lists_what_needs_a_person_first_and_keeps_its_columns_with_wide_names() {
         for (name, steps, state) in [
             ("done", &["say:All tests pass."][..], "idle"),
             ("数据库迁移与回填任务", &["work:2:50", "hang"], "working"),
-            ("web 🚀", &["error"], "error"),
             ("schema", &["say:Postgres \u{1b}[31mor SQLite?"], "idle"),
         ] {
             lab.actor(name, steps);
@@ -87,13 +86,16 @@ fn lists_what_needs_a_person_first_and_keeps_its_columns_with_wide_names() {
         }
         let top = Top::open(lab);
         top.shows("$1.00   50%");
+        // It comes last, since another's reply would bring its retry forward.
+        lab.actor("web 🚀", &["error"]);
+        top.shows("retry 1 of 3");
         let screen = top.shows("A stand-in");
         assert!(screen.contains('█'), "no sparkline in\n{screen}");
         insta::assert_snapshot!("list", steady(&screen).replace("  10m ", "   1m "));
         top.press(&["?"]);
         insta::assert_snapshot!("help", top.shows("Esc back"));
         top.press(&["q", "Down", "e"]);
-        top.shows("web 🚀 (s3): error (transient)");
+        top.shows("web 🚀 (s4): error (transient)");
         top.press(&["q", "q"]);
         top.shows("exit 0");
     });

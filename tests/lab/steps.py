@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ class Step:
 
     text: str = ""
     tool: str = ""  # call this tool with `input`, after any text
-    input: Json = field(default_factory=dict)
+    input: Json = field(default_factory=dict)  # <count> in it is the number of the request
     also: list[Json] = field(default_factory=list)  # more calls, each a `tool` and an `input`
     usage: Json = field(default_factory=dict)  # overrides the default token counts
     id: str | None = None  # of the reply, for a gateway that gives them all the same
@@ -62,4 +62,5 @@ class Conversation:
         step.times -= 1
         if step.times == 0:
             self.steps.pop(0)
-        return step
+        numbered = json.dumps(step.input).replace("<count>", str(len(self.requests)))
+        return replace(step, input=json.loads(numbered))

@@ -76,6 +76,11 @@ pub trait Driver: Send + Sync {
         Err(Unreachable::Unable(Ability::Interrupt).to_string())
     }
 
+    /// Makes sure that a retry could follow an interrupt. A route with an input box puts this text there.
+    async fn prepare_retry(&self, _text: Option<&str>) -> Result<(), Obstacle> {
+        self.check().await
+    }
+
     /// Ends only a turn's wait for the model, where a route can tell that from an interrupt.
     async fn unstick(&self) -> Result<(), String> {
         self.interrupt().await

@@ -95,8 +95,15 @@ fn interrupt(pass: &mut Pass, session: &mut Session) {
     }
     let step = RestartStep::Interrupt { tries, tried_at: pass.now, obstacle: None };
     restart::begin(session, step, session.since, format!("its turn was interrupted after {why}"));
+    // A long prompt would come back as a token, which could not be shown to be that prompt.
+    let can_keep = pass.policy.dialect(session.seen.engine).draft_keeps_prompt;
+    let retry = (can_keep && session.seen.details.prompt_digest.is_none())
+        .then(|| pass.retry_text(session));
+    if let Some((restart, retry)) = session.restart.as_deref_mut().zip(retry.as_deref()) {
+        restart.prompt_digest = Some(text::digest(retry));
+    }
     pass.reached(pass.now + TAKES);
-    pass.act(Action::Unstick(session.key, to.into()));
+    pass.act(Action::Unstick(session.key, to.into(), retry));
 }
 
 /// Nothing was pressed, so it counts as no try.

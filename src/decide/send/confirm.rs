@@ -58,7 +58,8 @@ pub fn report(pass: &mut Pass, memory: &mut Memory, id: MailId, report: SendStep
                 mailbox::entrust(pass, mail, keeper);
             }
             let text = pass.policy.redactor.clip(&mail.text, 200);
-            let is_own = last == SendStep::Resubmitted;
+            let is_own = last == SendStep::Resubmitted
+                && session.returned_prompt(mail) != Some(&text::digest(&mail.text));
             pass.log(Some(session), if is_own { Event::Resubmitted } else { Event::Sent(&text) });
         }
         (SendStep::Stuck(mut reason), _) => {

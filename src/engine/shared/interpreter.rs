@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::session::{Cli, Mode, Session};
 use super::snapshot::{Schedule, Signs, Snapshot};
-use super::storable;
+use super::{Turn, storable};
 use crate::engine::{self, PassInput, Reading, View};
 use crate::host::process::{self, Boot, Environment, Facts};
 use crate::host::screen::Screen;
@@ -118,10 +118,23 @@ impl<I: Interpreter> Session<I> {
             true => before.as_ref().map_or(0, |it| it.misses).saturating_add(1),
             false => 0,
         };
+        let slow_request = super::screen::slow_request(screen, dialect);
+        let count = |row: Option<&str>| {
+            dialect
+                .patterns(|it| &it.streamed)
+                .find_map(|it| Some(it.find(row?)?.as_str().to_owned()))
+        };
+        let is_awaited = self.state.turn == Turn::Open && self.state.calls.is_empty();
+        let earlier =
+            before.as_ref().filter(|it| is_awaited && Some(it.at) > self.state.progress_at);
+        if let Some((earlier, now)) = earlier.zip(count(slow_request))
+            && count(earlier.slow_request.as_deref()) != Some(now)
+        {
+            self.live.streamed_at = Some(at);
+        }
         let kind = std::mem::discriminant;
         let same = before.filter(|it| kind(&it.view) == kind(&view) && it.signs == signs);
         let (since, title) = (same.map_or(at, |it| it.since), screen.title.clone());
-        let slow_request = super::screen::slow_request(screen, dialect);
         let slow_request = slow_request.map(|it| pass.policy.redactor.clip(it, 200));
         self.live.snapshot = Some(Snapshot { at, since, view, title, signs, misses, slow_request });
         I::read_dialog(self, screen, cli, pass);

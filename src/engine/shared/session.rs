@@ -19,6 +19,9 @@ use crate::model::{
     SessionId, Span, text,
 };
 
+/// The bytes of a prompt that any input box shows as it is.
+const SHOWN_WHOLE: usize = 200;
+
 /// What an engine tells the shared code about itself.
 pub struct Cli {
     pub name: EngineName,
@@ -149,6 +152,8 @@ pub struct Live {
     pub unreachable: Option<&'static str>,
     /// What its engine cannot tell of it, and the setting that would.
     pub lack: Option<(&'static str, &'static str)>,
+    /// When its screen last showed more of a reply.
+    pub streamed_at: Option<Timestamp>,
     /// When a subagent last wrote.
     pub helped_at: Option<Timestamp>,
     /// When its process was last examined in full.
@@ -224,7 +229,9 @@ impl<I> Session<I> {
             Err(error) => self.live.doubt = Some(format!("its transcript cannot be read: {error}")),
         }
         if let Some((_, prompt, _)) = context.prompts.last() {
-            self.state.prompt_digest = Some(text::digest(prompt));
+            let is_plain = prompt.len() <= SHOWN_WHOLE && !prompt.trim().contains('\n');
+            let is_wanted = is_plain || !pass.policy.dialect(cli.name).draft_keeps_prompt;
+            self.state.prompt_digest = is_wanted.then(|| text::digest(prompt));
         }
         let heard = |(at, text, framed)| Heard { process: self.process, at, text, framed };
         reading.heard.extend(context.prompts.into_iter().map(heard));

@@ -81,7 +81,7 @@ pub fn build<I: Interpreter>(
         pane: session.pane(pass).cloned(),
         routes,
         transcript: Transcript::new(session.path().map(Into::into), session.unrecorded),
-        progress_at: state.progress_at.max(live.helped_at),
+        progress_at: state.progress_at.max(live.helped_at).max(live.streamed_at),
         output_at: state.output_at,
         attached_at: session.attached_at,
         prompted_at: state.prompted_at,

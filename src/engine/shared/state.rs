@@ -80,7 +80,7 @@ pub struct TranscriptState {
     /// By their ids, for the subagents that write among its own lines.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subagent_repeats: Vec<(String, Repeats)>,
-    /// Of its latest prompt.
+    /// Of its latest prompt, unless that is better kept from coming back into the box.
     pub prompt_digest: Option<String>,
     pub compacted_at: Option<Timestamp>,
 }

@@ -112,7 +112,7 @@ pub enum CheckEnd {
     #[display("did not finish within {_0}")]
     TimedOut(Span),
     /// It never got to judge the agent's work.
-    #[display("cannot be run, since {_0}")]
+    #[display("cannot be run: {_0}")]
     Unrunnable(String),
     /// Something ended it from outside, so it says nothing of that work either.
     #[display("was cut short")]

@@ -37,7 +37,7 @@ fn geminis_quota_loop_is_a_stall() {
     in_lab(|lab| {
         lab.write(".gemini/settings.json", r#"{"security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}}}"#);
         let agent = lab.other("gemini", "api", &["-m", "gemini-2.5-pro"], &[]);
-        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '3s'\n"));
+        let _daemon = lab.start(&format!("{QUICK}[stall]\nafter = '3s'\nrestart = false"));
         let delay =
             json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7200s"});
         agent.go([json!({"status": 429, "error": "RESOURCE_EXHAUSTED", "times": -1, "hang": 0.2,

@@ -243,7 +243,7 @@ impl Night {
                         let now = self.now;
                         self.agent(&to).interrupt_loop(now);
                     }
-                    Action::Unstick(key, to) => {
+                    Action::Unstick(key, to, _) => {
                         let now = self.now;
                         if let Err(why) = self.agent(&to).unstick(now) {
                             self.tell(Input::NotUnstuck(key, why));

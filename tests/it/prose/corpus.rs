@@ -64,7 +64,7 @@ fn score(corpus: &str) -> Score {
 
 #[test]
 fn the_tuning_replies_are_read_as_the_docs_say() {
-    let expected = Score { replies: 279, answered: 36, ..Score::default() };
+    let expected = Score { replies: 281, answered: 36, ..Score::default() };
     assert_eq!(score(include_str!("../../prose/tuning.txt")), expected);
 }
 

@@ -71,13 +71,13 @@ impl Engine {
         }
     }
 
-    /// One that needs no approval, and so keeps a turn going.
+    /// One that needs no approval, and so keeps a turn going. No two are alike, so it makes no loop.
     pub fn chore(self) -> Value {
         match self {
-            _ if self.is_claude() => bash("echo"),
-            Engine::Copilot => json!({"tool": "glob", "input": {"pattern": "*"}}),
-            Engine::Gemini => json!({"tool": "glob", "input": {"pattern": "*"}}),
-            _ => json!({"tool": "exec", "input": {"code": "text('')"}}),
+            _ if self.is_claude() => bash("echo part<count>"),
+            Engine::Copilot => json!({"tool": "glob", "input": {"pattern": "part<count>*"}}),
+            Engine::Gemini => json!({"tool": "glob", "input": {"pattern": "part<count>*"}}),
+            _ => json!({"tool": "exec", "input": {"code": "text('part<count>')"}}),
         }
     }
 

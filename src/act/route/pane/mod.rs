@@ -50,6 +50,13 @@ impl Driver for Pane<'_> {
         self.press_answer(order, None, permit).await
     }
 
+    async fn prepare_retry(&self, text: Option<&str>) -> Result<(), Obstacle> {
+        match text {
+            Some(text) => self.paste_ahead(text).await,
+            None => self.check().await,
+        }
+    }
+
     async fn interrupt(&self) -> Result<(), String> {
         self.escape().await
     }

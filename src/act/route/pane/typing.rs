@@ -67,6 +67,28 @@ impl Pane<'_> {
         }
     }
 
+    /// Leaves this text in the box, where an earlier attempt may have put it already. That needs no
+    /// record, since it sends nothing.
+    pub async fn paste_ahead(&self, text: &str) -> Result<(), Obstacle> {
+        let checked = self.inspect_untouched(text).await?;
+        self.key_for(Purpose::Submit).map_err(Obstacle::Unusable)?;
+        match (&checked.view, checked.guard()) {
+            (view, _) if holds(view, text, false) => return Ok(()),
+            (View::Prompt { input: Input::Empty, .. }, Some(guard)) => {
+                let _ = tmux::paste(self.pane, text, &guard).await;
+            }
+            (view, _) => return Err(inspect::in_the_way(view)),
+        }
+        let deadline = Instant::now() + REDRAW;
+        while !holds(&self.inspect().await?.view, text, false) {
+            if Instant::now() > deadline {
+                return inspect::blocked("its input box does not show the retry");
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
     fn holds_returned_prompt(&self, view: &View) -> bool {
         let View::Prompt { input: Input::Text(shown), .. } = view else { return false };
         self.to.returned_prompt == Some(text::digest(shown))

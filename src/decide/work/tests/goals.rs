@@ -194,7 +194,7 @@ fn a_check_that_cannot_run_or_is_always_killed_costs_no_round() {
     (0..3).for_each(|_| deadly.restart());
     (0..2).for_each(|_| deadly.check_ends(CheckEnd::CutShort, ""));
     for mut night in [typo, deadly] {
-        assert!(night.needs().concat().contains("`make test` cannot be run, since"));
+        assert!(night.needs().concat().contains("`make test` cannot be run: "));
         assert_eq!((night.deliver().len(), night.checks.len()), (0, 0));
     }
 }

@@ -172,9 +172,15 @@ impl Repeats {
                 digest::of_result(if open.is_pieced { digest::end(&result) } else { &result });
             return self.take(open.call, Again { result, count: 1, at, shown, has_failed });
         }
-        let is_failing = |step: &Step| step.again.as_ref().is_some_and(|it| it.has_failed);
-        let is_nap = open.manner == Manner::Naps;
-        if !(is_nap && self.steps.iter().any(is_failing)) {
+        let mut failing = self.steps.iter().flat_map(|it| &it.again).filter(|it| it.has_failed);
+        let is_part_of_loop = match open.manner {
+            Manner::Naps => failing.next().is_some(),
+            Manner::ReadsLog => {
+                failing.any(|it| it.shown.as_deref().is_some_and(waits::writes_log))
+            }
+            _ => false,
+        };
+        if !is_part_of_loop {
             self.note_news(at);
         }
     }

@@ -42,10 +42,16 @@ static POLL: LazyLock<Regex> = LazyLock::new(|| {
           \ (?:get|describe|ps|logs|inspect|status|is-active)\b
         | \b(?:pg_isready|pgrep|ps|squeue|sacct|qstat|journalctl|ping|lsof|netstat|nvidia-smi|inotifywait)(?:\ |$)
         | \bnc\ -\w*z | \bkill\ -0 | \b(?:curl|wget)\b [^|;&]* (?:health|ready|status|ping)
-        | (?:^|[;&]\ *) (?:tail|cat)\ [^|;&]* \.(?:log|out|output)\b | capture-pane | send-keys
+        | capture-pane | send-keys
         | (?:^|[\ /_-]) (?:wait|watch|poll|listen) (?:$|[\ ._-]) | tools\.\w*(?:write_stdin|wait|sleep)
         | \bfleet-atc\ (?:status|needs)",
     )
+});
+static READS_LOG: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|[;&]\ *) (?:tail|cat)\ [^|;&]* \.(?:log|out|output)\b"));
+/// One that goes on in the background is not matched.
+static WRITES_LOG: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:>|\btee\ (?:-a\ )?)\ *\S*\.(?:log|out|output)\b (?:\ 2>&1)? \ *(?:$|[;|\n]|&&)")
 });
 static STEP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:\b|_)(?:next|step|dequeue|claim)(?:\b|_) | --continue\b"));
@@ -88,6 +94,8 @@ pub enum Manner {
     Naps,
     /// It takes the next of something, which is no such excuse either.
     Steps,
+    /// It is a wait, unless a failing call beside it writes that log.
+    ReadsLog,
     Waits,
 }
 
@@ -108,7 +116,7 @@ pub fn manner(tool: &str, input: &Value) -> Manner {
     }
     if let Some(file) = file(input) {
         let is_log = [".log", ".out", ".output", "status"].iter().any(|end| file.ends_with(end));
-        return if is_log { Manner::Waits } else { Manner::OnFile };
+        return if is_log { Manner::ReadsLog } else { Manner::OnFile };
     }
     let command = command(input).unwrap_or_default().into_bytes();
     let seconds = |sleep: regex::bytes::Captures| {
@@ -119,6 +127,7 @@ pub fn manner(tool: &str, input: &Value) -> Manner {
     match slept.reduce(f64::max) {
         Some(LONG_SLEEP..) => Manner::Waits,
         _ if POLL.is_match(&command) => Manner::Waits,
+        _ if READS_LOG.is_match(&command) && !WRITES_LOG.is_match(&command) => Manner::ReadsLog,
         Some(_) => Manner::Naps,
         None if STEP.is_match(&command) => Manner::Steps,
         None => Manner::Plain,
@@ -130,12 +139,16 @@ pub fn is_wait(manner: Manner, result: &str, took: Span) -> bool {
     let is_short = result.len() <= LONGEST_STATUS;
     match manner {
         Manner::OnFile => false,
-        Manner::Waits => !(is_short && GONE.is_match(result.as_bytes())),
+        Manner::Waits | Manner::ReadsLog => !(is_short && GONE.is_match(result.as_bytes())),
         _ if shows_failure(result) => false,
         Manner::Naps | Manner::Steps => true,
         Manner::Plain if took >= BLOCKS && result.len() <= NEXT_TO_NOTHING => true,
         Manner::Plain => is_short && NOT_YET.is_match(result.as_bytes()),
     }
+}
+
+pub fn writes_log(command: &str) -> bool {
+    WRITES_LOG.is_match(command.as_bytes())
 }
 
 pub fn is_cut_short(result: &str) -> bool {

@@ -69,5 +69,6 @@ fn asks_leave(Sentence { words, is_question, .. }: &Sentence, leads_on: bool) ->
         }
         from += end;
     }
-    *is_question && CARRY_ON_ABROAD.are_in(words) && !OPEN_ENDED.are_in(words)
+    (*is_question && CARRY_ON_ABROAD.are_in(words) && !OPEN_ENDED.are_in(words))
+        || (PAUSES.are_in(words) && UNTIL_TOLD.are_in(words))
 }

@@ -65,6 +65,15 @@ pub const CONDITIONS: Phrases = Phrases(
      give me the|awaiting your|waiting for your",
 );
 
+/// With one of [`UNTIL_TOLD`], it asks leave without naming the verb.
+pub const PAUSES: Phrases = Phrases(
+    "pause here|pausing here|stop here|stopping here|ready for phase|ready for step|ready for the next",
+);
+
+pub const UNTIL_TOLD: Phrases = Phrases(
+    "when you are|when you're ready|whenever you|before moving on|before continuing|before proceeding",
+);
+
 pub const CARRY_ON_ABROAD: Phrases = Phrases(
     "fortfahren|weitermachen|je continue|continuer|je poursuive|continúe|continúo|continuar|\
      prosseguir|continui|procedo|doorgaan|продолжить|продолжать|продолжаем|続け|続行|進めても|继续|\
