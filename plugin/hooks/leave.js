@@ -14,6 +14,7 @@ const LONGEST_FETCH = 600_000
 let socket = Promise.resolve('')
 /** While a frozen daemon owes an answer, it is not asked again. */
 let isOwed = false
+let isQuotaNew = false
 /** The replies since the daemon was last asked, and when the request for the latest was made. */
 let unreported = { since: 0, replies: /** @type {import('claude-code').TurnUsage[]} */ ([]) }
 
@@ -34,13 +35,19 @@ export function noteReply(since, usage) {
   unreported = { since, replies: [...unreported.replies, usage] }
 }
 
+/** The daemon then has to read the report before it answers. */
+export function noteQuota() {
+  isQuotaNew = true
+}
+
 /**
  * Why the next request may not be made, if the daemon says so.
  * @param {Engine} $
  * @returns {Promise<string | undefined>}
  */
 export async function refusal($) {
-  const spent = unreported
+  const spent = { ...unreported, isQuotaNew }
+  isQuotaNew = false
   unreported = { since: 0, replies: [] }
   const socketPath = await socket
   if (isOwed || !link.name || !socketPath) return undefined

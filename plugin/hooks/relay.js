@@ -4,6 +4,7 @@ import { admit, forgetMain, watchDialogs } from './dialogs.js'
 import { noteLeadIns } from './lead-in.js'
 import { noteReply, refusal } from './leave.js'
 import { listen, turn } from './orders.js'
+import { readQuota, takeQuota } from './quota.js'
 import { link, publish, report } from './report.js'
 
 /** Where a person's own prompts come from: the terminal, Remote Control, or an editor. */
@@ -57,7 +58,10 @@ export const register = (on) => {
     }
     const since = Date.now()
     const result = yield* noteLeadIns(next(e))
-    if (result.usage) noteReply(since, result.usage)
+    if (result.usage) {
+      noteReply(since, result.usage)
+      await readQuota($, since).catch(() => {})
+    }
     return result
   })
 
@@ -78,6 +82,7 @@ export const register = (on) => {
     if (e.agent_id === undefined) {
       report.error = { kind: e.error, text: e.last_assistant_message ?? '' }
       publish($)
+      takeQuota($).catch(() => {})
     }
     return next(e)
   })
@@ -87,14 +92,6 @@ export const register = (on) => {
       turn.id = undefined
       report.turn = { at: Date.now(), reason: e.reason }
       forgetMain()
-      publish($)
-    }
-    return next(e)
-  })
-
-  on('session.measure', ($, e, next) => {
-    if (e.changed.includes('rateLimits')) {
-      report.quota = { at: Date.now(), windows: e.rateLimits }
       publish($)
     }
     return next(e)

@@ -11,7 +11,11 @@ export const report = {
   turn: undefined,
   /** @type {{kind: string, text: string} | undefined} */
   error: undefined,
-  /** @type {{at: number, windows: readonly unknown[]} | undefined} */
+  /**
+   * `fullFrom` is when the request was made that first found a window used up, and `pastFullAt` the
+   * last reply to a later one.
+   * @type {{at: number, windows: readonly import('claude-code').SessionRateLimit[], fullFrom?: number, pastFullAt?: number} | undefined}
+   */
   quota: undefined,
   /** @type {Dialog[]} */
   dialogs: [],

@@ -3,14 +3,16 @@
 use anyhow::Result;
 use comfy_table::CellAlignment;
 
-use super::output::{self, cell};
+use super::output::cell;
 use super::{Context, client, look, spend};
 use crate::model::CostPeriod;
+use crate::model::text;
 use crate::view::cost::By;
 
 /// Show what has been spent, at API list prices
 ///
-/// Only an API key's dollars are a bill. A subscription's are what the same tokens would have cost.
+/// An API key's dollars are a bill, and so is a subscription's overage. Within its quota, they are
+/// what the same tokens would have cost.
 #[derive(clap::Args)]
 #[command(after_help = "Example: fleet-atc cost --by model --period today")]
 pub struct Cost {
@@ -34,7 +36,7 @@ impl Cost {
         }
         if let Some((header, rows)) = costs.table() {
             let cells = rows.into_iter().map(|(label, figures)| {
-                let label = cell(output::short_path(label.as_ref(), &context.dirs.home));
+                let label = cell(text::short_path(label.as_ref(), &context.dirs.home));
                 let right = |figure| cell(figure).set_alignment(CellAlignment::Right);
                 [label].into_iter().chain(figures.into_iter().map(right)).collect()
             });

@@ -11,10 +11,10 @@ use serde_json::json;
 use super::{Context, client, look, spend};
 use crate::host;
 use crate::model::when::{self, Direction};
-use crate::model::{Budget, Command, Exit, LimitTarget};
+use crate::model::{Budget, Command, Exit, LimitTarget, Reserve};
 use crate::view::LimitView;
 
-/// Set a budget or a deadline from now, or list those in force
+/// Set a budget, a deadline or a reserve from now, or list those in force
 ///
 /// With no session or account it is one pool for all sessions, those that start later too. At the
 /// ceiling a turn is interrupted and the session is held. A limit ends at its --until, or else after
@@ -33,8 +33,11 @@ pub struct Limit {
     /// A duration (2h), a time of day (07:00, 7am) or a full date
     #[arg(long, value_name = "WHEN", value_parser = future)]
     until: Option<Timestamp>,
+    /// The share of each subscription's windows to leave unused ("20%")
+    #[arg(long, value_name = "PERCENT", allow_hyphen_values = true)]
+    keep: Option<Reserve>,
     /// Lift the limit
-    #[arg(long, conflicts_with_all = ["budget", "until"])]
+    #[arg(long, conflicts_with_all = ["budget", "until", "keep"])]
     clear: bool,
 }
 
@@ -52,10 +55,14 @@ impl Limit {
         if self.clear {
             return client::change(context, Command::Clear { target }).await;
         }
-        let setting = self.budget.is_some() || self.until.is_some();
+        let setting = self.budget.is_some() || self.until.is_some() || self.keep.is_some();
         if setting {
             let (target, budget, deadline) = (target.clone(), self.budget, self.until);
-            client::carry_out(context, Command::Limit { target, budget, deadline }).await?;
+            client::carry_out(
+                context,
+                Command::Limit { target, budget, deadline, keep: self.keep },
+            )
+            .await?;
         }
         let view = look::here(context).await?;
         let policy = view.seen.policy();
@@ -74,6 +81,7 @@ impl Limit {
             context.out.note("No ceiling is enforced until a daemon runs.");
         }
         let mut blocks = Vec::from_iter(limits.each.iter().map(|it| it.text(view.now, policy)));
+        blocks.extend(limits.policy_reserve.filter(|_| !setting));
         let held = "Held by a past deadline until you prompt them or run `fleet-atc resume`";
         blocks.extend(limits.past_deadline.map(|names| format!("{held}: {names}")));
         if let Some(names) = limits.members.filter(|_| !setting) {

@@ -25,6 +25,7 @@ mod phone;
 mod plugin;
 mod policy;
 mod presence;
+mod quota;
 mod report;
 mod revive;
 mod run;
@@ -94,6 +95,7 @@ enum Verb {
     Stop(stop::Stop),
     Revive(revive::Revive),
     Cost(cost::Cost),
+    Quota(quota::Quota),
     Limit(limit::Limit),
     Fleet(fleet::Fleet),
     #[command(subcommand)]
@@ -213,6 +215,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Stop(verb) => verb.run(context).await,
         Verb::Revive(verb) => verb.run(context).await,
         Verb::Cost(verb) => verb.run(context).await,
+        Verb::Quota(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,
         Verb::Fleet(verb) => verb.run(context).await,
         Verb::Plugin(verb) => verb.run(context).await,

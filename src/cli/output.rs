@@ -1,7 +1,6 @@
 //! Prints for a person or for a script. No text from an agent gets to drive the terminal.
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
@@ -127,9 +126,4 @@ pub fn coloured(content: impl ToString, colour: Option<Color>) -> Cell {
 
 pub fn local(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
-}
-
-pub fn short_path(path: &Path, home: &Path) -> String {
-    let short = path.strip_prefix(home).map_or(path.into(), |rest| Path::new("~").join(rest));
-    short.display().to_string()
 }

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::{Context, look, output};
+use super::{Context, look};
 use crate::daemon::Local;
 use crate::engine::plugin::ENGINE;
 use crate::engine::plugin::install::{self, Standing};
+use crate::model::text;
 
 /// Add, remove or check the Claude Code plugin, which reaches a session in any terminal
 #[derive(clap::Subcommand, Clone, Copy, PartialEq)]
@@ -60,7 +61,7 @@ impl Plugin {
                 .or(done.with_context(|| format!("cannot change {}", place.display())).err());
             let after = install::standing(config);
             let hindrance = install::hindrance(config).filter(|_| after != Standing::Missing);
-            let dir = output::short_path(config, &context.dirs.home);
+            let dir = text::short_path(config, &context.dirs.home);
             lines.push(format!("{dir}: {}", self.describe(before, after)));
             lines.extend(hindrance.as_ref().map(|why| format!("Warning: {why}.")));
             rows.push(json!({"dir": config, "state": after, "changed": before != after, "warning": hindrance}));

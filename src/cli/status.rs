@@ -45,6 +45,7 @@ impl Status {
                 "problems": view.problems,
                 "sources": view.sources,
                 "queues": view.queues,
+                "quota": view.quotas,
                 "sessions": Vec::from_iter(sessions.iter().map(|it| &it.status)),
             }));
         }
@@ -62,7 +63,7 @@ impl Status {
                     cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
                     cell(session.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
                     cell(session.via.as_deref().unwrap_or("-")),
-                    cell(output::short_path(&session.cwd, &context.dirs.home)),
+                    cell(text::short_path(&session.cwd, &context.dirs.home)),
                     cell(remark(session, needs.get(&session.key).copied(), view.now)),
                 ];
                 if in_fleets {
@@ -76,6 +77,7 @@ impl Status {
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
         let mut lines = queued(sessions);
+        lines.extend(quota(&view));
         lines.extend(warnings(&view));
         lines.extend(view.policy_drift(context));
         if let count @ 1.. = view.pressing().count() {
@@ -94,6 +96,16 @@ fn queued(sessions: &[SessionView]) -> Vec<String> {
     let lines = Vec::from_iter(lines);
     let heading = lines.first().map(|_| "Queued, until `fleet-atc cancel SESSION`:".to_owned());
     heading.into_iter().chain(lines).collect()
+}
+
+/// Each window that has a figure, and each subscription with a reserve that has none.
+pub fn quota(view: &Look) -> impl Iterator<Item = String> {
+    view.quotas.iter().flat_map(|quota| {
+        let blind = quota.unknown.as_ref().filter(|_| quota.keep.is_some());
+        let blind = blind.map(|how| format!("unknown, so its reserve cannot hold; {how}"));
+        let lines = quota.windows.iter().map(|it| it.text.clone()).chain(blind);
+        lines.map(|line| format!("Quota of {}, {line}.", quota.title()))
+    })
 }
 
 fn colour(state: State) -> Option<Color> {

@@ -52,7 +52,10 @@ impl Daemon {
         let is_clear = match self.session_of(ask.pid) {
             None => self.asks.strangers.contains(&ask.pid),
             Some(it) => {
+                let may_reach_reserve = ask.spent.is_quota_new
+                    && decide::reserve_of(core.memory(), policy, it).is_some();
                 !it.is_held()
+                    && !may_reach_reserve
                     && !decide::could_cross(core.ceilings(), core.memory(), policy, it, more)
             }
         };
@@ -95,6 +98,7 @@ impl Daemon {
         let Mode::Real(claim) = &self.mode else { return };
         let is_wanted = is_staying
             && (!self.runner.core.ceilings().is_empty()
+                || self.runner.policy.has_reserve()
                 || self.memory().live().any(Session::is_held));
         if self.asks.is_inviting.replace(is_wanted) == Some(false) && !is_wanted {
             return;

@@ -4,6 +4,7 @@ pub use super::brain::duty::{fit as brain_fitness, on_duty as brain_on_duty};
 pub use super::ceiling::fate::of as fate;
 pub use super::ceiling::leak::WINDOW as REPLY_WINDOW;
 pub use super::ceiling::leave::{could_cross, refusal as request_refusal};
+pub use super::ceiling::reserve::of as reserve_of;
 pub use super::ceiling::scope::{
     Spending, covered, covers, headroom, in_force, of as scope_of, starts, subject,
 };

@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::queue::item;
 use super::recovery::{context, errors, hang, incident, loops, outage, plan, resend};
 use super::send::{confirm, mailbox};
-use super::session::{clock, lineage, liveness, presence, sleep, track};
+use super::session::{clock, lineage, liveness, presence, quota, sleep, track};
 use super::want::Wants;
 use super::{ceiling, queue, recovery, restore, work};
 use crate::model::{Gauged, Heard, Memory, Sighting};
@@ -21,6 +21,7 @@ pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
     context::update(memory);
     let sightings = recovery::restart::observed(pass, memory, sightings);
     track::track(pass, memory, &sightings);
+    quota::update(pass, memory, &sightings);
     ledger::enrol(memory, pass.observation);
 }
 
@@ -93,6 +94,7 @@ fn wants(pass: &mut Pass, memory: &Memory) -> Wants {
     hang::wants(pass, memory, &open, &mut wants);
     loops::wants(pass, memory, &mut wants);
     work::wants(pass, memory, &mut wants);
+    quota::wants(pass, memory, &mut wants);
     alerts::wants(pass, memory, &open, &mut wants);
     escalate::wants(memory, &mut wants);
     item::wants(pass, memory, &mut wants);

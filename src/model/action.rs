@@ -78,6 +78,7 @@ pub enum Inquiry {
     Screen(SessionKey),
     Explain(SessionKey),
     Cost(CostPeriod),
+    Quota,
     Report,
 }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    BrainSetup, Budget, MailId, NeedId, Remedy, SessionKey, Span, Wave, WorkCommand,
+    BrainSetup, Budget, MailId, NeedId, Remedy, Reserve, SessionKey, Span, Wave, WorkCommand,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,7 @@ pub enum Command {
         target: LimitTarget,
         budget: Option<Budget>,
         deadline: Option<Timestamp>,
+        keep: Option<Reserve>,
     },
     /// Takes a `Limit` away.
     Clear {

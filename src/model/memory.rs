@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery, DeliveryId,
-    Dismissal, Escalation, Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId, NeedKind,
-    Notice, Outage, PendingRevival, QueueId, QueueState, Session, SessionId, SessionKey, State,
-    Thread, Topic, Warned, text,
+    Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery,
+    DeliveryId, Dismissal, Escalation, Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId,
+    NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session, SessionId,
+    SessionKey, State, Thread, Topic, Warned, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +32,7 @@ pub struct Memory {
     /// By name.
     pub brains: BTreeMap<String, Brain>,
     pub escalations: Vec<Escalation>,
+    pub quotas: Vec<Quota>,
     pub dismissed: Vec<Dismissal>,
     pub revivals: Vec<PendingRevival>,
     pub queues: Vec<QueueState>,
@@ -177,6 +178,17 @@ impl Memory {
         let sessions = self.sessions.values().filter(|it| !it.is_live()).chain(self.live());
         sessions.filter_map(|session| Some((session.membership.as_ref()?.id(), session))).collect()
     }
+    /// The subscription that it is on. One that has made no request yet is taken to be on that of its
+    /// config directory, unless another session there pays by key.
+    pub fn quota_of(&self, session: &Session) -> Option<&Quota> {
+        let quota = self.quotas.iter().find(|it| it.may_pay_for(&session.seen))?;
+        let has_key =
+            |it: &Session| quota.shares_place_with(&it.seen) && !quota.may_pay_for(&it.seen);
+        let is_sure = session.seen.account.billing == Billing::Subscription;
+        (is_sure || session.is_held_by_reserve() || !self.sessions.values().any(has_key))
+            .then_some(quota)
+    }
+
     pub fn is_paused(&self, session: &Session) -> bool {
         self.pause_of(session).is_some()
     }
@@ -244,7 +256,16 @@ impl Memory {
         let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
         let counts = counts.map(|(count, one, many)| text::counted(count, one, many));
         let parts = Vec::from_iter(self.pause.map(|_| "PAUSED".into()).into_iter().chain(counts));
-        if parts.is_empty() { "no sessions".into() } else { parts.join(", ") }
+        let counts = if parts.is_empty() { "no sessions".into() } else { parts.join(", ") };
+        let readings = self.quotas.iter().flat_map(Quota::readings).filter(|it| now < it.ends());
+        match readings.max_by(|a, b| a.used.total_cmp(&b.used)) {
+            _ if self.quotas.iter().any(|it| it.overage(now).is_some()) => counts + ", OVERAGE",
+            Some(it) if it.length().is_some() => {
+                format!("{counts}, {} {:.0}%", it.window, it.used.floor())
+            }
+            Some(it) => format!("{counts}, quota {:.0}%", it.used.floor()),
+            None => counts,
+        }
     }
 
     /// What cannot be seen, and the channels that cannot be reached.

@@ -32,6 +32,8 @@ pub struct Dialect {
     pub compacts_unseen_for: Span,
     /// What its screen advises at a full context, if its transcript leaves that out.
     pub context_advice: Option<String>,
+    /// How its quota comes to be known, if it can.
+    pub quota_advice: Option<String>,
     /// The file from which it takes a folder's instructions. Set for the engine that brains run in.
     instructions: Option<String>,
     /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
@@ -77,6 +79,7 @@ pub struct Layout {
     pub trust: Vec<Pattern>,
     pub working: Vec<Pattern>,
     pub slow_request: Vec<Pattern>,
+    pub overage: Vec<Pattern>,
     pub waits_for_lead: Vec<Pattern>,
     pub pointer: String,
     pub heads: Vec<Pattern>,

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use super::settings::{Backoff, FullPath, Message, Settings, Worker};
-use crate::model::{Budget, EngineName, Sighting, Span};
+use super::settings::{Backoff, FullPath, Message, OverageAction, Settings, Worker};
+use crate::model::{Budget, EngineName, Reserve, Sighting, Span};
 
 /// Overrides for the sessions that meet all of its conditions.
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +28,7 @@ pub struct Rule {
     revive: Option<bool>,
     worker: Option<Worker>,
     queue: Option<String>,
+    keep: Option<Reserve>,
     session_budget: Option<Budget>,
     /// For all that it matches together, each day.
     budget: Option<Budget>,
@@ -50,6 +51,7 @@ pub struct Terms<'a> {
     pub worker: Option<&'a str>,
     pub queue: Option<&'a str>,
     pub session_budget: Option<Budget>,
+    pub keep: Option<Reserve>,
 }
 
 impl Rule {
@@ -104,6 +106,15 @@ impl Policy {
         of_rules.fold(self.settings.stall.after, Span::min)
     }
 
+    fn least_reserve(&self) -> Option<Reserve> {
+        (self.settings.quota.overage == OverageAction::Stop).then_some(Reserve::LEAST)
+    }
+
+    pub fn has_reserve(&self) -> bool {
+        let of_rules = self.settings.rules.iter().filter_map(|rule| rule.keep);
+        of_rules.chain(self.settings.quota.keep).chain(self.least_reserve()).next().is_some()
+    }
+
     pub fn ignores_any(&self) -> bool {
         self.settings.rules.iter().any(|rule| rule.ignore == Some(true))
     }
@@ -128,7 +139,7 @@ impl Policy {
 
     /// Where several rules match, the later one wins, key by key.
     pub fn terms(&self, seen: &Sighting) -> Terms<'_> {
-        let Settings { rules, recover, stall, budget, .. } = &self.settings;
+        let Settings { rules, recover, stall, budget, quota, .. } = &self.settings;
         let applies = |rule: &&Rule| {
             seen.names().any(|name| rule.matches(seen.engine, &seen.cwd, Some(name), self))
         };
@@ -147,6 +158,7 @@ impl Policy {
             revive: latest().find_map(|it| it.revive).unwrap_or(recover.revive),
             worker: latest().find_map(|it| it.worker.as_ref()).map(|name| name.0.as_str()),
             queue: latest().find_map(|it| it.queue.as_deref()),
+            keep: latest().find_map(|it| it.keep).or(quota.keep).max(self.least_reserve()),
             session_budget: latest().find_map(|it| it.session_budget).or(budget.session),
         }
     }

@@ -9,7 +9,7 @@ use serde_with::DeserializeFromStr;
 use super::prices::Price;
 use super::rule::Rule;
 use super::{Channel, Layout, Pattern, Secret, Wording};
-use crate::model::{Budget, Cadence, Hours, NeedKind, Span, is_plain_name, text};
+use crate::model::{Budget, Cadence, Hours, NeedKind, Reserve, Span, is_plain_name, text};
 
 #[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,6 +27,7 @@ pub struct Settings {
     pub sleep: Sleep,
     pub watchdog: Watchdog,
     pub budget: Budgets,
+    pub quota: Quota,
     pub ceiling: Ceiling,
     pub brain: Brain,
     pub report: Report,
@@ -128,6 +129,10 @@ sections! {
         day: Option<Budget>,
     }
 
+    Quota = "a [quota] section" {
+        keep: Option<Reserve>,
+        overage: OverageAction,
+    }
     Ceiling = "a [ceiling] section" {
         warn_at: u32,
         wrap_up: Span,
@@ -182,6 +187,14 @@ crate::model::words! {
         Interrupt = "interrupt",
         Alert = "alert",
         Off = "off",
+    }
+}
+
+crate::model::words! {
+    /// What is done about a subscription that would be billed past its quota.
+    OverageAction {
+        Alert = "alert",
+        Stop = "stop",
     }
 }
 

@@ -8,9 +8,10 @@ use itertools::Itertools;
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
+use super::quota::no_bill;
 use super::session::SessionView;
 use super::source::{Source, stamp};
-use crate::model::{Billing, CostPeriod, Spend, float};
+use crate::model::{Billing, CostPeriod, Span, Spend, float};
 use crate::observe::meter::{Item, Meter};
 use crate::policy::Policy;
 
@@ -31,6 +32,7 @@ pub struct Costs {
     rows: Vec<Row>,
     total: Row,
     unpriced: BTreeSet<String>,
+    is_within_quota: bool,
     /// Any reason to doubt it.
     pub caveat: Option<String>,
 }
@@ -45,9 +47,10 @@ struct Row {
     conversations: BTreeSet<String>,
 }
 
-const BILLINGS: [(Billing, &str); 3] = [
+const BILLINGS: [(Billing, &str); 4] = [
     (Billing::ApiKey, "API KEY"),
     (Billing::Subscription, "SUBSCRIPTION"),
+    (Billing::Overage, "OVERAGE"),
     (Billing::Unknown, "UNKNOWN"),
 ];
 
@@ -62,6 +65,7 @@ impl Row {
             |billing| json!(float(self.by_billing.get(&billing).copied().unwrap_or_default().usd));
         value["api_key_usd"] = part(Billing::ApiKey);
         value["subscription_usd"] = part(Billing::Subscription);
+        value["overage_usd"] = part(Billing::Overage);
         value["unpriced"] = json!(self.total().unpriced_tokens > 0);
         value["unpriced_tokens"] = json!(self.total().unpriced_tokens);
         value
@@ -105,13 +109,13 @@ impl Source<'_> {
             }
             unpriced.extend((item.spend.unpriced_tokens > 0).then(|| item.model.to_owned()));
         };
-        meter.itemise(since, policy, &mut enter)?;
+        let is_within_quota = self.itemise(meter, since, Span::hours(1), &mut enter)?;
         let caveat = meter.itemise_queues(since, policy, enter)?;
         let mut rows: Vec<Row> = rows.into_values().collect();
         if by != By::Day {
             rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));
         }
-        Ok(Costs { by, since, period, rows, total, unpriced, caveat })
+        Ok(Costs { by, since, period, rows, total, unpriced, is_within_quota, caveat })
     }
 }
 
@@ -144,14 +148,23 @@ impl Costs {
         }
         let meanings = self.billings().filter_map(|(billing, _)| match billing {
             Billing::ApiKey => None,
-            Billing::Subscription => Some("A subscription's dollars are no bill: they are what its tokens would cost on an API key."),
-            Billing::Unknown => Some("Under UNKNOWN, the transcripts do not say whether a key or a subscription paid."),
+            Billing::Subscription => Some(format!(
+                "SUBSCRIPTION is what the tokens would cost on an API key. It {}.",
+                no_bill(self.is_within_quota)
+            )),
+            Billing::Overage => {
+                Some("OVERAGE was past a subscription's quota, and is billed.".into())
+            }
+            Billing::Unknown => Some(
+                "Under UNKNOWN, the transcripts do not say whether a key or a subscription paid."
+                    .into(),
+            ),
         });
         let unpriced = self.unpriced.first().map(|_| {
             let models = self.unpriced.iter().join(", ");
             format!("* Unpriced, so counted at the dearest usual rates until the policy has a [[price]]: {models}")
         });
-        meanings.map(String::from).chain(unpriced).collect()
+        meanings.chain(unpriced).collect()
     }
 
     pub fn json(&self) -> Value {

@@ -7,16 +7,19 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::quota::QuotaView;
 use super::source::{Source, stamp};
 use crate::decide::{self, Spending};
 use crate::model::{
     Ability, Amount, Billing, Budget, Ceiling, Gauge, LimitTarget, Metering, Scope, Session, Spend,
-    StopStage, Tallies, float, when,
+    StopStage, Tallies, float, text, when,
 };
 use crate::policy::Policy;
 
 pub struct Limits<'a> {
     pub each: Vec<LimitView<'a>>,
+    /// Set if the policy keeps one.
+    pub policy_reserve: Option<String>,
     /// The sessions that a past deadline holds.
     pub past_deadline: Option<String>,
     /// Those that are also under OpenFleet's ceilings.
@@ -50,6 +53,9 @@ impl<'a> Source<'a> {
         };
         Ok(Limits {
             each: ceilings.into_iter().map(|each| LimitView::of(each, self, &spending)).collect(),
+            policy_reserve: policy.has_reserve().then(|| {
+                "The policy keeps a reserve; `fleet-atc quota` shows it for each account.".into()
+            }),
             past_deadline: names(memory.sessions.values().filter(is_past)),
             members: names(memory.live().filter(|it| it.membership.is_some())),
         })
@@ -63,6 +69,8 @@ pub struct LimitView<'a> {
     covered: Vec<&'a Session>,
     /// Each with what the ceiling cannot do for it.
     gaps: Vec<(&'a Session, &'static str)>,
+    /// For a reserve, the accounts of its sessions.
+    quotas: Vec<QuotaView>,
 }
 
 fn gap(session: &Session, ceiling: &Ceiling) -> Option<&'static str> {
@@ -96,7 +104,14 @@ impl<'a> LimitView<'a> {
         covered.retain(|it| gap(it, &ceiling).is_none());
         let spent = spending.under(&ceiling).unwrap_or_default();
         let subject = decide::subject(&ceiling.scope, memory, policy);
-        LimitView { subject, spent, covered, gaps, ceiling }
+        let is_its = |quota: &QuotaView| {
+            let account = |it: &Session| text::short_path(&it.seen.account.dir, &policy.home);
+            let has =
+                |it: &&Session| it.seen.engine == quota.engine && account(it) == quota.account;
+            ceiling.scope == Scope::All || covered.iter().any(has)
+        };
+        let quotas = ceiling.keep.iter().flat_map(|_| source.quotas()).filter(is_its).collect();
+        LimitView { subject, spent, covered, gaps, quotas, ceiling }
     }
 
     pub fn json(&self) -> Value {
@@ -114,6 +129,7 @@ impl<'a> LimitView<'a> {
             "budget": budget.map(amount),
             "spent": budget.map(|_| self.spent),
             "left": budget.map(|budget| amount(budget.less(self.spent))),
+            "keep": self.ceiling.keep, "quota": self.quotas,
             "covers": self.covered.iter().map(|session| session.key).collect::<Vec<_>>(),
             "cannot_cover": self.gaps.iter().map(|(session, why)| json!({"key": session.key, "reason": why})).collect::<Vec<_>>(),
         })
@@ -138,21 +154,35 @@ impl<'a> LimitView<'a> {
             names(self.covered.iter().copied().filter(|it| is_meant(it)))
         };
         let abrupt = these(|it| !it.seen.routes.can(Ability::Interrupt) && it.stop.is_none());
-        let notional = these(|it| it.seen.account.billing == Billing::Subscription);
+        let notional =
+            these(|it| it.seen.account.billing == Billing::Subscription && !it.in_overage);
+        let billed = these(|it| it.in_overage);
         let unpriced = these(|it| it.seen.details.unpriced.is_some());
         let rows = [ ("Budget", budget_line),
+            ("Keep", self.ceiling.keep.map(|it| format!("{it} of each window of each subscription"))),
             (deadline.map_or("Ends", |_| "Until"), Some(moment(*ends))),
             ("Covers", Some(covered)),
             ("Note", abrupt.map(|names| format!("these cannot be interrupted, so they would be ended: {names}"))),
-            ("Note", notional.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these are on a subscription, whose dollars count though they are no bill: {names}"))),
+            ("Note", notional.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these are on a subscription, whose dollars count, though they are billed only past its quota: {names}"))),
+            ("Note", billed.map(|names| format!("these are in overage, past their subscription's quota, so what they spend is billed: {names}"))),
             ("Note", unpriced.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these use a model with no known price, so they count at the dearest usual rates and may be stopped early: {names}"))),
         ];
         let gaps = self.gaps.iter().map(|(session, why)| {
             ("Not", Some(format!("{} ({}): {why}", session.seen.name, session.key)))
         });
+        let quotas = self.quotas.iter().map(|quota| {
+            let used =
+                quota.windows.iter().map(|it| format!("{} {}%", it.window, it.used)).join(", ");
+            match &quota.unknown {
+                Some(how) => {
+                    ("Not", Some(format!("{}: its quota is unknown; {how}", quota.title())))
+                }
+                None => ("Used", Some(format!("{}: {used}", quota.title()))),
+            }
+        });
         let kind = if self.ceiling.is_daily() { "Daily budget from the policy" } else { "Limit" };
         let line = |(label, value): (&str, Option<_>)| Some(format!("\n  {label:<8}{}", value?));
-        let lines = rows.into_iter().chain(gaps).filter_map(line).join("");
+        let lines = rows.into_iter().chain(quotas).chain(gaps).filter_map(line).join("");
         format!("{kind} on {}{lines}", self.subject)
     }
 }

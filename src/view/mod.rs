@@ -8,11 +8,13 @@ mod limits;
 pub mod members;
 pub mod need;
 mod overview;
+mod quota;
 pub mod report;
 mod session;
 mod source;
 
 pub use limits::*;
 pub use overview::*;
+pub use quota::{QuotaView, describe_quotas};
 pub use session::*;
 pub use source::{Source, stamp};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::quota::QuotaView;
 use super::session::SessionView;
 use super::source::{Source, stamp};
 use crate::decide;
@@ -43,6 +44,7 @@ pub struct Overview {
     pub unseen: Vec<String>,
     pub sources: BTreeMap<String, String>,
     pub queues: Vec<QueueView>,
+    pub quotas: Vec<QuotaView>,
     pub brains: Vec<BrainView>,
     pub channels: BTreeMap<ChannelId, ChannelHealth>,
     /// The session that is asking, and what it is told if it asks for what only a person may.
@@ -127,6 +129,7 @@ impl Source<'_> {
             unseen: memory.notify.problems.keys().cloned().collect(),
             sources: memory.sources.clone(),
             queues: memory.queues.iter().map(queue).collect(),
+            quotas: self.quotas(),
             brains: memory.brains.iter().map(|(name, brain)| self.brain(name, brain)).collect(),
             channels: memory.notify.channels.clone(),
             agent,

@@ -42,6 +42,7 @@ mod prose;
 mod queued;
 mod queues;
 mod quiet;
+mod quota;
 mod recovery;
 mod remedies;
 mod report;

@@ -7,8 +7,8 @@ mod status;
 use anyhow::{Context as _, Result};
 pub use status::checked;
 
-use super::{Context, client, look, output, stop};
-use crate::model::{BrainSetup, Command, HeartbeatSource};
+use super::{Context, client, look, stop};
+use crate::model::{BrainSetup, Command, HeartbeatSource, text};
 use crate::service::{Manager, Native};
 use crate::view::{BrainView, Select};
 
@@ -99,7 +99,7 @@ async fn teardown(context: &Context, name: String, purge: bool) -> Result<()> {
     Native::find(&context.dirs).await.unschedule(&name).await?;
     let (mut words, dir) = (done.message.clone(), context.dirs.brain(&name));
     stop::outcome(context, done).await?;
-    let place = output::short_path(&dir, &context.dirs.home);
+    let place = text::short_path(&dir, &context.dirs.home);
     if purge && dir.exists() {
         std::fs::remove_dir_all(&dir).with_context(|| format!("cannot delete {place}"))?;
         words += &format!(" Deleted {place}.");

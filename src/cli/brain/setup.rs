@@ -6,10 +6,10 @@ use anyhow::{Context as _, Result};
 
 use super::{folder, status};
 use crate::act;
-use crate::cli::{Context, client, look, output, service};
+use crate::cli::{Context, client, look, service};
 use crate::control::Changes;
 use crate::host::{file, tmux};
-use crate::model::{BrainSetup, Cadence, Command, Exit, HeartbeatSource, Span};
+use crate::model::{BrainSetup, Cadence, Command, Exit, HeartbeatSource, Span, text};
 use crate::service::{Manager, Native};
 use crate::view::Select;
 
@@ -119,7 +119,7 @@ while began.elapsed() < APPEARS_WITHIN && !is_running().await? { changes.next(Du
             notes.push(format!("A question waits up to {patience} for you to run `fleet-atc brain heartbeat {name}`, and then goes to the phone."));
         }
         status::show(context, &look().await?, name).await?;
-        let place = output::short_path(&instructions, &context.dirs.home);
+        let place = text::short_path(&instructions, &context.dirs.home);
         notes.push(format!("Tell it what you would decide at the end of {place}."));
         notes.iter().for_each(|note| context.out.note(note));
         Ok(())

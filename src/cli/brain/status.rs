@@ -68,7 +68,7 @@ pub async fn show(context: &Context, view: &Look, name: &str) -> Result<bool> {
         ("Heartbeat", heartbeat(&status)),
         ("Last nudge", brain.nudged_at.map_or("never".into(), output::local)),
         ("Budget", format!("{} a day", view.policy(context)?.settings.brain.budget)),
-        ("Folder", output::short_path(&status.dir, &context.dirs.home)),
+        ("Folder", text::short_path(&status.dir, &context.dirs.home)),
     ];
     context.out.text(&rows.map(|(label, value)| format!("{label:<12}{value}")).join("\n"))?;
     Ok(status.problem.is_none())

@@ -6,15 +6,16 @@ use itertools::Itertools;
 
 use super::{Finding, ok, warn};
 use crate::cli::look::{self, Look};
-use crate::cli::{Context, output, plugin};
+use crate::cli::{Context, plugin};
 use crate::engine::plugin::install::{self, Standing};
+use crate::model::text;
 use crate::policy::Policy;
 
 /// It is never required, so its absence shows only in what a session lacks.
 pub fn check(context: &Context, view: &Look, policy: Arc<Policy>) -> Vec<Finding> {
     let configs = look::stored(context, policy).map(|it| plugin::configs(&it)).unwrap_or_default();
     let finding = |config| {
-        let dir = output::short_path(config, &context.dirs.home);
+        let dir = text::short_path(config, &context.dirs.home);
         let reachable = view
             .sessions
             .iter()

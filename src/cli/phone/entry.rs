@@ -9,9 +9,9 @@ use nix::unistd::Pid;
 use toml::Value;
 
 use super::Sender;
-use crate::cli::{Context, client, output};
+use crate::cli::{Context, client};
 use crate::host::file;
-use crate::model::{Exit, TestChannel};
+use crate::model::{Exit, TestChannel, text};
 use crate::policy::{Channel, ChannelKind, Policy, Source};
 
 pub struct Entry {
@@ -76,7 +76,7 @@ impl Entry {
         let secret_file = |name: &str| format!("secrets/{}-{name}", channel.id().0);
         let secret_path = |name: &str| path.with_file_name(secret_file(name));
         let text = self.added_to(&policy(context)?.text, |name| {
-            Some(output::short_path(&secret_path(name), &context.dirs.home))
+            Some(text::short_path(&secret_path(name), &context.dirs.home))
         });
         let secrets = || self.keys.iter().filter(|(.., is_secret)| *is_secret);
         let is_there = secrets().any(|(name, ..)| before.text.contains(&secret_file(name)));
@@ -102,7 +102,7 @@ impl Entry {
                 "Start the daemon with `fleet-atc service install` or `fleet-atc run`, and try it from there with `fleet-atc phone test`."
             }
         };
-        let path = output::short_path(path, &context.dirs.home);
+        let path = text::short_path(path, &context.dirs.home);
         let others =
             before.settings.channels.iter().filter(|it| it.kind() == self.kind && !is_there);
         let others: String = others

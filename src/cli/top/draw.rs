@@ -24,6 +24,8 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     let warnings =
         board.warnings.iter().flat_map(|warning| wrap(&text::one_line(warning), area.width));
     head.extend(warnings.take(3).map(|line| line.yellow()));
+    let quota = board.quota.iter().take(usize::from(area.height) / 8);
+    head.extend(quota.map(|line| Line::from(fit(line, area.width.into())).dim()));
     let outcome = app.outcome.iter().flat_map(|(outcome, _)| {
         let (Ok(words) | Err(words)) = outcome;
         let colour = if outcome.is_ok() { Color::Green } else { Color::Red };

@@ -74,6 +74,7 @@ fn assemble(context: &Context, (view, trend, actions): &mut Seen) -> Board {
     Board {
         summary: view.summary.clone(),
         warnings: warnings.collect(),
+        quota: status::quota(view).collect(),
         rows: rows::of(view, trend.as_ref().unwrap_or(&Trend::default()), &context.dirs.home),
         window: trend.as_ref().map_or(Span::ZERO, |trend| trend.window),
         is_paused: view.pause.is_some(),

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthChar;
 
 use crate::cli::look::Look;
-use crate::cli::{output, status};
+use crate::cli::status;
 use crate::model::{LogEntry, NeedFields, NeedId, PaneRef, SessionKey, Span, Spend, State, text};
 use crate::view::SessionView;
 
@@ -18,6 +18,7 @@ const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '
 pub struct Board {
     pub summary: String,
     pub warnings: Vec<String>,
+    pub quota: Vec<String>,
     pub rows: Vec<Row>,
     /// The time that a sparkline covers.
     pub window: Span,
@@ -114,7 +115,7 @@ fn of_session(view: &Look, session: &SessionView, need: Option<&NeedFields>, hom
         Some(format!("{} ({})", session.name, session.key)),
         gauge.map(|gauge| format!("{} of {shared}{}", gauge.used(), gauge.budget)),
         left.as_ref().map(|left| format!("stops in {left}")),
-        Some(output::short_path(&session.cwd, home)),
+        Some(text::short_path(&session.cwd, home)),
     ];
     let share = gauge.map(|gauge| format!("{}%", gauge.percent().min(999)));
     let mut note = status::remark(session, need, view.now);

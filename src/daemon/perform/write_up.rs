@@ -80,6 +80,7 @@ impl Daemon {
             }
             Inquiry::Explain(key) => (name(key).into(), None),
             Inquiry::Cost(_) => ("cost".into(), None),
+            Inquiry::Quota => ("quota".into(), None),
             Inquiry::Report => ("report".into(), None),
         };
         let desk = self.desk();
@@ -91,6 +92,9 @@ impl Daemon {
                 }
                 (Inquiry::Cost(period), _) => {
                     desk.write(move |it, _, meter| chat.cost(it, meter, period)).await
+                }
+                (Inquiry::Quota, _) => {
+                    desk.write(|it, _, _| Ok(crate::view::describe_quotas(&it.quotas()))).await
                 }
                 _ => desk.write(move |it, dirs, meter| chat.report(it, dirs, meter)).await,
             }

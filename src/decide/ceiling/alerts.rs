@@ -111,8 +111,9 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &
             (_, Scope::Fleet { fleet, .. }) => Wanted::named(fleet, hold.kind, text),
             (all, _) => Wanted::new(About::Sessions(all.len()), hold.kind, text),
         };
-        // A deadline is the end that a person has planned. What escapes it has a need of its own.
-        wants.insert(cause, Wanted { can_wait: hold.kind == NeedKind::Deadline, ..need });
+        // A deadline or a reserve is an end that a person has planned. What escapes it has a need of its own.
+        let can_wait = hold.kind == NeedKind::Deadline || hold.ceiling.is_reserve();
+        wants.insert(cause, Wanted { can_wait, ..need });
     }
 }
 

@@ -52,6 +52,7 @@ pub fn describe(stop: &Stop, session: Option<&Session>) -> String {
         StopStage::Interrupting { .. } | StopStage::Ending { .. } => "is being stopped".into(),
         StopStage::Held { .. } if session.is_some_and(|it| it.seen.details.is_suspended) => "is suspended".into(),
         StopStage::Held { spared_until, .. } if session.is_some_and(Session::is_unstopped) => match spared_until {
+Some(_) if session.is_some_and(Session::is_held_by_reserve) => "is working on your own prompt, which may use the reserve".into(),
 Some(_) => "is working on your own prompt, and will be interrupted when your grace is over".into(),
 None => "is being stopped".into(),
 },

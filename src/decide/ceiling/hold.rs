@@ -97,6 +97,7 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&CeilingId>)
         let why = match hold.lasts_from {
             _ if session.ignored => Lift::Ignored,
             Some(deadline) if person_at(memory, session) > Some(deadline) => Lift::TakenUp,
+            None if hold.ceiling.is_reserve() => return None,
             None if !binding.contains(&hold.ceiling) => Lift::NotBinding,
             _ => return None,
         };
@@ -137,6 +138,8 @@ fn impose(pass: &mut Pass, memory: &mut Memory, hold: &Hold) {
             }
             // The figure goes on rising until every turn has stopped.
             Some(held) if held.ceiling == hold.ceiling => held.reason.clone_from(&hold.reason),
+            // A reserve would let it go at the reset, and its own prompts run on.
+            Some(held) if held.ceiling.is_reserve() && may_go_on => put(pass, session, hold),
             // A deadline has to outlast a budget that lapses at midnight.
             Some(held) if hold.lasts_from.is_none() || held.scope.is_fleet() => {}
             _ if may_go_on => put(pass, session, hold),

@@ -8,8 +8,8 @@ use super::scope::Spending;
 use super::{hold, scope};
 use crate::decide::pass::Pass;
 use crate::model::{
-    Budget, Ceiling, CeilingId, Denial, Event, Hold, Lift, LimitTarget, Memory, NeedKind, Session,
-    SessionKey, Span, Warned, turn_down,
+    Budget, Ceiling, CeilingId, Denial, Event, Hold, Lift, LimitTarget, Memory, NeedKind, Reserve,
+    Session, SessionKey, Span, Warned, turn_down,
 };
 
 /// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
@@ -22,6 +22,7 @@ pub fn set(
     target: LimitTarget,
     budget: Option<Budget>,
     deadline: Option<Timestamp>,
+    keep: Option<Reserve>,
 ) -> Result<String, Denial> {
     let scope = scope::of(memory, target)?;
     if let Some(past) = deadline.filter(|&deadline| deadline < pass.now - Span::secs(5)) {
@@ -38,6 +39,7 @@ pub fn set(
         deadline,
         ends: deadline.unwrap_or(pass.now + LASTS),
         rebase: kept.and_then(|limit| limit.rebase),
+        keep: keep.or(before.as_ref().and_then(|limit| limit.keep)),
         scope,
     };
     // A deadline that has moved is worth another word to the agents.
@@ -52,8 +54,16 @@ pub fn set(
 }
 
 pub fn terms(pass: &Pass, limit: &Ceiling) -> String {
+    let keep = limit.keep.map(|it| format!("keep {it}"));
     let until = limit.deadline.map(|at| format!("until {}", pass.clock(at)));
-    limit.budget.map(|it| it.to_string()).into_iter().chain(until).collect::<Vec<_>>().join(", ")
+    limit
+        .budget
+        .map(|it| it.to_string())
+        .into_iter()
+        .chain(keep)
+        .chain(until)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn clear(pass: &mut Pass, memory: &mut Memory, target: LimitTarget) -> Result<String, Denial> {

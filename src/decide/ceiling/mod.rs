@@ -7,6 +7,7 @@ pub mod leak;
 pub mod leave;
 pub mod limit;
 pub mod raise;
+pub mod reserve;
 pub mod scope;
 pub mod stop;
 pub mod stop_result;
@@ -37,6 +38,7 @@ pub fn impose(
     unmetered::update(pass, memory, &silent);
     warn::update(pass, memory, &ceilings);
     let reached = hold::update(pass, memory, &ceilings);
+    reserve::update(pass, memory);
     (ceilings, reached)
 }
 
@@ -46,4 +48,5 @@ pub fn enforce(pass: &mut Pass, memory: &mut Memory, reached: &[Hold]) {
     limit::expire(pass, memory);
     leak::update(pass, memory, reached);
     stop::update(pass, memory);
+    reserve::carry_on(pass, memory);
 }

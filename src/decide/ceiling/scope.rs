@@ -25,7 +25,16 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
         let raised = memory.ceilings.raised.get(&CeilingId::Daily(scope.clone(), today, written));
         let budget = raised.copied().unwrap_or(written);
         let id = CeilingId::Daily(scope.clone(), today, budget);
-        Ceiling { id, scope, since, budget: Some(budget), deadline: None, ends, rebase: None }
+        Ceiling {
+            id,
+            scope,
+            since,
+            budget: Some(budget),
+            deadline: None,
+            ends,
+            rebase: None,
+            keep: None,
+        }
     };
     let day = policy.settings.budget.day.map(|budget| daily(Scope::All, budget));
     let groups = policy.group_budgets().map(|(index, budget)| daily(Scope::Rule(index), budget));

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::hold;
 use crate::decide::pass::Pass;
 use crate::model::{
-    Ability, Action, Activity, End, EndReason, Event, Memory, Recipient, Scope, Session,
+    Ability, Action, Activity, CeilingId, End, EndReason, Event, Memory, Recipient, Scope, Session,
     SessionKey, Span, Stop, StopOrder, StopStage, StopStep,
 };
 
@@ -42,13 +42,22 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     }
 }
 
-/// Until when a person's own prompt runs under a budget.
+/// Until when a person's own prompt runs under a budget or a reserve.
 pub fn grace_ends(pass: &Pass, memory: &Memory, session: &Session) -> Option<Timestamp> {
     let hold = session.hold().filter(|hold| !hold.scope.is_fleet())?;
     // A run that a person starts cannot be told from the first of a loop.
     let is_scripted = session.seen.is_one_shot() && session.owner.is_none();
     let at = hold::person_at(memory, session).filter(|&at| at > hold.at && !is_scripted)?;
-    Some(at + pass.terms(session).human_grace)
+    let ends = at + pass.terms(session).human_grace;
+    // A reserve is kept for the person, so their whole turn may use it.
+    let turn = memory.owners(session).last().unwrap_or(session);
+    Some(match (&hold.ceiling, &turn.seen.activity) {
+        (CeilingId::Reserve { period, .. }, Activity::Working(_)) => {
+            if turn.seen.since <= ends.max(at + QUIET) { ends.max(*period) } else { ends }
+        }
+        (CeilingId::Reserve { .. }, _) => ends.max(turn.seen.since + LANDS),
+        _ => ends,
+    })
 }
 
 /// Whether it shows signs of spending. Of its replies and lines, only those after `mark` count.

@@ -6,8 +6,8 @@ use super::scope::{covered, subject};
 use crate::decide::pass::{Pass, notice};
 use crate::decide::send::mailbox;
 use crate::model::{
-    Ceiling, CeilingId, Event, Gauge, Gauged, Memory, NeedKind, Purpose, Session, SessionKey, Span,
-    State, Warned,
+    Ceiling, CeilingId, Event, Gauge, Gauged, Memory, NeedKind, Purpose, Scope, Session,
+    SessionKey, Span, State, Warned,
 };
 
 pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) {
@@ -20,7 +20,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) {
         }
     }
     let ids: BTreeSet<&CeilingId> = ceilings.iter().map(|(ceiling, _)| &ceiling.id).collect();
-    memory.ceilings.warned.retain(|id, _| ids.contains(id));
+    memory.ceilings.warned.retain(|id, _| ids.contains(id) || id.is_open_reserve(&memory.quotas));
 }
 
 fn of_deadline(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling) {
@@ -32,7 +32,7 @@ fn of_deadline(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling) {
             "You will be stopped at {}. Finish the step that you are on, save your work, and note what is left to do.",
             pass.clock(deadline)
         );
-        ask_to_wrap_up(pass, memory, ceiling, NeedKind::Deadline, &text);
+        ask_to_wrap_up(pass, memory, &ceiling.id, &ceiling.scope, NeedKind::Deadline, &text);
     }
 }
 
@@ -52,14 +52,15 @@ fn of_budget(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, gauge: &Ga
     let text = format!(
         "{used} is spent, and you will be stopped when it is used up. Save your work at the next good point, and carry on if there is more to do."
     );
-    ask_to_wrap_up(pass, memory, ceiling, NeedKind::Budget, &text);
+    ask_to_wrap_up(pass, memory, &ceiling.id, &ceiling.scope, NeedKind::Budget, &text);
 }
 
 /// Once for each session that is working; one that starts later is told then.
-fn ask_to_wrap_up(
+pub fn ask_to_wrap_up(
     pass: &mut Pass,
     memory: &mut Memory,
-    ceiling: &Ceiling,
+    id: &CeilingId,
+    scope: &Scope,
     about: NeedKind,
     text: &str,
 ) {
@@ -68,10 +69,10 @@ fn ask_to_wrap_up(
         let is_spared = it.is_held() || memory.is_paused(it);
         it.is_supervised() && it.state == State::Working && !is_deaf && !is_spared
     };
-    let working = covered(&ceiling.scope, memory, pass.policy).into_iter().filter(can_hear);
+    let working = covered(scope, memory, pass.policy).into_iter().filter(can_hear);
     let keys: Vec<SessionKey> = working.map(|session| session.key).collect();
     for key in keys {
-        let told = memory.ceilings.warned.entry(ceiling.id.clone()).or_default();
+        let told = memory.ceilings.warned.entry(id.clone()).or_default();
         if told.insert(Warned::Session(key, about)) {
             pass.log(memory.session(key), Event::WrapUp(about));
             mailbox::queue(pass, memory, key, format!("[fleet-atc] {text}"), Purpose::WrapUp);

@@ -70,8 +70,8 @@ fn carry_out(
             pause::pause(pass, memory, caller, session, span)?.into()
         }
         Command::Resume { session } => pause::resume(pass, memory, caller, session)?.into(),
-        Command::Limit { target, budget, deadline } => {
-            limit::set(pass, memory, target, budget, deadline)?.into()
+        Command::Limit { target, budget, deadline, keep } => {
+            limit::set(pass, memory, target, budget, deadline, keep)?.into()
         }
         Command::Clear { target } => limit::clear(pass, memory, target)?.into(),
         Command::Stop { session } => stop(pass, memory, &session)?,

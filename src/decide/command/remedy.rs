@@ -6,9 +6,9 @@ use crate::decide::needs::thread;
 use crate::decide::pass::Pass;
 use crate::decide::send::message;
 use crate::model::{
-    Ability, Activity, Caller, Cause, CeilingId, ChannelId, Denial, Dismissal, Effect, End, Event,
-    Exit, Memory, Need, NeedId, NeedKind, Offer, Remedy, RemedyEvent, Rest, Session, SessionKey,
-    Stop, StopStage, turn_down,
+    Ability, Caller, Cause, CeilingId, ChannelId, Denial, Dismissal, Effect, End, Event, Exit,
+    Memory, Need, NeedId, NeedKind, Offer, Remedy, RemedyEvent, Session, SessionKey, Stop,
+    turn_down,
 };
 
 pub fn offers(pass: &mut Pass, memory: &Memory, need: &Need) -> Vec<Offer> {
@@ -148,7 +148,7 @@ fn carry_on(
         } else if was_ended(session) && !session.is_loop() {
             let begun = revive::begin(pass, memory, caller, key, origin);
             Some(format!("\n{}", begun.unwrap_or_else(|denial| denial.message)))
-        } else if !is_cut_short(session) {
+        } else if !session.is_cut_short() {
             None
         } else if session.seen.routes.can(Ability::Send) {
             retry::send(pass, memory, key, origin);
@@ -158,14 +158,4 @@ fn carry_on(
         }
     };
     keys.into_iter().filter_map(line).collect()
-}
-
-/// It is at rest because of its stop, and not because its turn came to an end in time.
-fn is_cut_short(session: &Session) -> bool {
-    match &session.seen.activity {
-        Activity::Idle(Rest::Finished { .. }) => {
-            !matches!(session.stop_stage(), Some(StopStage::Held { interrupted_at: None, .. }))
-        }
-        activity => matches!(activity, Activity::Idle(_)),
-    }
 }

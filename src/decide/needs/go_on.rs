@@ -70,6 +70,7 @@ fn objection(memory: &Memory, session: &Session) -> Option<&'static str> {
         (memory.person.present, "the person is present"),
         (memory.is_paused(session), "the session is paused"),
         (session.ignored, "a rule ignores the session"),
+        (session.in_overage, mailbox::IN_OVERAGE),
         (session.is_held() || session.is_ending(), "a ceiling holds the session"),
         (session.state == State::Looping, "the session is looping"),
         (is_escalated, "the session has been escalated"),

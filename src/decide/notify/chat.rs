@@ -21,6 +21,7 @@ needs
 screen NAME
 explain NAME
 cost [today]
+quota
 report
 NAME: text for that session
 k7: your answer to need k7
@@ -133,6 +134,7 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
         (verb, true) if NAMING.contains(&verb) => {
             turn_down!(Usage, "Which session? Write {verb} NAME.")
         }
+        ("quota", true) => return ask(Inquiry::Quota),
         ("report", true) => return ask(Inquiry::Report),
         ("cost", _) if let Ok(period) = period => return ask(Inquiry::Cost(period)),
         ("screen", _) if is_command => return ask(Inquiry::Screen(memory.named(name)?.key)),
@@ -180,6 +182,11 @@ fn status(pass: &Pass, memory: &Memory) -> String {
     let needs = text::counted(memory.pressing_needs(), "need", "needs");
     let head = format!("{}, {needs}.", text::counted(sessions.len(), "session", "sessions"));
     let problems = memory.problems().map(|problem| format!("Problem: {problem}"));
+    let quotas = memory.quotas.iter().filter(|it| !it.windows.is_empty()).map(|quota| {
+        let used = Vec::from_iter(quota.readings().map(|it| format!("{} {}%", it.window, it.used)));
+        format!("Quota of {}: {}", text::short_path(&quota.dir, &pass.policy.home), used.join(", "))
+    });
+    let problems = problems.chain(quotas);
     Vec::from_iter([head].into_iter().chain(problems).chain(sessions.iter().map(line))).join("\n")
 }
 

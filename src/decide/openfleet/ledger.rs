@@ -78,6 +78,7 @@ pub fn ceilings(observation: &Observation) -> Vec<Gauged> {
                 deadline: bound.until,
                 ends: Timestamp::MAX,
                 rebase: None,
+                keep: None,
             };
             (ceiling, gauge)
         }));

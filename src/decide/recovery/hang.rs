@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::restart;
 use crate::decide::pass::Pass;
+use crate::decide::send::mailbox::IN_OVERAGE;
 use crate::decide::session::sleep;
 use crate::decide::want::{Wanted, Wants};
 use crate::model::{
@@ -52,6 +53,7 @@ fn may_restart(
     let objections = [
         (memory.is_paused(session), "it is paused".to_owned()),
         (session.is_held() || session.is_closing(), "a ceiling holds it".into()),
+        (session.in_overage, IN_OVERAGE.into()),
         (session.seen.details.is_suspended, "its process is suspended".into()),
         (terms.max_retries == 0, "retries are turned off (max_retries)".into()),
         (retries >= terms.max_retries, format!("it has had its {tries}")),

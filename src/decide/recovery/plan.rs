@@ -4,6 +4,7 @@ use super::case::{Case, Next};
 use super::resend::WantedSend;
 use super::{context, outage, resend, retry, usage_limit};
 use crate::decide::pass::Pass;
+use crate::decide::send::mailbox::IN_OVERAGE;
 use crate::decide::session::sleep;
 use crate::model::{
     Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, Span, Stage, Unreachable,
@@ -97,6 +98,8 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
         Next::Escalate(format!("it has had its {max_per_day} continues for the day (max_per_day)"))
     } else if session.is_held() || session.is_closing() {
         Next::List("not continued while a ceiling holds it".into())
+    } else if session.in_overage {
+        Next::List(format!("not continued while {IN_OVERAGE}"))
     } else if memory.is_paused(session) {
         Next::List("not continued while it is paused".into())
     } else if let Some(why @ Unreachable::HoldsMessages(_)) = session.seen.routes.lack()

@@ -207,7 +207,10 @@ fn fail(pass: &mut Pass, mail: &Mail, session: &mut Session, reason: &str) {
     let text = pass.policy.redactor.clip(mail.text.trim(), 200);
     let what = format!("{text:?} did not arrive: {reason}");
     pass.log(Some(session), Event::Undelivered(&what));
-    if matches!(mail.purpose, Purpose::Person | Purpose::Agent | Purpose::Heartbeat) {
+    if matches!(
+        mail.purpose,
+        Purpose::Person | Purpose::Agent | Purpose::Heartbeat | Purpose::CarryOn
+    ) {
         // A sender who waits for it is told directly.
         let is_dismissed = session.is_stopped_by_hand();
         if mail.origin.is_none() && !mail.is_followed && !is_dismissed && !is_moot(mail, session) {

@@ -22,6 +22,7 @@ const EARLIER_FIRST: &str = "an earlier message goes first";
 
 /// Any prompt would be a retry, and one that no cap counts.
 pub const IN_ERROR: &str = "the session has an error, and only the daemon or a person may retry it";
+pub const IN_OVERAGE: &str = "its subscription is used up, and any work is billed";
 
 pub fn queue(
     pass: &Pass,
@@ -95,6 +96,11 @@ pub fn objection(memory: &Memory, mail: &Mail) -> Option<String> {
         Some("the session is paused".into())
     } else if session.ignored {
         Some("a rule ignores the session".into())
+    } else if session.in_overage
+        && !matches!(mail.purpose, Purpose::Person | Purpose::Nudge)
+        && !mail.purpose.joins_turn()
+    {
+        Some(IN_OVERAGE.into())
     } else if session.is_closing() || (mail.purpose != Purpose::Person && session.is_held()) {
         Some("a ceiling holds the session, or it is being stopped".into())
     } else if mail.purpose != Purpose::Person

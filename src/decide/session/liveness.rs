@@ -88,6 +88,7 @@ fn may_revive(pass: &Pass, memory: &Memory, session: &Session) -> Result<Action,
         (loss(session) != Some(Loss::Killed), "its tmux server is gone".to_owned()),
         (session.is_held(), "a ceiling holds it".into()),
         (memory.is_paused(session), "it is paused".into()),
+        (session.in_overage, "its subscription is used up".into()),
         (is_blank, "it has no transcript, and would come back blank".into()),
         (recent >= max as usize, format!("it has been revived {times} in a day (max_revivals)")),
     ];

@@ -4,5 +4,6 @@ pub mod clock;
 pub mod lineage;
 pub mod liveness;
 pub mod presence;
+pub mod quota;
 pub mod sleep;
 pub mod track;

@@ -2,6 +2,7 @@
 
 use super::lined_up;
 use crate::decide::pass::Pass;
+use crate::decide::send::mailbox::IN_OVERAGE;
 use crate::decide::session::liveness;
 use crate::model::prose::LastWords;
 use crate::model::{
@@ -30,6 +31,7 @@ pub fn goal_hindrance(memory: &Memory, session: &Session) -> Option<&'static str
             "a ceiling holds the session, or it is stopped"
         }
         _ if memory.is_paused(session) => "the session is paused",
+        _ if session.in_overage => IN_OVERAGE,
         _ if session.state == State::Looping => "the session is looping",
         Activity::Failed(_) => "the session has an error",
         Activity::Idle(Rest::Fresh) => "the session has finished no turn yet",
@@ -72,6 +74,14 @@ pub fn for_steps(
 ) -> Standing {
     let halted = |why: &str| Standing::Halted(Halt::Because(why.into()));
     match &session.seen.activity {
+        _ if session.awaits_reset.is_some()
+            || (session.is_held_by_reserve() && session.is_live()) =>
+        {
+            Standing::HeldUp("it waits for its quota to reset")
+        }
+        Activity::Idle(_) | Activity::Failed(_) if session.in_overage && !session.is_held() => {
+            Standing::HeldUp(IN_OVERAGE)
+        }
         _ if session.is_held() => halted("a ceiling holds it"),
         Activity::Lost(_) if is_being_revived(pass, session) => {
             Standing::HeldUp("it is being revived")

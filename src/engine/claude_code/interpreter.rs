@@ -15,11 +15,13 @@ use crate::engine::shared::{
 use crate::engine::{PassInput, Reading, View};
 use crate::host::process::{self, Environment, Facts};
 use crate::host::screen::Screen;
-use crate::model::{Activity, Routes, Span};
+use crate::model::{Activity, Billing, Routes, Span};
 use crate::policy::Dialect;
 
 /// A dialog is on the screen this soon after the registry tells of it.
 const DRAWN: Span = Span::millis(100);
+/// The notice of paid usage stays this long, and may have to wait for others.
+const OVERAGE_SHOWS: Span = Span::secs(6);
 /// A one-shot run exits this soon after it has removed its registry file.
 const EXITS_WITHIN: Span = Span::secs(2);
 
@@ -38,6 +40,14 @@ pub fn note_company(session: &mut Session, has_company: bool) {
     } else if session.live.doubt.is_none() && !is_gone(server) {
         own.is_tenant = own.is_tenant && is_hung_up(Some(leader));
     }
+}
+
+/// It is on a subscription that may be used up, and has just had a reply.
+fn may_show_overage(session: &Session, now: Timestamp) -> bool {
+    let has_room = session.own.live.plugin.as_deref().is_some_and(|it| it.has_quota_left());
+    session.state.billing == Some(Billing::Subscription)
+        && !has_room
+        && session.state.progress_at.is_some_and(|at| now < at + OVERAGE_SHOWS.times(4.0))
 }
 
 impl Interpreter for ByRegistry {
@@ -123,6 +133,9 @@ impl Interpreter for ByRegistry {
                 let is_lively = now < changed_at + SETTLE.times(4.0);
                 Schedule::AfterAndEvery(changed_at, pace(is_lively))
             }
+            Some("busy" | "idle" | "shell") if may_show_overage(session, now) => {
+                Schedule::Every(OVERAGE_SHOWS.times(0.5))
+            }
             Some("busy") => Schedule::Never,
             _ if Self::awaits_dialog(session, now) && now < since + DRAWN => Schedule::Never,
             _ if Self::awaits_dialog(session, now) => Schedule::Every(DRAWN),
@@ -155,6 +168,7 @@ impl Interpreter for ByRegistry {
             is_working: matches!(view, View::Prompt { rows, .. } if screen::is_working(screen, rows, dialect)),
             waits_for_lead: screen.lines().any(|row| dialect.matches(|it| &it.waits_for_lead, row)),
             offers_plan: false,
+            is_in_overage: matches!(view, View::Prompt { rows, .. } if screen::is_in_overage(screen, rows, dialect)),
         }
     }
 

@@ -61,6 +61,13 @@ pub fn is_working(screen: &Screen, input: &Range<usize>, dialect: &Dialect) -> b
     own.any(|(_, text)| dialect.matches(|layout| &layout.working, text))
 }
 
+/// Its notices are in the row above the box, at the far side, or else in the foot.
+pub fn is_in_overage(screen: &Screen, input: &Range<usize>, dialect: &Dialect) -> bool {
+    let above = input.start.checked_sub(2).and_then(|row| screen.lines().nth(row));
+    let mut rows = above.into_iter().chain(screen.lines().skip(input.end));
+    rows.any(|row| row.starts_with(' ') && dialect.matches(|layout| &layout.overage, row))
+}
+
 /// The banners since the last prompt that was sent, each joined across the rows that it wraps over.
 pub fn banners(screen: &Screen, dialect: &Dialect) -> Vec<String> {
     let lines: Vec<&str> = screen.lines().collect();

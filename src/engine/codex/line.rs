@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::engine::shared::asked::LONGEST;
 use crate::engine::shared::json::{CUT, content, items, word};
 use crate::engine::shared::{Author, Context, TranscriptState, Turn, state};
-use crate::model::{Billing, Form};
+use crate::model::Form;
 
 /// An error stalls a goal, and an ordinary message would run one turn and leave it stalled.
 pub const RESUME_GOAL: &str = "/goal resume";
@@ -41,7 +41,7 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
             }
         }
         ("event_msg", "item_completed") => item(state, &payload["item"], context),
-        ("event_msg", "token_count") => limits(state, &payload["rate_limits"]),
+        ("event_msg", "token_count") => super::quota::take(state, payload, at),
         ("event_msg", "task_complete") if payload["error"].is_object() => {
             fail(state, &payload["error"], context)
         }
@@ -119,19 +119,5 @@ fn item(state: &mut TranscriptState, item: &Value, context: &mut Context) {
         }
         _ if state.turn == Turn::Open => state.progress_at = Some(context.at),
         _ => {}
-    }
-}
-
-/// Only a subscription has windows. Of two that are used up, the later is the one to wait for.
-fn limits(state: &mut TranscriptState, limits: &Value) {
-    let windows = [&limits["primary"], &limits["secondary"]];
-    let spent = windows.iter().filter(|it| it["used_percent"].as_f64() >= Some(100.0));
-    let reset = |window: &&Value| {
-        let at = Timestamp::from_second(window["resets_at"].as_i64()?).ok()?;
-        Some((at, format!("{} minutes", window["window_minutes"])))
-    };
-    state.limit = spent.filter_map(reset).max();
-    if windows[0].is_object() {
-        state.billing = Some(Billing::Subscription);
     }
 }

@@ -9,6 +9,7 @@ mod line;
 mod locks;
 mod logs;
 mod poll;
+mod quota;
 mod requests;
 mod server;
 mod usage;

@@ -194,6 +194,14 @@ impl<I> Session<I> {
         near.map_or(Schedule::Never, |it| Schedule::Every(it.times(0.1).max(Span::secs(1))))
     }
 
+    /// By its transcript, or else by its screen, which tells of it only as it begins.
+    pub fn overage(&self) -> Option<(Timestamp, Timestamp)> {
+        let logged = self.state.quota.as_deref().and_then(|it| it.full_from.zip(it.past_full_at));
+        let shown = self.live.snapshot.as_ref().filter(|it| it.signs.is_in_overage);
+        let began = |at: Timestamp| self.state.turn_at.unwrap_or(at).clamp(at - Span::secs(30), at);
+        logged.or(shown.map(|it| (began(it.since), it.at)))
+    }
+
     pub fn wait_shown(&self) -> Option<String> {
         self.snapshot_since(self.quiet_since())?.slow_request.clone()
     }

@@ -98,6 +98,8 @@ pub fn build<I: Interpreter>(
             wait_shown: session.wait_shown(),
             prompt_digest: state.prompt_digest.clone(),
             compacted_at: state.compacted_at,
+            quota: state.quota.as_deref().map(|it| it.windows.clone()).unwrap_or_default(),
+            overage: session.overage(),
             ..Details::default()
         },
         resume_line: None,

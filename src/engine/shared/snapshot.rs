@@ -32,6 +32,7 @@ pub struct Signs {
     pub is_working: bool,
     pub waits_for_lead: bool,
     pub offers_plan: bool,
+    pub is_in_overage: bool,
 }
 
 impl Snapshot {

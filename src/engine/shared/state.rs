@@ -14,7 +14,8 @@ use super::zone;
 use crate::engine::PassInput;
 use crate::model::prose::LastWords;
 use crate::model::{
-    Billing, Dialog, Form, Mark, OwnResume, Part, Question, Repetition, Resolution, Span, text,
+    Billing, Dialog, Form, Mark, OwnResume, Part, Question, QuotaWindow, Repetition, Resolution,
+    Span, text,
 };
 use crate::policy::Redactor;
 
@@ -83,6 +84,20 @@ pub struct TranscriptState {
     /// Of its latest prompt.
     pub prompt_digest: Option<String>,
     pub compacted_at: Option<Timestamp>,
+    pub quota: Option<Box<QuotaLog>>,
+}
+
+/// What a transcript has said of its subscription's limits.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QuotaLog {
+    pub windows: Vec<QuotaWindow>,
+    /// The conversation's tokens at that reading, which rise only with a reply.
+    pub tokens: u64,
+    /// When the request was made that first found a window used up.
+    pub full_from: Option<Timestamp>,
+    /// The last reply that it has had since that one.
+    pub past_full_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

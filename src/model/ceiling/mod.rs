@@ -14,7 +14,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Amount, Budget, Gauge, NeedKind, SessionId, SessionKey};
+use crate::model::{Amount, Budget, Gauge, NeedKind, Quota, Reserve, SessionId, SessionKey};
 
 /// A stretch of whole days up to now, whose spend is added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -65,6 +65,21 @@ pub enum CeilingId {
     Daily(Scope, Date, Budget),
     /// One from OpenFleet's ledgers, with its budget and its deadline.
     Fleet(Scope, Option<Amount>, Option<Timestamp>),
+    /// On one window of the subscription in this config directory, in one of its periods.
+    Reserve { account: PathBuf, window: String, period: Timestamp, keep: Reserve },
+}
+
+impl CeilingId {
+    /// It is a reserve on a window that has not reset.
+    pub fn is_open_reserve(&self, quotas: &[Quota]) -> bool {
+        let CeilingId::Reserve { account, window, period, .. } = self else { return false };
+        let own = quotas.iter().filter(|it| it.dir == *account);
+        own.filter_map(|it| it.windows.get(window)).any(|it| it.period == *period)
+    }
+
+    pub fn is_reserve(&self) -> bool {
+        matches!(self, CeilingId::Reserve { .. })
+    }
 }
 
 /// Who has been told that a ceiling is near.
@@ -86,6 +101,8 @@ pub struct Ceiling {
     pub deadline: Option<Timestamp>,
     pub ends: Timestamp,
     pub rebase: Option<Rebase>,
+    /// Of each subscription that its sessions are on.
+    pub keep: Option<Reserve>,
 }
 
 /// A ceiling, with how much of its budget is spent if that has been counted.

@@ -39,6 +39,7 @@ pub enum EventKind {
     LimitEnded,
     MemberEnded,
     MemberStarted,
+    NearLimit,
     NeedClosed,
     NotReleased,
     Notice,

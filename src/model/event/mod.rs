@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use crate::model::{
     Alert, ChannelId, Command, Denial, EndReason, EndState, HeartbeatSource, Hold, Incident,
-    LoopEvent, Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId, RemedyEvent,
-    RowKind, SessionKey, Sighting, Span, State, Successor, WorkEvent, text,
+    LoopEvent, Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId, QuotaWindow,
+    RemedyEvent, RowKind, SessionKey, Sighting, Span, State, Successor, WorkEvent, text,
 };
 
 /// One line of the log.
@@ -103,6 +103,8 @@ pub enum Event<'a> {
     Stopped(&'a str),
     StopFailed(Option<&'a Membership>, &'a str),
     LoopReleased(ProcessId),
+    CarryingOn,
+    NearLimit(&'a QuotaWindow),
 
     // OpenFleet
     MemberStarted(&'a Successor),

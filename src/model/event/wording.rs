@@ -103,6 +103,10 @@ impl Event<'_> {
             E::Stopped(message) => (K::Stopped, message.into()),
             E::StopFailed(Some(member), why) => (K::StopFailed, format!("{member}: {why}")),
             E::StopFailed(None, why) => (K::StopFailed, why.into()),
+            E::CarryingOn => {
+                (K::Send(Purpose::CarryOn), "the window that held it has reset".into())
+            }
+            E::NearLimit(it) => (K::NearLimit, format!("{}% of the {} used", it.used, it.noun())),
             E::LoopReleased(run) => {
                 (K::Released, format!("its loop goes on, with pid {}", run.pid))
             }

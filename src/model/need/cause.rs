@@ -41,6 +41,8 @@ pub enum Cause {
     QueueItem(QueueId, String),
     /// A task on which too many workers have been lost.
     DeadlyTask(QueueId, String),
+    /// By the config directory, and when it began.
+    Overage(PathBuf, Timestamp),
     Summary(SessionKey, Timestamp),
     Undelivered(SessionKey, Timestamp),
     Unmetered(SessionKey),

@@ -30,6 +30,8 @@ words! {
         GoOn = "go-on",
         /// To a session that has stopped short of its goal.
         Goal = "goal-unmet",
+        /// To a session that a reserve has interrupted, after the reset.
+        CarryOn = "carry-on",
         /// To a brain, with the news.
         Heartbeat = "heartbeat",
         /// To an idle worker, for whom work waits.

@@ -24,8 +24,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Cause, ChannelId, Conversation, End, Hold, Mail, Membership, PaneRef, Pause, QueueWorker,
-    SessionId, SessionKey, Span, Stop, StopStage, Work,
+    AwaitedReset, Cause, ChannelId, Conversation, End, Hold, Mail, Membership, PaneRef, Pause,
+    QueueWorker, SessionId, SessionKey, Span, Stop, StopStage, Work,
 };
 
 /// The large parts that few sessions have are boxed, since there may be thousands of these.
@@ -72,6 +72,11 @@ pub struct Session {
     pub summary_at: Option<Timestamp>,
     pub looping: Option<Box<Looping>>,
     pub work: Option<Box<Work>>,
+    /// Its subscription is being billed past its quota, so nothing automatic is sent to it.
+    pub in_overage: bool,
+    pub awaits_reset: Option<Box<AwaitedReset>>,
+    /// The end of its last turn that finished with its quota nearly used up.
+    pub near_limit_at: Option<Timestamp>,
     /// When its "shall I go on?" was answered for the person, in the last day.
     pub go_ons: Vec<Timestamp>,
 }
@@ -222,6 +227,20 @@ impl Session {
             matches!(self.seen.activity, Activity::Working(_)) && !self.seen.details.is_suspended;
         self.is_live()
             && self.stop.as_deref().is_some_and(|stop| is_at_work || stop.is_unfinished())
+    }
+
+    /// It is at rest because of its stop, and not because its turn came to an end in time.
+    pub fn is_cut_short(&self) -> bool {
+        match &self.seen.activity {
+            Activity::Idle(Rest::Finished { .. }) => {
+                !matches!(self.stop_stage(), Some(StopStage::Held { interrupted_at: None, .. }))
+            }
+            activity => matches!(activity, Activity::Idle(_)),
+        }
+    }
+
+    pub fn is_held_by_reserve(&self) -> bool {
+        self.hold().is_some_and(|hold| hold.ceiling.is_reserve())
     }
 
     pub fn is_stopped_by_hand(&self) -> bool {

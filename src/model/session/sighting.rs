@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Activity, Ancestor, EngineName, FleetState, Launch, Member, Origin, PaneRef, ProcessId,
-    QueueId, QueueSnapshot, Repetition, Reply, Resolution, Routes, SessionId, SessionKey,
-    SpendByPeriod, Tallies, WorkerLink, words,
+    QueueId, QueueSnapshot, QuotaWindow, Repetition, Reply, Resolution, Routes, SessionId,
+    SessionKey, SpendByPeriod, Tallies, WorkerLink, words,
 };
 
 /// How far each file has been read, and what it said, in a form that only its engine knows.
@@ -22,6 +22,8 @@ words! {
     Billing {
         ApiKey = "api-key",
         Subscription = "subscription",
+        /// What a subscription is charged for past its quota. No transcript says so.
+        Overage = "overage",
         #[default]
         Unknown = "unknown",
     }
@@ -171,23 +173,14 @@ pub struct Details {
     pub advice: Option<String>,
     /// Its account's, as of its last reply.
     pub quota: Vec<QuotaWindow>,
+    /// From when it has worked past the end of that quota, and when that was last seen.
+    pub overage: Option<(Timestamp, Timestamp)>,
     pub repetition: Option<Box<Repetition>>,
     /// What its CLI says of a request that takes long, such as which retry it is on.
     pub wait_shown: Option<String>,
     /// The digest of its latest prompt, by which that is known if an interrupt puts it back in the box.
     pub prompt_digest: Option<String>,
     pub compacted_at: Option<Timestamp>,
-}
-
-/// How much of one of a subscription's limits is used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct QuotaWindow {
-    /// `5h`, `7d`, or the provider's own word.
-    pub window: String,
-    /// In percent.
-    pub used: f64,
-    pub resets_at: Option<Timestamp>,
-    pub seen_at: Timestamp,
 }
 
 impl Observation {

@@ -45,6 +45,11 @@ impl TryFrom<String> for Budget {
     type Error = String;
 
     fn try_from(text: String) -> Result<Budget, String> {
+        if super::reserve::before_percent(&text).is_some() {
+            return Err(format!(
+                r#"{text:?} is not a budget; write an amount like "20 USD", or to stop at 80% of a subscription, --keep 20% (`keep` in a policy)"#
+            ));
+        }
         let (before, digits, after) = split(&text);
         if !is_grouped(digits) {
             return Err(format!(

@@ -1,5 +1,7 @@
 //! Keeps text from agents and people as text, wherever it is shown or typed.
 
+use std::path::Path;
+
 use sha2::{Digest, Sha256};
 use unicode_width::UnicodeWidthChar;
 
@@ -95,6 +97,12 @@ pub fn sentence(words: &str) -> String {
     let mut chars = words.chars();
     let first = chars.next().map(|c| if is_word { c.to_ascii_uppercase() } else { c });
     first.into_iter().chain(chars).collect()
+}
+
+/// With `~` for the home directory.
+pub fn short_path(path: &Path, home: &Path) -> String {
+    let short = path.strip_prefix(home).map_or(path.into(), |rest| Path::new("~").join(rest));
+    short.display().to_string()
 }
 
 /// `1 retry`, `3 retries`.

@@ -30,6 +30,7 @@ shapes! {
         revivals: Vec<PendingRevival>,
         #[serde_as(as = "Vec<Stored>")] queues: Vec<model::QueueState>,
         sources: BTreeMap<String, String>,
+        quotas: Vec<model::Quota>,
         damage: Option<String>,
         forgotten_before: Option<Timestamp>,
     }
@@ -62,6 +63,7 @@ shapes! {
         deadline: Option<Timestamp>,
         ends: Timestamp,
         rebase: Option<Rebase>,
+        keep: Option<model::Reserve>,
     }
 
     MemberStop = "model::MemberStop" {

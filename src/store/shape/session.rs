@@ -39,6 +39,9 @@ shapes! {
         summary_at: Option<Timestamp>,
         looping: Option<Box<model::Looping>>,
         work: Option<Box<model::Work>>,
+        #[serde(default)] in_overage: bool,
+        awaits_reset: Option<Box<model::AwaitedReset>>,
+        near_limit_at: Option<Timestamp>,
         #[serde(default)] go_ons: Vec<Timestamp>,
     }
 
@@ -106,6 +109,7 @@ shapes! {
         unpriced: Option<String>,
         advice: Option<String>,
         #[serde(skip)] quota: Vec<QuotaWindow>,
+        #[serde(skip)] overage: Option<(Timestamp, Timestamp)>,
         repetition: Option<Box<model::Repetition>>,
         wait_shown: Option<String>,
         prompt_digest: Option<String>,

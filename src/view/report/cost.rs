@@ -16,6 +16,8 @@ const STEPS: usize = 96;
 pub struct Cost {
     pub total: Spend,
     pub by_billing: BTreeMap<Billing, Spend>,
+    /// All that it has as `subscription` is known to be no bill.
+    pub is_within_quota: bool,
     /// The dearest first.
     pub rows: Vec<Row>,
     /// What had been spent at the end of each of some equal steps.
@@ -47,7 +49,7 @@ impl Source<'_> {
             *by_billing.entry(item.billing).or_default() += item.spend;
             curve[Span::between(since, item.at).steps(step).min(STEPS - 1)] += item.spend;
         };
-        meter.itemise_by(since, step, self.policy, &mut enter)?;
+        let is_within_quota = self.itemise(meter, since, step, &mut enter)?;
         let caveat = meter.itemise_queues(since, self.policy, enter)?;
 
         let mut total = Spend::default();
@@ -57,6 +59,6 @@ impl Source<'_> {
         }
         let mut rows: Vec<Row> = rows.into_values().collect();
         rows.sort_by(|a, b| (b.spend.usd, &a.name).cmp(&(a.spend.usd, &b.name)));
-        Ok((Cost { total, by_billing, rows, curve }, caveat))
+        Ok((Cost { total, by_billing, is_within_quota, rows, curve }, caveat))
     }
 }

@@ -49,6 +49,8 @@ pub struct Finish {
     pub who: Who,
     pub at: Timestamp,
     pub last_words: String,
+    /// How much of its quota was used by then, if that was nearly all.
+    pub near_limit: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -210,7 +212,9 @@ fn goal_end(who: &Who, entry: &LogEntry) -> Option<GoalEnd> {
 fn finish(who: &Who, entries: &[&LogEntry]) -> Option<Finish> {
     let last = entries.iter().rfind(|entry| entry.kind == EventKind::Finished)?;
     let at = last.since.unwrap_or(last.at);
-    Some(Finish { who: who.clone(), at, last_words: last.reason.clone() })
+    let near = entries.iter().rfind(|it| it.kind == EventKind::NearLimit && it.since == last.since);
+    let near_limit = near.map(|it| it.reason.clone());
+    Some(Finish { who: who.clone(), at, last_words: last.reason.clone(), near_limit })
 }
 
 fn recoveries(who: &Who, entries: &[&LogEntry], stretches: &[Stretch]) -> Vec<Recovery> {

@@ -27,6 +27,8 @@ pub struct Report {
     #[serde(flatten)]
     pub history: history::History,
     pub cost: cost::Cost,
+    /// Those that have any figure.
+    pub quotas: Vec<super::QuotaView>,
     /// What the daemon cannot see or reach now.
     pub problems: Vec<String>,
     /// In which its times are worded.
@@ -83,6 +85,7 @@ impl Report {
             history: source.history(since, &store::read_history(database, since)?, down_since),
             zone: source.policy.zone.clone(),
             cost,
+            quotas: source.quotas().into_iter().filter(|it| it.unknown.is_none()).collect(),
             problems: memory.problems().chain(caveat).collect(),
         })
     }

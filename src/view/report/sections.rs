@@ -6,10 +6,12 @@ use jiff::Timestamp;
 use super::history::{Absence, Gap, GoalEnd, How, Recovery, Stop};
 use super::{Ongoing, Report};
 use crate::model::{Billing, NeedFields, Span, State, text};
+use crate::view::quota::no_bill;
 
 /// Sessions that a cost names, and that a count in the short form names.
 const DEAREST: usize = 10;
 const NAMED: usize = 5;
+const QUOTA: &str = "Quota";
 
 pub struct Section {
     pub title: &'static str,
@@ -59,7 +61,15 @@ impl Report {
     pub(super) fn sections(&self) -> Vec<Section> {
         let history = &self.history;
         let finished = history.finished.iter().map(|it| {
-            Item::new(&it.who.name, format!("at {}", self.clock(it.at))).quoting(&it.last_words)
+            let near = it
+                .near_limit
+                .as_ref()
+                .map(|used| format!(", near the limit ({used}), so it may have stopped short"));
+            let what = format!("at {}{}", self.clock(it.at), near.unwrap_or_default());
+            Item::new(&it.who.name, what).quoting(&it.last_words)
+        });
+        let quotas = self.quotas.iter().flat_map(|quota| {
+            quota.windows.iter().map(|it| Item::new(&quota.title(), it.text.clone()))
         });
         let problems = self.problems.iter().map(|it| Item::new("", text::one_line(it)));
         let sections = [
@@ -70,6 +80,7 @@ impl Report {
             ("Goals and sequences", history.goals.iter().map(|it| self.goal(it)).collect()),
             ("Finished", finished.collect()),
             ("Recovered", history.recovered.iter().map(|it| self.recovery(it)).collect()),
+            (QUOTA, quotas.collect()),
             ("Not watched", history.gaps.iter().map(|it| Item::new("", self.gap(it))).collect()),
         ];
         let sections = sections.into_iter().map(|(title, items)| Section { title, items });
@@ -159,7 +170,11 @@ impl Report {
     pub(super) fn bill(&self) -> String {
         let mut words = format!("{} at API list prices.", self.cost.total);
         if let Some(part) = self.cost.by_billing.get(&Billing::Subscription) {
-            words += &format!(" Of that, {part} was on a subscription and is no bill.");
+            let no_bill = no_bill(self.cost.is_within_quota);
+            words += &format!(" Of that, {part} on a subscription {no_bill}.");
+        }
+        if let Some(part) = self.cost.by_billing.get(&Billing::Overage) {
+            words += &format!(" {part} was overage, past a subscription's quota, and is billed.");
         }
         if self.cost.total.unpriced_tokens > 0 {
             words += " A star marks a model with no price, counted at the dearest usual rates.";
@@ -206,6 +221,9 @@ impl Report {
         for Section { title, items } in self.sections() {
             let name = |it: &Item| match it.name.as_str() {
                 "" => it.what.clone(),
+                name if title == QUOTA => {
+                    format!("{name} {}", it.what.split(',').next().unwrap_or_default())
+                }
                 name => text::clip(name, 24),
             };
             let mut names = Vec::from_iter(items.iter().map(name).unique().take(NAMED + 1));

@@ -222,6 +222,7 @@ impl Agent {
         if !purpose.is_recovery() {
             self.rounds += u32::from(purpose == Purpose::Goal);
             assert!(self.rounds <= 5, "over the goal's rounds");
+            self.sends.extend((purpose == Purpose::CarryOn).then_some((now, purpose)));
             return self.pasted = true;
         }
         if !std::mem::take(&mut self.is_owed) {

@@ -1,6 +1,7 @@
 //! Whole nights played through `decide`, in simulated time.
 
 mod agent;
+mod reserves;
 mod unsticking;
 mod world;
 

@@ -123,7 +123,8 @@ impl Night {
             }
             Happening::Ceiling(turns, span) => {
                 let (budget, deadline) = (Some(Budget::Tokens(turns)), Some(now + span));
-                let limit = Command::Limit { target: LimitTarget::All, budget, deadline };
+                let limit =
+                    Command::Limit { keep: None, target: LimitTarget::All, budget, deadline };
                 self.command(limit).unwrap();
                 self.ceiling = Some((now, turns, now + span));
             }
@@ -382,8 +383,12 @@ impl Night {
     fn stop(&mut self, order: &StopOrder) {
         let (end, whom) = (order.step != StopStep::Interrupt, StopSubject::Session(order.key));
         let (over_budget, now) = (self.is_over_budget(), self.now);
+        let has_reserve = self.policy.has_reserve();
         let agent = self.agent(&order.to);
-        assert!(over_budget || agent.past_deadline, "a stop with no ceiling behind it");
+        assert!(
+            over_budget || agent.past_deadline || has_reserve,
+            "a stop with no ceiling behind it"
+        );
         // One that cannot be seen may be at work.
         assert!((agent.is_working() || agent.blind) && (agent.stubborn || !end), "a needless stop");
 

@@ -101,7 +101,12 @@ fn a_pause_a_hold_a_rule_and_a_loop_outrank_it() {
     let mut night = with_goal(finished(), 5);
     night.check_fails();
     let target = LimitTarget::Session("s1".into());
-    night.order(Command::Limit { target: target.clone(), budget: None, deadline: Some(at(20)) });
+    night.order(Command::Limit {
+        keep: None,
+        target: target.clone(),
+        budget: None,
+        deadline: Some(at(20)),
+    });
     night.wait(60);
     assert_eq!((night.deliver().len(), night.checks.len(), night.rounds()), (0, 0, 0));
     night.order(Command::Clear { target });

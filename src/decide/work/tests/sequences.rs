@@ -106,7 +106,12 @@ fn stops_when_no_retry_is_left_or_a_ceiling_is_reached() {
     assert!(night.halt().unwrap().starts_with("it has an error"));
 
     let mut night = under_way("", true);
-    night.order(Command::Limit { target: LimitTarget::All, budget: None, deadline: Some(at(30)) });
+    night.order(Command::Limit {
+        keep: None,
+        target: LimitTarget::All,
+        budget: None,
+        deadline: Some(at(30)),
+    });
     night.wait(60);
     assert_eq!(night.halt().unwrap(), "a ceiling holds it");
 }
@@ -114,7 +119,12 @@ fn stops_when_no_retry_is_left_or_a_ceiling_is_reached() {
 #[test]
 fn a_step_that_lands_just_after_a_deadline_does_not_lift_its_hold() {
     let mut night = under_way("", false);
-    night.order(Command::Limit { target: LimitTarget::All, budget: None, deadline: Some(at(30)) });
+    night.order(Command::Limit {
+        keep: None,
+        target: LimitTarget::All,
+        budget: None,
+        deadline: Some(at(30)),
+    });
     night.becomes(finished());
     let order = night.at_gate.remove(0);
     assert!(night.may_paste(&order));

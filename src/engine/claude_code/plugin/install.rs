@@ -19,13 +19,14 @@ macro_rules! built_in {
 }
 
 /// The manifest is last, so that a CLI which starts meanwhile loads all of it or none.
-const FILES: [(&str, &str); 10] = built_in![
+const FILES: [(&str, &str); 11] = built_in![
     "hooks/dialogs.js",
     "hooks/hooks.json",
     "hooks/lead-in.js",
     "hooks/leave.js",
     "hooks/listen.sh",
     "hooks/orders.js",
+    "hooks/quota.js",
     "hooks/relay.js",
     "hooks/report.js",
     "skills/fleet-atc/SKILL.md",

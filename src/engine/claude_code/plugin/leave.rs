@@ -30,6 +30,9 @@ pub fn invite(config: &Path, socket: Option<&Path>) -> io::Result<()> {
 pub struct Spent {
     since: i64,
     replies: Vec<Reply>,
+    /// Its report has a new figure for its quota.
+    #[serde(default, rename = "isQuotaNew")]
+    pub is_quota_new: bool,
 }
 
 #[derive(Default, Deserialize)]

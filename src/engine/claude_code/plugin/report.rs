@@ -54,9 +54,13 @@ pub struct TurnError {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Quota {
     pub at: i64,
     pub windows: Vec<Window>,
+    /// As in `QuotaLog`.
+    pub full_from: Option<i64>,
+    pub past_full_at: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +105,11 @@ pub struct Link {
 impl Link {
     pub(super) fn is_up(&self) -> bool {
         self.report.protocol == PROTOCOL && matches!(self.tried, Some((_, true)))
+    }
+
+    pub fn has_quota_left(&self) -> bool {
+        let windows = self.report.quota.as_ref().map_or(&[][..], |it| &it.windows);
+        self.is_up() && !windows.is_empty() && windows.iter().all(|it| it.percent_used < 100.0)
     }
 
     pub fn route(&self) -> Option<Route> {

@@ -9,17 +9,22 @@ use crate::engine::claude_code::{CLI, fold};
 use crate::engine::shared::sighting::classed;
 use crate::engine::shared::{Context, ErrorLine, Verdict};
 use crate::model::prose::LastWords;
-use crate::model::{Activity, Question, QuotaWindow, Rest, Sighting, Span};
+use crate::model::{Activity, Question, QuotaWindow, Rest, Sighting, Span, text};
 
 /// The registry file says this soon that a dialog has closed.
 const CLOSES_WITHIN: Span = Span::secs(1);
 
 pub fn amend(session: &Session, seen: &mut Sighting, pass: &PassInput) {
+    if let Some(quota) = session.own.live.plugin.as_deref().and_then(|it| it.report.quota.as_ref())
+    {
+        let past_full = quota.full_from.and_then(time).zip(quota.past_full_at.and_then(time));
+        seen.details.overage = past_full.or(seen.details.overage);
+        seen.details.quota = windows(quota);
+    }
     let Some(link) = session.own.live.plugin.as_deref().filter(|it| it.is_up()) else { return };
     let report = &link.report;
     // It tells of a prompt before the turn's first request, and the transcript only later.
     seen.prompted_at = seen.prompted_at.max(report.prompted_at.and_then(time));
-    seen.details.quota = report.quota.as_ref().map(windows).unwrap_or_default();
     let waits_for = session.registry().and_then(|it| it.waiting_for.as_deref());
     let verdict = match session.status() {
         _ if !seen.activity.is_live() || session.one_shot => None,
@@ -48,7 +53,12 @@ fn windows(quota: &Quota) -> Vec<QuotaWindow> {
             other => other,
         };
         let (used, resets_at) = (it.percent_used, it.resets_at);
-        Some(QuotaWindow { window: window.into(), used, resets_at, seen_at: time(quota.at)? })
+        Some(QuotaWindow {
+            window: text::clip(&text::one_line(window), 40),
+            used,
+            resets_at,
+            seen_at: time(quota.at)?,
+        })
     };
     quota.windows.iter().filter_map(window).collect()
 }

@@ -8,7 +8,7 @@ const MORE: &str = "+25% budget";
 
 fn limit(night: &mut Night, tokens: Option<u64>, deadline: Option<i64>) {
     let (budget, deadline) = (tokens.map(Budget::Tokens), deadline.map(at));
-    night.order(Command::Limit { target: LimitTarget::All, budget, deadline }).unwrap();
+    night.order(Command::Limit { keep: None, target: LimitTarget::All, budget, deadline }).unwrap();
 }
 
 fn spend(night: &mut Night, tokens: u64) {

@@ -1,0 +1,172 @@
+//! Each subscription's windows, and which spend was billed past them.
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::source::{Source, stamp};
+use crate::decide;
+use crate::model::{Billing, EngineName, Quota, Session, Span, WindowUse, text};
+use crate::observe::meter::{Item, Meter};
+
+/// An account in `quota --json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QuotaView {
+    pub account: String,
+    pub engine: EngineName,
+    pub provider: String,
+    pub overage: bool,
+    /// The largest reserve on any of its sessions.
+    pub keep: Option<String>,
+    pub windows: Vec<WindowView>,
+    /// Set if it has no windows: how to get them.
+    pub unknown: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WindowView {
+    pub window: String,
+    /// In percent, and whole if it can be.
+    pub used: serde_json::Number,
+    pub resets_at: Option<String>,
+    pub seen_at: String,
+    /// Set if that is before its reset, at the present rate.
+    pub used_up_at: Option<String>,
+    /// All of that, for a person.
+    pub text: String,
+}
+
+impl QuotaView {
+    pub fn title(&self) -> String {
+        format!("{} ({})", text::one_line(&self.account), self.engine)
+    }
+
+    /// Its title, and a line for each thing that is known.
+    pub fn text(&self) -> String {
+        let overage = self.overage.then(|| "It is used up, and works on paid usage.".to_owned());
+        let unknown = self.unknown.as_ref().map(|how| format!("unknown; {how}"));
+        let keep = self.keep.as_ref().map(|it| format!("{it} of each window is kept in reserve."));
+        let windows = self.windows.iter().map(|it| it.text.clone());
+        let lines = windows.chain(unknown).chain(overage).chain(keep);
+        lines.fold(self.title(), |text, line| format!("{text}\n  {line}"))
+    }
+}
+
+impl<'a> Source<'a> {
+    /// Those that have a figure, and those of the live sessions that are or may be on a subscription.
+    pub fn quotas(self) -> Vec<QuotaView> {
+        let is_unread = |it: &&Session| {
+            let can_have_one = self.policy.dialect(it.seen.engine).quota_advice.is_some();
+            let billing = it.seen.account.billing;
+            (billing == Billing::Subscription || (billing == Billing::Unknown && can_have_one))
+                && !self.memory.quotas.iter().any(|quota| quota.shares_place_with(&it.seen))
+        };
+        let unread = self.memory.live().filter(is_unread).map(|it| Quota::of(&it.seen));
+        let unread =
+            Vec::from_iter(unread.unique_by(|it| (it.engine, it.dir.clone(), it.provider.clone())));
+        self.memory.quotas.iter().chain(&unread).filter_map(|it| self.quota(it)).collect()
+    }
+
+    fn quota(self, quota: &Quota) -> Option<QuotaView> {
+        let sessions = Vec::from_iter(self.memory.live().filter(|it| quota.may_pay_for(&it.seen)));
+        let open = quota.windows.values().filter(|it| self.now < it.latest.ends());
+        let windows = open.sorted_by_key(|it| it.latest.length()).map(|it| self.window(it));
+        let windows = Vec::from_iter(windows);
+        let advice = self.policy.dialect(quota.engine).quota_advice.as_deref();
+        let unknown = match advice {
+            Some(_) if !quota.within.is_empty() => {
+                "its windows have reset, and the next reply will tell"
+            }
+            Some(advice) => advice,
+            None => "its CLI does not tell",
+        };
+        let reserves =
+            sessions.iter().filter_map(|it| decide::reserve_of(self.memory, self.policy, it));
+        (!windows.is_empty() || !sessions.is_empty()).then(|| QuotaView {
+            account: text::short_path(&quota.dir, &self.policy.home),
+            engine: quota.engine,
+            provider: quota.provider.clone(),
+            overage: quota.overage(self.now).is_some(),
+            keep: reserves.max().map(|it| it.to_string()),
+            unknown: windows.is_empty().then(|| unknown.into()),
+            windows,
+        })
+    }
+
+    fn window(self, window: &WindowUse) -> WindowView {
+        let (latest, used_up_at) =
+            (&window.latest, window.used_up_at().filter(|&at| at > self.now));
+        let day = |at: Timestamp| {
+            let [at, now] = [at, self.now].map(|it| self.policy.zone.to_datetime(it));
+            let format = match at.date() == now.date() {
+                true => "at %H:%M",
+                false if at.duration_since(now).as_hours() < 6 * 24 => "on %A at %H:%M",
+                false => "on %A %-d %B at %H:%M",
+            };
+            at.strftime(format).to_string()
+        };
+        let age = Span::between(latest.seen_at, self.now).rough();
+        let resets = latest.resets_at.map(|at| format!("; it resets {}", day(at)));
+        let forecast = used_up_at
+            .map(|at| format!("; at this rate the {} is used up {}", latest.noun(), day(at)));
+        let (name, used, rest) =
+            (&latest.window, latest.used, resets.into_iter().chain(forecast).join(""));
+        WindowView {
+            text: format!("{name}: {used}% used, as of {age} ago{rest}"),
+            window: name.clone(),
+            used: used.to_string().parse().unwrap_or(0.into()),
+            resets_at: latest.resets_at.map(stamp),
+            seen_at: stamp(latest.seen_at),
+            used_up_at: used_up_at.map(stamp),
+        }
+    }
+
+    /// As `Meter::itemise_by`, with what a subscription was billed for marked as that. Returns whether
+    /// all the rest of their spend is known to have been within a quota.
+    pub(super) fn itemise(
+        self,
+        meter: &mut Meter,
+        since: Timestamp,
+        step: Span,
+        mut each: impl FnMut(Item),
+    ) -> Result<bool> {
+        let quotas = &self.memory.quotas;
+        let has_overage =
+            quotas.iter().flat_map(|it| &it.overages).any(|(_, until)| *until > since);
+        let (step, mut is_known) = (if has_overage { Span::ZERO } else { step }, true);
+        meter.itemise_by(since, step, self.policy, |mut item| {
+            let is_in = |spans: fn(&Quota) -> &[(Timestamp, Timestamp)]| {
+                let mut spans =
+                    quotas.iter().filter(|it| it.has(item.conversation)).flat_map(spans);
+                spans.any(|(from, until)| (from..until).contains(&&item.at))
+            };
+            match item.billing {
+                Billing::Subscription if is_in(|it| &it.overages) => {
+                    item.billing = Billing::Overage
+                }
+                Billing::Subscription => is_known &= is_in(|it| &it.within),
+                _ => {}
+            }
+            each(item);
+        })?;
+        Ok(is_known)
+    }
+}
+
+/// To follow words for what was spent on subscriptions.
+pub fn no_bill(is_known: bool) -> &'static str {
+    match is_known {
+        true => "was within its quota, and is no bill",
+        false => {
+            "is billed only if it ran past its quota into paid usage, which was not watched for all of it"
+        }
+    }
+}
+
+pub fn describe_quotas(quotas: &[QuotaView]) -> String {
+    match quotas {
+        [] => "No quota is known, and no session is on a subscription.".into(),
+        all => all.iter().map(QuotaView::text).join("\n"),
+    }
+}
