@@ -79,6 +79,7 @@ pub enum Inquiry {
     Screen(SessionKey),
     Explain(SessionKey),
     Cost(CostPeriod),
+    Quota,
     Report,
 }
 

@@ -35,6 +35,8 @@ pub struct Dialect {
     /// An interrupt puts a prompt back only into a box that is empty.
     #[serde(default)]
     pub draft_keeps_prompt: bool,
+    /// How its quota comes to be known, if it can.
+    pub quota_advice: Option<String>,
     /// The file from which it takes a folder's instructions. Set for the engine that brains run in.
     instructions: Option<String>,
     /// Barkpark's word for it, if Barkpark has its costs from the CLI and does not estimate them.
@@ -81,6 +83,7 @@ pub struct Layout {
     pub working: Vec<Pattern>,
     pub slow_request: Vec<Pattern>,
     pub streamed: Vec<Pattern>,
+    pub overage: Vec<Pattern>,
     pub waits_for_lead: Vec<Pattern>,
     pub pointer: String,
     pub heads: Vec<Pattern>,
