@@ -47,7 +47,13 @@ pub fn future(text: &str) -> Result<Timestamp, String> {
 
 impl Limit {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let target = match (self.session, &self.account) {
+        // `--keep 20 %` with no quotes.
+        let is_unit = |word: &String| {
+            self.keep.is_some()
+                && format!("1{word}").parse::<Reserve>().is_ok()
+                && !word.contains(|c: char| c.is_ascii_digit())
+        };
+        let target = match (self.session.filter(|it| !is_unit(it)), &self.account) {
             (Some(session), _) => LimitTarget::Session(session),
             (None, Some(account)) => LimitTarget::Account(find_account(context, account)?),
             (None, None) => LimitTarget::All,

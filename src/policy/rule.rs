@@ -106,8 +106,12 @@ impl Policy {
         of_rules.fold(self.settings.stall.after, Span::min)
     }
 
+    pub fn stops_overage(&self) -> bool {
+        self.settings.quota.overage == OverageAction::Stop
+    }
+
     fn least_reserve(&self) -> Option<Reserve> {
-        (self.settings.quota.overage == OverageAction::Stop).then_some(Reserve::LEAST)
+        self.stops_overage().then_some(Reserve::LEAST)
     }
 
     pub fn has_reserve(&self) -> bool {

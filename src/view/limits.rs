@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::quota::QuotaView;
+use super::quota::{QuotaView, describe_quotas};
 use super::source::{Source, stamp};
 use crate::decide::{self, Spending};
 use crate::model::{
@@ -54,7 +54,7 @@ impl<'a> Source<'a> {
         Ok(Limits {
             each: ceilings.into_iter().map(|each| LimitView::of(each, self, &spending)).collect(),
             policy_reserve: policy.has_reserve().then(|| {
-                "The policy keeps a reserve; `fleet-atc quota` shows it for each account.".into()
+                format!("The policy keeps a reserve.\n{}", describe_quotas(&self.quotas()))
             }),
             past_deadline: names(memory.sessions.values().filter(is_past)),
             members: names(memory.live().filter(|it| it.membership.is_some())),
@@ -76,6 +76,11 @@ pub struct LimitView<'a> {
 fn gap(session: &Session, ceiling: &Ceiling) -> Option<&'static str> {
     if session.ignored {
         Some("a rule ignores it, so its spend counts and it is never stopped")
+    } else if session.seen.account.billing == Billing::ApiKey
+        && ceiling.budget.is_none()
+        && ceiling.deadline.is_none()
+    {
+        Some("it pays by API key, and so has no quota")
     } else if session.seen.id.is_none() && !session.is_loop() {
         Some("its conversation is not known, so neither is its spend")
     } else if session.seen.transcript.is_off() && ceiling.budget.is_some() {

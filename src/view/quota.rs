@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{Source, stamp};
 use crate::decide;
-use crate::model::{Billing, EngineName, Quota, Session, Span, WindowUse, text};
+use crate::model::{Billing, EngineName, Quota, QuotaWindow, Session, Span, WindowUse, text};
 use crate::observe::meter::{Item, Meter};
 
 /// An account in `quota --json`.
@@ -113,7 +113,10 @@ impl<'a> Source<'a> {
         let (name, used, rest) =
             (&latest.window, latest.used, resets.into_iter().chain(forecast).join(""));
         WindowView {
-            text: format!("{name}: {used}% used, as of {age} ago{rest}"),
+            text: match name == QuotaWindow::UNNAMED && latest.is_full() {
+                true => format!("one of its windows was used up {age} ago"),
+                false => format!("{name}: {used}% used, as of {age} ago{rest}"),
+            },
             window: name.clone(),
             used: used.to_string().parse().unwrap_or(0.into()),
             resets_at: latest.resets_at.map(stamp),

@@ -78,7 +78,7 @@ fn a_reserve_holds_one_account_at_a_time_and_its_sessions_carry_on_after_the_res
             assert!(set.contains(&format!("{account}: its quota is unknown")), "{set}");
         }
 
-        let reset = now() + 45.0;
+        let reset = now() + 60.0;
         let chore = |engine: Engine, used| at(engine, engine.chore(), used, reset);
         let slow = || json!({"hang": 600});
         keyed.go([slow()]);
@@ -224,7 +224,7 @@ fn stop_holds_short_of_overage_and_a_turn_that_ended_near_the_limit_is_only_repo
         lab.ok(&["plugin", "install"]);
         let (engine, reset) = (Engine::ClaudePlugin, now() + 3000.0);
         let agent = lab.claude_with("api", &[], &[SUBSCRIPTION]);
-        let _daemon = lab.start("[quota]\noverage = 'Stop'");
+        let _daemon = lab.start("recover.human_grace = '5s'\n[quota]\noverage = 'Stop'");
         agent.go([at(engine, done(), 97.0, reset)]);
         lab.until_logged("near-limit");
         let report = lab.ok(&["report"]);
@@ -234,6 +234,14 @@ fn stop_holds_short_of_overage_and_a_turn_that_ended_near_the_limit_is_only_repo
         agent.go([at(engine, bash("echo"), 98.0, reset), overloaded(1)]);
         lab.until_need("2% is kept in reserve");
         assert_eq!(agent.requests().len(), 2);
+
+        // A person may use the last of it, and no more.
+        let mut paid = at(engine, engine.chore(), 100.0, reset);
+        (paid["times"], paid["hang"]) = (json!(-1), json!(0.5));
+        agent.go([paid]);
+        agent.until_request(3);
+        lab.until_state("api", "idle");
+        crate::ceilings::stays_silent(lab, &agent);
     });
 }
 
@@ -249,6 +257,7 @@ fn a_share_in_the_wrong_form_or_the_wrong_flag_is_refused_with_the_right_one() {
     lab.policy("[quota]\nkeep = 0.2");
     assert!(lab.run(&["policy", "check"]).err.contains(r#"write "20%""#));
     lab.policy("");
-    lab.ok(&["limit", "--keep", "20"]);
+    lab.ok(&["limit", "--keep", "20", "%"]);
+    lab.ok(&["limit", "--keep", "20", "percent"]);
     assert_eq!(lab.json(&["limit", "--until", "2h"])["limits"][0]["keep"], "20%");
 }

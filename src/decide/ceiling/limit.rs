@@ -9,7 +9,7 @@ use super::{hold, scope};
 use crate::decide::pass::Pass;
 use crate::model::{
     Budget, Ceiling, CeilingId, Denial, Event, Hold, Lift, LimitTarget, Memory, NeedKind, Reserve,
-    Session, SessionKey, Span, Warned, turn_down,
+    Scope, Session, SessionKey, Span, Warned, turn_down,
 };
 
 /// A limit with no deadline ends by itself, so that a forgotten one cannot stop next week's work.
@@ -25,6 +25,9 @@ pub fn set(
     keep: Option<Reserve>,
 ) -> Result<String, Denial> {
     let scope = scope::of(memory, target)?;
+    if keep.is_some() {
+        stop_awaiting_resets(pass, memory, &scope);
+    }
     if let Some(past) = deadline.filter(|&deadline| deadline < pass.now - Span::secs(5)) {
         turn_down!(Usage, "{} has already passed; name a later time", pass.clock(past));
     }
@@ -69,6 +72,7 @@ pub fn terms(pass: &Pass, limit: &Ceiling) -> String {
 pub fn clear(pass: &mut Pass, memory: &mut Memory, target: LimitTarget) -> Result<String, Denial> {
     let scope = scope::of(memory, target)?;
     let subject = scope::subject(&scope, memory, pass.policy);
+    stop_awaiting_resets(pass, memory, &scope);
     let had = memory.ceilings.limits.extract_if(.., |limit| limit.scope == scope).count() > 0;
     let lifted = lift(pass, memory, |it| it.hold().is_some_and(|hold| hold.scope == scope)) > 0;
     let done = if had || lifted {
@@ -81,6 +85,15 @@ pub fn clear(pass: &mut Pass, memory: &mut Memory, target: LimitTarget) -> Resul
     let others =
         if alone { "" } else { " Other ceilings are in force; `fleet-atc limit` lists them." };
     Ok(done + others)
+}
+
+/// A person has changed a reserve, so what it had interrupted carries on as soon as none holds it.
+fn stop_awaiting_resets(pass: &Pass, memory: &mut Memory, scope: &Scope) {
+    let covered = scope::covered(scope, memory, pass.policy);
+    for key in Vec::from_iter(covered.iter().map(|it| it.key)) {
+        let awaited = memory.session_mut(key).and_then(|it| it.awaits_reset.as_deref_mut());
+        awaited.into_iter().for_each(|it| it.at = pass.now);
+    }
 }
 
 /// Frees these of the sessions that a past deadline still holds, and returns how many they were.

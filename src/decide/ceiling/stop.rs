@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::hold;
 use crate::decide::pass::Pass;
 use crate::model::{
-    Ability, Action, Activity, CeilingId, End, EndReason, Event, Memory, Recipient, Scope, Session,
-    SessionKey, Span, Stop, StopOrder, StopStage, StopStep,
+    Ability, Action, Activity, CeilingId, End, EndReason, Event, Memory, Quota, QuotaWindow,
+    Recipient, Scope, Session, SessionKey, Span, Stop, StopOrder, StopStage, StopStep,
 };
 
 /// In vim mode the first Escape only leaves insert mode, and a queued message starts a new turn.
@@ -51,7 +51,10 @@ pub fn grace_ends(pass: &Pass, memory: &Memory, session: &Session) -> Option<Tim
     let ends = at + pass.terms(session).human_grace;
     // A reserve is kept for the person, so their whole turn may use it.
     let turn = memory.owners(session).last().unwrap_or(session);
+    let is_used_up =
+        memory.quota_of(turn).and_then(Quota::fullest).is_some_and(QuotaWindow::is_full);
     Some(match (&hold.ceiling, &turn.seen.activity) {
+        (_, Activity::Working(_)) if is_used_up && pass.policy.stops_overage() => ends,
         (CeilingId::Reserve { period, .. }, Activity::Working(_)) => {
             if turn.seen.since <= ends.max(at + QUIET) { ends.max(*period) } else { ends }
         }

@@ -61,6 +61,7 @@ fn take(pass: &mut Pass, quota: &mut Quota, seen: &Sighting) {
     let current =
         |it: &QuotaWindow| QuotaWindow { seen_at: it.seen_at.min(pass.now), ..it.clone() };
     let readings = Vec::from_iter(readings.map(current));
+    let with_room = quota.fullest().filter(|it| !it.is_full()).map(|it| it.seen_at);
     let mut is_news = false;
     for reading in readings.iter().filter(|it| !pass.reached(it.ends())) {
         is_news |= merge(quota, reading);
@@ -71,6 +72,11 @@ fn take(pass: &mut Pass, quota: &mut Quota, seen: &Sighting) {
     if is_news && !quota.readings().any(QuotaWindow::is_full) {
         quota.overages.last_mut().into_iter().for_each(|it| it.1 = it.1.min(readings[0].seen_at));
         note_within(quota, &readings);
+    } else if let Some(((_, until), at)) =
+        quota.within.last_mut().zip(with_room).filter(|_| is_news)
+    {
+        // It has filled at some time since that reading.
+        *until = at.min(*until);
     }
     for spans in [&mut quota.overages, &mut quota.within] {
         spans.retain(|(_, until)| pass.now < *until + KEPT_FOR);
@@ -170,8 +176,14 @@ pub fn wants(pass: &Pass, memory: &Memory, wants: &mut Wants) {
         let (account, since) = (text::short_path(&quota.dir, &pass.policy.home), pass.clock(from));
         let is_named = quota.readings().any(|it| it.is_full() && it.resets_at.is_some());
         let end = if is_named { "its reset at" } else { "five hours have passed, at" };
+        let has_reserve = memory.live().any(|it| it.in_overage && it.is_held_by_reserve());
+        let advice = if has_reserve {
+            ""
+        } else {
+            " Turns that are under way go on; `fleet-atc limit --keep 2%` holds them too."
+        };
         let text = format!(
-            "The subscription in {account} is used up, and has worked on paid usage since {since}: that is a bill. Nothing automatic is sent to its sessions until {end} {}, and turns that are under way go on. `fleet-atc limit --keep 2%` holds them too.",
+            "The subscription in {account} is used up, and has worked on paid usage since {since}: that is a bill. Nothing automatic is sent to its sessions until {end} {}.{advice}",
             pass.clock(until)
         );
         let need = Wanted::named(&account, NeedKind::Budget, text);

@@ -47,7 +47,7 @@ fn may_show_overage(session: &Session, now: Timestamp) -> bool {
     let has_room = session.own.live.plugin.as_deref().is_some_and(|it| it.has_quota_left());
     session.state.billing == Some(Billing::Subscription)
         && !has_room
-        && session.state.progress_at.is_some_and(|at| now < at + OVERAGE_SHOWS.times(4.0))
+        && session.state.progress_at.is_some_and(|at| now < at + OVERAGE_SHOWS.times(6.0))
 }
 
 impl Interpreter for ByRegistry {
@@ -134,7 +134,7 @@ impl Interpreter for ByRegistry {
                 Schedule::AfterAndEvery(changed_at, pace(is_lively))
             }
             Some("busy" | "idle" | "shell") if may_show_overage(session, now) => {
-                Schedule::Every(OVERAGE_SHOWS.times(0.5))
+                Schedule::Every(OVERAGE_SHOWS.times(0.3))
             }
             Some("busy") => Schedule::Never,
             _ if Self::awaits_dialog(session, now) && now < since + DRAWN => Schedule::Never,

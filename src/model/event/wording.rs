@@ -104,7 +104,7 @@ impl Event<'_> {
             E::StopFailed(Some(member), why) => (K::StopFailed, format!("{member}: {why}")),
             E::StopFailed(None, why) => (K::StopFailed, why.into()),
             E::CarryingOn => {
-                (K::Send(Purpose::CarryOn), "the window that held it has reset".into())
+                (K::Send(Purpose::CarryOn), "the reserve that held it no longer does".into())
             }
             E::NearLimit(it) => (K::NearLimit, format!("{}% of the {} used", it.used, it.noun())),
             E::LoopReleased(run) => {

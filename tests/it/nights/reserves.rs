@@ -1,6 +1,6 @@
 //! Reserves, with readings that no provider should give.
 
-use fleet_atc::model::{Billing, Purpose, QuotaWindow, Span, State};
+use fleet_atc::model::{Billing, Command, LimitTarget, Purpose, QuotaWindow, Span, State};
 
 use super::world::Happening::*;
 use super::world::Night;
@@ -82,6 +82,19 @@ fn a_deadline_forbids_it_to_carry_on_and_a_pause_puts_that_off() {
     night.happen(Pause(0, false));
     night.run_for(Span::mins(1));
     assert_eq!(times(&night, Purpose::CarryOn).len(), 1);
+}
+
+#[test]
+fn clearing_a_limit_carries_on_only_what_no_other_reserve_holds() {
+    for (policy, sends) in [("quota.keep = 5", 1), ("quota.keep = 16", 0)] {
+        let mut night = Night::new(policy, 1);
+        let (target, keep) = (LimitTarget::All, "20%".parse().ok());
+        night.command(Command::Limit { target, budget: None, deadline: None, keep }).unwrap();
+        read(&mut night, 0, "5h", 85.0, 60);
+        night.command(Command::Clear { target: LimitTarget::All }).unwrap();
+        night.run_for(Span::mins(1));
+        assert_eq!(times(&night, Purpose::CarryOn).len(), sends);
+    }
 }
 
 #[test]

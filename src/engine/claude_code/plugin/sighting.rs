@@ -17,8 +17,10 @@ const CLOSES_WITHIN: Span = Span::secs(1);
 pub fn amend(session: &Session, seen: &mut Sighting, pass: &PassInput) {
     if let Some(quota) = session.own.live.plugin.as_deref().and_then(|it| it.report.quota.as_ref())
     {
-        let past_full = quota.full_from.and_then(time).zip(quota.past_full_at.and_then(time));
-        seen.details.overage = past_full.or(seen.details.overage);
+        // Its screen may tell of it a reply sooner, and cannot say when it began.
+        let shown = seen.details.overage;
+        let seen_at = quota.past_full_at.and_then(time).or(shown.map(|(_, at)| at));
+        seen.details.overage = quota.full_from.and_then(time).zip(seen_at).or(shown);
         seen.details.quota = windows(quota);
     }
     let Some(link) = session.own.live.plugin.as_deref().filter(|it| it.is_up()) else { return };
