@@ -119,5 +119,5 @@ fn lost(agent: &Agent, began: f64) -> f64 {
     let times = worked.filter_map(|it| it["time"].as_f64()).filter(|at| (began..end).contains(at));
     let times = Vec::from_iter([began].into_iter().chain(times).chain([end]));
     let gaps = times.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > STEP);
-    gaps.sum::<f64>() / HOUR
+    gaps.fold(0.0, |sum, gap| sum + gap) / HOUR
 }
