@@ -30,6 +30,7 @@ fn a_loop_a_hang_a_full_context_an_early_stop_and_a_question_all_end_well() {
         lab.ok(&["goal", "api", "--check", "test -e done"]);
         let mut failing = bash("ls missing");
         failing["times"] = json!(-1);
+        failing["hang"] = json!(0.5);
         looper.go([failing]);
 
         let alert = ntfy.until("ls missing");

@@ -166,21 +166,17 @@ impl Repeats {
             self.running = Some(open.into());
             return;
         }
-        if !waits::is_wait(open.manner, &result, Span::between(open.at, at)) {
+        let before = self.steps.last().and_then(|it| it.again.as_ref()?.shown.as_deref());
+        let is_output = open.manner == Manner::ReadsLog && before.is_some_and(waits::writes_log);
+        let manner = if is_output { Manner::Plain } else { open.manner };
+        if !waits::is_wait(manner, &result, Span::between(open.at, at)) {
             let (shown, has_failed) = (Some(open.shown), digest::shows_failure(&result));
             let result =
                 digest::of_result(if open.is_pieced { digest::end(&result) } else { &result });
             return self.take(open.call, Again { result, count: 1, at, shown, has_failed });
         }
-        let mut failing = self.steps.iter().flat_map(|it| &it.again).filter(|it| it.has_failed);
-        let is_part_of_loop = match open.manner {
-            Manner::Naps => failing.next().is_some(),
-            Manner::ReadsLog => {
-                failing.any(|it| it.shown.as_deref().is_some_and(waits::writes_log))
-            }
-            _ => false,
-        };
-        if !is_part_of_loop {
+        let has_failures = self.steps.iter().flat_map(|it| &it.again).any(|it| it.has_failed);
+        if !(open.manner == Manner::Naps && has_failures) {
             self.note_news(at);
         }
     }

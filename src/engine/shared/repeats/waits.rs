@@ -94,7 +94,7 @@ pub enum Manner {
     Naps,
     /// It takes the next of something, which is no such excuse either.
     Steps,
-    /// It is a wait, unless a failing call beside it writes that log.
+    /// It is a wait, unless the call before it wrote a log: then this is that call's output.
     ReadsLog,
     Waits,
 }
