@@ -73,9 +73,10 @@ fn sessions_that_go_before_their_dying_server_are_lost_with_it() {
     in_lab(|lab| {
         let (hook, _agents) = (Receiver::start(), ["a", "b"].map(|name| lab.claude(name)));
         let _daemon = lab.start(&format!("{QUICK}{}", hook.channel()));
-        for name in ["a", "b"] {
+        let pids = ["a", "b"].map(|name| {
             lab.until_state(name, "idle");
-        }
+            lab.json(&["explain", name])["pid"].as_i64().unwrap() as i32
+        });
         let mut attach = lab.command("tmux");
         attach.args(["-C", "attach"]).stdin(Stdio::piped()).stdout(Stdio::null());
         let mut client = attach.spawn().unwrap();
@@ -83,10 +84,10 @@ fn sessions_that_go_before_their_dying_server_are_lost_with_it() {
         kill(Pid::from_raw(client.id() as i32), Signal::SIGSTOP).unwrap();
         let server = lab.tmux(&["display-message", "-p", "#{pid}"]).parse().unwrap();
         kill(Pid::from_raw(server), Signal::SIGTERM).unwrap();
+        // One that is `unknown` for want of its registry file gets no new line when its process goes.
         until("the first to go", || {
-            ["its process was not found", "has exited"]
-                .iter()
-                .any(|words| lab.output().contains(words))
+            pids.iter().any(|&pid| !matches!(process::facts(pid), Ok(Some(_))))
+                && [" unknown: ", "has exited"].iter().any(|words| lab.output().contains(words))
         });
         assert!(process::facts(server).unwrap().is_some());
         client.kill().unwrap();
