@@ -4,18 +4,24 @@ use std::collections::HashSet;
 
 use crate::engine;
 use crate::host::process;
-use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Sighting};
+use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Session, Sighting};
 
 pub fn add_to(observation: &mut Observation, memory: &Memory) {
     let all = memory.sessions.values().filter_map(|it| Some((it, it.runs.as_ref()?)));
     let runs = || all.clone().filter(|(_, runs)| !runs.is_over);
     let known: HashSet<ProcessId> = runs().map(|(session, _)| session.seen.process).collect();
     let live = observation.sightings.iter().filter(|it| it.activity.is_live() && it.is_one_shot());
-    let running: HashSet<ProcessId> = live.map(|seen| seen.process).collect();
-    let new = running.difference(&known).map(|&run| (run, origin(run, &observation.sightings)));
+    let running: HashSet<ProcessId> = live.clone().map(|seen| seen.process).collect();
+    let between = || runs().filter(|(session, _)| !running.contains(&session.seen.process));
+    let new = live.filter(|seen| !known.contains(&seen.process)).map(|seen| {
+        let own = origin(seen.process, &observation.sightings);
+        // It has exited since it was seen, and is taken for the run that was due in its place.
+        let is_due = |it: &Session| own.ancestors.is_empty() && it.seen.shares_place_with(seen);
+        let due = between().filter(|(it, _)| is_due(it)).max_by_key(|(it, _)| it.since);
+        (seen.process, due.map_or(own, |(_, runs)| runs.origin.clone()))
+    });
     observation.origins = new.collect();
-    let between = runs().filter(|(session, _)| !running.contains(&session.seen.process));
-    let launchers = between.map(|(it, runs)| (it.key, process::launcher(&runs.origin).cloned()));
+    let launchers = between().map(|(it, runs)| (it.key, process::launcher(&runs.origin).cloned()));
     observation.launchers = launchers.collect();
 }
 
@@ -39,4 +45,38 @@ fn origin(run: ProcessId, sightings: &[Sighting]) -> Origin {
         None => others().filter(is_named).max_by_key(|seen| seen.attached_at),
     };
     Origin { owner: owner.map(|seen| seen.process), ..origin }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Ancestor, Runs, SessionKey, SessionKind};
+
+    #[test]
+    fn a_run_that_exits_before_its_parent_is_read_stays_in_the_loop_of_its_directory() {
+        let run = |pid, cwd: &str| Sighting {
+            process: ProcessId::new(pid, 1),
+            cwd: cwd.into(),
+            kind: SessionKind::OneShot,
+            ..Sighting::default()
+        };
+        let (process, kind) = (ProcessId::new(i32::MAX, 1), AncestorKind::Script);
+        let ancestors = vec![Ancestor { process, kind, label: "bash loop.sh".into() }];
+        let origin = Origin { ancestors, ..Origin::default() };
+        let runs = Some(Runs { count: 2, origin: origin.clone(), ..Runs::default() }.into());
+        let earlier = Session { runs, ..Session::new(SessionKey(1), run(i32::MAX - 1, "/api")) };
+        let mut memory = Memory::default();
+        memory.sessions.insert(earlier.key, earlier);
+
+        let (gone, running) = (i32::MAX - 2, std::process::id() as i32);
+        for (pid, cwd, is_next) in
+            [(gone, "/api", true), (gone, "/web", false), (running, "/api", false)]
+        {
+            let seen = run(pid, cwd);
+            let mut observation =
+                Observation { sightings: vec![seen.clone()], ..Observation::default() };
+            add_to(&mut observation, &memory);
+            assert_eq!(observation.origins[&seen.process] == origin, is_next, "{pid} in {cwd}");
+        }
+    }
 }

@@ -40,7 +40,7 @@ pub fn predecessor(
 ) -> Option<SessionKey> {
     let fits = |it: &&Session| {
         !it.is_live()
-            && (it.seen.engine, &it.seen.cwd, &it.seen.account.dir) == (seen.engine, &seen.cwd, &seen.account.dir)
+            && it.seen.shares_place_with(seen)
             // The next run is another member, perhaps of another fleet.
             && !it.is_held_by_fleet()
             && launcher(pass, it, origin).is_some()

@@ -211,6 +211,11 @@ impl Transcript {
 }
 
 impl Sighting {
+    pub fn shares_place_with(&self, other: &Sighting) -> bool {
+        (self.engine, &self.cwd, &self.account.dir)
+            == (other.engine, &other.cwd, &other.account.dir)
+    }
+
     pub fn is_one_shot(&self) -> bool {
         self.kind == SessionKind::OneShot
     }
