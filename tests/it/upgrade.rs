@@ -227,7 +227,12 @@ fn the_report_tells_how_the_released_daemon_stopped_each_session() {
 fn spend_is_as_the_released_binary_gave_it() {
     in_lab(|_| {
         each_scene(|lab, old| {
-            let released: Value = serde_json::from_str(&old.read("cost.json")).unwrap();
+            let mut released: Value = serde_json::from_str(&old.read("cost.json")).unwrap();
+            // The released binary has no such field.
+            released["total"]["overage_usd"] = 0.0.into();
+            for row in released["rows"].as_array_mut().unwrap() {
+                row["overage_usd"] = 0.0.into();
+            }
             old.upgrade();
             let cost = lab.json(&["cost", "--period", "all"]);
             assert_eq!((&cost["total"], &cost["rows"]), (&released["total"], &released["rows"]));

@@ -10,7 +10,9 @@ pub struct Terminal(Daemon);
 
 impl Terminal {
     pub fn open(lab: &Lab, line: &str) -> Terminal {
-        let mut script = lab.command("script");
+        // Under `nohup`, what runs in it would outlive it.
+        let mut script = lab.command("env");
+        script.args(["--default-signal=HUP", "script"]);
         script.args(["-qc", &format!("stty rows 40 cols 120; exec {line}"), "/dev/null"]);
         script.env("TERM", "xterm-256color").env("LANG", "C.UTF-8");
         Terminal(Daemon(script.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap()))
