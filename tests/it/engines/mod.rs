@@ -9,22 +9,27 @@ use serde_json::{Value, json};
 
 use crate::support::{Engine, Lab, QUICK, in_lab, until};
 
-macro_rules! for_each_engine {
-    ($($test:ident),*) => {
-        for_each_engine!(@ claude Claude $($test)*);
-        for_each_engine!(@ claude_plugin ClaudePlugin $($test)*);
-        for_each_engine!(@ codex_served Codex $($test)*);
-        for_each_engine!(@ codex_embedded CodexEmbedded $($test)*);
-        for_each_engine!(@ copilot Copilot $($test)*);
-        for_each_engine!(@ gemini Gemini $($test)*);
-    };
-    (@ $module:ident $engine:ident $($test:ident)*) => {
+/// A module whose tests each give this engine to the function of their name.
+macro_rules! with_engine {
+    ($module:ident $engine:ident $($test:ident)*) => {
         mod $module {
             $(#[test]
             fn $test() {
                 super::in_lab(|lab| super::$test(lab, super::Engine::$engine));
             })*
         }
+    };
+}
+pub(crate) use with_engine;
+
+macro_rules! for_each_engine {
+    ($($test:ident),*) => {
+        with_engine!(claude Claude $($test)*);
+        with_engine!(claude_plugin ClaudePlugin $($test)*);
+        with_engine!(codex_served Codex $($test)*);
+        with_engine!(codex_embedded CodexEmbedded $($test)*);
+        with_engine!(copilot Copilot $($test)*);
+        with_engine!(gemini Gemini $($test)*);
     };
 }
 
@@ -35,7 +40,7 @@ for_each_engine!(
 );
 
 // A socket can neither answer nor interrupt.
-for_each_engine!(@ claude_socket ClaudeSocket is_continued_metered_and_marked_lost);
+with_engine!(claude_socket ClaudeSocket is_continued_metered_and_marked_lost);
 
 pub fn need(lab: &Lab, words: &str) -> String {
     let find = |it: &Value| it["text"].as_str().unwrap().contains(words) && it["form"].is_string();

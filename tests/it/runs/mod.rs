@@ -21,18 +21,10 @@ const EVENTS_ONLY: &str = "scan.interval = '1h'\n";
 
 macro_rules! for_each_cli {
     ($($test:ident),*) => {
-        for_each_cli!(@ claude Claude $($test)*);
-        for_each_cli!(@ codex Codex $($test)*);
-        for_each_cli!(@ copilot Copilot $($test)*);
-        for_each_cli!(@ gemini Gemini $($test)*);
-    };
-    (@ $module:ident $engine:ident $($test:ident)*) => {
-        mod $module {
-            $(#[test]
-            fn $test() {
-                super::in_lab(|lab| super::$test(lab, super::Engine::$engine));
-            })*
-        }
+        crate::engines::with_engine!(claude Claude $($test)*);
+        crate::engines::with_engine!(codex Codex $($test)*);
+        crate::engines::with_engine!(copilot Copilot $($test)*);
+        crate::engines::with_engine!(gemini Gemini $($test)*);
     };
 }
 
