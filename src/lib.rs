@@ -11,6 +11,7 @@ pub mod daemon;
 pub mod decide;
 pub mod engine;
 pub mod host;
+pub mod hub;
 pub mod model;
 pub mod observe;
 pub mod openfleet;

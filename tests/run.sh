@@ -17,22 +17,36 @@ skip() {
 # Each word is a command and the Debian package that has it.
 missing=()
 for pair in cc:build-essential tmux:tmux ip:iproute2 unshare:util-linux script:bsdutils \
-    pgrep:procps git:git python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus; do
+    pgrep:procps git:git python3:python3 npm:npm shellcheck:shellcheck systemd-analyze:systemd dbus-daemon:dbus \
+    nft:nftables ssh:openssh-client; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 if command -v dpkg >/dev/null; then
     # The ordinary user of the systemd tests needs the system's own Python.
-    for package in dbus-user-session python3 ca-certificates; do
+    for package in dbus-user-session python3 ca-certificates libwrap0; do
         dpkg -s "$package" &>/dev/null || missing+=("$package")
     done
 fi
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
 if ((${#missing[@]})); then
-    as_root=(env DEBIAN_FRONTEND=noninteractive)
-    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
     { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -y -qq "${missing[@]}"; } ||
         skip "installing ${missing[*]}: install them with this system's package manager"
 fi
+
+# These two are only unpacked, since installing them would start a server on this machine.
+unpack() {
+    [[ -x $tools/debian/usr/sbin/$2 ]] && return
+    mkdir -p "$tools/debian"
+    (
+        cd "$tools/debian"
+        apt-get download -qq "$1" || { "${as_root[@]}" apt-get update -qq && apt-get download -qq "$1"; } || exit
+        dpkg -x "$1"_*.deb . && rm "$1"_*.deb
+    )
+}
+unpack nats-server nats-server || skip "unpacking nats-server: put it at $tools/debian/usr/sbin/nats-server"
+unpack openssh-server sshd || skip "unpacking sshd: put it at $tools/debian/usr/sbin/sshd"
 
 # Takes a directory, and the packages that it is to have.
 npm_pinned() {

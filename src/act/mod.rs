@@ -19,8 +19,7 @@ pub async fn push(delivery: &Delivery, policy: &Policy) -> Posted {
     let Some(channel) = policy.channel(&delivery.channel) else {
         return Posted::Rejected("the channel is no longer in the policy".into());
     };
-    let (host, Delivery { message_id, at, alert, presentation, .. }) =
-        (crate::host::name(), delivery);
+    let (host, Delivery { message_id, at, alert, presentation, .. }) = (policy.sender(), delivery);
     let message = Message { id: message_id, host: &host, at: *at, alert, presentation };
     channel::post(channel, &message, policy).await
 }

@@ -44,7 +44,7 @@ pub async fn post(url: &Secret, message: &Message<'_>, policy: &Policy) -> Attem
             failed @ Posted::Failed { .. } => return Ok(failed),
             Posted::Delivered | Posted::Placed(_) => outcome = Posted::Delivered,
             // Someone may have deleted the message.
-            Posted::Rejected(_) | Posted::Skipped => {}
+            Posted::Rejected(_) | Posted::Skipped | Posted::Elsewhere => {}
         }
     }
     Ok(outcome)

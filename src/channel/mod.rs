@@ -49,6 +49,11 @@ pub trait ReplySink {
     /// The service is being heard.
     fn connected(&self);
 
+    /// No other host may be listening, so what is fetched can be used up.
+    fn is_sole(&self) -> bool {
+        true
+    }
+
     /// Whether the message with this id is on record, and so needs no further look.
     fn has_heard(&self, _id: &str) -> bool {
         false
@@ -107,7 +112,7 @@ pub async fn post(channel: &Channel, message: &Message<'_>, policy: &Policy) -> 
 
 /// Sends a test notice from this process.
 pub async fn test(channel: &Channel, policy: &Policy) -> Posted {
-    let (id, host, alert) = (fresh_id(), crate::host::name(), Alert::Notice(Notice::TEST.into()));
+    let (id, host, alert) = (fresh_id(), policy.sender(), Alert::Notice(Notice::TEST.into()));
     let (at, presentation) = (crate::host::now(), &Presentation::default());
     post(channel, &Message { id: &id, host: &host, at, alert: &alert, presentation }, policy).await
 }

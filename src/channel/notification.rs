@@ -37,7 +37,7 @@ impl Notification {
         };
         let (body, advice) = match message.alert {
             Alert::Opened(need) => (body(need, part, can), advice(need, part, can)),
-            Alert::Closed(need) => (need.text.clone(), format!("✓ {} is closed.", need.id)),
+            Alert::Closed(need) => (need.text.clone(), format!("✓ {} is closed.", need.full_id())),
             Alert::Notice(text) | Alert::Reply { text, .. } => (text.clone(), String::new()),
         };
         let mut title = text::clip(&text::one_line(&format!("{host}: {title}")), 160);
@@ -93,9 +93,9 @@ fn body(need: &NeedFields, next: usize, can: Abilities) -> String {
 fn advice(need: &NeedFields, part: usize, can: Abilities) -> String {
     let is_multi = need.questions.get(part).is_some_and(|part| part.multi);
     let tap = if is_multi { "Press each that you want and then Done" } else { "Press a button" };
-    let (id, is_question) = (need.id, need.kind.takes_reply());
+    let (id, is_question) = (need.full_id(), need.kind.takes_reply());
     let typing = can.typing.map(|words| words(need));
-    match (need.form, need.key) {
+    match (need.form, need.full_key()) {
         _ if need.kind == NeedKind::Daemon => String::new(),
         (None, _) if is_question => {
             let place =

@@ -17,8 +17,7 @@ use crate::policy::{Policy, Secret, Telegram, check_token};
 const POLL: u64 = 50;
 /// Long enough to meet a rival poller, and short enough to tell soon that there is none.
 pub const FIRST_POLL: u64 = 6;
-const CONFLICT: &str =
-    "another program polls this bot, or it has a webhook; each machine needs a bot of its own";
+const CONFLICT: &str = "another program polls this bot, or it has a webhook; machines can share a bot only through `fleet-atc hub`";
 
 /// An edit that changes nothing is refused, with no code of its own but these words.
 const NOT_MODIFIED: &str = "message is not modified";
@@ -102,7 +101,7 @@ pub async fn post(chat: &Telegram, message: &Message<'_>, policy: &Policy) -> At
     let can = Abilities {
         room: Some(Telegram::ROOM),
         buttons: &presentation.buttons,
-        typing: Some(|need| format!("reply to this message ({})", need.id)),
+        typing: Some(|need| format!("reply to this message ({})", need.full_id())),
     };
     let shown = Notification::of(message, can);
     let mut body = content(&shown, &presentation.buttons);
@@ -134,25 +133,56 @@ pub async fn post(chat: &Telegram, message: &Message<'_>, policy: &Policy) -> At
 /// at random, and an old offset could then throw new updates away.
 pub async fn listen(chat: &Telegram, policy: &Policy, sink: &impl ReplySink) -> Listened {
     let bot = Bot::of(&chat.url, &chat.token, policy).await?;
+    if !sink.is_sole() {
+        return peek(&bot, chat, sink).await;
+    }
     let (mut offset, mut seconds) = (None, FIRST_POLL);
     loop {
         let updates = bot.updates(offset, seconds).await?;
         sink.connected();
         seconds = POLL;
-        for update in &updates {
-            let Some(incoming) = incoming(update, chat.user_id) else { continue };
-            sink.hear(incoming).await?;
-            if let Some(id) = update["callback_query"]["id"].as_str() {
-                // This only stops the button's spinner, and fails for a tap that is old.
-                let _ = bot.request("answerCallbackQuery", &json!({"callback_query_id": id})).await;
-            }
-        }
+        hand_over(&bot, &updates, chat, sink).await?;
         offset = offset_after(&updates);
         if updates.is_empty() {
             // A server that does not hold the request open must not be asked in a tight loop.
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
+}
+
+/// Another host may be polling, or may need the same updates. So this confirms none, and since each
+/// look ends the other's poll, looks seldom.
+async fn peek(bot: &Bot, chat: &Telegram, sink: &impl ReplySink) -> Listened {
+    sink.connected();
+    tokio::time::sleep(Duration::from_secs(fastrand::u64(12..15))).await;
+    loop {
+        match bot.updates(None, 0).await {
+            Err(why) if why == CONFLICT => {}
+            updates => {
+                let mut updates = updates?;
+                updates.retain(|it| !sink.has_heard(&it["update_id"].to_string()));
+                hand_over(bot, &updates, chat, sink).await?;
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(fastrand::u64(32..38))).await;
+    }
+}
+
+async fn hand_over(
+    bot: &Bot,
+    updates: &[Value],
+    chat: &Telegram,
+    sink: &impl ReplySink,
+) -> Result<(), String> {
+    for update in updates {
+        let Some(incoming) = incoming(update, chat.user_id) else { continue };
+        sink.hear(incoming).await?;
+        if let Some(id) = update["callback_query"]["id"].as_str() {
+            // This only stops the button's spinner, and fails for a tap that is old.
+            let _ = bot.request("answerCallbackQuery", &json!({"callback_query_id": id})).await;
+        }
+    }
+    Ok(())
 }
 
 /// The offset that confirms these updates.

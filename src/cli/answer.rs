@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::hosts::Hosts;
 use super::{Context, look, send};
 use crate::model::{Command, Denial, Exit, Form, NeedFields, Remedy, choose, text};
 use crate::view::{Select, need::describe};
@@ -38,16 +39,19 @@ impl Answer {
 
 /// Goes through the needs oldest first, and looks again after each, so that a question which
 /// follows from an answer is asked too.
-pub async fn walk(context: &Context) -> Result<()> {
-    let (mut last, mut failure) = (None, None);
+pub async fn walk(context: &Context, hosts: Hosts) -> Result<()> {
+    let (mut shown, mut failure) = (Vec::new(), None);
     loop {
         let unheard = Exit::Missing.because("only a running daemon can deliver an answer");
-        let view = look::at(context, Select::None).await?.with_daemon(unheard)?;
-        let Some(need) = view.pressing().find(|need| Some(need.id) > last) else {
-            context.out.text(last.map_or("Nothing needs a person.", |_| "That was the last."))?;
+        let mut view = look::at(context, Select::None).await?.with_daemon(unheard)?;
+        hosts.add_to(context, &mut view).await?;
+        let Some(need) = view.pressing().find(|need| !shown.contains(&need.full_id())) else {
+            context
+                .out
+                .text(shown.first().map_or("Nothing needs a person.", |_| "That was the last."))?;
             break;
         };
-        last = Some(need.id);
+        shown.push(need.full_id());
         context.out.text(&describe(need, view.now))?;
         match ask(context, need)? {
             Step::Quit => break,
@@ -92,7 +96,7 @@ fn ask(context: &Context, need: &NeedFields) -> Result<Step> {
         if let (Some(remedy), None) = (named.next(), named.next())
             && ((!is_question && !typed.is_empty()) || line == DISMISS)
         {
-            return Ok(Step::Do(Command::Remedy { need: need.id, remedy }));
+            return Ok(Step::Do(Command::Remedy { need: need.full_id(), remedy }));
         }
         match objection(need, words.len(), &line) {
             _ if !is_question => context.out.error(&format!("{line:?} is not one of: {names}")),
@@ -100,7 +104,7 @@ fn ask(context: &Context, need: &NeedFields) -> Result<Step> {
             None => words.push(line),
         }
     }
-    Ok(Step::Do(Command::Answer { need: need.id.to_string(), words, as_text: false }))
+    Ok(Step::Do(Command::Answer { need: need.full_id().to_string(), words, as_text: false }))
 }
 
 /// What to ask a person for, for one part of a need.

@@ -4,11 +4,12 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
+use super::hosts::Hosts;
 use super::output::{self, cell};
 use super::targets::{self, Targets};
 use super::{Context, client, look, send};
 use crate::control::Reply;
-use crate::model::{Command, Denial, State};
+use crate::model::{Command, Denial, Exit, State};
 use crate::view::{Select, SessionView};
 
 /// Sends that are at the gate at one time.
@@ -30,6 +31,8 @@ pub struct Broadcast {
     /// Say who would get it, and send nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 impl Broadcast {
@@ -38,6 +41,12 @@ impl Broadcast {
         if !self.dry_run {
             view = view.with_daemon(client::no_daemon())?;
         }
+        // --raw never crosses the hub, so unless a host is named it is for this one.
+        let hosts = Hosts { host: self.hosts.host.or(self.raw.then(|| view.own_host())) };
+        if hosts.host != self.hosts.host && view.hosts.len() > 1 {
+            context.out.note("--raw reaches only the sessions of this host.");
+        }
+        hosts.add_to(context, &mut view).await?;
         let sessions = self.targets.choose(&view)?;
         targets::caution_if_command(context, &text, self.raw);
         let raw = self.raw;
@@ -50,6 +59,14 @@ impl Broadcast {
             let mut local = look::here(&context.muted()).await?.seen;
             let effects = local.rehearse(sessions.iter().map(|it| command(it)));
             let outcome = |(session, effect): (&&SessionView, Result<_, Denial>)| {
+                // Only its own host could say more of another's session.
+                let effect = match view.hosts.iter().find(|it| Some(it.name) == session.key.host) {
+                    Some(_) if raw => Err(Exit::Refused.because("--raw never crosses the hub")),
+                    Some(host) => {
+                        host.reason.as_ref().map_or(Ok(()), |why| Err(Exit::Missing.because(why)))
+                    }
+                    None => effect.map(drop),
+                };
                 let is_at_prompt =
                     matches!(session.state, State::Idle | State::Error | State::Limited);
                 let delay = format!("it would wait, since the session is {}", session.state);

@@ -8,7 +8,7 @@ use super::Context;
 use crate::control::{self, Failure, Health, PROTOCOL, Reply, Request};
 use crate::daemon::Local;
 use crate::host::lock::Lock;
-use crate::model::{Command, Denial, Done, Exit};
+use crate::model::{Command, Denial, Done, Exit, HostName};
 use crate::policy::{Policy, Source};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -83,7 +83,12 @@ pub async fn order(context: &Context, command: Command) -> Result<()> {
 
 /// Carries out a command that needs no typing, and prints its outcome.
 pub async fn change(context: &Context, command: Command) -> Result<()> {
-    let (done, directly) = submit(context, command).await?;
+    change_on(context, None, command).await
+}
+
+/// The same on one host, if one is named.
+pub async fn change_on(context: &Context, host: Option<HostName>, command: Command) -> Result<()> {
+    let (done, directly) = submit(context, host, command).await?;
     if directly {
         context.out.note("No daemon is running; the next one will know of this.");
     }
@@ -91,12 +96,17 @@ pub async fn change(context: &Context, command: Command) -> Result<()> {
 }
 
 pub async fn carry_out(context: &Context, command: Command) -> Result<Done> {
-    Ok(submit(context, command).await?.0)
+    Ok(submit(context, None, command).await?.0)
 }
 
 /// With whether it was done here, for want of a daemon.
-async fn submit(context: &Context, command: Command) -> Result<(Done, bool)> {
-    let request = Request::Command(command.clone());
+async fn submit(
+    context: &Context,
+    host: Option<HostName>,
+    command: Command,
+) -> Result<(Done, bool)> {
+    let request = host
+        .map_or(Request::Command(command.clone()), |it| Request::CommandOn(it, command.clone()));
     // A daemon that is starting has the lock before it has the socket.
     for _ in 0..20 {
         match control::ask(&context.dirs.state, &request, PATIENCE).await? {
@@ -105,8 +115,12 @@ async fn submit(context: &Context, command: Command) -> Result<(Done, bool)> {
             None => {}
         }
         if let Some(_lock) = Lock::take(&context.dirs, Duration::from_millis(500)).await? {
-            let policy = context.source.load()?.into();
-            return Ok((Local::change(&context.dirs, policy, command).await?, true));
+            let policy = context.source.load()?;
+            ensure!(host.is_none_or(|it| it == policy.host), no_daemon());
+            if policy.settings.hub.url.is_some() {
+                context.out.note("With no daemon here, this reaches no other host.");
+            }
+            return Ok((Local::change(&context.dirs, policy.into(), command).await?, true));
         }
     }
     bail!(locked_out(context))
@@ -118,8 +132,5 @@ fn locked_out(context: &Context) -> String {
 }
 
 pub fn unexpected(reply: Reply) -> anyhow::Error {
-    match reply {
-        Reply::Denied(denial) => denial.into(),
-        _ => Failure::OtherVersion.into(),
-    }
+    reply.into_denial().into()
 }

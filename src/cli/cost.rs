@@ -3,8 +3,10 @@
 use anyhow::Result;
 use comfy_table::CellAlignment;
 
+use super::hosts::Hosts;
 use super::output::cell;
 use super::{Context, client, look, spend};
+use crate::control::{Query, Reply};
 use crate::model::CostPeriod;
 use crate::model::text;
 use crate::view::cost::By;
@@ -22,6 +24,8 @@ pub struct Cost {
     /// A week is the last 7 days and a month the last 30, today included
     #[arg(long, value_enum, ignore_case = true, default_value_t = CostPeriod::Week)]
     period: CostPeriod,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 impl Cost {
@@ -29,7 +33,14 @@ impl Cost {
         let local = look::stored(context, context.source.load()?)?;
         let mut meter = spend::of_everything(context, &local)?;
         client::note_absence(context, "no budget is enforced").await;
-        let costs = local.view().costs(self.by, self.period, &mut meter)?;
+        let (own, query) = (
+            local.view().costs(self.by, self.period, &mut meter)?,
+            Query::Costs(self.by, self.period),
+        );
+        let others =
+            self.hosts.ask(context, &local.view().hosts(), query, Reply::into_costs).await?;
+        let costs =
+            if self.hosts.has(local.policy().host) { own } else { own.emptied() }.with(others);
         costs.caveat.iter().for_each(|caveat| context.out.note(caveat));
         if context.out.json {
             return context.out.value(&costs.json());

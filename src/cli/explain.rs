@@ -4,9 +4,8 @@ use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
 use super::{Context, look, output, spend};
-use crate::store::{self, Query};
-use crate::view::Select;
 use crate::view::explain::Page;
+use crate::view::{Select, need};
 
 /// Say what a session is doing, on what evidence, and what happens next
 #[derive(clap::Args)]
@@ -29,11 +28,9 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
     spend::add_to(context, &mut view);
     let found = view.sessions.first().and_then(|it| Some((it, it.detail.as_ref()?)));
     let (session, detail) = found.context("the daemon has sent no session")?;
-    let query = Query { session: Some(session.key), limit: Some(12), ..Query::default() };
-    let entries: Vec<_> =
-        store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect();
-    let open = Vec::from_iter(view.needs.iter().filter(|need| need.key == Some(session.key)));
-
+    let entries = look::log_of_one(context, &view)?;
+    let open =
+        Vec::from_iter(view.needs.iter().filter(|need| need.full_key() == Some(session.key)));
     let mut value = json!(session.status);
     value["daemon"] = view.daemon_json();
     value["transcript"] = json!(session.transcript);
@@ -43,7 +40,7 @@ pub async fn explain(context: &Context, wanted: &str) -> Result<(String, Value)>
     value["quota"] = json!(detail.quota);
     value["evidence"] = json!(detail.evidence);
     value["mailbox"] = json!(detail.mailbox);
-    value["needs"] = json!(open);
+    value["needs"] = open.iter().map(|it| need::json(it, view.own_host())).collect();
     value["log"] = json!(entries);
 
     let page = Page { session, detail, needs: &open, log: &entries, now: view.now };

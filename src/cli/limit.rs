@@ -62,16 +62,23 @@ impl Limit {
             return client::change(context, Command::Clear { target }).await;
         }
         let setting = self.budget.is_some() || self.until.is_some() || self.keep.is_some();
+        let mut done = None;
         if setting {
             let (target, budget, deadline) = (target.clone(), self.budget, self.until);
-            client::carry_out(
-                context,
-                Command::Limit { target, budget, deadline, keep: self.keep },
-            )
-            .await?;
+            done = Some(
+                client::carry_out(
+                    context,
+                    Command::Limit { target, budget, deadline, keep: self.keep },
+                )
+                .await?,
+            );
         }
         let view = look::here(context).await?;
         let policy = view.seen.policy();
+        // Another host's session has its limits there.
+        if let Some(done) = done.filter(|it| it.key.is_some_and(|key| key.host.is_some())) {
+            return context.out.done(&format!("The limit is {}.", done.message));
+        }
         // A budget that has only just been given has nothing to count, however much is unread.
         let count = |starts: &BTreeSet<Timestamp>| match self.budget.is_some() || starts.is_empty()
         {

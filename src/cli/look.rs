@@ -10,8 +10,9 @@ use super::Context;
 use super::client::{self, PATIENCE};
 use crate::control::{self, Failure, Health, PROTOCOL, Reply, Request};
 use crate::daemon::Local;
-use crate::model::{Denial, Span, text};
+use crate::model::{Denial, LogEntry, Span, text};
 use crate::policy::{Policy, Source};
+use crate::view::explain::LOG_ENTRIES;
 use crate::view::{self, Overview, Select};
 use crate::{host, store};
 
@@ -149,6 +150,16 @@ async fn scanned(
         Look { last_scan: local.last_scan(), seen: local, daemon: Err(failure), now: host::now() };
     look.absence().inspect(|absence| context.out.note(absence));
     Ok(look)
+}
+
+/// The last entries about the one session that was asked for, oldest first.
+pub fn log_of_one(context: &Context, view: &Look) -> Result<Vec<LogEntry>> {
+    let Some(own) = view.sessions.first().filter(|it| it.key.host.is_none()) else {
+        return Ok(view.log.clone());
+    };
+    let query =
+        store::Query { session: Some(own.key.id), limit: Some(LOG_ENTRIES), ..Default::default() };
+    Ok(store::read_log(&context.dirs.database(), &query)?.into_iter().map(|row| row.1).collect())
 }
 
 /// For a verb that has to work with a policy that is broken.

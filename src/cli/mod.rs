@@ -13,6 +13,8 @@ mod fleet;
 mod goal;
 mod hook;
 mod hooks;
+mod hosts;
+mod hub;
 mod limit;
 mod log;
 mod logging;
@@ -68,7 +70,7 @@ struct Cli {
 const AFTER_HELP: &str = "\
 Example: fleet-atc service install && fleet-atc top
 
-A SESSION is a key (s12), a name, a pane id (%3), a session id or the start of one.
+A SESSION is a key (s12), a name, a pane id (%3), a session id or the start of one; api@dev is api on the host dev.
 Exit codes: 0 done, 1 failed, 2 bad usage or value, 3 not found or not delivered, 4 refused.";
 
 #[derive(Subcommand)]
@@ -98,6 +100,8 @@ enum Verb {
     Quota(quota::Quota),
     Limit(limit::Limit),
     Fleet(fleet::Fleet),
+    #[command(subcommand)]
+    Hub(hub::Hub),
     #[command(subcommand)]
     Brain(brain::Brain),
     #[command(subcommand)]
@@ -218,6 +222,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Verb::Quota(verb) => verb.run(context).await,
         Verb::Limit(verb) => verb.run(context).await,
         Verb::Fleet(verb) => verb.run(context).await,
+        Verb::Hub(verb) => verb.run(context).await,
         Verb::Plugin(verb) => verb.run(context).await,
         Verb::Hooks(verb) => verb.run(context).await,
         Verb::Hook(_) => unreachable!("it runs with no runtime"),

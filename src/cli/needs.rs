@@ -3,9 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::hosts::{self, Hosts};
 use super::{Context, answer, look};
 use crate::model::NeedKind;
-use crate::view::{Select, need::describe};
+use crate::view::Select;
+use crate::view::need::{self, describe};
 
 /// List what waits for a person
 #[derive(clap::Args)]
@@ -14,19 +16,26 @@ pub struct Needs {
     /// Go through them one by one, and answer, retry, revive, raise or dismiss each
     #[arg(long, conflicts_with = "json")]
     answer: bool,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 impl Needs {
     pub async fn run(self, context: &Context) -> Result<()> {
         if self.answer {
-            return answer::walk(context).await;
+            return answer::walk(context, self.hosts).await;
         }
-        let view = look::at(context, Select::None).await?;
+        let mut view = look::at(context, Select::None).await?;
+        self.hosts.add_to(context, &mut view).await?;
         let mut needs = Vec::from_iter(&view.needs);
         needs.sort_by_key(|need| need.kind == NeedKind::Idle);
         if context.out.json {
-            return context.out.value(&json!({"daemon": view.daemon_json(), "needs": needs}));
+            let needs = Vec::from_iter(needs.iter().map(|it| need::json(it, view.own_host())));
+            return context.out.value(
+                &json!({"daemon": view.daemon_json(), "hosts": view.hosts, "needs": needs}),
+            );
         }
+        hosts::absent(&view).for_each(|line| context.out.note(&line));
         if needs.is_empty() {
             return context.out.text("Nothing needs a person.");
         }

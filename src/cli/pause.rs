@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::hosts::Hosts;
 use super::{Context, client};
 use crate::model::{Command, Span};
 
@@ -16,6 +17,8 @@ pub struct Pause {
     /// End the pause by itself after this long
     #[arg(long = "for", value_name = "DURATION")]
     span: Option<Span>,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 /// End the pause on one session, or every pause
@@ -24,16 +27,23 @@ pub struct Pause {
 pub struct Resume {
     /// A key, a name, a pane id, a session id or the start of one; all sessions if left out
     session: Option<String>,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 impl Pause {
     pub async fn run(self, context: &Context) -> Result<()> {
-        client::change(context, Command::Pause { session: self.session, span: self.span }).await
+        client::change_on(
+            context,
+            self.hosts.host,
+            Command::Pause { session: self.session, span: self.span },
+        )
+        .await
     }
 }
 
 impl Resume {
     pub async fn run(self, context: &Context) -> Result<()> {
-        client::change(context, Command::Resume { session: self.session }).await
+        client::change_on(context, self.hosts.host, Command::Resume { session: self.session }).await
     }
 }

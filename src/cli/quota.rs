@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::hosts::Hosts;
 use super::{Context, look};
 use crate::view::{self, Select};
 
@@ -11,11 +12,16 @@ use crate::view::{self, Select};
 /// The figures come from the agents' own replies, so each has an age. No provider is asked.
 #[derive(clap::Args)]
 #[command(after_help = "Example: fleet-atc quota && fleet-atc limit --keep 20%")]
-pub struct Quota {}
+pub struct Quota {
+    #[command(flatten)]
+    hosts: Hosts,
+}
 
 impl Quota {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let quotas = look::at(context, Select::None).await?.seen.quotas;
+        let mut view = look::at(context, Select::None).await?;
+        self.hosts.add_to(context, &mut view).await?;
+        let quotas = view.seen.quotas;
         context.out.either(&view::describe_quotas(&quotas), &json!({"accounts": quotas}))
     }
 }

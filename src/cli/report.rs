@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
-use serde_json::json;
 
+use super::hosts::Hosts;
 use super::{Context, log, look, output, spend};
-use crate::model::Exit;
+use crate::control::{Query, Reply};
+use crate::model::{Exit, Span};
 use crate::view::report;
 
 /// Tell what happened overnight: what needs you, what finished, what was stopped, and the cost
@@ -23,6 +24,8 @@ pub struct Report {
     /// Write it to this file, as one page with a timeline and a spend curve
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    hosts: Hosts,
 }
 
 impl Report {
@@ -36,6 +39,11 @@ impl Report {
         let down_since = (!look.is_running()).then(|| look.last_scan.unwrap_or(since));
         let report =
             report::Report::of(since, down_since, &context.dirs.database(), &mut meter, source)?;
+        let (own, query) =
+            (source.policy.host, Query::Report(Span::between(report.since, report.until)));
+        let others = self.hosts.ask(context, &source.hosts(), query, Reply::into_report).await?;
+        let mut report = if self.hosts.has(own) { report } else { report.emptied() }.with(others);
+        report.quotas.retain(|it| it.hosts.iter().any(|&host| self.hosts.has(host)));
         match self.html {
             Some(path) => {
                 let path = std::path::absolute(path)?;
@@ -46,7 +54,7 @@ impl Report {
                     .with_context(|| format!("cannot write {}", path.display()))?;
                 context.out.done(&format!("Wrote {}", path.display()))
             }
-            None if context.out.json => context.out.value(&json!(report)),
+            None if context.out.json => context.out.value(&report.json(own)),
             None => context.out.text(&report.text(output::width().map(usize::from))),
         }
     }

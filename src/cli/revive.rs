@@ -6,8 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{Context, client, look};
 use crate::control::{Changes, Reply};
-use crate::model::{Command, Done, EventKind, Exit, State};
-use crate::store::{self, Query};
+use crate::model::{Command, Done, EventKind, Exit, OnHost, State};
 use crate::view::Select;
 
 /// Start a lost or stopped session again, in a new tmux window
@@ -29,22 +28,24 @@ impl Revive {
 
 /// Waits until the session is back, or the daemon has given it up.
 pub async fn outcome(context: &Context, session: String) -> Result<String> {
-    let (database, mut changes) = (context.dirs.database(), Changes::new(&context.dirs.state));
-    let latest = store::read_log(&database, &Query { limit: Some(1), ..Query::default() })?;
-    let after = latest.last().map_or(0, |row| row.0);
+    let mut changes = Changes::new(&context.dirs.state);
     let (key, message) =
         match client::ask(context, Command::Revive { session }, client::PATIENCE).await? {
             Reply::Done(Done { key: Some(key), message }) => (key, message),
             other => return Err(client::unexpected(other)),
         };
     context.out.note(&message);
-    let before = look::quietly(context, Select::Keys(vec![key])).await?;
+    let before = look::quietly(context, Select::One(key.to_string())).await?;
     // The new process may bring a key of its own.
     let id =
-        before.sessions.first().and_then(|it| it.id.clone()).map_or(key.to_string(), |it| it.0);
+        before.sessions.first().and_then(|it| it.id.clone()).map_or(key.id.to_string(), |it| it.0);
+    let id = OnHost { host: Some(key.host.unwrap_or(before.own_host())), id }.to_string();
     loop {
-        let log =
-            store::read_log(&database, &Query { after, session: Some(key), ..Query::default() })?;
+        let mut log = look::log_of_one(
+            context,
+            &look::quietly(context, Select::One(key.to_string())).await?,
+        )?;
+        log.drain(..log.iter().rposition(|it| it.kind == EventKind::Revive).unwrap_or(0));
         let unheard =
             Exit::Failed.because("the daemon has stopped answering before the session was back");
         let view = look::quietly(context, Select::One(id.clone())).await?.with_daemon(unheard)?;
@@ -55,12 +56,9 @@ pub async fn outcome(context: &Context, session: String) -> Result<String> {
             let held = session.hold.as_ref().map_or(String::new(), |hold| format!(" It is {hold}"));
             return Ok(format!("Revived {}{pane}.{held}", session.name));
         }
-        match log
-            .iter()
-            .find(|(_, it)| matches!(it.kind, EventKind::ReviveFailed | EventKind::Remedy))
-        {
-            Some((_, it)) if it.kind == EventKind::Remedy => return Ok(it.reason.clone()),
-            Some((_, it)) => bail!(
+        match log.iter().find(|it| matches!(it.kind, EventKind::ReviveFailed | EventKind::Remedy)) {
+            Some(it) if it.kind == EventKind::Remedy => return Ok(it.reason.clone()),
+            Some(it) => bail!(
                 Exit::Missing.because(format!("{} was not revived: {}", session.name, it.reason))
             ),
             None => changes.next(Duration::from_secs(1)).await,

@@ -76,7 +76,7 @@ impl Sequence {
         let sessions = targets.choose(&view)?;
         steps.iter().for_each(|step| targets::caution_if_command(context, step, raw));
         let rows = Vec::from_iter(sessions.iter().map(|it| Row {
-            key: it.key,
+            key: it.key.id,
             name: it.name.clone(),
             sent: 0,
             done: 0,
@@ -156,7 +156,7 @@ impl Follower<'_> {
         let reply = control::ask(&self.context.dirs.state, &request, client::PATIENCE).await;
         let Ok(Some(Reply::Overview(reply))) = reply else { return false };
         for row in self.rows.iter_mut().filter(|it| open.contains(&it.key)) {
-            let session = reply.0.sessions.iter().find(|it| it.key == row.key);
+            let session = reply.0.sessions.iter().find(|it| it.key.id == row.key);
             match session.map(|it| it.sequences.iter().find(|(id, _)| *id == self.id)) {
                 Some(Some((_, status))) => row.catch_up(self.context, status),
                 Some(None) => row.stop(self.context, self.steps, "the daemon no longer has it"),

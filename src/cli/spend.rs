@@ -34,7 +34,8 @@ pub fn of_sessions(context: &Context, view: &Look, policy: &Policy) -> Result<Me
     // The daemon's meter has read all that was written some time ago, unless it says otherwise.
     let is_metered = view.health().is_some_and(|health| health.is_metered);
     let may_be_unread = |it: &&SessionView| {
-        !is_metered || it.state != State::Idle || view.now < it.since + Span::secs(30)
+        it.key.host.is_none()
+            && (!is_metered || it.state != State::Idle || view.now < it.since + Span::secs(30))
     };
     for seen in view.sessions.iter().filter(may_be_unread) {
         if let Some(transcript) = &seen.transcript {

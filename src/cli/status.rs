@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::hosts::{self, Hosts};
 use super::look::{self, Look};
 use super::output::{self, cell, coloured};
 use super::{Context, client, spend};
@@ -22,8 +23,17 @@ pub const NO_SESSIONS: &str =
 )]
 pub struct Status {
     /// Print one short line, for a tmux status bar
-    #[arg(long)]
+    #[arg(long, conflicts_with = "host")]
     line: bool,
+    #[command(flatten)]
+    hosts: Hosts,
+}
+
+#[derive(serde::Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    rest: serde_json::Value,
+    sessions: Vec<&'a view::Status>,
 }
 
 impl Status {
@@ -34,9 +44,10 @@ impl Status {
         }
         let mut view = look::at(context, Select::Listed).await?;
         spend::add_to(context, &mut view);
+        self.hosts.add_to(context, &mut view).await?;
         let sessions = &view.sessions;
         if context.out.json {
-            return context.out.value(&json!({
+            let rest = json!({
                 "daemon": view.daemon_json(),
                 "policy_differs": view.policy_drift(context).is_some(),
                 "paused": view.pause.is_some(),
@@ -46,13 +57,17 @@ impl Status {
                 "sources": view.sources,
                 "queues": view.queues,
                 "quota": view.quotas,
-                "sessions": Vec::from_iter(sessions.iter().map(|it| &it.status)),
-            }));
+                "hosts": view.hosts,
+            });
+            // A tree of values for thousands of sessions would take longer than all the rest.
+            let sessions = sessions.iter().map(|it| &it.status).collect();
+            return context.out.pretty(&serde_json::to_string(&Json { rest, sessions })?);
         }
         if sessions.is_empty() {
             context.out.text(NO_SESSIONS)?;
         } else {
             let needs = view.pressing_by_session();
+            let has_hosts = view.hosts.len() > 1;
             let in_fleets = sessions.iter().any(|session| session.fleet.is_some());
             let rows = sessions.iter().map(|session| {
                 let mut cells = vec![
@@ -61,19 +76,24 @@ impl Status {
                     coloured(session.state, colour(session.state)),
                     cell(Span::between(session.since, view.now).rough()),
                     cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
-                    cell(session.pane.as_ref().map_or("-".into(), |pane| pane.id.to_string())),
+                    cell(session.status.pane.map_or("-".into(), |pane| pane.to_string())),
                     cell(session.via.as_deref().unwrap_or("-")),
                     cell(text::short_path(&session.cwd, &context.dirs.home)),
-                    cell(remark(session, needs.get(&session.key).copied(), view.now)),
+                    cell(remark(session, needs.get(&session.key).copied(), &view)),
                 ];
                 if in_fleets {
                     cells.insert(7, cell(fleet_and_swarm(session)));
                 }
+                if has_hosts {
+                    cells.insert(2, cell(session.host));
+                }
                 cells
             });
-            let mut header =
-                vec!["KEY", "NAME", "STATE", "FOR", "SPEND", "PANE", "VIA", "FLEET", "DIR", "NOTE"];
-            header.retain(|&name| in_fleets || name != "FLEET");
+            let mut header = vec![
+                "KEY", "NAME", "HOST", "STATE", "FOR", "SPEND", "PANE", "VIA", "FLEET", "DIR",
+                "NOTE",
+            ];
+            header.retain(|&name| (in_fleets || name != "FLEET") && (has_hosts || name != "HOST"));
             context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
         }
         let mut lines = queued(sessions);
@@ -123,7 +143,11 @@ pub fn fleet_and_swarm(session: &SessionView) -> String {
 }
 
 /// The one thing most worth knowing about a session.
-pub fn remark(session: &SessionView, need: Option<&NeedFields>, now: Timestamp) -> String {
+pub fn remark(session: &SessionView, need: Option<&NeedFields>, view: &Look) -> String {
+    let (now, mut absent) = (view.now, view.hosts.iter().filter(|it| !it.online));
+    if let Some(age) = absent.find(|it| it.name == session.host).and_then(|it| it.age(now)) {
+        return format!("offline; as of {age} ago");
+    }
     let ignored = session.ignored.then(|| "ignored by a rule".into());
     if let Some(remark) = ignored.or(session.hold.clone()) {
         return remark;
@@ -180,6 +204,8 @@ pub fn warnings(view: &Look) -> Vec<String> {
         let until = pause.until.map_or("`fleet-atc resume`".into(), output::local);
         lines.push(format!("Sessions are paused until {until}."));
     }
+    lines.extend(view.paused_hosts.iter().map(|host| format!("Sessions on {host} are paused.")));
+    lines.extend(hosts::absent(view));
     let quiet = view.quiet_until.map(output::local);
     lines.extend(quiet.map(|end| format!("Quiet hours hold all but urgent alerts until {end}.")));
     lines

@@ -30,7 +30,7 @@ pub async fn outcome(context: &Context, done: Done) -> Result<String> {
     let mut changes = Changes::new(&context.dirs.state);
     // Every step of a stop has a time limit, so it ends in success or in a failure on record.
     loop {
-        let view = look::quietly(context, Select::Keys(vec![key])).await?;
+        let view = look::quietly(context, Select::One(key.to_string())).await?;
         let session = view.sessions.first().context("its session is no longer known")?;
         let (name, fate) = (&session.name, session.stop.as_ref().map_or("goes on", |it| &it.text));
         match (&session.ending, &view.daemon) {

@@ -37,7 +37,7 @@ impl Targets {
                 it.cwd.to_string_lossy().contains(part.strip_prefix('~').unwrap_or(part))
             };
             it.names.iter().any(|name| self.filter.as_ref().is_none_or(|it| it.is_match(name)))
-                && view.agent.as_ref().is_none_or(|(key, _)| *key != it.key)
+                && view.agent.as_ref().is_none_or(|(key, _)| it.key != (*key).into())
                 && self.cwd.as_ref().is_none_or(is_in)
         };
         let chosen = Vec::from_iter(view.sessions.iter().filter(is_chosen));

@@ -13,16 +13,22 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::model::{Command, Denial, Done, Posted, SessionKey, Stamp, TestChannel};
+use crate::model::{
+    Claim, Command, CostPeriod, Denial, Done, Exit, HostName, OnHost, Posted, SessionKey, Span,
+    Stamp, TestChannel,
+};
+use crate::view::cost::{By, Costs};
+use crate::view::report::Part;
 use crate::view::{Overview, Select};
 
 /// Goes up with any change to a request or a reply. Only `Health` works between versions, since an
 /// upgrade and the watchdog rest on it, so its fields are never renamed or removed.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
 const LONGEST_PATH: usize = 100;
@@ -35,6 +41,12 @@ pub enum Request {
     /// A line now, and another after each turn that changes anything.
     Subscribe,
     Command(Command),
+    /// For one host alone, where it would be for all.
+    CommandOn(HostName, Command),
+    /// What the other hosts have put on the hub.
+    Pages,
+    /// The same question to each of these other hosts.
+    Ask(Vec<HostName>, Query),
     /// Send a test notice now, ahead of the outbox.
     Test(TestChannel),
 }
@@ -49,6 +61,41 @@ pub enum Reply {
     Sent(Receipt),
     Tested(Posted),
     Denied(Denial),
+    Pages(Vec<(HostName, Vec<Box<RawValue>>)>),
+    Each(Vec<(HostName, Reply)>),
+    // These come from another host.
+    Session(Box<Overview>),
+    Costs(Box<Costs>),
+    Report(Box<Part>),
+    Claim(Claim),
+}
+
+/// What only a host's own databases can answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Query {
+    Session(String),
+    Costs(By, CostPeriod),
+    /// Of the last so long, since the hosts' clocks may differ.
+    Report(Span),
+}
+
+impl Reply {
+    /// For one that is not what was asked for.
+    pub fn into_denial(self) -> Denial {
+        match self {
+            Reply::Denied(denial) => denial,
+            _ => Exit::Failed.because(Failure::OtherVersion.to_string()),
+        }
+    }
+
+    pub fn into_costs(self) -> Result<Costs, Denial> {
+        if let Reply::Costs(costs) = self { Ok(*costs) } else { Err(self.into_denial()) }
+    }
+
+    pub fn into_report(self) -> Result<Part, Denial> {
+        if let Reply::Report(part) = self { Ok(*part) } else { Err(self.into_denial()) }
+    }
 }
 
 impl Request {
@@ -107,7 +154,7 @@ impl Health {
 /// What has become of a text for a session, so far.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    pub key: SessionKey,
+    pub key: OnHost<SessionKey>,
     pub name: String,
     /// Why it is still in the mailbox; unset once the transcript has it.
     pub waiting: Option<String>,

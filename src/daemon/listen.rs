@@ -10,10 +10,12 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::guard::guarded;
+use super::hub::Heard;
 use super::message::{Message, Messages};
 use crate::channel::{self, Disconnect, ReplySink};
 use crate::decide::{Input, Request};
-use crate::model::{ChannelId, Incoming, Memory};
+use crate::hub::{Link, Listening};
+use crate::model::{ChannelId, Incoming, Memory, Role};
 use crate::policy::Policy;
 
 /// A connection that has lasted this long is a good one.
@@ -26,12 +28,15 @@ const HEARD: usize = 256;
 #[derive(Default)]
 pub struct Listeners {
     tasks: JoinSet<()>,
-    /// The policy that they follow, and the last waking, after which a connection is dead.
-    basis: Option<(Arc<Policy>, Option<Timestamp>)>,
+    /// The policy that they follow, the last waking, after which a connection is dead, and this
+    /// host's part in each channel.
+    basis: Option<(Arc<Policy>, Option<Timestamp>, Vec<Option<Listening>>)>,
 }
 
 struct Line {
     channel: ChannelId,
+    /// Unset on a host that has no other to think of.
+    listening: Option<Listening>,
     messages: Messages,
     latest: Mutex<Timestamp>,
     heard: Mutex<VecDeque<String>>,
@@ -65,15 +70,34 @@ impl Streak {
 }
 
 impl Listeners {
-    pub fn follow(&mut self, policy: &Arc<Policy>, memory: &Memory, messages: &Messages) {
-        let woke_at = memory.clock.woke_at;
-        if self.basis.as_ref().is_some_and(|(old, at)| Arc::ptr_eq(old, policy) && *at == woke_at) {
+    pub fn follow(
+        &mut self,
+        policy: &Arc<Policy>,
+        memory: &Memory,
+        link: Option<&Link>,
+        messages: &Messages,
+    ) {
+        let (woke_at, link) = (memory.clock.woke_at, link.filter(|_| !memory.hub.hosts.is_empty()));
+        let part = |channel| link.map(|link| link.listening(channel, Timestamp::now()));
+        let parts = Vec::from_iter(memory.notify.inboxes.keys().map(part));
+        let is_same = |(old, at, its): &(_, _, _)| {
+            Arc::ptr_eq(old, policy) && *at == woke_at && *its == parts
+        };
+        if self.basis.as_ref().is_some_and(is_same) {
             return;
         }
-        *self = Listeners { tasks: JoinSet::new(), basis: Some((policy.clone(), woke_at)) };
-        for (channel, inbox) in &memory.notify.inboxes {
+        *self = Listeners {
+            tasks: JoinSet::new(),
+            basis: Some((policy.clone(), woke_at, parts.clone())),
+        };
+        for ((channel, inbox), listening) in memory.notify.inboxes.iter().zip(parts) {
+            if listening == Some(Listening::Not) {
+                let _ = messages.send(Message::Input(Input::Listening(channel.clone(), None)));
+                continue;
+            }
             let line = Line {
                 channel: channel.clone(),
+                listening,
                 messages: messages.clone(),
                 latest: inbox.latest.into(),
                 heard: Mutex::new(inbox.seen.iter().rev().cloned().collect()),
@@ -134,6 +158,10 @@ impl ReplySink for Line {
         self.is_connected.send_replace(true);
     }
 
+    fn is_sole(&self) -> bool {
+        self.listening != Some(Listening::ForItself)
+    }
+
     fn has_heard(&self, id: &str) -> bool {
         self.heard.lock().is_ok_and(|heard| heard.iter().any(|it| it == id))
     }
@@ -141,8 +169,13 @@ impl ReplySink for Line {
     async fn hear(&self, incoming: Incoming) -> Result<(), String> {
         let (id, at) = (incoming.id.clone(), incoming.at.min(Timestamp::now()));
         let (recorded, answer) = oneshot::channel();
-        let request = Request::Phone(self.channel.clone(), incoming.into());
-        let _ = self.messages.send(Message::Ask(request, recorded));
+        let channel = self.channel.clone();
+        let _ = self.messages.send(match self.listening {
+            None => Message::Ask(Request::Phone(channel, incoming.into(), Role::Lead), recorded),
+            Some(listening) => Message::Heard(
+                Heard { channel, incoming, listening, recorded, claims: None }.into(),
+            ),
+        });
         answer.await.map_err(|_| "the daemon is stopping")?;
         if let (Ok(mut latest), Ok(mut heard)) = (self.latest.lock(), self.heard.lock()) {
             *latest = at.max(*latest);
@@ -165,6 +198,7 @@ mod tests {
         let (messages, mut inbox) = tokio::sync::mpsc::unbounded_channel();
         let line = &Line {
             channel: ChannelId("ntfy".into()),
+            listening: None,
             messages,
             latest: Default::default(),
             heard: Default::default(),

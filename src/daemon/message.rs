@@ -3,14 +3,15 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use nix::sys::socket::{MsgFlags, recv};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::control::Reply;
+use crate::control::{Query, Reply};
 use crate::decide::{Input, Request};
-use crate::model::{ChannelId, Command, Denial, Exit, Posted, TestChannel};
+use crate::model::{ChannelId, Command, Denial, Exit, HostName, Posted, TestChannel};
 use crate::view::Select;
 
 pub type Messages = mpsc::UnboundedSender<Message>;
@@ -20,7 +21,11 @@ pub enum Message {
     Input(Input),
     /// It is answered once it is on record, with whether to go on.
     Ask(Request, oneshot::Sender<bool>),
-    Command(Box<Command>, Connection),
+    /// With the one host that it is for, if that was given.
+    Command(Box<Command>, Option<HostName>, Connection),
+    Heard(Box<super::hub::Heard>),
+    /// From another host, with when it expires.
+    Call(bytes::Bytes, Timestamp, oneshot::Sender<Vec<u8>>),
     Test(TestChannel, Connection),
     /// A test has been tried, through a channel that is in force if one is named.
     Tested(Option<ChannelId>, Posted, oneshot::Sender<Reply>),
@@ -30,8 +35,15 @@ pub enum Message {
     Stop,
 }
 
-/// It brings on no turn. With no selection, only the daemon's health is wanted.
-pub struct Read(pub Option<Select>, pub Connection);
+/// It brings on no turn.
+pub struct Read(pub Reading, pub Connection);
+
+pub enum Reading {
+    Health,
+    Overview(Select),
+    Pages,
+    Ask(Vec<HostName>, Query),
+}
 
 /// A verb that waits for its reply.
 pub struct Connection {

@@ -5,6 +5,7 @@ mod calm;
 mod channel_test;
 mod claim;
 mod guard;
+mod hub;
 mod leave;
 mod listen;
 mod local;
@@ -57,6 +58,9 @@ struct Daemon {
     callers: requests::Callers,
     asks: leave::Asks,
     listeners: listen::Listeners,
+    hub: Option<hub::Joined>,
+    /// How many saves had changed anything, as of the last turn.
+    saves: u64,
     supervisor: supervisor::Supervisor,
     stay_awake: watch::Sender<bool>,
     /// Its executable as it was at the start.
@@ -161,6 +165,8 @@ impl Daemon {
             callers: Default::default(),
             asks: Default::default(),
             listeners: Default::default(),
+            hub: None,
+            saves: 0,
             supervisor: supervisor::Supervisor::new(),
             stay_awake,
             binary: binary.map(|file| Stamp::of(&file)),
@@ -213,5 +219,8 @@ impl Daemon {
             self.step(messages).await;
         }
         self.runner.turn(Scan::None, vec![Input::Exiting], Vec::new());
+        if let Some(joined) = self.hub.take() {
+            joined.link.close(false).await;
+        }
     }
 }

@@ -2,16 +2,18 @@
 
 mod write_up;
 
+use futures_util::FutureExt;
+
 use super::Daemon;
 use super::message::Message;
 use crate::act::{self, Permit, gate, launch, members, stop};
 use crate::decide::{Input, Request};
-use crate::host;
 use crate::model::{
     Action, LedgerWrite, Obstacle, Posted, QueueJob, SendOrder, SendStep, SessionKey, StopResult,
     StopStep, StopSubject,
 };
 use crate::openfleet::SYSOP;
+use crate::{host, hub};
 
 impl Daemon {
     pub(super) fn perform(&mut self, action: Action) {
@@ -40,7 +42,18 @@ impl Daemon {
             }
             Action::Push(id) => {
                 let Some(delivery) = self.memory().outbox.get(&id).cloned() else { return };
+                let (topic, own, channel) =
+                    (delivery.topic.clone(), policy.clone(), delivery.channel.clone());
                 let push = async move { act::push(&delivery, &policy).await };
+                let push = match self.link().zip(topic) {
+                    Some((link, topic)) => {
+                        let topic = async move {
+                            Some(topic + &hub::address(own.channel(&channel)?, &own).await?)
+                        };
+                        link.once(topic, push).left_future()
+                    }
+                    None => push.right_future(),
+                };
                 self.tasks.run(push, move |result| {
                     Input::Pushed(id, result.unwrap_or_else(Posted::failed))
                 });

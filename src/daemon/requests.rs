@@ -9,7 +9,8 @@ use super::Daemon;
 use crate::control::{Receipt, Reply};
 use crate::decide::Input;
 use crate::model::{
-    Decision, Done, Effect, Exit, MailId, Memory, NeedId, Obstacle, Outcome, SendStep, Verdict,
+    Decision, Done, Effect, Exit, MailId, Memory, NeedId, Obstacle, OnHost, Outcome, SendStep,
+    Verdict,
 };
 
 /// Who waits for a verdict.
@@ -52,7 +53,9 @@ impl Daemon {
                 (Err(denial), _) => drop(reply.send(Reply::Denied(denial))),
                 (Ok(Effect::Stopping(_)), _) => {}
             },
-            (Asker::Verb(_), _) => {}
+            (Asker::Verb(reply), _) => {
+                drop(reply.send(Reply::Done(Done { message: String::new(), key: None })))
+            }
         }
     }
 }
@@ -67,7 +70,9 @@ impl Callers {
             }
         }
         let name = |key| memory.session(key).map_or(format!("{key}"), |it| it.seen.name.clone());
-        let receipt = |key, waiting| Reply::Sent(Receipt { key, name: name(key), waiting });
+        let receipt = |key, waiting| {
+            Reply::Sent(Receipt { key: OnHost::from(key), name: name(key), waiting })
+        };
         for (id, caller) in std::mem::take(&mut self.senders) {
             let waiting = memory.mailbox.get(&id).filter(|mail| !mail.busy && !mail.is_followed);
             let delayed = waiting

@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
 use super::leave::Ask;
-use super::message::{Connection, Message, Messages, Read};
+use super::message::{Connection, Message, Messages, Read, Reading};
 use crate::control::{self, Address, Failure, Reply, Request};
 use crate::engine::plugin::leave::Spent;
 use crate::model::Exit;
@@ -26,7 +26,7 @@ pub struct Lines {
     pub messages: Messages,
     pub reads: mpsc::UnboundedSender<Read>,
     pub asks: mpsc::UnboundedSender<Ask>,
-    /// How many turns have changed anything.
+    /// It goes up when anything that a verb shows has changed.
     pub changes: watch::Sender<u64>,
 }
 
@@ -90,9 +90,14 @@ async fn serve(mut stream: UnixStream, lines: Lines) -> Option<()> {
     match request {
         Err(denial) => caller.reply.send(Reply::Denied(denial)).ok(),
         Ok(Request::Subscribe) => return tell_changes(stream, changes.subscribe()).await,
-        Ok(Request::Health) => reads.send(Read(None, caller)).ok(),
-        Ok(Request::Overview(select)) => reads.send(Read(Some(select), caller)).ok(),
-        Ok(Request::Command(it)) => messages.send(Message::Command(it.into(), caller)).ok(),
+        Ok(Request::Health) => reads.send(Read(Reading::Health, caller)).ok(),
+        Ok(Request::Overview(select)) => reads.send(Read(Reading::Overview(select), caller)).ok(),
+        Ok(Request::Pages) => reads.send(Read(Reading::Pages, caller)).ok(),
+        Ok(Request::Ask(hosts, query)) => reads.send(Read(Reading::Ask(hosts, query), caller)).ok(),
+        Ok(Request::CommandOn(host, it)) => {
+            messages.send(Message::Command(it.into(), Some(host), caller)).ok()
+        }
+        Ok(Request::Command(it)) => messages.send(Message::Command(it.into(), None, caller)).ok(),
         Ok(Request::Test(channel)) => messages.send(Message::Test(channel, caller)).ok(),
     }?;
     timeout(PATIENCE, control::write(&mut stream, &answer.await.ok()?)).await.ok()?.ok()

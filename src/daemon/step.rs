@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::oneshot;
 
+use super::hub::{Call, Place, Served};
 use super::message::{Connection, Message, unknown_caller};
 use super::requests::Asker;
 use super::{Daemon, Phase};
 use crate::control::Reply;
 use crate::decide::{Input, Request, Scan};
 use crate::host::watch::Paths;
-use crate::model::{Decision, Exit, Observation, Spend};
+use crate::model::{Command, Decision, Exit, HostName, Observation, ProcessId, Spend};
 use crate::observe::caller;
 use crate::policy::LoopAction;
 
@@ -29,6 +31,9 @@ struct Sorted {
     requests: Vec<(Request, Asker)>,
     /// For after the turn.
     others: Vec<Message>,
+    /// The same, for what has to go to another host or has come from one.
+    relays: Vec<(HostName, Option<ProcessId>, Command, oneshot::Sender<Reply>)>,
+    reads: Vec<(Call, oneshot::Sender<Reply>)>,
 }
 
 impl Daemon {
@@ -39,6 +44,7 @@ impl Daemon {
             let reloaded = Input::Reloaded(self.source.path.clone());
             sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
+        self.follow_hub();
         let (observation, entered, counted) = self.observe().await;
         messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
         let (requests, askers): (_, Vec<_>) = sorted.requests.into_iter().unzip();
@@ -54,8 +60,15 @@ impl Daemon {
         let verdicts = std::mem::take(&mut decision.verdicts);
         askers.into_iter().zip(verdicts).for_each(|(asker, verdict)| self.answer(asker, verdict));
         self.callers.tell(self.runner.core.memory(), &decision);
+        self.tell_hub();
+        sorted
+            .relays
+            .into_iter()
+            .for_each(|(host, agent, command, to)| self.relay(host, agent, command, to));
+        sorted.reads.into_iter().for_each(|(call, to)| self.read_for_host(call, to));
         for message in sorted.others {
             match message {
+                Message::Heard(heard) => self.hear(*heard),
                 Message::Test(channel, caller) => self.test(channel, caller),
                 Message::Tested(_, result, reply) => drop(reply.send(Reply::Tested(result))),
                 _ => {}
@@ -63,7 +76,8 @@ impl Daemon {
         }
         let (memory, is_stopping) = (self.runner.core.memory(), self.phase == Phase::Stopping);
         if !self.is_dry_run() {
-            self.listeners.follow(&self.runner.policy, memory, &self.lines.messages);
+            let link = self.hub.as_ref().map(|it| &it.link);
+            self.listeners.follow(&self.runner.policy, memory, link, &self.lines.messages);
         }
         self.tasks.call_off_stops(memory, is_stopping);
         let stay_awake = decision.stay_awake && !self.is_dry_run();
@@ -90,6 +104,7 @@ impl Daemon {
         seen.counting = count.partial || is_behind;
         let problems = [self.record_error(), self.troubles.ledger.take(), count.problem];
         seen.problems.extend(problems.into_iter().flatten());
+        seen.hub = self.see_hub();
         (seen, count.entered, count.answers)
     }
 
@@ -102,7 +117,14 @@ impl Daemon {
                 sorted.inputs.push(input);
             }
             // What is not taken now stays with the service, for the next daemon.
-            Message::Ask(Request::Phone(..), _) if self.phase == Phase::Stopping => {}
+            Message::Ask(Request::Phone(..), _) | Message::Heard(_)
+                if self.phase == Phase::Stopping => {}
+            Message::Heard(_) => sorted.others.push(message),
+            Message::Call(body, expires, reply) => match self.take_call(&body, expires, reply) {
+                Some(Served::Judged(request, asker)) => sorted.requests.push((request, asker)),
+                Some(Served::Read(call, to)) => sorted.reads.push((call, to)),
+                None => {}
+            },
             Message::Ask(request, leave) => {
                 let step = match &request {
                     Request::Send(id, step) => Some((*id, step.clone())),
@@ -111,12 +133,26 @@ impl Daemon {
                 sorted.requests.push((request, Asker::Gate(leave, step)));
             }
             // A caller who has given up has been told that it failed.
-            Message::Command(_, caller) if caller.is_closed() => {}
-            Message::Command(command, Connection { pid: Some(pid), reply, .. }) => {
+            Message::Command(.., caller) if caller.is_closed() => {}
+            Message::Command(mut command, host, Connection { pid: Some(pid), reply, .. }) => {
                 let agent = caller::agent_of(pid, observation.sightings.iter());
+                let reply = match host
+                    .map_or_else(|| self.place_of(&mut command), |it| Ok(self.place_of_host(it)))
+                {
+                    Err(denial) => return drop(reply.send(Reply::Denied(denial))),
+                    Ok(Place::On(host)) => {
+                        return sorted.relays.push((host, agent, *command, reply));
+                    }
+                    Ok(Place::Everywhere) if agent.is_none() => {
+                        self.relay_to_all((*command).clone(), reply)
+                    }
+                    Ok(_) => reply,
+                };
                 sorted.requests.push((Request::Command(agent, command), Asker::Verb(reply)));
             }
-            Message::Command(_, caller) => drop(caller.reply.send(Reply::Denied(unknown_caller()))),
+            Message::Command(.., caller) => {
+                drop(caller.reply.send(Reply::Denied(unknown_caller())))
+            }
             Message::Tested(ref channel, ref result, _) => {
                 sorted.inputs.extend(channel.clone().map(|it| Input::Tested(it, result.clone())));
                 sorted.others.push(message);
@@ -135,8 +171,8 @@ impl Daemon {
     fn follow_store(&mut self, was_open: bool, decision: &Decision) {
         let Some(store) = self.runner.store() else { return };
         let (changes, is_open) = (store.changes(), store.is_open());
-        let has_changed =
-            self.lines.changes.send_if_modified(|it| std::mem::replace(it, changes) != changes);
+        let has_changed = std::mem::replace(&mut self.saves, changes) != changes;
+        has_changed.then(|| self.lines.changes.send_modify(|count| *count += 1));
         let is_quiet = decision.actions.is_empty() && self.runner.record_error.is_none();
         self.waking.calm.after_pass(is_quiet && !has_changed);
         if !was_open || !is_open {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::message::Message;
+use super::message::{Message, Reading};
 use super::pace::GATHER;
 use super::{Daemon, Inbox};
 use crate::host;
@@ -69,7 +69,7 @@ impl Daemon {
                     timer.set(sleep(until_due().min(longest)));
                 }
                 Some(read) = inbox.reads.recv(), if is_at_leisure => {
-                    if read.0.is_some() && self.has_news() {
+                    if matches!(read.0, Reading::Overview(_)) && self.has_news() {
                         inbox.held = Some(read);
                         return messages;
                     }

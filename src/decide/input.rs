@@ -16,7 +16,7 @@ use super::{command, restore, work};
 use crate::model::{
     BadRow, Caller, ChannelId, Command, DeliveryId, Effect, Event, Exit, Incoming, LeaseResult,
     LedgerWrite, MailId, MemberStopRequest, Memory, NeedId, Posted, ProcessId, QueueId, QueueJob,
-    SendStep, SessionKey, StopResult, StopSubject, Verdict, WorkResult,
+    Role, SendStep, SessionKey, StopResult, StopSubject, Verdict, WorkResult,
 };
 
 pub enum Input {
@@ -72,9 +72,11 @@ pub enum Request {
     Send(MailId, SendStep),
     /// The same for a key of an answer.
     Key(NeedId, SendStep),
-    Phone(ChannelId, Box<Incoming>),
+    Phone(ChannelId, Box<Incoming>, Role),
     /// With the process of the session that it comes from, unless it is a person's.
     Command(Option<ProcessId>, Box<Command>),
+    /// From another host, which has said whose it is.
+    Relayed(Caller, Box<Command>),
     StopMembers(Box<MemberStopRequest>),
 }
 
@@ -149,8 +151,8 @@ pub fn judge(pass: &mut Pass, memory: &mut Memory, request: Request) -> Verdict 
     match request {
         Request::Send(id, step) => Verdict::Leave(confirm::report(pass, memory, id, step)),
         Request::Key(id, step) => Verdict::Leave(dialog::step(pass, memory, id, &step)),
-        Request::Phone(channel, incoming) => {
-            inbox::received(pass, memory, &channel, *incoming);
+        Request::Phone(channel, incoming, role) => {
+            inbox::received(pass, memory, &channel, *incoming, role);
             Verdict::Noted
         }
         Request::Command(agent, order) => {
@@ -159,6 +161,9 @@ pub fn judge(pass: &mut Pass, memory: &mut Memory, request: Request) -> Verdict 
             });
             let caller = caller.ok_or(Exit::Refused.because("the caller's session is not known"));
             Verdict::Command(caller.and_then(|caller| command::take(pass, memory, caller, *order)))
+        }
+        Request::Relayed(caller, order) => {
+            Verdict::Command(command::relayed(pass, memory, caller, *order))
         }
         Request::StopMembers(request) => {
             Verdict::Command(by_hand::plan(pass, memory, &request).map(Effect::Stopping))

@@ -5,6 +5,7 @@
 mod brain;
 mod ceiling;
 mod command;
+mod hub;
 mod input;
 mod needs;
 mod notify;

@@ -34,8 +34,13 @@ pub enum Tell {
 
 /// Queues a notice that goes out whether or not the person is present.
 pub fn notice(pass: &mut Pass, memory: &mut Memory, text: String) {
+    notice_once(pass, memory, text, None);
+}
+
+/// The same for news that other hosts may have too, under a topic on which they agree.
+pub fn notice_once(pass: &mut Pass, memory: &mut Memory, text: String, topic: Option<String>) {
     pass.log(None, Event::Notice(&text));
-    memory.notify.notices.push(Notice { text, waits_until: None });
+    memory.notify.notices.push(Notice { text, waits_until: None, topic });
 }
 
 pub fn next_id(last: &mut u64) -> u64 {

@@ -13,11 +13,12 @@ use super::recovery::{context, errors, hang, incident, loops, outage, plan, rese
 use super::send::{confirm, mailbox};
 use super::session::{clock, lineage, liveness, presence, quota, sleep, track};
 use super::want::Wants;
-use super::{ceiling, queue, recovery, restore, work};
+use super::{ceiling, hub, queue, recovery, restore, work};
 use crate::model::{Gauged, Heard, Memory, Sighting};
 
 /// Brings the sessions and their memberships up to date, and judges nothing.
 pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
+    hub::configure(pass, memory);
     context::update(memory);
     let sightings = recovery::restart::observed(pass, memory, sightings);
     track::track(pass, memory, &sightings);
@@ -33,6 +34,8 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     clock::remembered(pass, memory);
     let sightings = clock::observed(pass, memory, &pass.observation.sightings);
     identify(pass, memory, &sightings);
+    hub::update(pass, memory);
+    quota::share(pass, memory);
     setup::bind(pass, memory);
     presence::update(pass, memory);
     // A send is counted against its error before a newer error can take that one's place.
@@ -98,6 +101,7 @@ fn wants(pass: &mut Pass, memory: &Memory) -> Wants {
     alerts::wants(pass, memory, &open, &mut wants);
     escalate::wants(memory, &mut wants);
     item::wants(pass, memory, &mut wants);
+    hub::silence::wants(pass, memory, &open, &mut wants);
     restore::wants(memory, &mut wants);
     wants
 }

@@ -20,6 +20,12 @@ pub fn name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The name of this user, or else the number.
+pub fn user() -> String {
+    let uid = nix::unistd::geteuid();
+    nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name)
+}
+
 /// The time, to the millisecond, which is as fine as the agents' own records go.
 pub fn now() -> jiff::Timestamp {
     let now = jiff::Timestamp::now();

@@ -60,6 +60,13 @@ pub fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
+/// For a server, which is left running with no terminal.
+pub fn detached(program: &str, args: &[String]) -> io::Result<()> {
+    let mut command = command(program);
+    command.args(args).current_dir("/").stdout(Stdio::null()).stderr(Stdio::null());
+    command.kill_on_drop(false).spawn().map(drop)
+}
+
 /// For a program that takes over the terminal, for as long as a person likes.
 pub fn interactive(program: &str) -> std::process::Command {
     std::process::Command::new(program)

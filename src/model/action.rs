@@ -8,6 +8,7 @@ use crate::model::{
     BrainSetup, ChannelId, Choice, CostPeriod, DeliveryId, Denial, Dialog, Effect, EngineName,
     Launch, LedgerWrite, LogEntry, MailId, MemberStopOrder, NeedId, Outcome, PaneRef, ProcessId,
     QueueId, QueueJob, Routes, Session, SessionId, SessionKey, Span, State, StopOrder, WorkAction,
+    words,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,11 +77,20 @@ pub enum WriteUp {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Inquiry {
+    /// Of all hosts.
+    List(ChatList),
     Screen(SessionKey),
     Explain(SessionKey),
     Cost(CostPeriod),
     Quota,
     Report,
+}
+
+words! {
+    ChatList {
+        Status = "status",
+        Needs = "needs",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

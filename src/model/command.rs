@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    BrainSetup, Budget, MailId, NeedId, Remedy, Reserve, SessionKey, Span, Wave, WorkCommand,
+    BrainSetup, Budget, MailId, NeedId, OnHost, Remedy, Reserve, SessionKey, Span, Wave,
+    WorkCommand,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,9 +78,52 @@ pub enum Command {
         session: String,
     },
     Remedy {
-        need: NeedId,
+        need: OnHost<NeedId>,
         remedy: Remedy,
     },
+}
+
+impl Command {
+    /// The one session that it is for, as that was written.
+    pub fn session_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Command::Pause { session, .. }
+            | Command::Resume { session }
+            | Command::Work(WorkCommand::Cancel { session, .. }) => session.as_mut(),
+            Command::Send { session, .. }
+            | Command::Stop { session }
+            | Command::Revive { session }
+            | Command::Limit { target: LimitTarget::Session(session), .. }
+            | Command::Clear { target: LimitTarget::Session(session) }
+            | Command::Work(WorkCommand::SetGoal { session, .. })
+            | Command::Work(WorkCommand::ClearGoal { session }) => Some(session),
+            _ => None,
+        }
+    }
+
+    /// Whether another host may ask for it. Nothing that runs a command of the caller's may, and
+    /// the limit on all sessions travels as state.
+    pub fn may_cross_hub(&self) -> bool {
+        match self {
+            Command::Send { raw, .. } => !raw,
+            Command::Limit { target, .. } | Command::Clear { target } => {
+                matches!(target, LimitTarget::Session(_))
+            }
+            Command::Work(command) => matches!(command, WorkCommand::Cancel { .. }),
+            Command::Pause { .. }
+            | Command::Resume { .. }
+            | Command::Answer { .. }
+            | Command::Stop { .. }
+            | Command::Revive { .. }
+            | Command::Remedy { .. } => true,
+            Command::Away
+            | Command::Back { .. }
+            | Command::Escalate { .. }
+            | Command::SetUpBrain { .. }
+            | Command::TearDownBrain { .. }
+            | Command::Heartbeat { .. } => false,
+        }
+    }
 }
 
 /// Whom a person means a limit for.
@@ -94,8 +138,8 @@ pub enum LimitTarget {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub message: String,
-    /// The session that is now being stopped, or revived.
-    pub key: Option<SessionKey>,
+    /// The session that is now being stopped or revived, or has been given a limit.
+    pub key: Option<OnHost<SessionKey>>,
 }
 
 impl<T: Into<String>> From<T> for Effect {
@@ -116,18 +160,24 @@ pub enum Effect {
     Stopping(Vec<Wave>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Caller {
     Person,
     /// The person, through a two-way channel.
     Phone,
     /// A process under, or started by, this watched session.
     Agent(SessionKey),
+    /// The same on another host.
+    AgentElsewhere {
+        key: OnHost<SessionKey>,
+        is_brain: bool,
+    },
 }
 
 impl Caller {
     pub fn is_agent(self) -> bool {
-        matches!(self, Caller::Agent(_))
+        matches!(self, Caller::Agent(_) | Caller::AgentElsewhere { .. })
     }
 }
 

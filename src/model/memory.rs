@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery,
-    DeliveryId, Dismissal, Escalation, Inbox, Mail, MailId, MemberStop, Need, NeedFields, NeedId,
-    NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session, SessionId,
-    SessionKey, State, Thread, Topic, Warned, text,
+    DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, MailId, MemberStop, Need, NeedFields,
+    NeedId, NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session,
+    SessionId, SessionKey, State, Thread, Topic, Warned, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +25,7 @@ pub struct Memory {
     pub clock: Clock,
     pub ceilings: Ceilings,
     pub notify: Notify,
+    pub hub: Hub,
     /// On all sessions.
     pub pause: Option<Pause>,
     /// By provider.
@@ -53,6 +54,14 @@ pub struct Install {
     pub starts: u64,
     pub started_at: Option<Timestamp>,
     pub first_started_at: Option<Timestamp>,
+}
+
+/// How many things need a person, and how many sessions are in each state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub needs: usize,
+    pub problems: usize,
+    pub states: BTreeMap<State, usize>,
 }
 
 /// The last id of each kind that was given out.
@@ -243,15 +252,29 @@ impl Memory {
         self.pressing().rev().filter_map(|need| Some((need.key?, need))).collect()
     }
 
+    pub fn counts(&self, now: Timestamp) -> Counts {
+        let mut states = BTreeMap::new();
+        for session in self.listed(now).filter(|it| it.state != State::Ended) {
+            *states.entry(session.state).or_default() += 1;
+        }
+        Counts { needs: self.pressing_needs(), problems: self.problems().count(), states }
+    }
+
     /// Counts, the most pressing first. It has no name in it, since tmux would read a `#` as a format.
-    pub fn summary(&self, now: Timestamp) -> String {
-        let states = State::ALL.iter().filter(|state| **state != State::Ended).map(|&state| {
-            let word = state.into();
-            (self.listed(now).filter(|session| session.state == state).count(), word, word)
-        });
+    pub fn summary(&self, elsewhere: impl IntoIterator<Item = Counts>, now: Timestamp) -> String {
+        let mut all = self.counts(now);
+        for Counts { needs, problems, states } in elsewhere {
+            (all.needs, all.problems) = (all.needs + needs, all.problems + problems);
+            states
+                .into_iter()
+                .for_each(|(state, more)| *all.states.entry(state).or_default() += more);
+        }
+        let states =
+            all.states.into_iter().map(|(state, count)| (count, state.into(), state.into()));
         let counts = [
-            (self.pressing_needs(), "needs you", "need you"),
-            (self.problems().count(), "problem", "problems"),
+            (all.needs, "needs you", "need you"),
+            (all.problems, "problem", "problems"),
+            (self.hub.unheard().count(), "host offline", "hosts offline"),
         ];
         let counts = counts.into_iter().chain(states).filter(|(count, ..)| *count > 0);
         let counts = counts.map(|(count, one, many)| text::counted(count, one, many));
@@ -276,7 +299,7 @@ impl Memory {
             failing.chain(deaf).map(|what| format!("the channel {what}"))
         });
         let own = self.damage.iter().chain(self.notify.problems.keys()).cloned();
-        own.chain(channels).chain(self.undelivered())
+        own.chain(self.hub.all_problems()).chain(channels).chain(self.undelivered())
     }
 
     /// The open needs that a channel has not taken, together where their fate is the same.

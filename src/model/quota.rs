@@ -113,6 +113,31 @@ impl Quota {
         (self.engine, &self.dir, &self.provider) == (seen.engine, &seen.account.dir, &seen.provider)
     }
 
+    /// No token is read, so a subscription is known on another host by when its longest window
+    /// resets. Unset if it has only a short one, which two accounts could well begin together.
+    pub fn fingerprint(&self) -> Option<String> {
+        let longest = self.windows.values().max_by_key(|it| it.latest.length())?;
+        let resets_at =
+            longest.latest.resets_at.filter(|_| longest.latest.length() > Some(Span::hours(24)))?;
+        Some(format!("{} {} {}", self.engine, self.provider, (resets_at.as_second() + 150) / 300))
+    }
+
+    /// Whether another host's readings are of this subscription. Within one period a window only fills.
+    pub fn is_same_as(&self, other: &Quota) -> bool {
+        let agree = |a: &QuotaWindow, b: &QuotaWindow| {
+            let (early, late) = if a.seen_at <= b.seen_at { (a, b) } else { (b, a) };
+            let has_fallen =
+                late.seen_at > early.seen_at + Span::mins(3) && late.used < early.used - 1.0;
+            let apart = a.ends().duration_since(b.ends()).unsigned_abs();
+            early.ends() <= late.seen_at || (apart < Span::mins(10).std() && !has_fallen)
+        };
+        let is_borne_out = |it: &QuotaWindow| {
+            other.windows.get(&it.window).is_none_or(|theirs| agree(it, &theirs.latest))
+        };
+        self.fingerprint().is_some_and(|it| other.fingerprint() == Some(it))
+            && self.readings().all(is_borne_out)
+    }
+
     pub fn has(&self, conversation: &Conversation) -> bool {
         (self.engine, &self.dir) == (conversation.engine, &conversation.account)
     }

@@ -223,8 +223,12 @@ impl Fleet {
         began.or(self.records.get(member).cloned().unwrap_or_default()).or(start).or(piece)
     }
 
-    pub fn is_here(&self, facts: &Facts) -> bool {
+    /// Two machines can have one name, so a member that only another's ledger knows of is not ours.
+    pub fn is_here(&self, member: &str, facts: &Facts) -> bool {
+        let start = self.state.members.get(member).and_then(|entry| entry.start.as_ref());
+        let is_copied = start.is_some_and(|it| self.ledgers.is_copy(it.place));
         facts.host.as_ref().is_none_or(|host| host.eq_ignore_ascii_case(&self.home.host))
+            && (!is_copied || self.records.contains_key(member))
     }
 
     pub fn has_started(&self, member: &str) -> bool {

@@ -91,7 +91,7 @@ impl Fleet {
     }
 
     fn member(&self, id: &str) -> Option<Member> {
-        let facts = Some(self.facts(id)).filter(|facts| self.is_here(facts))?;
+        let facts = Some(self.facts(id)).filter(|facts| self.is_here(id, facts))?;
         let spend = self.state.members.get(id)?.spend.as_ref();
         let written = self.spend_written.get(id).copied().unwrap_or(Timestamp::MAX);
         let (from, until) = (facts.started?, self.until(id));

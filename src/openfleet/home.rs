@@ -62,9 +62,7 @@ pub fn name_in(id: &str) -> Option<&str> {
 
 impl Home {
     pub fn at(dir: PathBuf) -> Home {
-        let uid = nix::unistd::geteuid();
-        let user = nix::unistd::User::from_uid(uid).ok().flatten();
-        let (user, host) = (user.map_or(uid.to_string(), |user| user.name), host::name());
+        let (user, host) = (host::user(), host::name());
         Home { dir, implicit: format!("{user}@{host}").replace(['/', '\\'], "-"), host }
     }
 

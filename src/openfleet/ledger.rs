@@ -13,7 +13,7 @@ use crate::host::tail::{self, Cursor, Progress};
 use crate::host::{file, lock};
 use crate::model::Stamp;
 
-const OWN: &str = "ledger.jsonl";
+pub const OWN: &str = "ledger.jsonl";
 
 /// A line's place in the merged ledger: by time, then by file name, then by line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +85,10 @@ impl Ledgers {
             self.0.get(place.file).is_some_and(|it| it.path.file_name() > Some(OWN.as_ref()));
         let step = is_later_file || place.at.subsec_nanosecond() > 0;
         Timestamp::from_second(place.at.as_second() + i64::from(step)).ok()
+    }
+
+    pub fn is_copy(&self, place: Position) -> bool {
+        self.0.get(place.file).is_some_and(|it| !it.path.ends_with(OWN))
     }
 
     pub fn corrupt(&self) -> u64 {

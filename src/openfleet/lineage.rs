@@ -41,7 +41,8 @@ pub struct Spent(BTreeMap<String, Decimal>);
 
 impl Spent {
     pub fn gauge(&self, budget: Amount) -> Gauge {
-        Gauge { spent: self.0.get(&budget.unit).copied().unwrap_or_default(), budget }
+        let spent = self.0.get(&budget.unit).copied().unwrap_or_default();
+        Gauge { spent, budget, set_aside: 0.into() }
     }
 
     pub fn sums(&self) -> impl Iterator<Item = Amount> {

@@ -6,7 +6,7 @@ mod fleet_state;
 pub mod herd;
 mod home;
 pub mod hook;
-mod ledger;
+pub mod ledger;
 mod ledger_state;
 mod lineage;
 mod marker;
@@ -19,7 +19,7 @@ pub mod tree;
 mod write;
 
 pub use fleet::{Blocking, Fleet, SLICE, Shared};
-pub use home::{Home, SYSOP, checked};
+pub use home::{Home, SYSOP, checked, is_safe};
 pub use json::{Object, present, stamp};
 pub use ledger::Line;
 pub use marker::{Marker, MarkerState};

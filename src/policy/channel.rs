@@ -279,19 +279,45 @@ impl Channel {
         if self.excerpts { need.clone() } else { need.without_excerpts() }
     }
 
+    /// The secret that says whom it reaches. The desktop is another one on each host, and has none.
+    pub fn recipient(&self) -> Option<&Secret> {
+        let key = match self.kind() {
+            ChannelKind::Ntfy => "topic",
+            ChannelKind::Telegram => "token",
+            ChannelKind::Pushover => "user",
+            _ => "url",
+        };
+        self.named_secrets().into_iter().find(|it| it.0 == key).map(|it| it.1)
+    }
+
     /// Its address comes first.
     pub(super) fn secrets(&self) -> Vec<&Secret> {
-        match &self.endpoint {
-            Endpoint::Ntfy(Ntfy { url, topic, reply_topic, token, reply_token }) => {
-                let optional = [reply_topic, token, reply_token].into_iter().flatten();
-                [url, topic].into_iter().chain(optional).collect()
+        self.named_secrets().into_iter().map(|it| it.1).collect()
+    }
+
+    /// Each with its key in the policy.
+    pub fn named_secrets(&self) -> Vec<(&'static str, &Secret)> {
+        let all = match &self.endpoint {
+            Endpoint::Ntfy(Ntfy { url, topic, reply_topic, token, reply_token }) => vec![
+                ("url", Some(url)),
+                ("topic", Some(topic)),
+                ("reply_topic", reply_topic.as_ref()),
+                ("token", token.as_ref()),
+                ("reply_token", reply_token.as_ref()),
+            ],
+            Endpoint::Telegram(Telegram { url, token, .. }) => {
+                vec![("url", Some(url)), ("token", Some(token))]
             }
-            Endpoint::Telegram(Telegram { url, token, .. }) => vec![url, token],
-            Endpoint::Pushover(Pushover { url, token, user }) => vec![url, token, user],
-            Endpoint::Slack { url } | Endpoint::Discord { url } => vec![url],
-            Endpoint::Webhook { url, secret } => [url].into_iter().chain(secret).collect(),
+            Endpoint::Pushover(Pushover { url, token, user }) => {
+                vec![("url", Some(url)), ("token", Some(token)), ("user", Some(user))]
+            }
+            Endpoint::Slack { url } | Endpoint::Discord { url } => vec![("url", Some(url))],
+            Endpoint::Webhook { url, secret } => {
+                vec![("url", Some(url)), ("secret", secret.as_ref())]
+            }
             Endpoint::Desktop { .. } => Vec::new(),
-        }
+        };
+        all.into_iter().filter_map(|(key, secret)| Some((key, secret?))).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod channel;
 mod dialect;
+mod hub;
 mod parse;
 mod pattern;
 mod plain_key;
@@ -25,6 +26,7 @@ use sha2::{Digest, Sha256};
 
 pub use channel::{Channel, ChannelKind, Endpoint, Ntfy, Pushover, Telegram};
 pub use dialect::{Dialect, Layout};
+pub use hub::HubUrl;
 pub use pattern::Pattern;
 pub use prices::Prices;
 pub use queue::Queue;
@@ -37,7 +39,7 @@ pub use settings::{LoopAction, Settings};
 pub use wording::{Verdict, Wording};
 
 use crate::host::file;
-use crate::model::{ChannelId, Denial, EngineName, Exit, NeedKind};
+use crate::model::{ChannelId, Denial, EngineName, Exit, HostName, NeedKind};
 
 /// The brain's instructions, in which `{name}` stands for its name.
 pub const BRAIN_PROMPT: &str = include_str!("../../policy/brain.md");
@@ -51,6 +53,8 @@ pub struct Policy {
     pub prices: Prices,
     /// What `~` stands for.
     pub home: PathBuf,
+    /// What this host is called among several.
+    pub host: HostName,
     /// The zone in which times are told to a person.
     pub zone: TimeZone,
     dialects: BTreeMap<EngineName, Dialect>,
@@ -125,6 +129,7 @@ impl Policy {
             redactor: Redactor::new(&settings.notify.redact),
             prices: Prices::with(&settings.prices),
             dialects: dialect::all(&settings),
+            host: settings.hub.name.unwrap_or_else(|| HostName::of_machine(&crate::host::name())),
             settings,
             text: text.to_owned(),
             home: home.to_owned(),
@@ -158,7 +163,28 @@ impl Policy {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.channels().flat_map(Channel::secrets).chain(&self.settings.watchdog.ping_url)
+        let Settings { watchdog, hub, .. } = &self.settings;
+        let others = [&watchdog.ping_url, &hub.token, &hub.credentials].into_iter().flatten();
+        self.channels().flat_map(Channel::secrets).chain(others)
+    }
+
+    /// Whether a link that was made by the one can go on under the other.
+    pub fn has_same_hub(&self, other: &Policy) -> bool {
+        let [a, b] =
+            [self, other].map(|Policy { host, settings: Settings { hub, .. }, .. }| {
+                (host, &hub.url, &hub.user, &hub.token, &hub.credentials, &hub.ca)
+            });
+        a == b
+    }
+
+    /// What alerts call this machine.
+    pub fn sender(&self) -> String {
+        let hub = &self.settings.hub;
+        if hub.url.is_some() || hub.name.is_some() {
+            self.host.to_string()
+        } else {
+            crate::host::name()
+        }
     }
 
     /// Tells one text of the file from another.

@@ -57,6 +57,13 @@ pub fn token<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret
     deserializer.deserialize_any(Checked(check_token)).map(Some)
 }
 
+pub fn any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    let check = |text: &str| {
+        if text.is_empty() { Err("it is empty; fill it in or remove the key") } else { Ok(()) }
+    };
+    deserializer.deserialize_any(Checked(check)).map(Some)
+}
+
 pub fn topic<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
     deserializer.deserialize_any(Checked(check_topic)).map(Some)
 }

@@ -31,6 +31,7 @@ pub struct Settings {
     pub ceiling: Ceiling,
     pub brain: Brain,
     pub report: Report,
+    pub hub: Hub,
     #[serde(rename = "channel")]
     pub channels: Vec<Channel>,
     #[serde(rename = "queue")]
@@ -148,6 +149,17 @@ sections! {
     Report = "a [report] section" {
         schedule: Option<Cadence>,
         covers: Span,
+    }
+    Hub = "a [hub] section" {
+        url: Option<super::HubUrl>,
+        name: Option<crate::model::HostName>,
+        user: Option<String>,
+        #[serde(default, deserialize_with = "super::secret::any")]
+        token: Option<Secret>,
+        #[serde(default, deserialize_with = "super::secret::any")]
+        credentials: Option<Secret>,
+        ca: Option<FullPath>,
+        offline_after: Span,
     }
 }
 

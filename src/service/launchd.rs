@@ -15,6 +15,7 @@ use crate::model::Span;
 const TIMEOUT: Span = Span::mins(1);
 const DAEMON: &str = "local.fleet-atc";
 const WATCHDOG: &str = "local.fleet-atc.watchdog";
+const HUB: &str = "local.fleet-atc.hub";
 const BRAIN: &str = "local.fleet-atc.brain.";
 
 pub struct Launchd {
@@ -215,6 +216,20 @@ impl Manager for Launchd {
     async fn unschedule(&self, brain: &str) -> Result<()> {
         self.unload(&format!("{BRAIN}{brain}")).await?;
         super::remove(&self.dir.join(format!("{BRAIN}{brain}.plist")))
+    }
+
+    async fn start_hub(&self, spec: &Spec) -> Result<()> {
+        let agent = self.agent(HUB, spec, &[])?.with_keep_alive(KeepAliveType::Enabled(true));
+        let path = self.dir.join(format!("{HUB}.plist"));
+        std::fs::create_dir_all(self.log.parent().unwrap_or(&self.log))?;
+        super::write(&path, &xml(&agent.with_process_type(ProcessType::Interactive))?)?;
+        self.unload(HUB).await?;
+        self.load(HUB, &path).await
+    }
+
+    async fn remove_hub(&self) -> Result<()> {
+        self.unload(HUB).await?;
+        super::remove(&self.dir.join(format!("{HUB}.plist")))
     }
 
     async fn is_scheduled(&self, brain: &str) -> bool {

@@ -57,6 +57,12 @@ pub trait Manager {
 
     async fn is_scheduled(&self, brain: &str) -> bool;
 
+    /// Has the hub's server run as `spec` says, afresh now and at every start.
+    async fn start_hub(&self, spec: &Spec) -> Result<()>;
+
+    /// Undoes that, if it was done.
+    async fn remove_hub(&self) -> Result<()>;
+
     fn paths(&self) -> Vec<PathBuf> {
         Self::NAMES.iter().map(|name| self.dir().join(name)).collect()
     }

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 
-use super::cost::{self, By};
+use super::cost::{self, Costs};
 use super::explain::Page;
 use super::overview::Select;
 use super::report::Report;
 use super::source::Source;
 use crate::host::dirs::Dirs;
-use crate::model::{CostPeriod, PaneRef, SessionKey, text};
+use crate::model::{HostName, PaneRef, SessionKey, text};
 use crate::observe::meter::Meter;
 use crate::policy::{Channel, Policy};
 use crate::store::{self, Query};
@@ -75,8 +75,7 @@ impl Chat {
     }
 
     /// The total, and then the dearest sessions.
-    pub fn cost(self, source: Source, meter: &mut Meter, period: CostPeriod) -> Result<String> {
-        let costs = source.costs(By::Session, period, meter)?;
+    pub fn cost(self, costs: &Costs) -> String {
         let (header, mut rows) = costs.table().unwrap_or_default();
         let total = rows.pop();
         let more = rows.len().checked_sub(DEAREST + 1).map(|it| format!("and {} more", it + 1));
@@ -90,15 +89,29 @@ impl Chat {
             )
         };
         let lines = total.into_iter().chain(rows.into_iter().take(DEAREST)).map(line);
-        Ok(Vec::from_iter(lines.chain(more).chain(costs.notes()).chain(costs.caveat.clone()))
-            .join("\n"))
+        Vec::from_iter(lines.chain(more).chain(costs.notes()).chain(costs.caveat.clone()))
+            .join("\n")
     }
 
     /// Whole if that fits and may be shown, and otherwise in its short form.
-    pub fn report(self, source: Source, dirs: &Dirs, meter: &mut Meter) -> Result<String> {
-        let report =
-            Report::of(source.usual_report_start(), None, &dirs.database(), meter, source)?;
+    pub fn report(self, report: &Report) -> String {
         let whole = Some(report.text(None)).filter(|it| self.has_excerpts && size(it) <= self.room);
-        Ok(whole.unwrap_or_else(|| report.short()))
+        whole.unwrap_or_else(|| report.short())
+    }
+
+    /// Each host's list under its name. The long ones share the room that the short ones leave.
+    pub fn lists(self, lists: &[(HostName, String)]) -> String {
+        let mut sizes = Vec::from_iter(lists.iter().map(|it| size(&it.1)));
+        sizes.sort_unstable();
+        let names: usize = lists.iter().map(|it| it.0.to_string().len() + 10).sum();
+        let (mut left, mut each) = (self.room.saturating_sub(names), usize::MAX);
+        for (index, size) in sizes.iter().enumerate() {
+            each = left / (sizes.len() - index);
+            left -= each.min(*size);
+        }
+        let list = |(host, list): &(_, String)| {
+            format!("On {host}:\n{}", text::fit(list, each, text::in_json))
+        };
+        Vec::from_iter(lists.iter().map(list)).join("\n\n")
     }
 }

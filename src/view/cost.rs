@@ -6,29 +6,32 @@ use anyhow::Result;
 use clap::ValueEnum;
 use itertools::Itertools;
 use jiff::{Timestamp, ToSpan};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::quota::no_bill;
 use super::session::SessionView;
 use super::source::{Source, stamp};
-use crate::model::{Billing, CostPeriod, Span, Spend, float};
+use crate::model::{Billing, CostPeriod, Denial, HostName, Span, Spend, float};
 use crate::observe::meter::{Item, Meter};
 use crate::policy::Policy;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
 pub enum By {
     Session,
     Model,
     Day,
     Project,
     Account,
+    Host,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Costs {
     by: By,
     since: Timestamp,
     /// In words.
-    period: &'static str,
+    period: String,
     rows: Vec<Row>,
     total: Row,
     unpriced: BTreeSet<String>,
@@ -40,8 +43,10 @@ pub struct Costs {
 /// A label, and its figures.
 pub type Line = (String, Vec<String>);
 
-#[derive(Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Row {
+    /// Unset in a row for all hosts.
+    host: Option<HostName>,
     label: String,
     by_billing: BTreeMap<Billing, Spend>,
     conversations: BTreeSet<String>,
@@ -57,6 +62,13 @@ const BILLINGS: [(Billing, &str); 4] = [
 impl Row {
     fn total(&self) -> Spend {
         self.by_billing.values().copied().sum()
+    }
+
+    fn add(&mut self, other: &Row) {
+        other
+            .by_billing
+            .iter()
+            .for_each(|(&billing, &spend)| *self.by_billing.entry(billing).or_default() += spend);
     }
 
     fn json(&self) -> Value {
@@ -93,6 +105,7 @@ impl Source<'_> {
                 By::Model => item.model.to_owned(),
                 By::Day => policy.zone.to_datetime(item.at).date().to_string(),
                 By::Project => cwd.map_or("(unknown)".into(), |cwd| cwd.display().to_string()),
+                By::Host => policy.host.to_string(),
                 By::Account => format!("{account} ({})", item.billing),
             };
             (key.clone(), key)
@@ -100,9 +113,10 @@ impl Source<'_> {
 
         let mut total = Row { label: format!("Total {period}"), ..Row::default() };
         let (mut rows, mut unpriced) = (BTreeMap::<String, Row>::new(), BTreeSet::new());
+        let host = (!matches!(by, By::Model | By::Day)).then_some(policy.host);
         let mut enter = |item: Item| {
             let (key, label) = classify(&item);
-            let row = rows.entry(key).or_insert_with(|| Row { label, ..Row::default() });
+            let row = rows.entry(key).or_insert_with(|| Row { label, host, ..Row::default() });
             row.conversations.extend((by == By::Session).then(|| item.conversation.id.0.clone()));
             for row in [row, &mut total] {
                 *row.by_billing.entry(item.billing).or_default() += item.spend;
@@ -111,15 +125,65 @@ impl Source<'_> {
         };
         let is_within_quota = self.itemise(meter, since, Span::hours(1), &mut enter)?;
         let caveat = meter.itemise_queues(since, policy, enter)?;
-        let mut rows: Vec<Row> = rows.into_values().collect();
-        if by != By::Day {
-            rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd));
-        }
-        Ok(Costs { by, since, period, rows, total, unpriced, is_within_quota, caveat })
+        let (rows, period) = (rows.into_values().collect(), period.into());
+        Ok(Costs { by, since, period, rows, total, unpriced, is_within_quota, caveat }.sorted())
     }
 }
 
 impl Costs {
+    fn sorted(mut self) -> Costs {
+        match self.by {
+            By::Day => self.rows.sort_by(|a, b| a.label.cmp(&b.label)),
+            _ => self.rows.sort_by_cached_key(|row| std::cmp::Reverse(row.total().usd)),
+        }
+        self
+    }
+
+    /// With none of this host's own.
+    pub fn emptied(self) -> Costs {
+        let total = Row { label: self.total.label, ..Row::default() };
+        Costs {
+            rows: Vec::new(),
+            total,
+            unpriced: BTreeSet::new(),
+            is_within_quota: true,
+            caveat: None,
+            ..self
+        }
+    }
+
+    /// With what other hosts have said, or why one has not.
+    pub fn with(mut self, others: Vec<(HostName, Result<Costs, Denial>)>) -> Costs {
+        let mut caveats = Vec::from_iter(self.caveat.take());
+        for (host, costs) in others {
+            let Ok(costs) = costs
+                .inspect_err(|why| caveats.push(format!("The spend on {host} is missing: {why}.")))
+            else {
+                continue;
+            };
+            caveats.extend(costs.caveat.map(|it| format!("On {host}: {it}")));
+            self.total.add(&costs.total);
+            self.unpriced.extend(costs.unpriced);
+            self.is_within_quota &= costs.is_within_quota;
+            for mut row in costs.rows {
+                row.label = match self.by {
+                    By::Session => format!("{}@{host}", row.label),
+                    By::Project | By::Account => format!("{host}:{}", row.label),
+                    By::Model | By::Day | By::Host => row.label,
+                };
+                let same = row
+                    .host
+                    .is_none()
+                    .then(|| self.rows.iter_mut().find(|it| it.label == row.label));
+                match same.flatten() {
+                    Some(same) => same.add(&row),
+                    None => self.rows.push(row),
+                }
+            }
+        }
+        Costs { caveat: (!caveats.is_empty()).then(|| caveats.join("\n")), ..self }.sorted()
+    }
+
     fn billings(&self) -> impl Iterator<Item = (Billing, &str)> {
         BILLINGS.into_iter().filter(|(billing, _)| self.total.by_billing.contains_key(billing))
     }
@@ -171,6 +235,7 @@ impl Costs {
         let rows = self.rows.iter().map(|row| {
             let mut value = row.json();
             value["key"] = json!(row.label);
+            value["host"] = json!(row.host);
             if !row.conversations.is_empty() {
                 value["ids"] = json!(row.conversations);
             }
@@ -184,7 +249,7 @@ impl Costs {
 pub fn total(meter: &Meter, policy: &Policy, sessions: &mut [SessionView]) -> Result<()> {
     let by_id =
         meter.totals(&Vec::from_iter(sessions.iter().flat_map(|it| &it.conversations)), policy)?;
-    for session in sessions {
+    for session in sessions.iter_mut().filter(|it| it.key.host.is_none()) {
         let spent = session.conversations.iter().filter_map(|id| by_id.get(id));
         session.status.spend = Some(spent.copied().sum());
     }

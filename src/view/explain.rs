@@ -7,6 +7,9 @@ use super::need;
 use super::session::{Detail, SessionView};
 use crate::model::{Account, LogEntry, NeedFields, Pause, QuotaWindow, Span, text, when};
 
+/// How many of its last entries in the log `explain` shows.
+pub const LOG_ENTRIES: u32 = 12;
+
 /// How its reader likes a time.
 type Clock<'a> = &'a dyn Fn(Timestamp) -> String;
 

@@ -4,6 +4,7 @@
 pub mod chat;
 pub mod cost;
 pub mod explain;
+pub mod hosts;
 mod limits;
 pub mod members;
 pub mod need;

@@ -2,13 +2,23 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
-use crate::model::{NeedFields, NeedKind, Offer, Span, text};
+use crate::model::{HostName, NeedFields, NeedKind, Offer, Span, text};
+
+/// In a script's JSON, every need names its host, and another host's ids do too.
+pub fn json(need: &NeedFields, own: HostName) -> Value {
+    let mut value = json!(need);
+    (value["id"], value["key"]) = (json!(need.full_id()), json!(need.full_key()));
+    value["host"] = json!(need.host.unwrap_or(own));
+    value
+}
 
 /// An agent's lines are indented, so that they cannot pass for a need of their own.
 pub fn describe(need: &NeedFields, now: Timestamp) -> String {
-    let NeedFields { id, kind, name, .. } = need;
-    let mut places = need.key.map(String::from).into_iter().chain(need.pane.map(String::from));
+    let (NeedFields { kind, name, .. }, id) = (need, need.full_id());
+    let mut places =
+        need.full_key().map(|it| it.to_string()).into_iter().chain(need.pane.map(String::from));
     let places = places.join(", ");
     let place = if places.is_empty() { places } else { format!(" ({places})") };
     let head =

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::hosts::HostView;
 use super::quota::QuotaView;
 use super::session::SessionView;
 use super::source::{Source, stamp};
 use crate::decide;
 use crate::model::{
     Brain, BrainSetup, Cadence, ChannelHealth, ChannelId, Denial, Exit, Gauge, HeartbeatSource,
-    NeedFields, NeedKind, PaneId, Pause, ProcessId, QueueState, Session, SessionId, SessionKey,
-    Span, State,
+    HostName, LogEntry, NeedFields, NeedKind, OnHost, PaneId, Pause, ProcessId, QueueState,
+    Session, SessionId, SessionKey, Span, State,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +50,21 @@ pub struct Overview {
     pub channels: BTreeMap<ChannelId, ChannelHealth>,
     /// The session that is asking, and what it is told if it asks for what only a person may.
     pub agent: Option<(SessionKey, Denial)>,
+    /// This one first.
+    pub hosts: Vec<HostView>,
+    /// Unset with no hub.
+    pub hub: Option<HubView>,
+    /// Those of the others that have paused all their sessions.
+    pub paused_hosts: Vec<HostName>,
+    /// The last entries about the one session that was asked for, if that is on another host.
+    pub log: Vec<LogEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HubView {
+    pub url: String,
+    pub connected: bool,
+    pub problems: Vec<String>,
 }
 
 /// A queue in `status --json`.
@@ -95,8 +111,8 @@ impl Overview {
     }
 
     /// The oldest of each session's.
-    pub fn pressing_by_session(&self) -> BTreeMap<SessionKey, &NeedFields> {
-        self.pressing().rev().filter_map(|need| Some((need.key?, need))).collect()
+    pub fn pressing_by_session(&self) -> BTreeMap<OnHost<SessionKey>, &NeedFields> {
+        self.pressing().rev().filter_map(|need| Some((need.full_key()?, need))).collect()
     }
 
     pub fn brain(&self, name: &str) -> Option<&BrainView> {
@@ -120,7 +136,7 @@ impl Source<'_> {
         Ok(Overview {
             sessions: self.sessions(select)?,
             needs: memory.open_needs().cloned().collect(),
-            summary: memory.summary(self.now),
+            summary: memory.summary([], self.now),
             pause: memory.pause,
             present: memory.person.present,
             quiet_until: memory.person.quiet_until,
@@ -129,10 +145,18 @@ impl Source<'_> {
             unseen: memory.notify.problems.keys().cloned().collect(),
             sources: memory.sources.clone(),
             queues: memory.queues.iter().map(queue).collect(),
-            quotas: self.quotas(),
+            quotas: self.quotas_everywhere(),
             brains: memory.brains.iter().map(|(name, brain)| self.brain(name, brain)).collect(),
             channels: memory.notify.channels.clone(),
             agent,
+            hosts: self.hosts(),
+            hub: memory.hub.url.clone().map(|url| HubView {
+                url,
+                connected: memory.hub.is_connected,
+                problems: memory.hub.all_problems().collect(),
+            }),
+            paused_hosts: Vec::new(),
+            log: Vec::new(),
         })
     }
 

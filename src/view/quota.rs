@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{Source, stamp};
 use crate::decide;
-use crate::model::{Billing, EngineName, Quota, QuotaWindow, Session, Span, WindowUse, text};
+use crate::model::{
+    Billing, EngineName, HostName, Quota, QuotaWindow, Session, Span, WindowUse, text,
+};
 use crate::observe::meter::{Item, Meter};
 
 /// An account in `quota --json`.
@@ -22,6 +24,10 @@ pub struct QuotaView {
     pub windows: Vec<WindowView>,
     /// Set if it has no windows: how to get them.
     pub unknown: Option<String>,
+    /// Those that use it. `account` is its directory on the first.
+    pub hosts: Vec<HostName>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_elsewhere: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,7 +45,10 @@ pub struct WindowView {
 
 impl QuotaView {
     pub fn title(&self) -> String {
-        format!("{} ({})", text::one_line(&self.account), self.engine)
+        let is_named = self.is_elsewhere || self.hosts.len() > 1;
+        let hosts =
+            if is_named { format!(" on {}", self.hosts.iter().join(", ")) } else { String::new() };
+        format!("{} ({}){hosts}", text::one_line(&self.account), self.engine)
     }
 
     /// Its title, and a line for each thing that is known.
@@ -70,9 +79,7 @@ impl<'a> Source<'a> {
 
     fn quota(self, quota: &Quota) -> Option<QuotaView> {
         let sessions = Vec::from_iter(self.memory.live().filter(|it| quota.may_pay_for(&it.seen)));
-        let open = quota.windows.values().filter(|it| self.now < it.latest.ends());
-        let windows = open.sorted_by_key(|it| it.latest.length()).map(|it| self.window(it));
-        let windows = Vec::from_iter(windows);
+        let windows = self.windows(quota);
         let advice = self.policy.dialect(quota.engine).quota_advice.as_deref();
         let unknown = match advice {
             Some(_) if !quota.within.is_empty() => {
@@ -91,7 +98,47 @@ impl<'a> Source<'a> {
             keep: reserves.max().map(|it| it.to_string()),
             unknown: windows.is_empty().then(|| unknown.into()),
             windows,
+            hosts: [self.policy.host].into_iter().chain(self.hosts_on(quota)).collect(),
+            is_elsewhere: false,
         })
+    }
+
+    fn hosts_on(self, quota: &Quota) -> impl Iterator<Item = HostName> {
+        let hosts = self.memory.hub.hosts.iter();
+        hosts
+            .filter(|(_, it)| it.state.quotas.iter().any(|its| its.is_same_as(quota)))
+            .map(|it| *it.0)
+    }
+
+    /// Each subscription once, with those that only other hosts use.
+    pub fn quotas_everywhere(self) -> Vec<QuotaView> {
+        let (mut views, mut shown) = (self.quotas(), Vec::from_iter(&self.memory.quotas));
+        for (&host, known) in &self.memory.hub.hosts {
+            for quota in &known.state.quotas {
+                let windows = self.windows(quota);
+                if windows.is_empty() || shown.iter().any(|it| it.is_same_as(quota)) {
+                    continue;
+                }
+                shown.push(quota);
+                views.push(QuotaView {
+                    account: text::short_path(&quota.dir, &self.policy.home),
+                    engine: quota.engine,
+                    provider: quota.provider.clone(),
+                    overage: quota.overage(self.now).is_some(),
+                    keep: None,
+                    windows,
+                    unknown: None,
+                    hosts: [host].into_iter().chain(self.hosts_on(quota)).unique().collect(),
+                    is_elsewhere: true,
+                });
+            }
+        }
+        views
+    }
+
+    fn windows(self, quota: &Quota) -> Vec<WindowView> {
+        let open = quota.windows.values().filter(|it| self.now < it.latest.ends());
+        open.sorted_by_key(|it| it.latest.length()).map(|it| self.window(it)).collect()
     }
 
     fn window(self, window: &WindowUse) -> WindowView {

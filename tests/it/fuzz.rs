@@ -189,7 +189,7 @@ proptest! {
         }
         if let Ok(amount) = text.parse::<Amount>() {
             prop_assert_eq!(amount.to_string().parse(), Ok(amount.clone()));
-            let gauge = Gauge { spent: amount.value, budget: amount };
+            let gauge = Gauge { spent: amount.value, budget: amount, set_aside: 0.into() };
             prop_assert!(gauge.is_reached(100) && gauge.percent() == 100 && !gauge.used().is_empty());
             gauge.short_of(u32::MAX);
         }

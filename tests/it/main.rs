@@ -19,6 +19,7 @@ mod fuzz;
 mod gate;
 mod goals;
 mod hangs;
+mod hub;
 mod incidents;
 mod irregular;
 mod launchd;

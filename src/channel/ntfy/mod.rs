@@ -110,7 +110,7 @@ impl Server {
         let exposure = if is_asking { Some(self.probe(Retry::ForAlert).await?) } else { None };
         let token = exposure.and_then(|exposure| self.button_token(exposure));
         let typing: fn(&NeedFields) -> String =
-            |need| format!("send \"{}: your answer\" to the reply topic", need.id);
+            |need| format!("send \"{}: your answer\" to the reply topic", need.full_id());
         let is_private = exposure.is_some_and(Exposure::is_private);
         let mut buttons = presentation.buttons.clone();
         buttons.retain(|label| token.is_some() && (is_private || !is_guarded(label)));

@@ -4,6 +4,7 @@ mod agents;
 mod alerts;
 mod fleets;
 mod guard;
+mod hub;
 mod plugin;
 mod queues;
 mod rivals;
@@ -116,6 +117,7 @@ impl Doctor {
                 findings.add("state", [fail(format!("{error:#}"), fix)]);
             }
         }
+        findings.add("hub", hub::check(context, &policy).await);
         findings.add("openfleet", fleets::check(context, health));
         findings.add("rivals", rivals::check(context, &manager));
         if is_valid {

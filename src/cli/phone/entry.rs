@@ -17,12 +17,19 @@ use crate::policy::{Channel, ChannelKind, Policy, Source};
 pub struct Entry {
     kind: ChannelKind,
     /// With whether each goes in a file of its own, since people keep a policy among their dotfiles.
-    keys: Vec<(&'static str, Value, bool)>,
+    keys: Vec<(String, Value, bool)>,
 }
 
 /// The policy as it stands. Unlike elsewhere, a file that was named need not exist yet.
 pub fn policy(context: &Context) -> Result<Policy> {
     Ok(Source { named: false, ..context.source.clone() }.load()?)
+}
+
+/// Returns whether a daemon that reads this policy has been told to read it again.
+pub async fn reload(context: &Context) -> bool {
+    let daemon =
+        client::health(context).await.ok().filter(|it| it.policy_path == context.source.path);
+    daemon.is_some_and(|it| kill(Pid::from_raw(it.pid), Signal::SIGHUP).is_ok())
 }
 
 impl Entry {
@@ -31,17 +38,17 @@ impl Entry {
     }
 
     pub fn key(mut self, name: &'static str, value: impl Into<Value>) -> Entry {
-        self.keys.push((name, value.into(), false));
+        self.keys.push((name.into(), value.into(), false));
         self
     }
 
     pub fn secret(mut self, name: &'static str, value: String) -> Entry {
-        self.keys.push((name, value.into(), true));
+        self.keys.push((name.into(), value.into(), true));
         self
     }
 
     fn added_to(&self, old: &str, in_file: impl Fn(&str) -> Option<String>) -> String {
-        let line = |(name, value, is_secret): &(&str, Value, bool)| match in_file(name) {
+        let line = |(name, value, is_secret): &(String, Value, bool)| match in_file(name) {
             Some(path) if *is_secret => format!("{name} = {{ file = {} }}\n", Value::from(path)),
             _ => format!("{name} = {value}\n"),
         };
@@ -53,6 +60,52 @@ impl Entry {
         let keys: String = self.keys.iter().map(line).collect();
         let entry = format!("{gap}[[channel]]\nkind = \"{}\"\n{keys}", self.kind);
         old.to_owned() + &if old.contains("\r\n") { entry.replace('\n', "\r\n") } else { entry }
+    }
+
+    /// From the keys that an invite has for it.
+    pub fn of(
+        keys: &serde_json::Map<String, serde_json::Value>,
+    ) -> Result<(Entry, Channel), String> {
+        let channel: Channel =
+            serde_json::from_value(keys.clone().into()).map_err(|it| it.to_string())?;
+        let is_usual = |value: &serde_json::Value| value.as_str() == channel.kind().usual_url();
+        let mut entry = Entry::new(channel.kind());
+        for (name, value) in keys.iter().filter(|(name, value)| {
+            *name != "kind" && !(*name == "url" && is_usual(value) && value.is_string())
+        }) {
+            let is_secret = channel.named_secrets().iter().any(|it| it.0 == name);
+            entry.keys.push((
+                name.clone(),
+                Value::try_from(value).map_err(|it| it.to_string())?,
+                is_secret,
+            ));
+        }
+        Ok((entry, channel))
+    }
+
+    /// Returns whether the policy named its secrets already, so that only those were written.
+    pub fn write(&self, context: &Context, channel: &Channel) -> Result<bool> {
+        let (before, path) = (policy(context)?, &context.source.path);
+        let secret_file = |name: &str| format!("secrets/{}-{name}", channel.id().0);
+        let secret_path = |name: &str| path.with_file_name(secret_file(name));
+        let text = self.added_to(&before.text, |name| {
+            Some(text::short_path(&secret_path(name), &context.dirs.home))
+        });
+        let secrets = || self.keys.iter().filter(|(.., is_secret)| *is_secret);
+        let is_there = secrets().any(|(name, ..)| before.text.contains(&secret_file(name)));
+        let write = || {
+            for (name, value, _) in secrets() {
+                let value = value.as_str().unwrap_or_default();
+                file::replace_durably(&secret_path(name), value.as_bytes())?;
+            }
+            // The name of a topic is a secret too.
+            if path.exists() {
+                std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
+            }
+            if is_there { Ok(()) } else { file::replace_durably(path, text.as_bytes()) }
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(is_there)
     }
 
     /// Only a channel that has taken a test is saved. Returns it, and the words for the person.
@@ -73,30 +126,9 @@ impl Entry {
             return Err(Exit::Missing.because(why).into());
         }
 
-        let secret_file = |name: &str| format!("secrets/{}-{name}", channel.id().0);
-        let secret_path = |name: &str| path.with_file_name(secret_file(name));
-        let text = self.added_to(&policy(context)?.text, |name| {
-            Some(text::short_path(&secret_path(name), &context.dirs.home))
-        });
-        let secrets = || self.keys.iter().filter(|(.., is_secret)| *is_secret);
-        let is_there = secrets().any(|(name, ..)| before.text.contains(&secret_file(name)));
-        let write = || {
-            for (name, value, _) in secrets() {
-                let value = value.as_str().unwrap_or_default();
-                file::replace_durably(&secret_path(name), value.as_bytes())?;
-            }
-            // The name of a topic is a secret too.
-            if path.exists() {
-                std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            }
-            if is_there { Ok(()) } else { file::replace_durably(path, text.as_bytes()) }
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
-        let reloads = |pid| kill(Pid::from_raw(pid), Signal::SIGHUP).is_ok();
+        let is_there = self.write(context, &channel)?;
         let next = match client::health(context).await {
-            Ok(it) if it.policy_path == *path && reloads(it.pid) => {
-                "The daemon uses it from now on."
-            }
+            Ok(_) if reload(context).await => "The daemon uses it from now on.",
             Ok(_) => "The daemon that is running reads another policy.",
             Err(_) => {
                 "Start the daemon with `fleet-atc service install` or `fleet-atc run`, and try it from there with `fleet-atc phone test`."

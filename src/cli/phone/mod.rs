@@ -1,6 +1,6 @@
 //! `phone setup` and `phone test`
 
-mod entry;
+pub mod entry;
 mod ntfy;
 mod telegram;
 mod trial;

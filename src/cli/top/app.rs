@@ -6,7 +6,7 @@ use ratatui::widgets::TableState;
 
 use super::rows::{Board, Id, Row};
 use super::task::Task;
-use crate::model::{NeedFields, PaneRef, SessionKey, text};
+use crate::model::{NeedFields, OnHost, PaneRef, SessionKey, text};
 
 const OUTCOME_STAYS: Duration = Duration::from_secs(15);
 
@@ -38,7 +38,7 @@ pub enum Mode {
     List,
     Page(String),
     Send {
-        key: SessionKey,
+        key: OnHost<SessionKey>,
         name: String,
         line: String,
     },

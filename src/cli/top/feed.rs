@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::app::News;
 use super::rows::{self, Board, SPARKS, Trend};
 use super::{Context, beside};
+use crate::cli::hosts::Hosts;
 use crate::cli::look::{self, Look};
 use crate::cli::{spend, status};
 use crate::control::Changes;
@@ -30,12 +31,12 @@ fn is_action(kind: EventKind) -> bool {
 }
 
 /// A word on the channel that this returns brings the next one at once.
-pub fn board(context: &Context, post: &Sender<News>) -> Sender<()> {
+pub fn board(context: &Context, hosts: Hosts, post: &Sender<News>) -> Sender<()> {
     let (context, (hurry, hurried)) = (context.clone(), mpsc::channel());
     beside(post, async move |post| {
         let mut changes = Changes::new(&context.dirs.state);
         loop {
-            let (mut seen, at) = (read(&context).await, Instant::now());
+            let (mut seen, at) = (read(&context, hosts).await, Instant::now());
             loop {
                 let blind =
                     |error: &_| Board { warnings: vec![format!("{error:#}")], ..Board::default() };
@@ -57,13 +58,14 @@ pub fn board(context: &Context, post: &Sender<News>) -> Sender<()> {
 
 type Seen = (Look, Result<Trend>, Vec<LogEntry>);
 
-async fn read(context: &Context) -> Result<Seen> {
+async fn read(context: &Context, hosts: Hosts) -> Result<Seen> {
     let mut view = look::at(context, Select::Listed).await?;
     let query = Query { limit: Some(200), ..Query::default() };
     let log = store::read_log(&context.dirs.database(), &query).unwrap_or_default();
     let actions =
         log.into_iter().map(|row| row.1).filter(|it| it.key.is_some() && is_action(it.kind));
     let trend = count(context, &mut view);
+    hosts.add_to(context, &mut view).await?;
     Ok((view, trend, actions.collect()))
 }
 

@@ -161,7 +161,7 @@ impl App {
         let Row { name, need, .. } = self.row()?;
         let offered = need.iter().flat_map(|need| {
             let remedies = need.actions.iter().map(|it| it.action).chain([Remedy::Dismiss]);
-            remedies.map(|remedy| (need.id, remedy))
+            remedies.map(|remedy| (need.full_id(), remedy))
         });
         let Some((need, remedy)) = offered.into_iter().find(|(_, it)| key_of(*it) == key) else {
             self.complain(format!("{name} has no need that {key} would help with."));
@@ -196,8 +196,11 @@ impl App {
         words.push(std::mem::take(line));
         self.outcome = None;
         (words.len() >= need.parts().len()).then_some(())?;
-        let answer =
-            Command::Answer { need: need.id.to_string(), words: words.clone(), as_text: false };
+        let answer = Command::Answer {
+            need: need.full_id().to_string(),
+            words: words.clone(),
+            as_text: false,
+        };
         self.start(Task::Deliver(answer))
     }
 

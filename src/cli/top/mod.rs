@@ -31,7 +31,10 @@ const TICK: Duration = Duration::from_millis(100);
 /// Press ? in it for the keys.
 #[derive(clap::Args)]
 #[command(after_help = "Example: fleet-atc top")]
-pub struct Top {}
+pub struct Top {
+    #[command(flatten)]
+    hosts: super::hosts::Hosts,
+}
 
 /// The terminal, which is given back when this is dropped.
 struct Terminal(DefaultTerminal);
@@ -60,7 +63,7 @@ impl Top {
         let context = context.muted();
         leave_when_told()?;
         let (post, news) = mpsc::channel();
-        let (hurry, watch) = (feed::board(&context, &post), feed::preview(&post));
+        let (hurry, watch) = (feed::board(&context, self.hosts, &post), feed::preview(&post));
         let (mut app, mut terminal, mut watched) = (App::default(), Terminal::take()?, None);
         loop {
             for each in news.try_iter() {

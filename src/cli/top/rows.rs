@@ -1,6 +1,6 @@
 //! What the view lists: one row for each session, and one for each need that has no session.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use itertools::Itertools;
@@ -8,7 +8,9 @@ use unicode_width::UnicodeWidthChar;
 
 use crate::cli::look::Look;
 use crate::cli::status;
-use crate::model::{LogEntry, NeedFields, NeedId, PaneRef, SessionKey, Span, Spend, State, text};
+use crate::model::{
+    LogEntry, NeedFields, NeedId, OnHost, PaneRef, SessionKey, Span, Spend, State, text,
+};
 use crate::view::SessionView;
 
 pub const SPARKS: usize = 6;
@@ -30,14 +32,14 @@ pub struct Board {
 #[derive(Default)]
 pub struct Trend {
     /// Millionths of a dollar in each step.
-    pub sparks: HashMap<SessionKey, [u64; SPARKS]>,
+    pub sparks: HashMap<OnHost<SessionKey>, [u64; SPARKS]>,
     pub window: Span,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Id {
-    Session(SessionKey),
-    Need(NeedId),
+    Session(OnHost<SessionKey>),
+    Need(OnHost<NeedId>),
 }
 
 pub struct Row {
@@ -67,15 +69,16 @@ pub fn of(view: &Look, trend: &Trend, home: &Path) -> Vec<Row> {
         spark: trend.sparks.get(&it.key).into_iter().flatten().map(bar).collect(),
         ..of_session(view, it, needs.get(&it.key).copied(), home)
     });
-    let is_listed = |key| view.sessions.binary_search_by_key(&key, |it| it.key).is_ok();
-    let loose = view.pressing().filter(|need| !need.key.is_some_and(is_listed));
+    let listed = HashSet::<_>::from_iter(view.sessions.iter().map(|it| it.key));
+    let loose =
+        view.pressing().filter(|need| !need.full_key().is_some_and(|key| listed.contains(&key)));
     let mut rows: Vec<Row> = loose.map(|need| of_need(view, need)).chain(sessions).collect();
     rows.sort_by_key(rank);
     rows
 }
 
 /// Questions come first, since an agent waits on each.
-fn rank(row: &Row) -> (u8, Option<NeedId>) {
+fn rank(row: &Row) -> (u8, Option<jiff::Timestamp>) {
     let rank = match (&row.need, row.state) {
         (Some(need), _) if need.kind.is_question() => 0,
         (Some(_), _) => 1,
@@ -84,12 +87,12 @@ fn rank(row: &Row) -> (u8, Option<NeedId>) {
         (None, Some(State::Ended)) => 5,
         (None, _) => 2,
     };
-    (rank, row.need.as_ref().map(|need| need.id))
+    (rank, row.need.as_ref().map(|need| need.since))
 }
 
 fn of_need(view: &Look, need: &NeedFields) -> Row {
     Row {
-        id: Id::Need(need.id),
+        id: Id::Need(need.full_id()),
         name: text::one_line(&need.name),
         state: None,
         age: Span::between(need.since, view.now).rough(),
@@ -118,14 +121,14 @@ fn of_session(view: &Look, session: &SessionView, need: Option<&NeedFields>, hom
         Some(text::short_path(&session.cwd, home)),
     ];
     let share = gauge.map(|gauge| format!("{}%", gauge.percent().min(999)));
-    let mut note = status::remark(session, need, view.now);
+    let mut note = status::remark(session, need, view);
     if note.is_empty() && session.state == State::Idle {
         note =
             session.last_words.as_deref().map(|words| text::clip(words, 200)).unwrap_or_default();
     }
     Row {
         id: Id::Session(session.key),
-        name: text::one_line(&session.name),
+        name: text::one_line(&OnHost { host: session.key.host, id: &session.name }.to_string()),
         state: Some(session.state),
         age: Span::between(session.since, view.now).rough(),
         spend: session.spend.as_ref().map(Spend::to_string).unwrap_or_default(),

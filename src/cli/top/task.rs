@@ -8,7 +8,7 @@ use super::app::News;
 use super::{Context, beside};
 use crate::cli::{client, explain, revive, send, stop};
 use crate::host::tmux;
-use crate::model::{Command, PaneRef, SessionKey};
+use crate::model::{Command, OnHost, PaneRef, SessionKey};
 
 #[derive(Clone)]
 pub enum Task {
@@ -16,8 +16,8 @@ pub enum Task {
     Deliver(Command),
     /// A pause, its end, or a stop.
     Change(Command),
-    Explain(SessionKey),
-    Revive(SessionKey),
+    Explain(OnHost<SessionKey>),
+    Revive(OnHost<SessionKey>),
     Switch(PaneRef),
 }
 

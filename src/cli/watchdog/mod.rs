@@ -167,7 +167,7 @@ fn need(text: String) -> NeedFields {
 
 /// Gives the page to each channel that has yet to take it, all at once. Returns those that failed.
 async fn deliver(page: &mut Page, policy: &Policy) -> Vec<String> {
-    let (host, Page { id, at, alert, .. }) = (&host::name(), &*page);
+    let (host, Page { id, at, alert, .. }) = (&policy.sender(), &*page);
     let is_urgent = matches!(alert, Alert::Opened(_));
     let presentation = &Presentation { is_urgent, ..Presentation::default() };
     let message = Message { id, host, at: *at, alert, presentation };

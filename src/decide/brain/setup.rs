@@ -61,7 +61,7 @@ pub fn tear_down(pass: &mut Pass, memory: &mut Memory, name: &str) -> Effect {
         Some(session) if session.is_live() => {
             let (key, message) = (session.key, format!("{message} Its session was ended."));
             stop::by_hand(pass, memory, key, EndReason::BrainRemoved);
-            Effect::Done(Done { message, key: Some(key) })
+            Effect::Done(Done { message, key: Some(key.into()) })
         }
         Some(session) => {
             session.write_off();

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::scope::{covered, subject};
+use super::scope::{covered, subject_of};
 use crate::decide::pass::Pass;
 use crate::model::{
     Breach, Ceiling, CeilingId, Ceilings, Event, Gauge, Gauged, Hold, Lift, Memory, NeedKind,
@@ -51,10 +52,16 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) -> Vec<
 }
 
 fn of_budget(pass: &Pass, memory: &Memory, ceiling: &Ceiling, gauge: &Gauge) -> Hold {
-    let subject = subject(&ceiling.scope, memory, pass.policy);
+    let subject = subject_of(ceiling, memory, pass.policy);
     let period = if ceiling.is_daily() { "daily " } else { "" };
     let (budget, used) = (&gauge.budget, gauge.used());
-    let reason = format!("The {period}budget of {budget} for {subject} is used up ({used} spent).");
+    let reason = match gauge.spent < budget.value {
+        true => format!(
+            "All that can be spent here of the budget of {budget} for {subject} is used up ({used} spent). The rest is set aside for {}, out of reach.",
+            memory.hub.unheard().join(", ")
+        ),
+        false => format!("The {period}budget of {budget} for {subject} is used up ({used} spent)."),
+    };
     let (key, target) = match &ceiling.scope {
         Scope::Session(key) => {
             ("`budget.session` (or its rule's `session_budget`)", format!(" {key}"))
@@ -76,7 +83,7 @@ fn of_budget(pass: &Pass, memory: &Memory, ceiling: &Ceiling, gauge: &Gauge) -> 
 }
 
 fn of_deadline(pass: &Pass, memory: &Memory, ceiling: &Ceiling, deadline: Timestamp) -> Hold {
-    let subject = subject(&ceiling.scope, memory, pass.policy);
+    let subject = subject_of(ceiling, memory, pass.policy);
     let reason = format!("The deadline of {} for {subject} has passed.", pass.clock(deadline));
     Hold {
         // A fleet's deadline stays in force until it is capped again.

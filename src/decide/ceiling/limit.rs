@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::scope::Spending;
+use super::shared::{self, Edit};
 use super::{hold, scope};
 use crate::decide::pass::Pass;
 use crate::model::{
@@ -45,15 +46,23 @@ pub fn set(
         keep: keep.or(before.as_ref().and_then(|limit| limit.keep)),
         scope,
     };
+    let edit = if kept.is_some() { Edit::Amended } else { Edit::Afresh };
+    shared::note(pass, &mut memory.hub, &limit.scope, edit);
+    Ok(put(pass, memory, limit, ""))
+}
+
+/// In place of any other on its scope. `origin` ends the log's line.
+pub fn put(pass: &mut Pass, memory: &mut Memory, limit: Ceiling, origin: &str) -> String {
+    memory.ceilings.limits.retain(|it| it.scope != limit.scope);
     // A deadline that has moved is worth another word to the agents.
     memory.ceilings.warned.entry(limit.id.clone()).and_modify(|told| {
         told.retain(|whom| !matches!(whom, Warned::Session(_, NeedKind::Deadline)))
     });
-    let subject = scope::subject(&limit.scope, memory, pass.policy);
+    let subject = scope::subject_of(&limit, memory, pass.policy);
     let done = format!("on {subject}: {}", terms(pass, &limit));
-    pass.log(None, Event::Limit(&done));
+    pass.log(None, Event::Limit(&format!("{done}{origin}")));
     memory.ceilings.limits.push(limit);
-    Ok(done)
+    done
 }
 
 pub fn terms(pass: &Pass, limit: &Ceiling) -> String {
@@ -71,24 +80,30 @@ pub fn terms(pass: &Pass, limit: &Ceiling) -> String {
 
 pub fn clear(pass: &mut Pass, memory: &mut Memory, target: LimitTarget) -> Result<String, Denial> {
     let scope = scope::of(memory, target)?;
-    let subject = scope::subject(&scope, memory, pass.policy);
-    stop_awaiting_resets(pass, memory, &scope);
-    let had = memory.ceilings.limits.extract_if(.., |limit| limit.scope == scope).count() > 0;
-    let lifted = lift(pass, memory, |it| it.hold().is_some_and(|hold| hold.scope == scope)) > 0;
-    let done = if had || lifted {
-        format!("Cleared the limit on {subject}.")
-    } else {
-        format!("There was no limit on {subject}.")
-    };
-    pass.log(None, Event::Limit(&done));
+    shared::note(pass, &mut memory.hub, &scope, Edit::Afresh);
+    let done = remove(pass, memory, &scope, "");
     let alone = scope::in_force(memory, pass.policy, pass.now).is_empty();
     let others =
         if alone { "" } else { " Other ceilings are in force; `fleet-atc limit` lists them." };
     Ok(done + others)
 }
 
+pub fn remove(pass: &mut Pass, memory: &mut Memory, scope: &Scope, origin: &str) -> String {
+    let subject = scope::subject(scope, memory, pass.policy);
+    stop_awaiting_resets(pass, memory, scope);
+    let had = memory.ceilings.limits.extract_if(.., |limit| limit.scope == *scope).count() > 0;
+    let lifted = lift(pass, memory, |it| it.hold().is_some_and(|hold| hold.scope == *scope)) > 0;
+    let done = if had || lifted {
+        format!("Cleared the limit on {subject}{origin}.")
+    } else {
+        format!("There was no limit on {subject}.")
+    };
+    pass.log(None, Event::Limit(&done));
+    done
+}
+
 /// A person has changed a reserve, so what it had interrupted carries on as soon as none holds it.
-fn stop_awaiting_resets(pass: &Pass, memory: &mut Memory, scope: &Scope) {
+pub fn stop_awaiting_resets(pass: &Pass, memory: &mut Memory, scope: &Scope) {
     let covered = scope::covered(scope, memory, pass.policy);
     for key in Vec::from_iter(covered.iter().map(|it| it.key)) {
         let awaited = memory.session_mut(key).and_then(|it| it.awaits_reset.as_deref_mut());

@@ -9,13 +9,14 @@ pub mod limit;
 pub mod raise;
 pub mod reserve;
 pub mod scope;
+pub mod shared;
 pub mod stop;
 pub mod stop_result;
 pub mod unmetered;
 pub mod warn;
 
 use crate::decide::pass::Pass;
-use crate::model::{Ceiling, Gauge, Gauged, Hold, Memory};
+use crate::model::{Ceiling, Gauged, Hold, Memory};
 use scope::{Spending, in_force};
 
 /// Warns of the ceilings that are near, and holds the sessions under those that are reached. Returns
@@ -26,10 +27,15 @@ pub fn impose(
     others: Vec<Gauged>,
 ) -> (Vec<Gauged>, Vec<Hold>) {
     limit::rebase(pass, memory);
+    if memory.hub.is_joined() {
+        let spending = Spending::new(memory, &pass.observation.tallies, pass.policy);
+        let own = shared::limit(memory).and_then(|limit| spending.on_this_host(limit));
+        shared::update(pass, memory, own);
+    }
     let spending = Spending::new(memory, &pass.observation.tallies, pass.policy);
     let gauged = |ceiling: Ceiling| {
-        let spend = spending.under(&ceiling);
-        let gauge = ceiling.budget.zip(spend).map(|(budget, spend)| Gauge::new(budget, spend));
+        let gauge =
+            spending.under(&ceiling).and_then(|it| shared::gauge(&memory.hub, &ceiling, it));
         (ceiling, gauge)
     };
     let own = in_force(memory, pass.policy, pass.now).into_iter().map(gauged);

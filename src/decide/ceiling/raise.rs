@@ -6,8 +6,9 @@ use rust_decimal::Decimal;
 
 use super::limit;
 use super::scope::{self, Spending};
+use super::shared::{self, Edit};
 use crate::decide::pass::Pass;
-use crate::model::{Budget, Ceiling, CeilingId, Event, Gauge, Memory, Span};
+use crate::model::{Budget, Ceiling, CeilingId, Event, Memory, Span};
 
 const ANOTHER: Span = Span::hours(1);
 
@@ -20,8 +21,9 @@ pub fn raised(pass: &Pass, memory: &Memory, id: &CeilingId) -> Option<Ceiling> {
         Budget::Tokens(tokens) => Budget::Tokens(tokens.checked_add(tokens.div_ceil(4))?),
     };
     let spending = Spending::new(memory, &pass.observation.tallies, pass.policy);
-    let gauge = Gauge::new(budget, spending.under(&ceiling).unwrap_or_default());
-    (!gauge.is_reached(100)).then_some(Ceiling { budget: Some(budget), ..ceiling })
+    let raised = Ceiling { budget: Some(budget), ..ceiling };
+    let gauge = shared::gauge(&memory.hub, &raised, spending.under(&raised).unwrap_or_default())?;
+    (!gauge.is_reached(100)).then_some(raised)
 }
 
 /// Puts what `raised` gave in force. What has been spent still counts.
@@ -67,6 +69,7 @@ pub fn deadline(pass: &mut Pass, memory: &mut Memory, ceiling: Ceiling) -> Strin
 
 fn renew(pass: &Pass, memory: &mut Memory, limit: Ceiling) {
     memory.ceilings.limits.retain(|it| it.scope != limit.scope);
+    shared::note(pass, &mut memory.hub, &limit.scope, Edit::Raised);
     let id = CeilingId::Limit(limit.scope.clone(), pass.now);
     memory.ceilings.limits.push(Ceiling { id, ..limit });
 }

@@ -2,8 +2,8 @@
 //! left. Unlike any other ceiling, it continues what it has interrupted when the window resets.
 
 use super::scope::covers;
-use super::{hold, warn};
-use crate::decide::pass::{Pass, notice};
+use super::{hold, shared, warn};
+use crate::decide::pass::{Pass, notice_once};
 use crate::decide::send::mailbox;
 use crate::model::{
     AwaitedReset, Breach, CeilingId, Event, Hold, Lift, Memory, NeedKind, Purpose, Quota, Reserve,
@@ -124,7 +124,9 @@ fn warn_of_it(pass: &mut Pass, memory: &mut Memory, key: SessionKey) {
     let Some(near) = near else { return };
     let (id, standing, usable) = (near.id(), near.standing(pass), near.keep.usable());
     if memory.ceilings.warned.entry(id.clone()).or_default().insert(Warned::Person) {
-        notice(pass, memory, format!("{standing}. Its sessions will be held at {usable}%."));
+        let text = format!("{standing}. Its sessions will be held at {usable}%.");
+        let topic = shared::topic(memory, &id, "near");
+        notice_once(pass, memory, text, topic);
     }
     let text = format!(
         "{standing}, and you will be stopped at {usable}%. Save your work at the next good point, and carry on if there is more to do."

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use jiff::{Timestamp, ToSpan};
 use rust_decimal::Decimal;
 
+use super::shared;
 use crate::model::{
     Budget, Ceiling, CeilingId, Denial, Gauged, LimitTarget, Memory, Scope, Session, SessionId,
     Span, Spend, State, Tallies, Tally,
@@ -135,6 +136,11 @@ impl<'a> Spending<'a> {
 
     /// `None` until the meter has counted from this ceiling's start.
     pub fn under(&self, ceiling: &Ceiling) -> Option<Spend> {
+        let hub = Some(&self.memory.hub).filter(|hub| hub.shares_ceiling(&ceiling.id));
+        Some(self.on_this_host(ceiling)? + hub.map(shared::elsewhere).unwrap_or_default())
+    }
+
+    pub fn on_this_host(&self, ceiling: &Ceiling) -> Option<Spend> {
         let rebase = ceiling.rebase.unwrap_or_default();
         let spend = self.since(&ceiling.scope, rebase.from.unwrap_or(ceiling.since))?;
         Some(Spend {
@@ -206,10 +212,17 @@ pub fn headroom(
     let open = ceilings.iter().filter(|(it, _)| {
         it.scope == Scope::All || covered(&it.scope, memory, policy).into_iter().any(may_spend)
     });
-    let rooms = open.filter_map(|(_, gauge)| {
+    let rooms = open.filter_map(|(ceiling, gauge)| {
         let gauge = gauge.as_ref()?;
         let mut marks = [policy.settings.ceiling.warn_at.min(100), 100].into_iter();
-        gauge.short_of(marks.find(|&percent| !gauge.is_reached(percent))?)
+        let room = gauge.short_of(marks.find(|&percent| !gauge.is_reached(percent))?)?;
+        // Other hosts spend meanwhile, and learn of our spend only by our turns.
+        let is_shared = memory.hub.shares_ceiling(&ceiling.id);
+        let parts = if is_shared { 2 * memory.hub.heard().count() as u64 + 1 } else { 1 };
+        Some(match room {
+            Budget::Usd(usd) => Budget::Usd(usd / Decimal::from(parts)),
+            Budget::Tokens(tokens) => Budget::Tokens(tokens.div_ceil(parts)),
+        })
     });
     let far = Spend { usd: u32::MAX.into(), tokens: u64::MAX / 2, unpriced_tokens: 0 };
     rooms.fold(None, |least, room| {
@@ -219,6 +232,12 @@ pub fn headroom(
             Budget::Tokens(tokens) => Spend { tokens: tokens.min(least.tokens), ..least },
         })
     })
+}
+
+/// As `subject`, for a ceiling that may be on other hosts too.
+pub fn subject_of(ceiling: &Ceiling, memory: &Memory, policy: &Policy) -> String {
+    let hosts = if memory.hub.shares_ceiling(&ceiling.id) { " on all hosts" } else { "" };
+    subject(&ceiling.scope, memory, policy) + hosts
 }
 
 /// Whom a ceiling is on, in words.

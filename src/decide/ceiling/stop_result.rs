@@ -49,7 +49,11 @@ pub fn carried_out(pass: &mut Pass, memory: &mut Memory, whom: &StopSubject, res
             {
                 // A person who is present has just watched it happen.
                 let text = format!("{name} was interrupted. {reason}");
-                memory.notify.notices.push(Notice { text, waits_until: Some(pass.now) });
+                memory.notify.notices.push(Notice {
+                    text,
+                    waits_until: Some(pass.now),
+                    topic: None,
+                });
             }
             pass.log(Some(session), Event::Interrupted(session.hold()));
             session.contact.touched_at = Some(pass.now);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::scope::{covered, subject};
-use crate::decide::pass::{Pass, notice};
+use super::scope::{covered, subject_of};
+use super::shared;
+use crate::decide::pass::{Pass, notice_once};
 use crate::decide::send::mailbox;
 use crate::model::{
     Ceiling, CeilingId, Event, Gauge, Gauged, Memory, NeedKind, Purpose, Scope, Session,
@@ -44,10 +45,11 @@ fn of_budget(pass: &mut Pass, memory: &mut Memory, ceiling: &Ceiling, gauge: &Ga
     if matters
         && memory.ceilings.warned.entry(ceiling.id.clone()).or_default().insert(Warned::Person)
     {
-        let subject = subject(&ceiling.scope, memory, pass.policy);
+        let subject = subject_of(ceiling, memory, pass.policy);
         let text =
             format!("{used} for {subject} is spent. Work will be stopped when it is used up.");
-        notice(pass, memory, text);
+        let topic = shared::topic(memory, &ceiling.id, "near");
+        notice_once(pass, memory, text, topic);
     }
     let text = format!(
         "{used} is spent, and you will be stopped when it is used up. Save your work at the next good point, and carry on if there is more to do."

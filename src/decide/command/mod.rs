@@ -13,7 +13,8 @@ use crate::decide::pass::Pass;
 use crate::decide::send::message;
 use crate::decide::work;
 use crate::model::{
-    Caller, Command, Denial, Done, Effect, EndReason, Event, Exit, Memory, Presence, Session, State,
+    Caller, Command, Denial, Done, Effect, EndReason, Event, Exit, LimitTarget, Memory, Presence,
+    Session, State,
 };
 
 pub fn take(
@@ -23,15 +24,10 @@ pub fn take(
     command: Command,
 ) -> Result<Effect, Denial> {
     let agent = match caller {
-        Caller::Person | Caller::Phone => None,
+        Caller::Person | Caller::Phone | Caller::AgentElsewhere { .. } => None,
         Caller::Agent(key) => memory.sessions.get(&key),
     };
-    let is_for_agents = match &command {
-        Command::Send { raw, .. } => !raw,
-        Command::Work(command) => command.is_for_agents(),
-        _ => matches!(command, Command::Answer { .. } | Command::Escalate { .. }),
-    };
-    if let Some(agent) = agent.filter(|_| !is_for_agents) {
+    if let Some(agent) = agent.filter(|_| !is_for_agents(&command)) {
         let denial = refusal(agent);
         pass.log(Some(agent), Event::Refused(&denial));
         return Err(denial);
@@ -43,6 +39,39 @@ pub fn take(
         pass.log(memory.session(key), Event::BrainCommand(&command, effect.as_ref().err()));
     }
     effect
+}
+
+fn is_for_agents(command: &Command) -> bool {
+    match command {
+        Command::Send { raw, .. } => !raw,
+        Command::Work(command) => command.is_for_agents(),
+        _ => matches!(command, Command::Answer { .. } | Command::Escalate { .. }),
+    }
+}
+
+/// Another host's command is checked here, whatever that host has checked.
+pub fn relayed(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    caller: Caller,
+    command: Command,
+) -> Result<Effect, Denial> {
+    let denial = match caller {
+        _ if !command.may_cross_hub() => stays_at_home(),
+        Caller::Agent(_) => {
+            Exit::Refused.because("another host cannot speak for an agent of this one")
+        }
+        Caller::AgentElsewhere { key, .. } if !is_for_agents(&command) => {
+            refusal_of(&key.to_string())
+        }
+        _ => return take(pass, memory, caller, command),
+    };
+    pass.log(None, Event::Refused(&denial));
+    Err(denial)
+}
+
+pub fn stays_at_home() -> Denial {
+    Exit::Refused.because("that never crosses the hub, as --raw, `goal` and `sequence` do not; run it on the session's own host")
 }
 
 fn carry_out(
@@ -71,17 +100,25 @@ fn carry_out(
         }
         Command::Resume { session } => pause::resume(pass, memory, caller, session)?.into(),
         Command::Limit { target, budget, deadline, keep } => {
-            limit::set(pass, memory, target, budget, deadline, keep)?.into()
+            let key = if let LimitTarget::Session(it) = &target {
+                Some(memory.find(it)?.key.into())
+            } else {
+                None
+            };
+            Effect::Done(Done {
+                message: limit::set(pass, memory, target, budget, deadline, keep)?,
+                key,
+            })
         }
         Command::Clear { target } => limit::clear(pass, memory, target)?.into(),
         Command::Stop { session } => stop(pass, memory, &session)?,
         Command::Revive { session } => {
             let key = memory.find(&session)?.key;
             let message = revive::begin(pass, memory, caller, key, None)?;
-            Effect::Done(Done { message, key: Some(key) })
+            Effect::Done(Done { message, key: Some(key.into()) })
         }
         Command::Remedy { need, remedy } => {
-            remedy::take(pass, memory, caller, (need, remedy), None)?
+            remedy::take(pass, memory, caller, (need.id, remedy), None)?
         }
         Command::Away => {
             memory.person.stated = Some(Presence::Away);
@@ -100,9 +137,12 @@ fn carry_out(
 
 /// What an agent is told when it asks for more than it may.
 pub fn refusal(agent: &Session) -> Denial {
+    refusal_of(&agent.seen.name)
+}
+
+fn refusal_of(name: &str) -> Denial {
     Exit::Refused.because(format!(
-        "this was run from inside the agent session {}, and an agent may only read, `send` or `sequence` without --raw, `answer` a question and `escalate`; run it from a terminal of your own",
-        agent.seen.name
+        "this was run from inside the agent session {name}, and an agent may only read, `send` or `sequence` without --raw, `answer` a question and `escalate`; run it from a terminal of your own"
     ))
 }
 
@@ -118,5 +158,5 @@ fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, De
         return Ok(format!("{name} has already exited.").into());
     }
     stop::by_hand(pass, memory, key, EndReason::ByHand);
-    Ok(Effect::Done(Done { message: format!("Stopping {name}."), key: Some(key) }))
+    Ok(Effect::Done(Done { message: format!("Stopping {name}."), key: Some(key.into()) }))
 }

@@ -130,7 +130,7 @@ pub fn take(
 
 /// Sets going what a ceiling has stopped, for when its hold is gone. Returns a line for each.
 /// A restart loop, an error's retry and a dialog go on by themselves.
-fn carry_on(
+pub fn carry_on(
     pass: &mut Pass,
     memory: &mut Memory,
     caller: Caller,

@@ -15,7 +15,8 @@ pub fn take(
     as_text: bool,
 ) -> Result<Effect, Denial> {
     let need = thread::open(memory, id(memory, written)?)?.fields.clone();
-    let is_brain = matches!(caller, Caller::Agent(key) if memory.brain_name(key).is_some());
+    let is_brain = matches!(caller, Caller::Agent(key) if memory.brain_name(key).is_some())
+        || matches!(caller, Caller::AgentElsewhere { is_brain: true, .. });
     if is_brain && (memory.person.present || need.note.is_some()) {
         let why = need.note.as_ref().map_or("the person is present", |_| "it has been escalated");
         turn_down!(Refused, "{why}, so {} is for the person to answer", need.id);
@@ -37,7 +38,7 @@ pub fn take(
 
 /// A session's name will not do, since it would stand for whatever is being asked by now.
 fn id(memory: &Memory, written: &str) -> Result<NeedId, Denial> {
-    NeedId::try_from(written.trim().to_lowercase()).map_err(|_| {
+    NeedId::try_from(memory.hub.without_own_name(written).trim().to_lowercase()).map_err(|_| {
         let key = memory.find(written).ok().map(|session| session.key);
         let theirs = memory.needs.values().find(|need| key.is_some() && need.fields.key == key);
         let hint = theirs.map_or("`fleet-atc needs` lists them".into(), |need| {

@@ -40,7 +40,7 @@ pub fn escalate(
             turn_down!(Missing, "{first} has no question open; say what needs a person")
         }
         Caller::Agent(key) => open(pass, memory, key, written),
-        Caller::Person | Caller::Phone => {
+        Caller::Person | Caller::Phone | Caller::AgentElsewhere { .. } => {
             notice(pass, memory, written);
             Ok("That is on its way, as a notice.".into())
         }

@@ -1,17 +1,18 @@
 //! Carries out what the person writes in a chat, and writes back.
 
 use clap::ValueEnum;
+use itertools::Itertools;
 
-use super::{outbox, push, taps};
+use super::{lists, outbox, push, taps};
 use crate::decide::brain::duty;
 use crate::decide::command::{self, revive};
 use crate::decide::needs::{answer, thread};
 use crate::decide::pass::{Pass, Tell};
 use crate::decide::send::message;
 use crate::model::{
-    Action, Activity, Alert, Caller, ChannelId, Command, CostPeriod, Delay, Denial, Effect, Event,
-    Exit, Inquiry, Mail, Memory, NeedFields, NeedId, NeedKind, Outcome, Presentation, Purpose,
-    Rest, Session, Span, State, Thread, WriteUp, text, turn_down,
+    Action, Activity, Alert, Caller, ChannelId, ChatList, Command, CostPeriod, Delay, Denial,
+    Effect, Event, Exit, Inquiry, Mail, Memory, NeedFields, NeedId, NeedKind, Outcome,
+    Presentation, Purpose, Rest, Span, State, Thread, WriteUp, text, turn_down,
 };
 
 const HELP: &str = "\
@@ -30,7 +31,9 @@ resume [NAME]
 stop NAME
 revive NAME";
 /// The commands that are followed by a name.
-const NAMING: [&str; 6] = ["pause", "resume", "stop", "revive", "screen", "explain"];
+pub const NAMING: [&str; 6] = ["pause", "resume", "stop", "revive", "screen", "explain"];
+/// With no name, each host has a part in these.
+pub const FOR_ALL_HOSTS: [&str; 4] = ["pause", "resume", "needs", "status"];
 /// Those that `needs` puts again, each with its buttons.
 const REPEATED: usize = 5;
 const AWAITED_FOR: Span = Span::hours(24);
@@ -51,7 +54,7 @@ pub fn take(
     let replied = memory.threads.iter().find(is_about).map(|(&id, _)| (id, written));
     let addressed = || {
         let (id, words) = written.split_once([':', ' ', '\n'])?;
-        let id = NeedId::try_from(id.to_lowercase()).ok();
+        let id = NeedId::try_from(memory.hub.without_own_name(id).to_lowercase()).ok();
         id.filter(|id| memory.named(&id.to_string()).is_err())
             .zip(Some(words.trim_start_matches([':', ' '])))
     };
@@ -88,8 +91,7 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
     let line = written.lines().next().unwrap_or_default();
     let colons: Vec<usize> = line.match_indices(':').map(|(at, _)| at).take(4).collect();
     let known = colons.iter().rev().find(|&&at| memory.named(&written[..at]).is_ok());
-    let (verb, name) = written.split_once(char::is_whitespace).unwrap_or((written, ""));
-    let verb = verb.trim_start_matches('/').trim_end_matches('.').to_lowercase();
+    let (verb, name) = verb_and_rest(written);
     let is_verb = NAMING.contains(&verb.as_str()) && memory.named(name).is_ok();
     if let Some(&at) = known.or(colons.first()).filter(|_| !is_verb) {
         let key = memory.named(&written[..at])?.key;
@@ -124,8 +126,11 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
         Ok(None)
     };
     let order = match (verb.as_str(), name.is_empty()) {
-        ("status", true) => return Ok(Some(status(pass, memory))),
-        ("needs", true) => return Ok(Some(needs(pass, memory, channel))),
+        ("status", true) => return list(pass, memory, channel, ChatList::Status),
+        ("needs", true) => {
+            ask_again(pass, memory, channel);
+            return list(pass, memory, channel, ChatList::Needs);
+        }
         ("help", true) | ("start", _) if verb == "help" || written.starts_with('/') => {
             return Ok(Some(HELP.into()));
         }
@@ -155,54 +160,45 @@ fn obey(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str
             return Ok(None);
         }
     };
+    let others = memory.hub.heard().map(|it| it.0).filter(|_| name.is_empty()).join(", ");
+    let others = if others.is_empty() { others } else { format!(" The same goes for {others}.") };
     match command::take(pass, memory, Caller::Phone, order)? {
-        Effect::Done(done) => Ok(Some(done.message)),
+        Effect::Done(done) => Ok(Some(done.message + &others)),
         _ => Ok(None),
     }
 }
 
-fn status(pass: &Pass, memory: &Memory) -> String {
-    let mut sessions: Vec<&Session> = memory.reported(pass.now).collect();
-    let is_calm = |it: &Session| {
-        matches!(it.seen.activity, Activity::Working(_) | Activity::Idle(_) | Activity::Ended(_))
-    };
-    sessions.sort_by_key(|session| is_calm(session));
-    let line = |session: &&Session| {
-        let paused = if memory.is_paused(session) { ", paused" } else { "" };
-        let held = match session.is_held() {
-            true if session.is_unstopped() => ", over its ceiling",
-            true => ", held by a ceiling",
-            false => "",
-        };
-        let age = Span::between(session.since, pass.now).rough();
-        let needs = memory.pressing().filter(|it| it.key == Some(session.key));
-        let needs: String = needs.map(|need| format!(", {}", need.id)).collect();
-        format!("{}: {} for {age}{paused}{held}{needs}", session.seen.name, session.state)
-    };
-    let needs = text::counted(memory.pressing_needs(), "need", "needs");
-    let head = format!("{}, {needs}.", text::counted(sessions.len(), "session", "sessions"));
-    let problems = memory.problems().map(|problem| format!("Problem: {problem}"));
-    let quotas = memory.quotas.iter().filter(|it| !it.windows.is_empty()).map(|quota| {
-        let used = Vec::from_iter(quota.readings().map(|it| format!("{} {}%", it.window, it.used)));
-        format!("Quota of {}: {}", text::short_path(&quota.dir, &pass.policy.home), used.join(", "))
-    });
-    let problems = problems.chain(quotas);
-    Vec::from_iter([head].into_iter().chain(problems).chain(sessions.iter().map(line))).join("\n")
+/// In lower case, without the slash or the full stop that a phone may add.
+pub fn verb_and_rest(written: &str) -> (String, &str) {
+    let (verb, rest) = written.split_once(char::is_whitespace).unwrap_or((written, ""));
+    (verb.trim_start_matches('/').trim_end_matches('.').to_lowercase(), rest)
 }
 
-fn needs(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) -> String {
-    let Some(viewer) = pass.policy.channel(channel) else { return String::new() };
-    let needs: Vec<_> = memory.pressing().map(|need| viewer.view(need)).collect();
-    let asks = needs.iter().filter(|need| need.kind.is_question() || !need.actions.is_empty());
-    for need in asks.take(REPEATED) {
-        push::send(pass, memory, need.id, channel, Presentation::again(None));
+/// This host's part in a word for all of them. Another host replies.
+pub fn follow(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, written: &str) {
+    let order = match verb_and_rest(written.trim()).0.as_str() {
+        "pause" => Command::Pause { session: None, span: None },
+        "resume" => Command::Resume { session: None },
+        "needs" => return ask_again(pass, memory, channel),
+        _ => return,
+    };
+    // Neither can fail when it names no session.
+    let _ = command::take(pass, memory, Caller::Phone, order);
+}
+
+fn ask_again(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
+    let asks = memory.pressing().filter(|need| need.kind.is_question() || !need.actions.is_empty());
+    for id in Vec::from_iter(asks.take(REPEATED).map(|need| need.id)) {
+        push::send(pass, memory, id, channel, Presentation::again(None));
     }
-    let lines = needs.iter().map(|need| {
-        let words = text::clip(&text::one_line(&need.text), 100);
-        format!("{} {} {}: {words}", need.id, need.name, need.kind.headline())
-    });
-    let list = lines.collect::<Vec<_>>().join("\n");
-    if list.is_empty() { "Nothing needs you.".into() } else { list }
+}
+
+fn list(pass: &mut Pass, memory: &Memory, channel: &ChannelId, list: ChatList) -> Said {
+    if !memory.hub.hosts.is_empty() {
+        pass.act(Action::Report(WriteUp::Asked(channel.clone(), Inquiry::List(list))));
+        return Ok(None);
+    }
+    Ok(Some(lists::of(list, memory, pass.policy, channel, pass.now)))
 }
 
 /// Tells the phone that a text came from how it went.

@@ -1,9 +1,11 @@
 //! Lets each message from a phone in once, and only if it is fresh and its sender can be trusted.
 
+use itertools::Itertools;
+
 use super::{chat, lost_taps, outbox, taps};
 use crate::decide::needs::thread::Late;
 use crate::decide::pass::Pass;
-use crate::model::{Body, ChannelId, Event, Inbox, Incoming, Memory, Span};
+use crate::model::{Body, ChannelId, Event, Inbox, Incoming, Memory, Role, Span};
 
 /// Ids that are remembered: more than a service would replay.
 const SEEN: usize = 256;
@@ -40,17 +42,35 @@ pub fn listening(pass: &mut Pass, memory: &mut Memory, channel: ChannelId, deaf:
     health.deaf = deaf;
 }
 
-pub fn received(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, incoming: Incoming) {
+pub fn received(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    channel: &ChannelId,
+    incoming: Incoming,
+    role: Role,
+) {
     let Incoming { id, at, authenticated, body } = incoming;
     let inbox = memory.notify.inboxes.get_mut(channel);
     let Some(inbox) = inbox.filter(|inbox| !inbox.seen.contains(&id)) else { return };
     inbox.seen.push_back(id);
     inbox.seen.drain(..inbox.seen.len().saturating_sub(SEEN));
     inbox.latest = inbox.latest.max(at.min(pass.now));
+    let age = Some(Span::between(at, pass.now)).filter(|&age| age > FRESH_FOR);
     match body {
+        Body::Text { text, .. } if role == Role::Follow && authenticated && age.is_none() => {
+            chat::follow(pass, memory, channel, &text)
+        }
+        _ if role != Role::Lead => {}
         Body::Tap(token) => {
             if !taps::tap(pass, memory, channel, &token, authenticated) && authenticated {
-                outbox::reply(pass, memory, channel, &format!("That is {}.", Late::Withdrawn));
+                let words = match memory.hub.unheard().join(" or ") {
+                    hosts if hosts.is_empty() => format!("That is {}.", Late::Withdrawn),
+                    hosts => format!(
+                        "That is {}, or else it is for {hosts}, which is out of reach; press it again later.",
+                        Late::Withdrawn
+                    ),
+                };
+                outbox::reply(pass, memory, channel, &words);
             }
         }
         Body::Text { .. } if at < inbox.opened_at => {}
@@ -62,7 +82,6 @@ pub fn received(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, incom
             }
         }
         Body::Text { text, reply_to } => {
-            let age = Some(Span::between(at, pass.now)).filter(|&age| age > FRESH_FOR);
             chat::take(pass, memory, channel, &text, reply_to.as_deref(), age);
         }
     }

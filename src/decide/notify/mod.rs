@@ -2,8 +2,10 @@
 
 pub mod buttons;
 pub mod chat;
+pub mod claim;
 pub mod fallback;
 pub mod inbox;
+pub mod lists;
 pub mod lost_taps;
 pub mod outbox;
 pub mod problems;
@@ -11,3 +13,4 @@ pub mod push;
 pub mod remedies;
 pub mod report;
 pub mod taps;
+pub mod topic;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::decide::pass::{Pass, next_id};
 use crate::model::{
-    Action, Alert, ChannelId, Delivery, DeliveryId, Event, Memory, NeedId, Posted, Presentation,
-    PushKind, Span, text,
+    Action, Alert, ChannelId, Delivery, DeliveryId, Event, HubEvent, Memory, NeedId, Posted,
+    Presentation, PushKind, Span, text,
 };
 
 /// The waits after failed attempts; the last repeats.
@@ -46,6 +46,7 @@ pub fn enqueue<'a>(
         due: pass.now,
         presentation: Presentation::default(),
         expires: None,
+        topic: None,
         in_doubt: false,
         busy: false,
     })
@@ -127,7 +128,7 @@ fn note_fate(memory: &mut Memory, delivery: &Delivery, result: &Posted) {
         Posted::Rejected(why) if delivery.presentation.kind == PushKind::First => {
             thread.missed.insert(delivery.channel.clone(), why.clone());
         }
-        Posted::Skipped => {
+        Posted::Skipped | Posted::Elsewhere => {
             thread.fallbacks.remove(&delivery.channel);
         }
         Posted::Rejected(_) | Posted::Failed { .. } => {}
@@ -166,6 +167,22 @@ pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Post
             });
         }
         Posted::Skipped => {}
+        // That host also reminds of it, and tells of its closing.
+        Posted::Elsewhere => {
+            pass.log(
+                session,
+                Event::Hub(HubEvent::ToldElsewhere(&delivery.alert, &delivery.channel)),
+            );
+            if let Some(open) = need.and_then(|id| memory.needs.get_mut(&id)) {
+                open.quiet = true;
+                open.pushed.remove(&delivery.channel);
+            }
+            memory.outbox.retain(|_, later| {
+                need.is_none()
+                    || later.channel != delivery.channel
+                    || later.alert.need().map(|it| it.id) != need
+            });
+        }
         Posted::Failed { reason, retry_after }
             if still_open || pass.now < delivery.at + GIVE_UP =>
         {

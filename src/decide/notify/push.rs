@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{buttons, outbox};
+use super::{buttons, outbox, topic};
 use crate::decide::brain::duty;
 use crate::decide::needs::thread;
 use crate::decide::pass::{Pass, Tell};
 use crate::model::{
-    Alert, ChannelId, Memory, Need, NeedId, NeedKind, Presentation, PushKind, Thread, text,
+    Alert, ChannelId, Memory, Need, NeedFields, NeedId, NeedKind, Presentation, PushKind, Thread,
+    text,
 };
 use crate::policy::{Channel, Policy};
 
@@ -104,7 +105,8 @@ fn notices(pass: &mut Pass, memory: &mut Memory) {
         let text = text::excerpt(&notice.text);
         for id in pass.policy.channels().filter(|it| it.notices).map(Channel::id) {
             let expires = notice.waits_until.filter(|&until| until > pass.now);
-            outbox::enqueue(pass, memory, &id, Alert::Notice(text.clone())).expires = expires;
+            let delivery = outbox::enqueue(pass, memory, &id, Alert::Notice(text.clone()));
+            (delivery.expires, delivery.topic) = (expires, notice.topic.clone());
         }
     }
     let held = &mut memory.notify.notices;
@@ -141,8 +143,11 @@ pub fn send(pass: &mut Pass, memory: &mut Memory, id: NeedId, to: &ChannelId, ho
     let Some((channel, need)) = pass.policy.channel(to).zip(memory.needs.get_mut(&id)) else {
         return;
     };
-    let (fields, is_new) = (channel.view(&need.fields), need.pushed.insert(to.clone()));
-    let is_urgent = is_urgent(pass.policy, need);
+    let host = memory.hub.is_joined().then_some(memory.hub.name);
+    let (fields, is_new) =
+        (NeedFields { host, ..channel.view(&need.fields) }, need.pushed.insert(to.clone()));
+    let (is_urgent, cause) = (is_urgent(pass.policy, need), need.cause.clone());
+    let topic = topic::of(memory, &cause).filter(|_| how.kind == PushKind::First);
     let is_first = outbox::recall(memory, to, id) || is_new;
     let thread = thread::of(memory, id);
     thread.pushed_at.get_or_insert(pass.now);
@@ -150,6 +155,7 @@ pub fn send(pass: &mut Pass, memory: &mut Memory, id: NeedId, to: &ChannelId, ho
     let kind = if is_first { PushKind::First } else { how.kind };
     let delivery = outbox::enqueue(pass, memory, to, Alert::Opened(fields));
     delivery.presentation = Presentation { kind, is_urgent, part, buttons, ..how };
+    delivery.topic = topic;
 }
 
 /// Tells the channels that have shown a need that it has closed.
@@ -158,7 +164,9 @@ fn withdraw(pass: &Pass, memory: &mut Memory, need: Need) {
         if let Some(channel) = pass.policy.channel(id)
             && !outbox::recall(memory, id, need.fields.id)
         {
-            outbox::enqueue(pass, memory, id, Alert::Closed(channel.view(&need.fields)));
+            let host = memory.hub.is_joined().then_some(memory.hub.name);
+            let fields = NeedFields { host, ..channel.view(&need.fields) };
+            outbox::enqueue(pass, memory, id, Alert::Closed(fields));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Sends the short form of the report on the policy's schedule. A time that was missed, asleep or
 //! with the daemon down, is made up for once.
 
-use crate::decide::pass::{Pass, notice};
+use crate::decide::pass::{Pass, notice_once};
 use crate::model::{Action, Memory, ReportSchedule, WriteUp};
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
@@ -21,8 +21,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
 }
 
 pub fn written(pass: &mut Pass, memory: &mut Memory, text: String) {
-    memory.notify.report = Some(ReportSchedule { after: pass.now, busy: false });
-    notice(pass, memory, text);
+    let before = memory.notify.report.replace(ReportSchedule { after: pass.now, busy: false });
+    let cadence = pass.policy.settings.report.schedule.as_ref();
+    let due = cadence.zip(before).and_then(|(it, before)| it.next(before.after, &pass.policy.zone));
+    notice_once(pass, memory, text, due.map(|due| format!("report {due}")));
 }
 
 #[cfg(test)]

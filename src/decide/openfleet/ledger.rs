@@ -64,7 +64,7 @@ pub fn ceilings(observation: &Observation) -> Vec<Gauged> {
         }
         ceilings.extend(fleet.ceilings.iter().map(|bound| {
             let mut gauge = bound.gauge.clone();
-            if let Some(Gauge { budget, spent }) = &mut gauge {
+            if let Some(Gauge { budget, spent, .. }) = &mut gauge {
                 let more = pending.get(&(bound.swarm.as_ref(), budget.unit.clone()));
                 *spent = spent.saturating_add(more.copied().unwrap_or_default());
             }

@@ -2,6 +2,7 @@
 
 pub mod case;
 pub mod context;
+pub mod elsewhere;
 pub mod errors;
 pub mod hang;
 pub mod incident;

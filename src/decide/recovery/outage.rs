@@ -9,17 +9,19 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::case::{Case, Next};
-use super::retry;
+use super::{elsewhere, retry};
 use crate::decide::pass::Pass;
 use crate::model::{
-    Ability, Event, Fault, Handling, Mail, Memory, Outage, Purpose, Session, SessionKey, Span,
-    State,
+    Ability, Event, Fault, Handling, Mail, Memory, Outage, ProviderState, Purpose, Session,
+    SessionKey, Span, State,
 };
 
 /// Retries that fail within this time of each other have failed together.
 const TOGETHER: Span = Span::mins(5);
 /// Then another session probes, in case the first has a fault of its own.
 const PROBER_TURN: Span = Span::hours(1);
+/// A host that another probes for still tries this often, in case that one has a fault of its own.
+const FOLLOWER_WAIT: Span = Span::mins(20);
 /// Between two probes of an outage that is presumed.
 const LONGEST_WAIT: Span = Span::mins(40);
 
@@ -30,19 +32,33 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         *latest = session.seen.output_at.max(*latest);
     }
     memory.outages.retain(|provider, _| output.contains_key(provider));
-    for (provider, &output_at) in &output {
-        let provider = provider.clone();
-        match memory.outages.remove(&provider) {
+    memory.hub.providers.retain(|provider, _| output.contains_key(provider));
+    for (provider, &own) in &output {
+        let output_at = own.max(elsewhere::recovered_at(&memory.hub, provider));
+        let mut recovered_at = None;
+        match memory.outages.remove(provider) {
             Some(outage) if output_at > Some(outage.since) => {
-                release(pass, memory, &provider, &outage)
+                recovered_at = own.filter(|&at| at > outage.since);
+                release(pass, memory, provider, &outage)
             }
-            Some(outage) if !outage.is_presumed => carry_on(pass, memory, provider, outage),
+            Some(outage) if !outage.is_presumed => carry_on(pass, memory, provider.clone(), outage),
             presumed => {
-                let outage = detect(pass, memory, &provider, output_at).or(presumed);
-                if let Some(outage) = outage.or_else(|| presume(pass, memory, &provider)) {
-                    carry_on(pass, memory, provider, outage);
+                let outage = detect(pass, memory, provider, output_at).or(presumed);
+                if let Some(outage) = outage.or_else(|| presume(pass, memory, provider)) {
+                    carry_on(pass, memory, provider.clone(), outage);
                 }
             }
+        }
+        if memory.hub.is_joined() {
+            let outage = memory.outages.get(provider).filter(|it| !it.is_presumed);
+            let state = ProviderState {
+                failing: failing(pass, memory, provider, output_at),
+                outage_since: outage.map(|it| it.since),
+                can_probe: outage
+                    .is_some_and(|it| it.prober.is_some() && pass.now < probing_ends(pass, it)),
+                recovered_at,
+            };
+            elsewhere::tell(&mut memory.hub, provider, state, pass.now);
         }
     }
     for session in memory.sessions.values_mut().filter(|it| it.incident.is_some()) {
@@ -55,19 +71,25 @@ fn of_provider<'a>(memory: &'a Memory, provider: &'a str) -> impl Iterator<Item 
 }
 
 /// A failure from before someone's reply shows nothing about the provider now.
+fn failing(pass: &Pass, memory: &Memory, provider: &str, output_at: Option<Timestamp>) -> usize {
+    let floor = output_at.max(Some(pass.now - TOGETHER));
+    of_provider(memory, provider)
+        .filter(|session| is_in_trouble(session))
+        .filter_map(|session| session.incident.as_deref()?.retry_failed_at)
+        .filter(|&at| Some(at) > floor)
+        .count()
+}
+
 fn detect(
     pass: &mut Pass,
     memory: &Memory,
     provider: &str,
     output_at: Option<Timestamp>,
 ) -> Option<Outage> {
-    let floor = output_at.max(Some(pass.now - TOGETHER));
-    let failing = of_provider(memory, provider)
-        .filter(|session| is_in_trouble(session))
-        .filter_map(|session| session.incident.as_deref()?.retry_failed_at)
-        .filter(|&at| Some(at) > floor)
-        .count();
-    (failing >= pass.policy.settings.outage.sessions.get() as usize).then(|| {
+    let enough = pass.policy.settings.outage.sessions.get() as usize;
+    let own = failing(pass, memory, provider, output_at);
+    let failing = own + elsewhere::failing(&memory.hub, provider, enough);
+    (own > 0 && failing >= enough).then(|| {
         pass.log(None, Event::Outage { provider, sessions: failing, within: TOGETHER });
         Outage { since: pass.now, prober: None, probed_at: pass.now, is_presumed: false }
     })
@@ -181,7 +203,12 @@ pub fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Option<Next> {
         let wait = Next::Wait(format!("keeps its retries until {provider} answers again"));
         return (!outage.is_presumed).then_some(wait);
     }
-    let (wait, reason) = if outage.is_presumed {
+    let (wait, reason) = if let Some(host) = elsewhere::prober(&memory.hub, provider, outage) {
+        (
+            every.max(FOLLOWER_WAIT),
+            format!("try {provider}, unless {host}, which probes it, gets through"),
+        )
+    } else if outage.is_presumed {
         let incidents = of_provider(memory, provider).filter_map(|it| it.incident.as_deref());
         let doublings = incidents.map(|it| it.late_probes).sum::<u32>().min(20);
         let wait = every.times(f64::from(1 << doublings)).min(LONGEST_WAIT.max(every));
@@ -209,5 +236,45 @@ mod tests {
         incidents.for_each(|it| it.retry_failed_at = Some(at(5)));
         update(&mut pass, &mut memory);
         assert_eq!(memory.outages["api"].prober, Some((S1, at(10))));
+    }
+
+    #[test]
+    fn hosts_find_an_outage_together_and_one_probes_for_all() {
+        let policy = policy("outage.sessions = 2");
+        let host = |name: &str| {
+            let mut memory = memory([failed("e", Fault::Transient, at(0))]);
+            (memory.hub.name, memory.hub.url) = (name.parse().unwrap(), Some("nats://hub".into()));
+            super::super::incident::update(&mut Pass::new(&policy, at(10)), &mut memory);
+            first(&mut memory).incident.as_mut().unwrap().retry_failed_at = Some(at(5));
+            memory
+        };
+        let hear = |memory: &mut Memory, other: &Memory, second| {
+            let state =
+                HostState { providers: other.hub.providers.clone(), ..HostState::default() };
+            memory
+                .hub
+                .hosts
+                .insert(other.hub.name, KnownHost { state: state.into(), ..KnownHost::default() });
+            let pass = &mut Pass::new(&policy, at(second));
+            update(pass, memory);
+            match next(pass, memory, Case::of(&memory.sessions[&S1]).unwrap()) {
+                Some(Next::Send { due, .. }) => Some(Span::between(at(second), due)),
+                _ => None,
+            }
+        };
+        let (mut dev, mut lap) = (host("dev"), host("lap"));
+        assert_eq!(hear(&mut dev, &lap, 10), None);
+        assert_eq!(hear(&mut lap, &dev, 11), Some(policy.settings.outage.probe_every));
+        assert_eq!(hear(&mut dev, &lap, 12), Some(FOLLOWER_WAIT));
+        let began = |it: &Memory| elsewhere::began(&it.hub, "api", it.outages["api"].since);
+        assert_eq!((began(&dev), began(&lap)), (Some(at(11)), Some(at(11))));
+
+        first(&mut lap).seen.output_at = Some(at(20));
+        hear(&mut lap, &dev, 21);
+        hear(&mut dev, &lap, 22);
+        assert!(
+            dev.outages.is_empty()
+                && first(&mut dev).incident.as_ref().unwrap().handling == Handling::Released
+        );
     }
 }

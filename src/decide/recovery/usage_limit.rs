@@ -130,6 +130,10 @@ pub fn announce(pass: &mut Pass, memory: &mut Memory) {
             .filter_map(|s| s.incident.as_deref()?.announced)
             .any(covers);
         let news = (!told).then(|| news(pass, memory, case, due));
+        let account = memory.quota_of(session).and_then(|quota| quota.fingerprint());
+        let topic = account
+            .zip(reset(case))
+            .map(|(it, at)| format!("limit {it} {}", (at.as_second() + 900) / 3600));
         if let Some(incident) =
             memory.sessions.get_mut(&key).and_then(|s| s.incident.as_deref_mut())
         {
@@ -137,7 +141,7 @@ pub fn announce(pass: &mut Pass, memory: &mut Memory) {
         }
         if let Some(text) = news {
             pass.log(memory.session(key), Event::Notice(&text));
-            memory.notify.notices.push(Notice { text, waits_until: Some(due) });
+            memory.notify.notices.push(Notice { text, waits_until: Some(due), topic });
         }
     }
 }

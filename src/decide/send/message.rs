@@ -16,6 +16,10 @@ pub fn sender(memory: &Memory, caller: Caller) -> String {
     match caller {
         Caller::Person => "person".into(),
         Caller::Phone => "phone".into(),
+        Caller::AgentElsewhere { key, is_brain } => {
+            let role = if is_brain { "brain" } else { "agent" };
+            format!("{role} {} on {}", key.id, key.host.unwrap_or_default())
+        }
         Caller::Agent(key) if let Some(name) = memory.brain_name(key) => format!("brain {name}"),
         Caller::Agent(key) => {
             format!("agent {}", memory.session(key).map_or("", |it| &it.seen.name))

@@ -56,6 +56,20 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
     }
 }
 
+/// Takes in what other hosts have read of the same subscriptions.
+pub fn share(pass: &Pass, memory: &mut Memory) {
+    for theirs in memory.hub.hosts.values().flat_map(|host| &host.state.quotas) {
+        for ours in memory.quotas.iter_mut().filter(|it| it.is_same_as(theirs)) {
+            for reading in theirs.readings().filter(|it| pass.now < it.ends()) {
+                merge(
+                    ours,
+                    &QuotaWindow { seen_at: reading.seen_at.min(pass.now), ..reading.clone() },
+                );
+            }
+        }
+    }
+}
+
 fn take(pass: &mut Pass, quota: &mut Quota, seen: &Sighting) {
     let readings = seen.details.quota.iter().filter(|it| it.used >= 0.0);
     let current =

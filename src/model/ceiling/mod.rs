@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Amount, Budget, Gauge, NeedKind, Quota, Reserve, SessionId, SessionKey};
 
 /// A stretch of whole days up to now, whose spend is added up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum CostPeriod {
     Today,
     #[default]

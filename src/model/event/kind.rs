@@ -32,6 +32,7 @@ pub enum EventKind {
     GoalMet,
     GoalMissed,
     Held,
+    Hub,
     Interrupted,
     Kept,
     Lifted,
@@ -103,5 +104,11 @@ impl EventKind {
         use EventKind::*;
         matches!(self, Warning | Problem | Undelivered | Unanswered | QueueUnknown | PushFallback)
             || matches!(self, PushFailed | PushDropped | StopFailed | ReleaseFailed | ReviveFailed)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for EventKind {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<EventKind, D::Error> {
+        Ok(EventKind::read(&String::deserialize(from)?, None).unwrap_or(EventKind::Warning))
     }
 }

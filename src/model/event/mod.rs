@@ -8,16 +8,17 @@ pub use kind::EventKind;
 use std::path::Path;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Alert, ChannelId, Command, Denial, EndReason, EndState, HeartbeatSource, Hold, Incident,
-    LoopEvent, Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId, QuotaWindow,
-    RemedyEvent, RowKind, SessionKey, Sighting, Span, State, Successor, WorkEvent, text,
+    Alert, ChannelId, Command, Denial, EndReason, EndState, HeartbeatSource, Hold, HubEvent,
+    Incident, LoopEvent, Membership, NeedFields, NeedId, NeedKind, ProcessId, Purpose, QueueId,
+    QuotaWindow, RemedyEvent, RowKind, SessionKey, Sighting, Span, State, Successor, WorkEvent,
+    text,
 };
 
 /// One line of the log.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogEntry {
     pub at: Timestamp,
     pub key: Option<SessionKey>,
@@ -140,6 +141,9 @@ pub enum Event<'a> {
     BrainCommand(&'a Command, Option<&'a Denial>),
     BrainNeed { line: &'a str, outcome: &'a str },
     Heartbeat(&'a str),
+
+    // Other hosts
+    Hub(HubEvent<'a>),
 
     // Queues
     Worker(&'a str, &'a QueueId),

@@ -23,6 +23,7 @@ impl Event<'_> {
                 K::Warning,
                 format!("a {kind} row of the database cannot be read, and is set aside"),
             ),
+            E::Hub(event) => (K::Hub, event.to_string()),
             E::Problem(problem) => (K::Problem, problem.into()),
             E::ProblemOver(problem) => (K::ProblemOver, problem.into()),
             E::Notice(text) => (K::Notice, text.into()),

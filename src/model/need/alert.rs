@@ -36,6 +36,9 @@ pub struct Notice {
     pub text: String,
     /// If set, it waits while the person is present, and is moot from this time on.
     pub waits_until: Option<Timestamp>,
+    /// As a delivery's.
+    #[serde(default)]
+    pub topic: Option<String>,
 }
 
 impl Notice {
@@ -55,6 +58,8 @@ pub struct Delivery {
     pub presentation: Presentation,
     /// It is moot from then on.
     pub expires: Option<Timestamp>,
+    /// Set if other hosts may have the same to tell. Only the first to claim the topic tells it.
+    pub topic: Option<String>,
     /// An attempt has begun whose result is not known, so the receiver may have it.
     pub in_doubt: bool,
     /// An attempt is under way. Not stored: a restart ends the attempt.
@@ -120,6 +125,8 @@ pub enum Posted {
     Placed(String),
     /// The channel is an optional one, and is not there.
     Skipped,
+    /// Another host has told of its topic.
+    Elsewhere,
     /// Worth another try, and no sooner than the receiver asked.
     Failed {
         reason: String,
@@ -137,7 +144,7 @@ impl Posted {
     pub fn failure(&self) -> Option<&str> {
         match self {
             Posted::Failed { reason, .. } | Posted::Rejected(reason) => Some(reason),
-            Posted::Delivered | Posted::Placed(_) | Posted::Skipped => None,
+            Posted::Delivered | Posted::Placed(_) | Posted::Skipped | Posted::Elsewhere => None,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Amount, CeilingId, EngineName, Fault, NeedKind, QueueId, SessionKey};
+use crate::model::{Amount, CeilingId, EngineName, Fault, HostName, NeedKind, QueueId, SessionKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +43,8 @@ pub enum Cause {
     DeadlyTask(QueueId, String),
     /// By the config directory, and when it began.
     Overage(PathBuf, Timestamp),
+    /// Another host, by when it was last heard.
+    Silence(HostName, Timestamp),
     Summary(SessionKey, Timestamp),
     Undelivered(SessionKey, Timestamp),
     Unmetered(SessionKey),

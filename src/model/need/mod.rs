@@ -19,7 +19,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ChannelId, NeedId, PaneId, SessionId, SessionKey, text, words};
+use crate::model::{
+    ChannelId, HostName, NeedId, OnHost, PaneId, SessionId, SessionKey, text, words,
+};
 
 words! {
     #[derive(Default)]
@@ -79,6 +81,9 @@ pub struct NeedFields {
     pub sessions: Option<usize>,
     #[serde(default)]
     pub actions: Vec<Offer>,
+    /// Set where it is shown among the needs of other hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostName>,
 }
 
 impl NeedKind {
@@ -114,6 +119,15 @@ impl NeedFields {
         NeedFields { id, kind, since, ..NeedFields::default() }
     }
 
+    /// Its id, as a person has to write it.
+    pub fn full_id(&self) -> OnHost<NeedId> {
+        OnHost { host: self.host, id: self.id }
+    }
+
+    pub fn full_key(&self) -> Option<OnHost<SessionKey>> {
+        Some(OnHost { host: self.host, id: self.key? })
+    }
+
     /// What follows its name in a title.
     pub fn headline(&self) -> String {
         match (self.sessions, self.key) {
@@ -121,6 +135,8 @@ impl NeedFields {
             (Some(_), _) if self.kind == NeedKind::Deadline => "are at their deadline",
             (Some(_), _) if self.kind == NeedKind::Lost => "are lost",
             (Some(_), _) => "are stuck",
+            // The watchdog's need, about this host's own daemon, has no number.
+            (None, None) if self.kind == NeedKind::Daemon && self.id.0 > 0 => "has gone silent",
             (None, None) if self.kind == NeedKind::Err => "is failing",
             (None, _) => self.kind.headline(),
         }

@@ -82,7 +82,7 @@ pub struct Attempt {
 }
 
 /// One message from a phone.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incoming {
     /// The service's own, by which a repeat is known.
     pub id: String,
@@ -93,7 +93,8 @@ pub struct Incoming {
     pub body: Body,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Body {
     /// A button's token.
     Tap(String),

@@ -14,7 +14,11 @@ impl Memory {
     }
 
     fn search(&self, wanted: &str, by_prefix: bool) -> Result<&Session, Denial> {
-        let wanted = wanted.trim();
+        let is_whole_name = |it: &Session| it.seen.names().any(|name| name == wanted);
+        let wanted = match self.hub.without_own_name(wanted) {
+            shorter if shorter != wanted && !self.sessions.values().any(is_whole_name) => shorter,
+            _ => wanted.trim(),
+        };
         let lower = wanted.to_lowercase();
         let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
         let ways: [&dyn Fn(&Session) -> bool; 3] = [

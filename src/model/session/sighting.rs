@@ -72,6 +72,8 @@ pub struct Observation {
     pub woke_at: Option<Timestamp>,
     /// The last pass before that.
     pub slept_at: Option<Timestamp>,
+    /// Only a daemon that has a hub sees this.
+    pub hub: Option<crate::model::HubSighting>,
 }
 
 /// One agent process at one moment. By default nothing is known of it.

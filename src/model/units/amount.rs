@@ -104,12 +104,14 @@ impl FromStr for Amount {
 pub struct Gauge {
     pub budget: Amount,
     pub spent: Decimal,
+    /// For hosts that are out of reach, and may be spending it.
+    pub set_aside: Decimal,
 }
 
 impl Gauge {
     pub fn new(budget: Budget, spend: Spend) -> Gauge {
         let budget = Amount::from(budget);
-        Gauge { spent: Amount::of(spend, Some(&budget)).value, budget }
+        Gauge { spent: Amount::of(spend, Some(&budget)).value, budget, set_aside: Decimal::ZERO }
     }
 
     /// Whether this much of the budget, in percent, is spent.
@@ -118,7 +120,8 @@ impl Gauge {
     }
 
     fn mark(&self, percent: u32) -> Decimal {
-        self.budget.value.saturating_mul(Decimal::new(percent.into(), 2))
+        let mark = self.budget.value.saturating_mul(Decimal::new(percent.into(), 2));
+        if percent < 100 { mark } else { mark.saturating_sub(self.set_aside) }
     }
 
     /// What is left until then, if the meter can count in its unit.

@@ -90,7 +90,7 @@ pub struct Spend {
     #[serde(serialize_with = "as_number")]
     pub usd: Decimal,
     pub tokens: u64,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub unpriced_tokens: u64,
 }
 
@@ -140,6 +140,10 @@ pub type Tallies = std::collections::BTreeMap<Timestamp, Vec<Tally>>;
 /// A decimal of up to fifteen digits goes through a float unchanged.
 pub fn float(usd: Decimal) -> f64 {
     usd.to_string().parse().unwrap_or_default()
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 fn as_number<S: serde::Serializer>(usd: &Decimal, serializer: S) -> Result<S::Ok, S::Error> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use units::{DAEMON, TIMER, WATCHDOG};
+use units::{DAEMON, HUB, TIMER, WATCHDOG};
 use zbus::Connection;
 use zbus::wire::OwnedObjectPath;
 
@@ -75,6 +75,23 @@ impl Systemd {
     async fn enable(&self, units: &[&str]) -> Result<()> {
         let (manager, runtime, force) = (self.manager()?, false, true);
         manager.call::<(bool, Changes)>("EnableUnitFiles", &(units, runtime, force)).await?;
+        manager.call("Reload", &()).await
+    }
+
+    /// The first is the one that is enabled, for this target.
+    async fn remove_units(&self, units: &[&str], target: &str) -> Result<()> {
+        if !self.dir.join(units[0]).exists() {
+            return Ok(());
+        }
+        if let Ok(manager) = self.manager() {
+            for unit in units {
+                self.job("StopUnit", unit).await?;
+                let _ = manager.call::<()>("ResetFailedUnit", unit).await;
+            }
+        }
+        super::remove(&self.dir.join(format!("{target}.wants/{}", units[0])))?;
+        units.iter().try_for_each(|name| super::remove(&self.dir.join(name)))?;
+        let Ok(manager) = self.manager() else { return Ok(()) };
         manager.call("Reload", &()).await
     }
 
@@ -159,19 +176,17 @@ impl Manager for Systemd {
 
     async fn unschedule(&self, brain: &str) -> Result<()> {
         let [service, timer] = units::brain_names(brain);
-        if !self.dir.join(&timer).exists() {
-            return Ok(());
-        }
-        if let Ok(manager) = self.manager() {
-            for unit in [&timer, &service] {
-                self.job("StopUnit", unit).await?;
-                let _ = manager.call::<()>("ResetFailedUnit", unit).await;
-            }
-        }
-        let files = [format!("timers.target.wants/{timer}"), timer, service];
-        files.iter().try_for_each(|name| super::remove(&self.dir.join(name)))?;
-        let Ok(manager) = self.manager() else { return Ok(()) };
-        manager.call("Reload", &()).await
+        self.remove_units(&[&timer, &service], "timers.target").await
+    }
+
+    async fn start_hub(&self, spec: &Spec) -> Result<()> {
+        super::write(&self.dir.join(HUB), &units::render_hub(spec))?;
+        self.enable(&[HUB]).await?;
+        self.job("RestartUnit", HUB).await
+    }
+
+    async fn remove_hub(&self) -> Result<()> {
+        self.remove_units(&[HUB], "default.target").await
     }
 
     async fn is_scheduled(&self, brain: &str) -> bool {

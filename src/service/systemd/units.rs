@@ -4,6 +4,7 @@ use crate::service::Spec;
 
 pub const DAEMON: &str = "fleet-atc.service";
 pub const WATCHDOG: &str = "fleet-atc-watchdog.service";
+pub const HUB: &str = "fleet-atc-hub.service";
 pub const TIMER: &str = "fleet-atc-watchdog.timer";
 
 /// Starts a binary whose path systemd will not take as a program's.
@@ -28,6 +29,10 @@ pub fn render_brain(brain: &str, spec: &Spec, seconds: u64) -> Vec<String> {
     let named = templates
         .map(|text| text.replace("@NAME@", brain).replace("@SECONDS@", &seconds.to_string()));
     fill_in(&named.each_ref().map(String::as_str), spec)
+}
+
+pub fn render_hub(spec: &Spec) -> String {
+    fill_in(&[include_str!("../../../units/fleet-atc-hub.service")], spec).concat()
 }
 
 pub fn render(spec: &Spec) -> Vec<String> {

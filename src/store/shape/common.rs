@@ -22,6 +22,7 @@ shapes! {
         #[serde_as(as = "Stored")] ceilings: model::Ceilings,
         #[serde(flatten)]
         #[serde_as(as = "Stored")] notify: model::Notify,
+        hub: model::Hub,
         pause: Option<Pause>,
         outages: BTreeMap<String, Outage>,
         #[serde_as(as = "BTreeMap<_, Stored>")] brains: BTreeMap<String, model::Brain>,

@@ -80,6 +80,7 @@ shapes! {
         #[serde(default, rename = "dress")]
         #[serde_as(as = "Stored")] presentation: model::Presentation,
         expires: Option<Timestamp>,
+        #[serde(default)] topic: Option<String>,
         #[serde(default)] in_doubt: bool,
         #[serde(skip)] busy: bool,
     }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{Billing, SessionKey, Span, Spend};
+use crate::model::{Billing, OnHost, SessionKey, Span, Spend};
 use crate::observe::meter::{Item, Meter};
 use crate::view::source::Source;
 
 const STEPS: usize = 96;
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Cost {
     pub total: Spend,
     pub by_billing: BTreeMap<Billing, Spend>,
@@ -25,10 +25,10 @@ pub struct Cost {
     pub curve: Vec<Spend>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Row {
     /// Unset for a conversation that no watched session has held.
-    pub key: Option<SessionKey>,
+    pub key: Option<OnHost<SessionKey>>,
     pub name: String,
     #[serde(flatten)]
     pub spend: Spend,
@@ -43,7 +43,7 @@ impl Source<'_> {
         let mut curve = vec![Spend::default(); STEPS];
         let mut enter = |item: Item| {
             let holder = holders.get(&item.conversation.id).copied();
-            let ((owner, name), key) = (item.owner(holder), holder.map(|it| it.key));
+            let ((owner, name), key) = (item.owner(holder), holder.map(|it| it.key.into()));
             rows.entry(owner).or_insert(Row { key, name, spend: Spend::default() }).spend +=
                 item.spend;
             *by_billing.entry(item.billing).or_default() += item.spend;
@@ -57,8 +57,15 @@ impl Source<'_> {
             total += *point;
             *point = total;
         }
-        let mut rows: Vec<Row> = rows.into_values().collect();
-        rows.sort_by(|a, b| (b.spend.usd, &a.name).cmp(&(a.spend.usd, &b.name)));
-        Ok((Cost { total, by_billing, is_within_quota, rows, curve }, caveat))
+        let mut cost =
+            Cost { total, by_billing, is_within_quota, rows: rows.into_values().collect(), curve };
+        cost.sort();
+        Ok((cost, caveat))
+    }
+}
+
+impl Cost {
+    pub fn sort(&mut self) {
+        self.rows.sort_by(|a, b| (b.spend.usd, &a.name).cmp(&(a.spend.usd, &b.name)));
     }
 }

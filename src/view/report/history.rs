@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    EventKind, LogEntry, NeedKind, Purpose, Session, SessionKey, Span, State, words,
+    EventKind, HostName, LogEntry, NeedKind, OnHost, Purpose, Session, SessionKey, Span, State,
+    words,
 };
 use crate::view::source::Source;
 
 /// A restart that is quicker than this has missed nothing worth telling.
 const SHORTEST_GAP: Span = Span::secs(2);
 
-#[derive(Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct History {
     pub goals: Vec<GoalEnd>,
     pub finished: Vec<Finish>,
@@ -25,14 +26,14 @@ pub struct History {
     pub sends: usize,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Who {
-    pub key: SessionKey,
+    pub key: OnHost<SessionKey>,
     pub name: String,
 }
 
 /// How a goal or a sequence has ended.
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct GoalEnd {
     #[serde(flatten)]
     pub who: Who,
@@ -43,7 +44,7 @@ pub struct GoalEnd {
 }
 
 /// A session's last finished turn.
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Finish {
     #[serde(flatten)]
     pub who: Who,
@@ -53,7 +54,7 @@ pub struct Finish {
     pub near_limit: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Recovery {
     #[serde(flatten)]
     pub who: Who,
@@ -66,7 +67,7 @@ pub struct Recovery {
     pub sends: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Stop {
     #[serde(flatten)]
     pub who: Who,
@@ -86,8 +87,11 @@ words! {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Gap {
+    /// Set for another host's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostName>,
     pub why: Absence,
     pub from: Timestamp,
     pub to: Timestamp,
@@ -100,14 +104,14 @@ words! {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Timeline {
     #[serde(flatten)]
     pub who: Who,
     pub stretches: Vec<Stretch>,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Stretch {
     pub state: State,
     pub from: Timestamp,
@@ -126,7 +130,7 @@ impl Source<'_> {
         let waiting = self.memory.pressing_by_session();
         for (key, entries) in by_session {
             let name = entries.last().and_then(|entry| entry.name.clone()).unwrap_or_default();
-            let (who, session) = (Who { key, name }, self.memory.sessions.get(&key));
+            let (who, session) = (Who { key: key.into(), name }, self.memory.sessions.get(&key));
             let mut stretches = stretches(&entries, self.now);
             let news = &entries[entries.partition_point(|entry| entry.at < since)..];
 
@@ -147,11 +151,17 @@ impl Source<'_> {
                 history.timelines.push(Timeline { who, stretches });
             }
         }
-        history.goals.sort_by_key(|it| it.at);
-        history.finished.sort_by_key(|it| it.at);
-        history.recovered.sort_by_key(|it| it.at);
-        history.stopped.sort_by_key(|it| it.at);
+        history.sort();
         history
+    }
+}
+
+impl History {
+    pub fn sort(&mut self) {
+        self.goals.sort_by_key(|it| it.at);
+        self.finished.sort_by_key(|it| it.at);
+        self.recovered.sort_by_key(|it| it.at);
+        self.stopped.sort_by_key(|it| it.at);
     }
 }
 
@@ -163,7 +173,12 @@ fn gaps(since: Timestamp, log: &[LogEntry], down: Option<Timestamp>, now: Timest
         _ => None,
     });
     let open = down.map(|from| (Absence::Down, from, now));
-    let gaps = logged.chain(open).map(|(why, from, to)| Gap { why, from: from.max(since), to });
+    let gaps = logged.chain(open).map(|(why, from, to)| Gap {
+        host: None,
+        why,
+        from: from.max(since),
+        to,
+    });
     gaps.filter(|gap| gap.from + SHORTEST_GAP <= gap.to).collect()
 }
 

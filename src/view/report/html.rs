@@ -76,7 +76,7 @@ impl Report {
                                 @let title = format!("{} from {}, for {}", it.state, self.clock(it.from), Span::between(it.from, it.to).rough());
                                 i class=(it.state) style=(self.extent(it.from, it.to)) title=(title) {}
                             }
-                            @for gap in &history.gaps {
+                            @for gap in history.gaps.iter().filter(|it| it.host == line.who.key.host) {
                                 i.gap style=(self.extent(gap.from, gap.to)) title=(self.gap(gap)) {}
                             }
                         }

@@ -2,6 +2,7 @@
 
 mod cost;
 mod history;
+mod hosts;
 mod html;
 mod sections;
 
@@ -10,14 +11,16 @@ use std::path::Path;
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+pub use hosts::Part;
 
 use super::source::Source;
-use crate::model::{NeedFields, Plan, SessionKey, State};
+use crate::model::{NeedFields, Plan, State};
 use crate::observe::meter::Meter;
 use crate::store;
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
     pub since: Timestamp,
     pub until: Timestamp,
@@ -32,23 +35,27 @@ pub struct Report {
     /// What the daemon cannot see or reach now.
     pub problems: Vec<String>,
     /// In which its times are worded.
-    #[serde(skip)]
+    #[serde(skip, default = "TimeZone::system")]
     zone: TimeZone,
 }
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Ongoing {
-    pub key: SessionKey,
-    pub name: String,
+    #[serde(flatten)]
+    pub who: history::Who,
     pub state: State,
     pub since: Timestamp,
     pub next: Option<Plan>,
 }
 
 impl Source<'_> {
-    /// Where a report begins unless a person says otherwise: never before the first daemon.
+    /// Where a report begins unless a person says otherwise: with one host, never before its first daemon.
     pub fn usual_report_start(self) -> Timestamp {
-        let first = self.memory.install.first_started_at.filter(|&at| at < self.now);
+        let first = self
+            .memory
+            .install
+            .first_started_at
+            .filter(|&at| at < self.now && self.memory.hub.hosts.is_empty());
         first.unwrap_or_default().max(self.now - self.policy.settings.report.covers)
     }
 }
@@ -70,8 +77,7 @@ impl Report {
             it.is_supervised() && it.state != State::Idle && !waiting.contains_key(&it.key)
         });
         let ongoing = ongoing.map(|it| Ongoing {
-            key: it.key,
-            name: it.seen.name.clone(),
+            who: history::Who { key: it.key.into(), name: it.seen.name.clone() },
             state: it.state,
             since: it.since,
             next: it.plan.clone(),
@@ -85,7 +91,11 @@ impl Report {
             history: source.history(since, &store::read_history(database, since)?, down_since),
             zone: source.policy.zone.clone(),
             cost,
-            quotas: source.quotas().into_iter().filter(|it| it.unknown.is_none()).collect(),
+            quotas: source
+                .quotas_everywhere()
+                .into_iter()
+                .filter(|it| it.unknown.is_none())
+                .collect(),
             problems: memory.problems().chain(caveat).collect(),
         })
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::history::{Absence, Gap, GoalEnd, How, Recovery, Stop};
 use super::{Ongoing, Report};
-use crate::model::{Billing, NeedFields, Span, State, text};
+use crate::model::{Billing, NeedFields, OnHost, Span, State, text};
 use crate::view::quota::no_bill;
 
 /// Sessions that a cost names, and that a count in the short form names.
@@ -95,8 +95,9 @@ impl Report {
             .zip(1..)
             .map(|(label, number)| format!("\n{number}. {label}"));
         let is_answered = need.form.is_some() && need.kind.is_question();
-        let item = Item::new(&need.name, format!("{}, for {waited}", need.headline()));
-        let command = is_answered.then(|| format!("fleet-atc answer {} ...", need.id));
+        let name = OnHost { host: need.host, id: &need.name }.to_string();
+        let item = Item::new(&name, format!("{}, for {waited}", need.headline()));
+        let command = is_answered.then(|| format!("fleet-atc answer {} ...", need.full_id()));
         Item { command, ..item }.quoting(&format!("{}{}", need.text, options.collect::<String>()))
     }
 
@@ -107,7 +108,7 @@ impl Report {
         });
         let (state, age) = (session.state, Span::between(session.since, self.until).rough());
         let is = if state == State::Error { "has an" } else { "is" };
-        Item::new(&session.name, format!("{is} {state}, for {age}{}", next.unwrap_or_default()))
+        Item::new(&session.who.name, format!("{is} {state}, for {age}{}", next.unwrap_or_default()))
     }
 
     fn stop(&self, stop: &Stop) -> Item {
@@ -155,7 +156,8 @@ impl Report {
         };
         let to = if gap.to == self.until { "now".into() } else { self.clock(gap.to) };
         let length = Span::between(gap.from, gap.to).rough();
-        format!("{what} from {} to {to} ({length}).", self.clock(gap.from))
+        let host = gap.host.map(|it| format!(" on {it}")).unwrap_or_default();
+        format!("{what}{host} from {} to {to} ({length}).", self.clock(gap.from))
     }
 
     /// The dearest sessions, and the rest as one.

@@ -13,15 +13,16 @@ use serde::{Deserialize, Serialize};
 use super::source::{Source, stamp};
 use crate::decide;
 use crate::model::{
-    Ability, Account, EngineName, Fault, Gauge, Mail, Metering, PaneId, PaneRef, Pause, Plan,
-    ProcessId, QueueWorker, QuotaWindow, Recipient, Route, SequenceId, Session, SessionId,
-    SessionKey, Span, Spend, State, Stop, StopStage,
+    Ability, Account, EngineName, Fault, Gauge, HostName, Mail, Metering, OnHost, PaneId, PaneRef,
+    Pause, Plan, ProcessId, QueueWorker, QuotaWindow, Recipient, Route, SequenceId, Session,
+    SessionId, SessionKey, Span, Spend, State, Stop, StopStage,
 };
 
 /// A session in `status --json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
-    pub key: SessionKey,
+    pub key: OnHost<SessionKey>,
+    pub host: HostName,
     pub id: Option<SessionId>,
     pub name: String,
     pub engine: EngineName,
@@ -39,7 +40,7 @@ pub struct Status {
     pub spend: Option<Spend>,
     pub held: Option<String>,
     pub stop: Option<StopStatus>,
-    pub parent: Option<SessionKey>,
+    pub parent: Option<OnHost<SessionKey>>,
     pub runs: Option<u32>,
     pub fleet: Option<String>,
     pub swarm: Option<String>,
@@ -79,6 +80,7 @@ pub struct Next {
 }
 
 /// The status, and what a verb needs beside it. That is no part of the JSON for scripts.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionView {
     pub status: Status,
@@ -150,7 +152,8 @@ impl Source<'_> {
         };
         let next = |plan: &Plan| Next { text: plan.text.clone(), at: plan.at.map(whole_second) };
         Status {
-            key: session.key,
+            key: session.key.into(),
+            host: self.policy.host,
             id: seen.id.clone(),
             name: seen.name.clone(),
             engine: seen.engine,
@@ -166,7 +169,7 @@ impl Source<'_> {
             spend: None,
             held: session.hold().filter(|_| !session.is_unstopped()).map(|it| it.reason.clone()),
             stop: session.stop.as_deref().map(stop),
-            parent: session.owner,
+            parent: session.owner.map(Into::into),
             runs: session.runs.as_deref().map(|runs| runs.count),
             fleet: place.map(|place| place.fleet.clone()),
             swarm: place.and_then(|place| place.swarms.last().cloned()),

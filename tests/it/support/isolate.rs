@@ -151,6 +151,8 @@ fn lack() -> Option<String> {
         Some("the agent CLIs are not installed under target/; tests/run.sh installs them".into())
     } else if !super::ntfy::bin().exists() {
         Some("ntfy is not installed under target/; tests/run.sh installs it".into())
+    } else if !["nats-server", "sshd"].iter().all(|it| super::hosts::unpacked(it).exists()) {
+        Some("nats-server and sshd are not under target/; tests/run.sh puts them there".into())
     } else if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
         Some("this user cannot make a network namespace".into())
     } else {

@@ -23,6 +23,8 @@ pub struct Lab {
     /// Unset beside systemd, whose session bus is then the one to use.
     own_dir: Option<tempfile::TempDir>,
     pub(super) api: OnceCell<Api>,
+    /// The first process of its namespaces, if it is one host of several.
+    pub(super) init: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,7 @@ impl Lab {
     pub(super) fn beside_systemd(root: &Path) -> Lab {
         fs::create_dir_all(root.join("home/project")).unwrap();
         let zone = format!("Etc/GMT{:+}", jiff::Timestamp::now().as_second() / 3600 % 24 - 12);
-        Lab { root: root.into(), zone, own_dir: None, api: OnceCell::new() }
+        Lab { root: root.into(), zone, own_dir: None, api: OnceCell::new(), init: None }
     }
 
     pub fn root(&self) -> &Path {
@@ -87,7 +89,20 @@ impl Lab {
 
     /// A program with nothing of this machine's environment but its `PATH`.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        self.command_in(program, "pmu")
+    }
+
+    /// Among several hosts, only this is on the host's network. Its agents have loopback alone.
+    pub fn networked(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        self.command_in(program, "pmun")
+    }
+
+    fn command_in(&self, program: impl AsRef<std::ffi::OsStr>, namespaces: &str) -> Command {
+        let mut command = Command::new(self.init.map_or(program.as_ref(), |_| "nsenter".as_ref()));
+        if let Some(init) = self.init {
+            command.args(namespaces.chars().map(|it| format!("-{it}")));
+            command.args(["-t", &init.to_string()]).arg(program);
+        }
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", self.home()).env("TMUX_TMPDIR", self.root()).env("TZ", &self.zone);
         command.envs(
@@ -128,7 +143,7 @@ impl Lab {
     }
 
     pub fn atc(&self) -> Command {
-        let mut command = self.command(atc_bin());
+        let mut command = self.networked(atc_bin());
         command.env(
             "PATH",
             format!("{}/shims:{}", self.home().display(), std::env::var("PATH").unwrap()),

@@ -3,6 +3,7 @@
 mod agent;
 mod bus;
 mod engine;
+mod hosts;
 pub mod http;
 pub mod isolate;
 mod lab;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::{Agent, bash, fails, limit, overloaded, question, questions, streamed, too_long};
 pub use engine::{Engine, NO_PANE, exec};
+pub use hosts::{Host, Network, unpacked};
 pub use isolate::{in_lab, skip};
 pub use lab::{Daemon, Lab, QUICK, Ran};
 pub use ntfy::Ntfy;

@@ -77,7 +77,7 @@ fn a_loop_a_hang_and_an_exhausted_outage_each_offer_one_retry_once_the_session_i
         let (pass, need) = (&mut Pass::new(&policy, at(9)), open(&mut memory, cause, kind));
         super::update(pass, &mut memory);
         assert_eq!(memory.needs[&need].fields.actions.len(), sends);
-        let order = || Command::Remedy { need, remedy: Remedy::Retry };
+        let order = || Command::Remedy { need: need.into(), remedy: Remedy::Retry };
         let taken =
             (0..2).filter(|_| command::take(pass, &mut memory, Caller::Person, order()).is_ok());
         assert_eq!((taken.count(), memory.mailbox.len()), (sends, sends));
@@ -209,7 +209,7 @@ fn what_cannot_be_revived_has_no_button_and_the_verb_says_why() {
 #[test]
 fn a_dismissed_need_stays_away_through_a_failed_probe_until_its_cause_is_another() {
     let mut night = Night::new(STUCK, [error("a")]);
-    night.order(Command::Remedy { need: NeedId(1), remedy: Remedy::Dismiss }).unwrap();
+    night.order(Command::Remedy { need: NeedId(1).into(), remedy: Remedy::Dismiss }).unwrap();
     let fresh = failed("b", Fault::Transient, at(5));
     for (activity, needs) in [(Activity::Unknown, 0), (error("a"), 0), (IDLE, 0), (fresh, 1)] {
         night.seen[0].activity = activity;
@@ -222,7 +222,7 @@ fn a_dismissed_need_stays_away_through_a_failed_probe_until_its_cause_is_another
 fn an_agent_may_take_no_remedy() {
     let (policy, mut memory) = (policy(""), memory([error("e"), IDLE]));
     let need = open(&mut memory, Cause::Listed(S1), NeedKind::Err);
-    let remedies = Remedy::ALL.iter().map(|&remedy| Command::Remedy { need, remedy });
+    let remedies = Remedy::ALL.iter().map(|&remedy| Command::Remedy { need: need.into(), remedy });
     for order in remedies.chain([Command::Revive { session: "s1".into() }]) {
         let agent = Caller::Agent(SessionKey(2));
         let denial =

@@ -65,7 +65,7 @@ fn a_tap_that_a_stranger_could_have_made_and_a_dismissal_lift_nothing() {
     spend(&mut night, 100);
     night.tap(&night.token(MORE), false);
     assert!(night.has_said("Nothing was raised"));
-    night.order(Command::Remedy { need: NeedId(1), remedy: Remedy::Dismiss }).unwrap();
+    night.order(Command::Remedy { need: NeedId(1).into(), remedy: Remedy::Dismiss }).unwrap();
     night.press(MORE);
     assert!(night.has_said("no longer open") && night.core.memory().pressing_needs() == 0);
     assert!(night.session().is_held() && night.typed.is_empty());

@@ -166,7 +166,11 @@ impl Night {
         self.taps += 1;
         let (id, body) = (self.taps.to_string(), Body::Tap(token.into()));
         let tap = Incoming { id, at: at(self.second), authenticated, body };
-        self.settle(vec![Request::Phone(self.policy.settings.channels[0].id(), tap.into())]);
+        self.settle(vec![Request::Phone(
+            self.policy.settings.channels[0].id(),
+            tap.into(),
+            Role::Lead,
+        )]);
     }
 
     #[track_caller]

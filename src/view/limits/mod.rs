@@ -1,8 +1,11 @@
 //! The budgets and deadlines in force: what each has spent, whom it covers, and whom it cannot.
 
+mod hosts;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use hosts::HostPart;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -71,6 +74,8 @@ pub struct LimitView<'a> {
     gaps: Vec<(&'a Session, &'static str)>,
     /// For a reserve, the accounts of its sessions.
     quotas: Vec<QuotaView>,
+    /// The others, if it is on all.
+    hosts: Vec<HostPart>,
 }
 
 fn gap(session: &Session, ceiling: &Ceiling) -> Option<&'static str> {
@@ -108,7 +113,7 @@ impl<'a> LimitView<'a> {
         let gaps = covered.iter().filter_map(|&it| Some((it, gap(it, &ceiling)?))).collect();
         covered.retain(|it| gap(it, &ceiling).is_none());
         let spent = spending.under(&ceiling).unwrap_or_default();
-        let subject = decide::subject(&ceiling.scope, memory, policy);
+        let subject = decide::subject_of(&ceiling, memory, policy);
         let is_its = |quota: &QuotaView| {
             let account = |it: &Session| text::short_path(&it.seen.account.dir, &policy.home);
             let has =
@@ -116,7 +121,8 @@ impl<'a> LimitView<'a> {
             ceiling.scope == Scope::All || covered.iter().any(has)
         };
         let quotas = ceiling.keep.iter().flat_map(|_| source.quotas()).filter(is_its).collect();
-        LimitView { subject, spent, covered, gaps, quotas, ceiling }
+        let hosts = HostPart::all(&memory.hub, &ceiling);
+        LimitView { subject, spent, covered, gaps, quotas, hosts, ceiling }
     }
 
     pub fn json(&self) -> Value {
@@ -134,7 +140,7 @@ impl<'a> LimitView<'a> {
             "budget": budget.map(amount),
             "spent": budget.map(|_| self.spent),
             "left": budget.map(|budget| amount(budget.less(self.spent))),
-            "keep": self.ceiling.keep, "quota": self.quotas,
+            "keep": self.ceiling.keep, "quota": self.quotas, "hosts": self.hosts,
             "covers": self.covered.iter().map(|session| session.key).collect::<Vec<_>>(),
             "cannot_cover": self.gaps.iter().map(|(session, why)| json!({"key": session.key, "reason": why})).collect::<Vec<_>>(),
         })
@@ -187,7 +193,13 @@ impl<'a> LimitView<'a> {
         });
         let kind = if self.ceiling.is_daily() { "Daily budget from the policy" } else { "Limit" };
         let line = |(label, value): (&str, Option<_>)| Some(format!("\n  {label:<8}{}", value?));
-        let lines = rows.into_iter().chain(quotas).chain(gaps).filter_map(line).join("");
+        let lines = rows
+            .into_iter()
+            .chain(self.hosts.iter().map(|it| it.line(*budget)))
+            .chain(quotas)
+            .chain(gaps)
+            .filter_map(line)
+            .join("");
         format!("{kind} on {}{lines}", self.subject)
     }
 }
