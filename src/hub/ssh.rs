@@ -35,9 +35,11 @@ impl Tunnel {
         ssh.args(url.port().iter().flat_map(|port| ["-p".into(), port.to_string()]));
         ssh.args(["-l", url.username()].iter().filter(|_| !url.username().is_empty()));
         ssh.args(["--", url.host_str().unwrap_or_default().trim_matches(['[', ']'])]);
-        let mut child =
+        let child =
             ssh.stdin(Stdio::piped()).spawn().map_err(|it| format!("ssh cannot be run: {it}"))?;
         let carry = async move {
+            // It is killed when it is dropped.
+            let mut child = child;
             let (mut input, mut output, errors) =
                 (child.stdin.take()?, child.stdout.take()?, child.stderr.take()?);
             let (mut stream, _) = listener.accept().await.ok()?;

@@ -73,6 +73,17 @@ pub fn update(pass: &Pass, memory: &mut Memory, own: Option<Spend>) {
             }
         }
     }
+    // While this host was away, one that is silent now may have been given more than we know of.
+    let witnesses = hub
+        .hosts
+        .values()
+        .filter(|it| it.silent_since.is_none() && it.state.limit.counted == hub.limit.counted);
+    for (name, &most) in witnesses.flat_map(|it| &it.state.allowances) {
+        if hub.hosts.get(name).is_some_and(|it| it.silent_since.is_some()) {
+            let share = hub.shares.entry(*name).or_default();
+            share.most = share.most.max(Some(most));
+        }
+    }
     // Under a new name, a host reports all of its spend again.
     let is_renamed = |it: &Share| {
         it.install == memory.install.nonce
@@ -86,6 +97,12 @@ pub fn update(pass: &Pass, memory: &mut Memory, own: Option<Spend>) {
     let left = (Amount::from(budget).value.saturating_sub(spent + aside)).max(Decimal::ZERO);
     let weights =
         hub.heard().map(|(_, it)| weight(it.state.load)).sum::<Decimal>() + weight(seen.own.load);
+    // Until the others have said what they allow each silent host, nobody's share comes to us.
+    let is_witnessed = |name: HostName| {
+        !hub.shares.contains_key(&name)
+            || hub.heard().all(|(_, it)| it.state.allowances.contains_key(&name))
+    };
+    let is_agreed = hub.unheard().all(is_witnessed);
     for (name, share) in &mut hub.shares {
         let Some(host) = hub.hosts.get(name) else { continue };
         let heard_at = seen.peers.get(name).map(|peer| peer.heard_at);
@@ -94,7 +111,8 @@ pub fn update(pass: &Pass, memory: &mut Memory, own: Option<Spend>) {
             let own = weight(host.state.load);
             let all = if host.silent_since.is_none() { weights } else { weights + own };
             let most = in_unit(budget, share.spent).saturating_add(left / all * own);
-            (share.most, share.heard_at) = (Some(most.round_dp(6)), heard_at);
+            let most = Some(most.round_dp(6)).max(share.most.filter(|_| !is_agreed));
+            (share.most, share.heard_at) = (most, heard_at);
         }
     }
 }

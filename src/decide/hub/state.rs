@@ -21,6 +21,11 @@ pub fn of(memory: &Memory) -> HostState {
         limit: memory.hub.limit,
         terms: shared::limit(memory).map(LimitTerms::of),
         spent: memory.hub.spent,
+        allowances: memory
+            .hub
+            .unheard()
+            .filter_map(|it| Some((it, memory.hub.shares.get(&it)?.most?)))
+            .collect(),
         reports: reports.collect(),
         providers: memory.hub.providers.clone(),
         quotas: memory.quotas.iter().filter(|it| !it.windows.is_empty()).map(readings).collect(),

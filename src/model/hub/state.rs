@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Budget, HostName, Quota, Reserve, Spend};
@@ -22,6 +23,8 @@ pub struct HostState {
     pub terms: Option<LimitTerms>,
     /// By its own sessions, under that limit.
     pub spent: Spend,
+    /// What it takes the spend of each host that it cannot hear to come to, at most.
+    pub allowances: BTreeMap<HostName, Decimal>,
     /// The silent hosts for which it has a need open.
     pub reports: BTreeSet<HostName>,
     pub providers: BTreeMap<String, ProviderState>,
@@ -79,6 +82,10 @@ impl HostState {
     /// Whether its sums can be added up. A negative one would lift a budget.
     pub fn is_sane(&self) -> bool {
         let Spend { usd, tokens, unpriced_tokens } = self.spent;
-        (0.into()..u32::MAX.into()).contains(&usd) && tokens.max(unpriced_tokens) < 1 << 50
+        let is_sum = |it: &Decimal| (0.into()..(1u64 << 50).into()).contains(it);
+        [usd, tokens.into(), unpriced_tokens.into()]
+            .iter()
+            .chain(self.allowances.values())
+            .all(is_sum)
     }
 }
