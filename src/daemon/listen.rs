@@ -28,10 +28,12 @@ const HEARD: usize = 256;
 #[derive(Default)]
 pub struct Listeners {
     tasks: JoinSet<()>,
-    /// The policy that they follow, the last waking, after which a connection is dead, and this
-    /// host's part in each channel.
-    basis: Option<(Arc<Policy>, Option<Timestamp>, Vec<Option<Listening>>)>,
+    basis: Option<Basis>,
 }
+
+/// The policy that they follow, the last waking, after which a connection is dead, and this host's
+/// part in each channel.
+type Basis = (Arc<Policy>, Option<Timestamp>, Vec<Option<Listening>>);
 
 struct Line {
     channel: ChannelId,
