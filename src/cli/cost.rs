@@ -21,7 +21,7 @@ pub struct Cost {
     /// What each row is
     #[arg(long, value_enum, ignore_case = true, default_value_t = By::Session)]
     by: By,
-    /// A week is the last 7 days and a month the last 30, today included
+    /// A week is the last 7 days and a month (or 30days) the last 30, today included
     #[arg(long, value_enum, ignore_case = true, default_value_t = CostPeriod::Week)]
     period: CostPeriod,
     #[command(flatten)]

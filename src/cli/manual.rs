@@ -69,6 +69,55 @@ mod tests {
         }
     }
 
+    /// The words of each `fleet-atc` command on a line of shell.
+    fn commands_in(line: &str) -> Vec<Vec<String>> {
+        let words = shlex::split(line).unwrap_or_else(|| panic!("{line:?} is not a line of shell"));
+        let is_operator =
+            |word: &String| ["|", "&&", "||", ";", "&", ">", "<", ">>"].contains(&word.as_str());
+        let own = |words: &[String]| {
+            let words = Vec::from_iter(words.iter().skip_while(|it| it.contains('=')).cloned());
+            (words.first()? == "fleet-atc").then_some(words)
+        };
+        words.split(is_operator).filter_map(own).collect()
+    }
+
+    fn complaint(words: &[String]) -> Option<String> {
+        let error =
+            Cli::command().try_get_matches_from(words).err().filter(|it| it.use_stderr())?;
+        Some(format!("{}: {error}", words.join(" ")))
+    }
+
+    #[test]
+    fn the_parser_takes_every_example_in_the_manual_and_in_the_help() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let pages = root.join("docs").read_dir().unwrap().map(|it| it.unwrap().path());
+        let pages =
+            pages.chain(["README.md", "CHANGELOG.md", "plugin/README.md"].map(|it| root.join(it)));
+        let mut scripts = Vec::new();
+        for page in pages.filter(|it| it.extension().is_some_and(|it| it == "md")) {
+            let text = std::fs::read_to_string(page).unwrap().replace("\\\n", "");
+            scripts.extend(
+                text.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap().to_owned()),
+            );
+        }
+        let mut verbs = vec![Cli::command()];
+        while let Some(verb) = verbs.pop() {
+            let help = verb.get_after_help().unwrap().to_string();
+            scripts.push(
+                help.split("\n\n")
+                    .filter(|it| it.starts_with("Example"))
+                    .collect::<String>()
+                    .replace("Example:", ""),
+            );
+            verbs.extend(verb.get_subcommands().cloned());
+        }
+        let lines = scripts.iter().flat_map(|it| it.lines()).filter(|it| it.contains("fleet-atc "));
+        let commands = Vec::from_iter(lines.flat_map(commands_in));
+        assert!(commands.len() > 150, "{}", commands.len());
+        assert_eq!(Vec::from_iter(commands.iter().filter_map(|it| complaint(it))), [""; 0]);
+        assert!(complaint(&commands_in("A=1 fleet-atc limit --budgit 5 # no").remove(0)).is_some());
+    }
+
     #[test]
     fn every_verb_has_an_example() {
         check(&Cli::command(), "fleet-atc");

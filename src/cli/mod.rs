@@ -11,6 +11,7 @@ mod escalate;
 mod explain;
 mod fleet;
 mod goal;
+mod help;
 mod hook;
 mod hooks;
 mod hosts;
@@ -34,6 +35,7 @@ mod run;
 mod send;
 mod sequence;
 mod service;
+mod setup;
 mod spend;
 mod status;
 mod stop;
@@ -63,18 +65,34 @@ struct Cli {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+    /// `--format json` is the same as --json
+    #[arg(long, global = true, value_enum, ignore_case = true, conflicts_with = "json")]
+    format: Option<Format>,
     #[command(subcommand)]
     verb: Verb,
 }
 
-const AFTER_HELP: &str = "\
-Example: fleet-atc service install && fleet-atc top
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
-A SESSION is a key (s12), a name, a pane id (%3), a session id or the start of one; api@dev is api on the host dev.
+impl Cli {
+    fn wants_json(&self) -> bool {
+        self.json || self.format == Some(Format::Json)
+    }
+}
+
+const AFTER_HELP: &str = "\
+Example: fleet-atc setup && fleet-atc top
+
+A SESSION is a key (s12), a name, a title, a pane id (%3), a session id or the start of one; api@dev is api on the host dev.
 Exit codes: 0 done, 1 failed, 2 bad usage or value, 3 not found or not delivered, 4 refused.";
 
 #[derive(Subcommand)]
 enum Verb {
+    Setup(setup::Setup),
     Run(run::Run),
     #[command(visible_alias = "standup")]
     Status(status::Status),
@@ -136,7 +154,7 @@ impl Context {
             path: std::path::absolute(cli.policy.clone().unwrap_or_else(|| dirs.policy()))?,
             home: dirs.home.clone(),
         };
-        Ok(Context { dirs, source, out: Output { json: cli.json, muted: false } })
+        Ok(Context { dirs, source, out: Output { json: cli.wants_json(), ..Output::default() } })
     }
 
     fn muted(&self) -> Context {
@@ -147,7 +165,13 @@ impl Context {
 /// Two verbs have exit codes that are not ours to choose: 2 from a hook would block the agent, and
 /// OpenFleet's reference tool keeps 2 for a bad value.
 fn misuse(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
+    // The grouped list of verbs takes time to make, so it is made only for what may show it.
+    let is_help = matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    );
+    let grouped = is_help.then(|| help::grouped(Cli::command()).try_get_matches().err()).flatten();
+    let _ = grouped.as_ref().unwrap_or(error).print();
     let matches = Cli::command().ignore_errors(true).try_get_matches().ok();
     let is_value = matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue);
     ExitCode::from(match matches.as_ref().and_then(|matches| matches.subcommand_name()) {
@@ -167,7 +191,10 @@ pub fn main() -> ExitCode {
         return Context::of(&cli).map_or(ExitCode::SUCCESS, |context| hook.run(&context));
     }
     // The reference tool's errors are plain text, even with --json.
-    let out = Output { json: cli.json && !matches!(cli.verb, Verb::Fleet(_)), muted: false };
+    let out = Output {
+        json: cli.wants_json() && !matches!(cli.verb, Verb::Fleet(_)),
+        ..Output::default()
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
@@ -198,6 +225,7 @@ fn exit_of(error: &anyhow::Error) -> Exit {
 async fn dispatch(cli: Cli) -> Result<()> {
     let context = &Context::of(&cli)?;
     match cli.verb {
+        Verb::Setup(verb) => verb.run(context).await,
         Verb::Run(verb) => verb.run(context).await,
         Verb::Status(verb) => verb.run(context).await,
         Verb::Needs(verb) => verb.run(context).await,

@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 
 use crate::model::{Exit, text};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Output {
     pub json: bool,
     /// Something else has the terminal, so there are no asides.
     pub muted: bool,
+    /// It is a step of a verb that prints JSON, so all that it says is an aside.
+    pub is_aside: bool,
 }
 
 /// Whoever was reading has had enough, as `head` does.
@@ -28,18 +30,29 @@ pub struct Closed;
 pub struct Reported(pub Exit);
 
 impl Output {
+    fn write(self, text: &str) -> Result<()> {
+        let written = match self.is_aside {
+            true => writeln!(std::io::stderr(), "{text}"),
+            false => writeln!(std::io::stdout(), "{text}"),
+        };
+        match written {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
+            written => Ok(written?),
+        }
+    }
+
     /// Prints lines of our own layout, with whatever is unsafe in them replaced.
     pub fn text(self, lines: &str) -> Result<()> {
-        write(&text::printable(lines))
+        self.write(&text::printable(lines))
     }
 
     pub fn value(self, value: &Value) -> Result<()> {
-        write(&value.to_string())
+        self.write(&value.to_string())
     }
 
     /// JSON that has been laid out already, or other text that is safe as it is.
     pub fn pretty(self, json: &str) -> Result<()> {
-        write(json)
+        self.write(json)
     }
 
     /// The outcome of a verb that changes something.
@@ -98,7 +111,7 @@ impl Output {
             // With no delimiter to break at, a cell is cut at its last character that fits.
             column.set_padding((0, 2)).set_delimiter('\0');
         }
-        write(&table.trim_fmt())
+        self.write(&table.trim_fmt())
     }
 }
 
@@ -106,13 +119,6 @@ impl Output {
 pub fn width() -> Option<u16> {
     let columns = || std::env::var("COLUMNS").ok()?.parse().ok();
     Table::new().width().filter(|&width| width > 0).or_else(columns)
-}
-
-fn write(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
-        written => Ok(written?),
-    }
 }
 
 pub fn cell(content: impl ToString) -> Cell {

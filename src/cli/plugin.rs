@@ -33,16 +33,22 @@ pub fn configs(local: &Local) -> BTreeSet<PathBuf> {
     accounts.filter(|(engine, dir)| *engine == ENGINE && dir.is_dir()).map(|it| it.1).collect()
 }
 
+/// Those that exist, and the usual one.
+pub async fn places(context: &Context) -> Result<BTreeSet<PathBuf>> {
+    let mut local = look::stored(context, context.source.load()?)?;
+    // A running session can name a directory that no daemon has seen.
+    local.scan().await;
+    let mut configs = configs(&local);
+    configs.extend(Some(install::usual_config(&context.dirs.home)).filter(|it| !it.is_dir()));
+    Ok(configs)
+}
+
 impl Plugin {
     pub async fn run(self, context: &Context) -> Result<()> {
         if self != Plugin::Status {
             look::refuse_agents(context).await?;
         }
-        let mut local = look::stored(context, context.source.load()?)?;
-        // A running session can name a directory that no daemon has seen.
-        local.scan().await;
-        let mut configs = configs(&local);
-        configs.extend(Some(install::usual_config(&context.dirs.home)).filter(|it| !it.is_dir()));
+        let configs = places(context).await?;
         let (mut rows, mut lines, mut failure) = (Vec::new(), Vec::new(), None);
         for config in &configs {
             let before = install::standing(config);

@@ -21,6 +21,9 @@ pub struct Report {
     /// A duration (8h), a time (22:00), a date or an RFC 3339 instant [default: 12h, or as the policy says]
     #[arg(long, value_name = "WHEN", value_parser = log::past)]
     since: Option<Timestamp>,
+    /// Fold no list, cut no quote, and name each commit
+    #[arg(long)]
+    all: bool,
     /// Write it to this file, as one page with a timeline and a spend curve
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -55,7 +58,7 @@ impl Report {
                 context.out.done(&format!("Wrote {}", path.display()))
             }
             None if context.out.json => context.out.value(&report.json(own)),
-            None => context.out.text(&report.text(output::width().map(usize::from))),
+            None => context.out.text(&report.text(output::width().map(usize::from), self.all)),
         }
     }
 }

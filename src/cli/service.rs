@@ -46,7 +46,7 @@ impl Service {
         }
         let manager = Native::find(&context.dirs).await;
         match self {
-            Service::Install { dry_run } => install(context, &manager, dry_run).await,
+            Service::Install { dry_run } => install(context, &manager, dry_run, true).await,
             Service::Uninstall { dry_run } => uninstall(context, &manager, dry_run).await,
             Service::Status => status(context, &manager).await,
         }
@@ -60,7 +60,28 @@ pub fn spec(context: &Context) -> Result<Spec> {
     Spec::of_this_process(&context.dirs, named, &variables)
 }
 
-async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<()> {
+/// Whether `install` would find nothing to do.
+pub async fn is_current(context: &Context, manager: &Native) -> Result<bool> {
+    let spec = spec(context)?;
+    let is_written = |(path, content): (std::path::PathBuf, String)| {
+        crate::host::file::read_text(&path).is_ok_and(|it| it == content)
+    };
+    let (health, status) = (client::health(context).await, manager.status().await?);
+    let is_served =
+        health.is_ok_and(|it| status.pid == Some(it.pid) && it.runs(Path::new(&spec.command[0])));
+    Ok(is_served
+        && status.enabled
+        && status.watchdog
+        && manager.paths().into_iter().zip(manager.render(&spec)?).all(is_written))
+}
+
+/// `asks_for_channel` is unset when adding one is the next step anyway.
+pub async fn install(
+    context: &Context,
+    manager: &Native,
+    dry_run: bool,
+    asks_for_channel: bool,
+) -> Result<()> {
     let policy = context.source.load()?;
     let spec = spec(context)?;
     let files: Vec<_> = manager.paths().into_iter().zip(manager.render(&spec)?).collect();
@@ -127,9 +148,9 @@ async fn install(context: &Context, manager: &Native, dry_run: bool) -> Result<(
     for name in &spec.withheld {
         lines.push(format!("{name} holds a password, so it is not written into the service."));
     }
-    if !policy.reaches_beyond_the_desktop() {
+    if asks_for_channel && !policy.reaches_beyond_the_desktop() {
         let path = context.source.path.display();
-        lines.push(format!("No alert will leave this machine until {path} has a [[channel]]."));
+        lines.push(format!("No alert will leave this machine until {path} has a [[channel]]; `fleet-atc phone setup` adds one."));
     }
     context.out.done(&lines.join("\n"))?;
     if last_run.lacks_secret { Err(output::Reported(Exit::Failed).into()) } else { Ok(()) }

@@ -66,35 +66,7 @@ impl Status {
         if sessions.is_empty() {
             context.out.text(NO_SESSIONS)?;
         } else {
-            let needs = view.pressing_by_session();
-            let has_hosts = view.hosts.len() > 1;
-            let in_fleets = sessions.iter().any(|session| session.fleet.is_some());
-            let rows = sessions.iter().map(|session| {
-                let mut cells = vec![
-                    cell(session.key),
-                    cell(&session.name),
-                    coloured(session.state, colour(session.state)),
-                    cell(Span::between(session.since, view.now).rough()),
-                    cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
-                    cell(session.status.pane.map_or("-".into(), |pane| pane.to_string())),
-                    cell(session.via.as_deref().unwrap_or("-")),
-                    cell(text::short_path(&session.cwd, &context.dirs.home)),
-                    cell(remark(session, needs.get(&session.key).copied(), &view)),
-                ];
-                if in_fleets {
-                    cells.insert(7, cell(fleet_and_swarm(session)));
-                }
-                if has_hosts {
-                    cells.insert(2, cell(session.host));
-                }
-                cells
-            });
-            let mut header = vec![
-                "KEY", "NAME", "HOST", "STATE", "FOR", "SPEND", "PANE", "VIA", "FLEET", "DIR",
-                "NOTE",
-            ];
-            header.retain(|&name| (in_fleets || name != "FLEET") && (has_hosts || name != "HOST"));
-            context.out.table(&header, &["NAME", "FLEET", "DIR", "NOTE"], rows.collect())?;
+            table(context, &view)?;
         }
         let mut lines = queued(sessions);
         lines.extend(quota(&view));
@@ -106,6 +78,43 @@ impl Status {
         }
         lines.iter().try_for_each(|line| context.out.text(line))
     }
+}
+
+fn table(context: &Context, view: &Look) -> Result<()> {
+    let (sessions, needs) = (&view.sessions, view.pressing_by_session());
+    let columns = [
+        ("KEY", true),
+        ("NAME", true),
+        ("TITLE", sessions.iter().any(|it| it.title.is_some())),
+        ("HOST", view.hosts.len() > 1),
+        ("STATE", true),
+        ("FOR", true),
+        ("SPEND", true),
+        ("PANE", true),
+        ("VIA", true),
+        ("FLEET", sessions.iter().any(|it| it.fleet.is_some())),
+        ("DIR", true),
+        ("NOTE", true),
+    ];
+    let rows = sessions.iter().map(|session| {
+        let cells = [
+            cell(session.key),
+            cell(&session.name),
+            cell(text::clip(session.title.as_deref().unwrap_or_default(), 40)),
+            cell(session.host),
+            coloured(session.state, colour(session.state)),
+            cell(Span::between(session.since, view.now).rough()),
+            cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
+            cell(session.status.pane.map_or("-".into(), |pane| pane.to_string())),
+            cell(session.via.as_deref().unwrap_or("-")),
+            cell(fleet_and_swarm(session)),
+            cell(text::short_path(&session.cwd, &context.dirs.home)),
+            cell(remark(session, needs.get(&session.key).copied(), view)),
+        ];
+        cells.into_iter().zip(columns).filter(|(_, it)| it.1).map(|(cell, _)| cell).collect()
+    });
+    let header = Vec::from_iter(columns.iter().filter(|it| it.1).map(|it| it.0));
+    context.out.table(&header, &["NAME", "TITLE", "FLEET", "DIR", "NOTE"], rows.collect())
 }
 
 fn queued(sessions: &[SessionView]) -> Vec<String> {

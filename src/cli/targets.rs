@@ -13,7 +13,7 @@ pub struct Targets {
     /// Every live session
     #[arg(long, conflicts_with_all = ["filter", "cwd"])]
     all: bool,
-    /// Those whose name or group has a match, in any letter case
+    /// Those whose name, title or group has a match, in any letter case
     #[arg(long, value_name = "REGEX", value_parser = pattern)]
     filter: Option<Regex>,
     /// Those whose directory has this text in it; with --filter, both must hold

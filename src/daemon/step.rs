@@ -13,7 +13,7 @@ use super::requests::Asker;
 use super::{Daemon, Phase};
 use crate::control::Reply;
 use crate::decide::{Input, Request, Scan};
-use crate::host::watch::Paths;
+use crate::host::{self, watch::Paths};
 use crate::model::{Command, Decision, Exit, HostName, Observation, ProcessId, Spend};
 use crate::observe::caller;
 use crate::policy::LoopAction;
@@ -44,6 +44,7 @@ impl Daemon {
             let reloaded = Input::Reloaded(self.source.path.clone());
             sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
+        self.follow_zone();
         self.follow_hub();
         let (observation, entered, counted) = self.observe().await;
         messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
@@ -202,6 +203,20 @@ impl Daemon {
         // What was written before a directory came under watch has made no event.
         if self.waking.watch.set(&dirs) | self.waking.watch.set_routine(routine) {
             self.waking.stir.notify_one();
+        }
+    }
+
+    /// A laptop travels. The policy's text stays as it was loaded.
+    fn follow_zone(&mut self) {
+        let policy = &self.runner.policy;
+        let [old, new] = [&policy.zone, &host::zone()].map(|it| {
+            let info = it.to_offset_info(host::now());
+            (it.iana_name().map(String::from), info.offset())
+        });
+        if old != new
+            && let Ok(moved) = self.source.with_text(&policy.text)
+        {
+            self.runner.policy = moved.into();
         }
     }
 

@@ -86,7 +86,9 @@ impl<'a> Pass<'a> {
         let (key, name) = session.map(|it| (it.key, it.seen.name.clone())).unzip();
         // The errors of other programs come in here.
         let reason = self.policy.redactor.excerpt(&reason);
-        self.out.log.push(LogEntry { at: self.now, key, name, kind, reason, since });
+        let is_placed = matches!(event, Event::Found(_) | Event::Finished(_));
+        let cwd = session.filter(|_| is_placed).map(|it| it.seen.cwd.clone());
+        self.out.log.push(LogEntry { at: self.now, key, name, kind, reason, since, cwd });
     }
 
     /// What a session is told after an error.

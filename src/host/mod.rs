@@ -3,6 +3,7 @@
 pub mod bus;
 pub mod dirs;
 pub mod file;
+pub mod git;
 pub mod json;
 pub mod key;
 pub mod lock;
@@ -30,4 +31,12 @@ pub fn user() -> String {
 pub fn now() -> jiff::Timestamp {
     let now = jiff::Timestamp::now();
     jiff::Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+/// The machine's, as it is now. `TimeZone::system` goes on giving an old one for five minutes.
+pub fn zone() -> jiff::tz::TimeZone {
+    let named = std::env::var_os("TZ");
+    let zone =
+        jiff::tz::TimeZone::try_system_with_tz_env(named.as_ref().map(|it| it.as_encoded_bytes()));
+    zone.unwrap_or(jiff::tz::TimeZone::unknown())
 }

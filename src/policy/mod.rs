@@ -71,7 +71,7 @@ pub struct Source {
 
 impl Source {
     pub fn defaults(&self) -> Policy {
-        Policy::parse("", &self.home, TimeZone::system()).expect("the built-in policy is valid")
+        Policy::parse("", &self.home, crate::host::zone()).expect("the built-in policy is valid")
     }
 
     /// For a hook, which has no time to build a whole policy. `None` if the text has a mistake.
@@ -107,7 +107,7 @@ impl Source {
     /// As if the file held this text.
     pub fn with_text(&self, text: &str) -> Result<Policy, Denial> {
         let path = self.path.display();
-        Err(Exit::Usage.because(match Policy::parse(text, &self.home, TimeZone::system()) {
+        Err(Exit::Usage.because(match Policy::parse(text, &self.home, crate::host::zone()) {
             Ok(policy) if let Some(pair) = policy.repeated_queue() => {
                 let [first, line] = pair.map(|index| parse::line_of_entry(text, "queue", index));
                 format!("{path}:{line}: this is the same queue as on line {first}; merge the two")
@@ -207,7 +207,8 @@ impl Policy {
     /// What is valid, and still may not be what its author meant.
     pub fn warnings(&self) -> Vec<String> {
         let blanket = self.settings.rules.last().is_some_and(rule::Rule::ignores_everything);
-        let warning = "the last [[rule]] has no cwd, name or engine, so it ignores every session";
+        let warning =
+            "the last [[rule]] has no cwd, name, group or engine, so it ignores every session";
         let blanket = blanket.then(|| warning.to_owned());
         blanket.into_iter().chain(self.idle_worker_rules()).chain(self.key_warnings()).collect()
     }

@@ -15,6 +15,8 @@ pub struct Rule {
     /// This directory or any below it.
     cwd: Option<FullPath>,
     name: Option<String>,
+    /// An ainb workspace.
+    group: Option<String>,
     engine: Option<EngineName>,
 
     ignore: Option<bool>,
@@ -56,14 +58,27 @@ pub struct Terms<'a> {
 
 impl Rule {
     pub(super) fn ignores_everything(&self) -> bool {
-        matches!(self, Rule { ignore: Some(true), cwd: None, name: None, engine: None, .. })
+        matches!(
+            self,
+            Rule { ignore: Some(true), cwd: None, name: None, group: None, engine: None, .. }
+        )
     }
 
-    fn matches(&self, engine: EngineName, cwd: &Path, name: Option<&str>, policy: &Policy) -> bool {
-        let named =
-            |wanted: &String| Some(wanted.trim().to_lowercase()) == name.map(str::to_lowercase);
+    fn matches(
+        &self,
+        engine: EngineName,
+        cwd: &Path,
+        seen: Option<&Sighting>,
+        policy: &Policy,
+    ) -> bool {
+        let is_same =
+            |wanted: &str, name: &str| wanted.trim().to_lowercase() == name.to_lowercase();
+        let is_named =
+            |wanted: &String| seen.is_some_and(|it| it.names().any(|name| is_same(wanted, name)));
+        let group = seen.and_then(|it| it.details.group.as_ref());
         self.cwd.as_ref().is_none_or(|dir| cwd.starts_with(policy.path(&dir.0)))
-            && self.name.as_ref().is_none_or(named)
+            && self.name.as_ref().is_none_or(is_named)
+            && self.group.as_ref().is_none_or(|wanted| group.is_some_and(|it| is_same(wanted, it)))
             && self.engine.is_none_or(|wanted| wanted == engine)
     }
 }
@@ -89,15 +104,15 @@ impl Policy {
         })
     }
 
-    /// The name is unknown for a conversation that no session has been seen to hold.
+    /// There is no sighting for a conversation that no session has been seen to hold.
     pub fn rule_matches(
         &self,
         index: usize,
         engine: EngineName,
         cwd: &Path,
-        name: Option<&str>,
+        seen: Option<&Sighting>,
     ) -> bool {
-        self.settings.rules.get(index).is_some_and(|rule| rule.matches(engine, cwd, name, self))
+        self.settings.rules.get(index).is_some_and(|rule| rule.matches(engine, cwd, seen, self))
     }
 
     /// The soonest that any session counts as stalled while it waits for the model.
@@ -132,7 +147,8 @@ impl Policy {
     pub fn rule_label(&self, index: usize) -> String {
         let rule = self.settings.rules.get(index);
         let place = rule.and_then(|rule| rule.cwd.as_ref()).map(|dir| dir.0.display().to_string());
-        let named = place.or_else(|| rule?.name.clone());
+        let group = || Some(format!("the group {}", rule?.group.as_ref()?));
+        let named = place.or_else(|| rule?.name.clone()).or_else(group);
         named.map_or(format!("rule {}", index + 1), |named| format!("the rule for {named}"))
     }
 
@@ -144,9 +160,7 @@ impl Policy {
     /// Where several rules match, the later one wins, key by key.
     pub fn terms(&self, seen: &Sighting) -> Terms<'_> {
         let Settings { rules, recover, stall, budget, quota, .. } = &self.settings;
-        let applies = |rule: &&Rule| {
-            seen.names().any(|name| rule.matches(seen.engine, &seen.cwd, Some(name), self))
-        };
+        let applies = |rule: &&Rule| rule.matches(seen.engine, &seen.cwd, Some(seen), self);
         let matching = Vec::from_iter(rules.iter().filter(applies));
         let latest = || matching.iter().copied().rev();
         Terms {

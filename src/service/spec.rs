@@ -57,12 +57,20 @@ impl Spec {
     }
 }
 
-/// A link on `PATH` outlasts an upgrade that moves the file behind it, so it is preferred.
+/// A link outlasts an upgrade that moves the file behind it, so one is preferred: on `PATH`, the one
+/// that this was started by, or the one that Homebrew keeps for each formula.
 pub fn installed_binary() -> Result<PathBuf> {
     let own = std::env::current_exe().and_then(|path| path.canonicalize());
     let own = own.context("cannot find this program's own path")?;
-    let is_ours = |it: &PathBuf| it.is_absolute() && it.canonicalize().is_ok_and(|to| to == own);
-    Ok(which::which_global("fleet-atc").ok().filter(is_ours).unwrap_or(own))
+    let on_path = which::which_all_global("fleet-atc").into_iter().flatten();
+    let started_by = std::env::args_os().next().and_then(|it| std::path::absolute(it).ok());
+    let cellar = own.ancestors().find(|it| it.ends_with("Cellar/fleet-atc"));
+    let of_brew =
+        cellar.and_then(|it| Some(it.parent()?.with_file_name("opt/fleet-atc/bin/fleet-atc")));
+    let is_link = |it: &PathBuf| {
+        it.is_absolute() && *it != own && it.canonicalize().is_ok_and(|to| to == own)
+    };
+    Ok(on_path.chain(started_by.map(path_clean::clean)).chain(of_brew).find(is_link).unwrap_or(own))
 }
 
 pub(super) fn utf8(path: &Path) -> Result<&Utf8Path> {

@@ -23,14 +23,15 @@ pub struct Query {
 
 pub fn append(connection: &Connection, entries: &[LogEntry]) -> Result<()> {
     let mut insert = connection.prepare_cached(
-        "INSERT INTO log (at, session, name, action, reason, since, need) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO log (at, session, name, action, reason, since, need, cwd) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
-    for LogEntry { at, key, name, kind, reason, since } in entries {
+    for LogEntry { at, key, name, kind, reason, since, cwd } in entries {
         let need =
             if let EventKind::NeedOpened(need) = kind { need.map(<&str>::from) } else { None };
         let (at, since) = (at.as_millisecond(), since.map(Timestamp::as_millisecond));
         let key = key.map(|key| key.0 as i64);
-        insert.execute(params![at, key, name, kind.to_string(), reason, since, need])?;
+        let cwd = cwd.as_ref().map(|it| it.to_string_lossy());
+        insert.execute(params![at, key, name, kind.to_string(), reason, since, need, cwd])?;
     }
     if let Some(latest) = entries.last() {
         let mut prune = connection.prepare_cached("DELETE FROM log WHERE at < ?")?;
@@ -58,7 +59,7 @@ pub fn last_before(connection: &Connection, at: Timestamp, actions: &[&str]) -> 
 
 fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Rows> {
     let mut select = connection.prepare(&format!(
-        "SELECT id, at, session, name, action, reason, since, need FROM log WHERE {condition}"
+        "SELECT id, at, session, name, action, reason, since, need, cwd FROM log WHERE {condition}"
     ))?;
     let rows = select.query_and_then(values, |row| {
         let need = row.get::<_, Option<String>>(7)?.and_then(|word| word.try_into().ok());
@@ -70,6 +71,7 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
             name: row.get(3)?,
             kind,
             reason: row.get(5)?,
+            cwd: row.get::<_, Option<String>>(8)?.map(Into::into),
             since: row.get::<_, Option<i64>>(6)?.map(Timestamp::from_millisecond).transpose()?,
         };
         anyhow::Ok((row.get(0)?, entry))

@@ -95,7 +95,8 @@ impl Chat {
 
     /// Whole if that fits and may be shown, and otherwise in its short form.
     pub fn report(self, report: &Report) -> String {
-        let whole = Some(report.text(None)).filter(|it| self.has_excerpts && size(it) <= self.room);
+        let whole =
+            Some(report.text(None, false)).filter(|it| self.has_excerpts && size(it) <= self.room);
         whole.unwrap_or_else(|| report.short())
     }
 

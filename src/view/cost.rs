@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::quota::no_bill;
 use super::session::SessionView;
 use super::source::{Source, stamp};
-use crate::model::{Billing, CostPeriod, Denial, HostName, Span, Spend, float};
+use crate::model::{Billing, CostPeriod, Denial, HostName, Span, Spend, float, text};
 use crate::observe::meter::{Item, Meter};
 use crate::policy::Policy;
 
@@ -23,6 +23,8 @@ pub enum By {
     Day,
     Project,
     Account,
+    /// An ainb workspace
+    Group,
     Host,
 }
 
@@ -97,6 +99,14 @@ impl Source<'_> {
             CostPeriod::All => (Timestamp::UNIX_EPOCH, "so far"),
         };
 
+        let holders = self.memory.holders();
+        let group = |item: &Item| {
+            let holder = *holders.get(&item.conversation.id)?;
+            [holder]
+                .into_iter()
+                .chain(self.memory.owners(holder))
+                .find_map(|it| it.seen.details.group.clone())
+        };
         // What tells rows apart, and what they are called.
         let classify = |item: &Item| {
             let (account, cwd) = (item.conversation.account.display(), item.info.cwd.as_ref());
@@ -105,6 +115,7 @@ impl Source<'_> {
                 By::Model => item.model.to_owned(),
                 By::Day => policy.zone.to_datetime(item.at).date().to_string(),
                 By::Project => cwd.map_or("(unknown)".into(), |cwd| cwd.display().to_string()),
+                By::Group => group(item).unwrap_or("(none)".into()),
                 By::Host => policy.host.to_string(),
                 By::Account => format!("{account} ({})", item.billing),
             };
@@ -113,7 +124,7 @@ impl Source<'_> {
 
         let mut total = Row { label: format!("Total {period}"), ..Row::default() };
         let (mut rows, mut unpriced) = (BTreeMap::<String, Row>::new(), BTreeSet::new());
-        let host = (!matches!(by, By::Model | By::Day)).then_some(policy.host);
+        let host = (!matches!(by, By::Model | By::Day | By::Group)).then_some(policy.host);
         let mut enter = |item: Item| {
             let (key, label) = classify(&item);
             let row = rows.entry(key).or_insert_with(|| Row { label, host, ..Row::default() });
@@ -169,7 +180,7 @@ impl Costs {
                 row.label = match self.by {
                     By::Session => format!("{}@{host}", row.label),
                     By::Project | By::Account => format!("{host}:{}", row.label),
-                    By::Model | By::Day | By::Host => row.label,
+                    By::Model | By::Day | By::Group | By::Host => row.label,
                 };
                 let same = row
                     .host
@@ -196,7 +207,7 @@ impl Costs {
         let line = |row: &Row| {
             let amount = |(it, _)| row.by_billing.get(&it).map_or("-".into(), Spend::to_string);
             let figures =
-                [row.total().tokens.to_string()].into_iter().chain(self.billings().map(amount));
+                [text::number(row.total().tokens)].into_iter().chain(self.billings().map(amount));
             (row.label.clone(), figures.collect())
         };
         Some((

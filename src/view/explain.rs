@@ -89,6 +89,7 @@ fn facts(session: &SessionView, detail: &Detail, now: Timestamp, clock: Clock) -
         )
     };
     vec![
+        ("Title", Vec::from_iter(session.title.clone()), THEIRS),
         ("Because", detail.evidence.clone(), THEIRS),
         ("Next", next.collect(), OURS),
         ("Member", member.collect(), THEIRS),
@@ -111,7 +112,11 @@ fn facts(session: &SessionView, detail: &Detail, now: Timestamp, clock: Clock) -
         ("Route", Vec::from_iter(detail.route.clone()), THEIRS),
         (
             "Spend",
-            session.spend.iter().map(|it| format!("{it}, {} tokens", it.tokens)).collect(),
+            session
+                .spend
+                .iter()
+                .map(|it| format!("{it}, {} tokens", text::number(it.tokens)))
+                .collect(),
             OURS,
         ),
         ("Mailbox", detail.mailbox.clone(), THEIRS),

@@ -9,6 +9,7 @@ mod limits;
 pub mod members;
 pub mod need;
 mod overview;
+pub mod pages;
 mod quota;
 pub mod report;
 mod session;

@@ -20,7 +20,7 @@ fn an_outage_rings_only_once_probing_has_given_up() {
         let hook = Receiver::start();
         let _daemon = start(lab, &hook, "[outage]\nsessions = 1\nprobe_for = '6s'\n");
         lab.actor("api", &["work:1:1", "error", "error", "error", "error"]);
-        lab.until_need("One probes every");
+        lab.until_need("one is retried every");
         until("the push", || !rings(&hook).is_empty());
         assert!(rings(&hook)[0].contains("probing has stopped"), "{:?}", rings(&hook));
     });
@@ -41,5 +41,22 @@ fn a_deadline_that_has_held_waits_for_the_morning_and_a_budget_rings() {
         lab.scan_for(1);
         assert!(matches!(&rings(&hook)[..], [only] if only.contains("dear")), "{:?}", rings(&hook));
         assert_eq!(lab.json(&["report"])["gaps"], serde_json::json!([]));
+    });
+}
+
+#[test]
+fn alerts_follow_a_change_of_the_machine_s_time_zone() {
+    in_lab(|lab| {
+        let zone = lab.write("localtime", "");
+        let travel =
+            |name: &str| std::fs::copy(format!("/usr/share/zoneinfo/{name}"), &zone).unwrap();
+        travel("Asia/Tokyo");
+        lab.policy(crate::support::QUICK);
+        let _daemon = lab.start_as(lab.atc().arg("run").env("TZ", &zone));
+        lab.actor("before", &["limit:7200"]);
+        lab.until_logged("JST, and the account's sessions");
+        travel("Asia/Kolkata");
+        lab.actor("after", &["limit:36000"]);
+        lab.until_logged("IST, and the account's sessions");
     });
 }

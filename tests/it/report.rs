@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, QUICK, Receiver, in_lab, overloaded, until, until_some};
+use crate::support::{Lab, QUICK, Ran, Receiver, in_lab, overloaded, until, until_some};
 
 fn names(part: &Value) -> Vec<&str> {
     part.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect()
@@ -70,7 +70,7 @@ fn tells_what_became_of_each_session_and_keeps_their_words_as_text() {
         );
 
         let text = lab.ok(&["report"]);
-        assert_eq!(text.matches("\nNeeds you\n").count(), 1, "{text}");
+        assert_eq!(text.matches("\nNeeds you").count(), 1, "{text}");
         assert!(
             text.contains("    | <script>alert(1)</script>") && !text.contains('\u{1b}'),
             "{text}"
@@ -180,5 +180,46 @@ fn the_short_form_goes_out_on_its_schedule_once_and_with_no_agent_s_words() {
         let _daemon = lab.start(&policy);
         lab.scan_for(2);
         assert_eq!(hook.posts().len(), 1);
+    });
+}
+
+#[test]
+fn its_first_screen_says_what_a_loop_and_a_crowd_got_done_and_where() {
+    in_lab(|lab| {
+        let (first, _daemon) = (lab.claude("first"), lab.start(QUICK));
+        for index in 0..8 {
+            lab.actor(&format!("chore{index}"), &["say:Tidied with `cargo fmt`."]);
+            lab.until_state(&format!("chore{index}"), "idle");
+        }
+        first
+            .named("shop")
+            .script([json!({"text": "One more page is done.", "delay": 0.5, "times": 3})]);
+        let script = "rm .keep; git init -qb pages; git config user.name t; git config user.email t@example.org
+            for n in 1 2 3; do claude -p go; seq 10 > $n; git add $n; git commit -qm \"Add page $n\"; done";
+        assert!(lab.outside(&lab.line_as("shop", script)).join().unwrap().success());
+        lab.actor("web", &["say:Postgres or SQLite?"]);
+        lab.until_need("Postgres");
+
+        let text = Ran::of(lab.atc().arg("report").env("COLUMNS", "80")).out;
+        let screen = text.lines().take(14).collect::<Vec<_>>().join("\n");
+        for words in [
+            "1 thing needs you. 9 sessions finished. 3 commits made,",
+            "Needs you (run: fleet-atc needs --answer)\n  web asks",
+            "Finished\n  shop finished 3 runs, the last at ",
+            "\n    ~/work/shop on pages: 3 commits, +30 −0 in 3 files\n    | One more page is done.",
+        ] {
+            assert!(screen.contains(words), "{words:?} in {text}");
+        }
+        assert!(text.contains("and 4 more: chore3, ") && !text.contains("Add page"), "{text}");
+        let whole = lab.ok(&["report", "--all"]);
+        assert!(whole.contains("chore0 finished") && whole.contains("| * Add page 2"), "{whole}");
+        let path = lab.home().join("night.html");
+        lab.ok(&["report", "--html", path.to_str().unwrap()]);
+        let page = std::fs::read_to_string(path).unwrap();
+        assert!(
+            page.contains(">cargo fmt</code>")
+                && page.contains("<summary>4 more")
+                && !page.contains('`')
+        );
     });
 }

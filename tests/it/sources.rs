@@ -143,3 +143,42 @@ fn a_job_that_still_waits_after_its_process_has_gone_is_one_row_and_a_need() {
     write("waiting", state(&json!("w"), "done"), 90);
     until("the need to close", || lab.needs().is_empty());
 }
+
+#[test]
+fn a_group_has_one_budget_and_one_row_of_cost_which_an_exit_does_not_lower() {
+    in_lab(|lab| {
+        let panes =
+            [("early", "work:2:100"), ("late", "hang"), ("other", "hang")].map(|(name, step)| {
+                let pane = lab.actor(name, &[step, "say:Done.", "work:600:100"]);
+                lab.tmux(&["rename-session", "-t", &pane, name]);
+                pane
+            });
+        let row = |workspace| json!({"workspace_name": workspace});
+        let file =
+            json!({"sessions": {"early": row("Shop"), "late": row("Shop"), "other": row("blog")}});
+        lab.write(".agents-in-a-box/sessions.json", file.to_string());
+        let _daemon = lab.start(&format!("{QUICK}[[rule]]\ngroup = 'shop'\nbudget = '$3'"));
+        lab.until_state("early", "idle");
+        lab.tmux(&["kill-pane", "-t", &panes[0]]);
+        until("its exit", || named(lab, "early")["state"] != "idle");
+        let args = ["cost", "--by", "group", "--period", "30days", "--format", "json"];
+        let cost: Value = serde_json::from_str(&lab.ok(&args)).unwrap();
+        assert!(
+            cost["rows"][0]["key"] == "Shop" && cost["rows"][0]["usd"].as_f64() > Some(2.0),
+            "{cost}"
+        );
+        assert!(named(lab, "late")["held"].is_null());
+
+        let transcript = lab.json(&["explain", "late"])["transcript"].as_str().unwrap().to_owned();
+        let message = json!({"id": "m", "role": "assistant", "model": "claude-sonnet-4-5", "content": [], "usage": {"output_tokens": 70_000}});
+        let reply =
+            json!({"type": "assistant", "timestamp": jiff::Timestamp::now(), "message": message});
+        std::fs::write(
+            &transcript,
+            format!("{}{reply}\n", std::fs::read_to_string(&transcript).unwrap()),
+        )
+        .unwrap();
+        lab.until_need("budget of 3 USD for the rule for the group shop is used up");
+        assert!(named(lab, "late")["held"].is_string() && named(lab, "blog")["held"].is_null());
+    });
+}

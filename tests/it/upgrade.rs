@@ -209,7 +209,9 @@ fn the_report_tells_of_the_night_before_the_upgrade() {
 #[test]
 fn the_report_tells_how_the_released_daemon_stopped_each_session() {
     in_lab(|lab| {
-        Restored::new(lab, "crowd").upgrade();
+        // With no scan, which would find some of them lost if this machine has only just started.
+        Restored::new(lab, "crowd");
+        store::Store::open(&lab.home().join(STATE).join("state.db")).unwrap();
         let stopped = listed(lab, &["report"], "stopped");
         for (name, how, why) in [
             ("runaway", "stopped", "budget of 0.1 USD"),
@@ -228,10 +230,11 @@ fn spend_is_as_the_released_binary_gave_it() {
     in_lab(|_| {
         each_scene(|lab, old| {
             let mut released: Value = serde_json::from_str(&old.read("cost.json")).unwrap();
-            // The released binary has no such field.
+            // The released binary has no such fields.
             released["total"]["overage_usd"] = 0.0.into();
             for row in released["rows"].as_array_mut().unwrap() {
                 row["overage_usd"] = 0.0.into();
+                row["host"] = lab.json(&["status"])["hosts"][0]["name"].clone();
             }
             old.upgrade();
             let cost = lab.json(&["cost", "--period", "all"]);

@@ -46,7 +46,7 @@ pub async fn channels(
         let health = view.and_then(|view| view.channels.get(&channel.id()));
         let finding = match results.next() {
             Some(result) => tested(channel, sender, result),
-            None => last_delivery(channel, health),
+            None => last_delivery(context, channel, health, sender),
         };
         let is_osascript = cfg!(target_os = "macos") && channel.kind() == ChannelKind::Desktop;
         findings.add("channel", finding.map(|it| if is_osascript { unconfirmed(it) } else { it }));
@@ -65,12 +65,28 @@ fn unconfirmed(finding: Finding) -> Finding {
     }
 }
 
-fn last_delivery(channel: &Channel, health: Option<&ChannelHealth>) -> Option<Finding> {
+fn last_delivery(
+    context: &Context,
+    channel: &Channel,
+    health: Option<&ChannelHealth>,
+) -> Option<Finding> {
     let (name, try_it) = (channel.label(), "try it with `fleet-atc doctor --test`");
     Some(match health.map(|health| (&health.failing, health.delivered_at)) {
         Some((Some(why), _)) => fail(format!("{name} failed its last delivery: {why}"), FIX),
         Some((None, Some(at))) => ok(format!("{name} last delivered at {}", output::local(at))),
         _ if channel.is_optional() => return None,
+        _ if let Some((sender, at)) = Sender::last_success(context, channel) => {
+            let from = if sender == Sender::Daemon { "the daemon" } else { "a terminal" };
+            let tested = format!("took a test from {from} at {}", output::local(at));
+            match (sender, would_send) {
+                // A terminal can reach what a service cannot.
+                (Sender::Terminal, Sender::Daemon) => warn(
+                    format!("the daemon has sent nothing through {name} yet, though it {tested}"),
+                    try_it,
+                ),
+                _ => ok(format!("{name} {tested}")),
+            }
+        }
         _ => warn(format!("the daemon has sent nothing through {name} yet"), try_it),
     })
 }

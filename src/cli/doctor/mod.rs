@@ -22,7 +22,7 @@ use crate::service::Native;
 use crate::view::Select;
 
 /// Check everything between an agent's error and you; exits 1 on a real problem
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Example: fleet-atc doctor --test")]
 pub struct Doctor {
     /// Also send a test notice through each channel

@@ -127,6 +127,9 @@ impl Entry {
         }
 
         let is_there = self.write(context, &channel)?;
+        // Its id depends on where its secrets are, so it is read back.
+        let written = policy(context)?.settings.channels.pop().filter(|_| !is_there);
+        written.inspect(|it| sender.note_success(context, it));
         let next = match client::health(context).await {
             Ok(_) if reload(context).await => "The daemon uses it from now on.",
             Ok(_) => "The daemon that is running reads another policy.",

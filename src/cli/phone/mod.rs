@@ -49,6 +49,28 @@ pub enum Setup {
     Pushover,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Service {
+    Ntfy,
+    Telegram,
+    Slack,
+    Discord,
+    Pushover,
+}
+
+impl Service {
+    /// `url` is that of an ntfy or a Telegram server.
+    pub fn setup(self, url: Option<String>) -> Phone {
+        Phone::Setup(match self {
+            Service::Ntfy => Setup::Ntfy(ntfy::Ntfy::at(url)),
+            Service::Telegram => Setup::Telegram(telegram::Telegram::at(url)),
+            Service::Slack => Setup::Slack,
+            Service::Discord => Setup::Discord,
+            Service::Pushover => Setup::Pushover,
+        })
+    }
+}
+
 impl Phone {
     pub async fn run(self, context: &Context) -> Result<()> {
         look::refuse_agents(context).await?;
@@ -81,7 +103,7 @@ fn secret(context: &Context, what: &str) -> Result<String> {
     Ok(line.filter(|line| !line.is_empty()).ok_or_else(nothing)?)
 }
 
-fn address(written: &str) -> Result<String, &'static str> {
+pub fn address(written: &str) -> Result<String, &'static str> {
     Ok(web_address(written)?.as_str().trim_end_matches('/').to_owned())
 }
 

@@ -10,7 +10,7 @@ use crate::cli::Context;
 use crate::policy::{ChannelKind, Endpoint, Policy};
 
 /// Buttons, with no account; text and commands too, on protected topics
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Example: fleet-atc phone setup ntfy --url https://ntfy.example --token")]
 pub struct Ntfy {
     /// The server [default: the one in the policy, or else https://ntfy.sh]
@@ -25,6 +25,10 @@ pub struct Ntfy {
 }
 
 impl Ntfy {
+    pub fn at(url: Option<String>) -> Ntfy {
+        Ntfy { url, ..Ntfy::default() }
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let policy = entry::policy(context)?;
         let (server, outcome) = match self.existing(context, &policy).await? {

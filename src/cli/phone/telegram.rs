@@ -16,7 +16,7 @@ use crate::policy::{ChannelKind, Endpoint, Secret};
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Buttons, text and commands, through a bot of your own; the best choice on an iPhone
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Example: fleet-atc phone setup telegram")]
 pub struct Telegram {
     /// Your numeric user id, if you know it and have already written to the bot
@@ -32,9 +32,14 @@ fn failed(why: String) -> Denial {
 }
 
 impl Telegram {
+    pub fn at(url: Option<String>) -> Telegram {
+        Telegram { url, ..Telegram::default() }
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let policy = entry::policy(context)?;
-        let how = "In Telegram, write /newbot to @BotFather. Each machine needs a bot of its own.";
+        let how =
+            "In Telegram, write /newbot to @BotFather. Machines that share no hub need a bot each.";
         context.out.note(how);
         let token = secret(context, "The bot's token")?;
         for channel in policy.channels() {

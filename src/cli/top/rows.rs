@@ -116,6 +116,7 @@ fn of_session(view: &Look, session: &SessionView, need: Option<&NeedFields>, hom
     let left = deadline.map(|at| Span::between(view.now, at).rough());
     let title = [
         Some(format!("{} ({})", session.name, session.key)),
+        session.title.clone(),
         gauge.map(|gauge| format!("{} of {shared}{}", gauge.used(), gauge.budget)),
         left.as_ref().map(|left| format!("stops in {left}")),
         Some(text::short_path(&session.cwd, home)),

@@ -150,7 +150,7 @@ async fn diagnose(
             format!("Its service is {}, and `{}` says why.", status.state, Native::LOG_HINT)
         }
         None if client::in_force(context, Duration::from_millis(100)).await.is_err() => {
-            "It still runs, so resume or end it before you start another.".into()
+            "It still runs, so unfreeze or end it before you start another.".into()
         }
         None => "`fleet-atc run` starts it.".into(),
     };

@@ -20,7 +20,7 @@ use crate::model::{Counts, HostState, HubSighting, Spend};
 use crate::observe::meter::Meter;
 use crate::policy::Policy;
 use crate::store::Ledger;
-use crate::view::hosts::{FIRST_PAGE, Page};
+use crate::view::pages::{FIRST_PAGE, Page};
 use crate::view::{Overview, Select, cost};
 use crate::{decide, host};
 

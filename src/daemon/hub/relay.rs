@@ -13,7 +13,7 @@ use crate::model::{
     Caller, Command, Denial, Done, Exit, HostName, Load, NeedId, OnHost, PaneId, ProcessId,
     SessionKey, turn_down,
 };
-use crate::view::hosts::{Named, Names};
+use crate::view::pages::{Named, Names};
 use crate::{decide, host};
 
 /// For a send or an answer, whose outcome takes a while. It is less than its verb waits.
@@ -55,6 +55,10 @@ impl Daemon {
         let mut found = Vec::from_iter(
             rows.iter().filter(|it| it.status.name.to_lowercase() == lower || id(it) == lower),
         );
+        if found.is_empty() && !is_own {
+            let title = |it: &Named| it.status.title.as_ref().map(|it| it.to_lowercase());
+            found.extend(rows.iter().filter(|it| title(it).as_ref() == Some(&lower)));
+        }
         if found.is_empty() && lower.len() >= 4 && memory.find(wanted).is_err() {
             found.extend(rows.iter().filter(|it| id(it).starts_with(&lower)));
         }

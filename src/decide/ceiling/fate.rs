@@ -38,7 +38,7 @@ pub fn describe(stop: &Stop, session: Option<&Session>) -> String {
         StopStage::Ended { why, how: End::Exited { draft }, .. } => {
             let Some(session) = session else { return "was ended".into() };
             let draft = draft.as_ref().map(|path| format!("; its draft is in {}", path.display()));
-            let resume = session.seen.resume_line.as_ref().map(|line| format!("; to resume it, run `{line}`"));
+            let resume = session.seen.resume_line.as_ref().map(|line| format!("; to reopen it, run `{line}`"));
             format!("was ended, since {why}{}{}", draft.unwrap_or_default(), resume.unwrap_or_default())
         }
         StopStage::Ended { how: End::LeftOpen, .. } => {

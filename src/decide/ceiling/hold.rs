@@ -12,7 +12,7 @@ use crate::model::{
     Scope, Session, SessionKey, State,
 };
 
-const AFTER_DEADLINE: &str = "To carry on, prompt or resume each session yourself; `fleet-atc resume` lets retries and loops go on.";
+const AFTER_DEADLINE: &str = "To carry on, type a new prompt into a session. To let automatic retries and loops go on too, run `fleet-atc resume`.";
 
 /// Returns a hold for each ceiling that is reached, budgets first. Those of fleets are not imposed here.
 pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) -> Vec<Hold> {
@@ -78,7 +78,7 @@ fn of_budget(pass: &Pass, memory: &Memory, ceiling: &Ceiling, gauge: &Gauge) -> 
         true => format!(" before midnight, raise {key} in the policy and reload that"),
         false => format!(", run `fleet-atc limit{target} --clear` or give it a new --budget"),
     };
-    let remedy = format!("To carry on{how}; then prompt or resume each session.");
+    let remedy = format!("To carry on{how}; then type a new prompt into each session.");
     new(pass, ceiling, NeedKind::Budget, reason, remedy)
 }
 

@@ -85,9 +85,7 @@ fn names(scope: &Scope, session: &Session, policy: &Policy) -> bool {
         Scope::Account(dir) => *dir == seen.account.dir,
         Scope::Fleet { .. } => session.membership.as_ref().is_some_and(|place| scope.has(place)),
         Scope::Brain(name) => session.brain.as_ref() == Some(name),
-        Scope::Rule(index) => {
-            seen.names().any(|name| policy.rule_matches(*index, seen.engine, &seen.cwd, Some(name)))
-        }
+        Scope::Rule(index) => policy.rule_matches(*index, seen.engine, &seen.cwd, Some(seen)),
     }
 }
 

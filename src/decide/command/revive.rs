@@ -76,7 +76,7 @@ pub fn is_possible(pass: &mut Pass, memory: &Memory, session: &Session) -> bool 
 
 fn by_hand(session: &Session, why: &str) -> String {
     let line =
-        session.seen.resume_line.as_ref().map(|line| format!("; to resume it, run `{line}`"));
+        session.seen.resume_line.as_ref().map(|line| format!("; to reopen it, run `{line}`"));
     format!("{why}{}", line.unwrap_or_default())
 }
 

@@ -106,7 +106,7 @@ pub fn returned(
         Ok(LeaseResult::Released(task)) => (
             Event::LeaseReturned,
             format!(
-                "Task {} has gone back to the queue, so if you resume the session, tell it not to go on with that",
+                "Task {} has gone back to the queue, so if you reopen the session, tell it not to go on with that",
                 titled(task)
             ),
         ),

@@ -77,15 +77,15 @@ fn from_accounts(memory: &Memory, wants: &mut Wants) {
 
 fn from_outage(pass: &mut Pass, provider: &str, outage: &Outage, wants: &mut Wants) {
     let settings = &pass.policy.settings.outage;
-    let (since, every) = (pass.clock(outage.since), settings.probe_every);
+    let (since, every) = (pass.clock(outage.began()), settings.probe_every);
     let is_exhausted = pass.reached(outage::probing_ends(pass, outage));
     let text = if is_exhausted {
         format!(
-            "{provider} has been failing since {since}, and probing has stopped. Continue one session by hand, and the rest will follow once it gets through."
+            "{provider} has been failing since {since}, and probing has stopped, so nothing is retried any more. Type \"continue\" into one session, and the rest will follow once it gets a reply."
         )
     } else {
         format!(
-            "Outage: several sessions have been failing against {provider} since {since}. One probes every {every}, and the rest will follow once it gets through."
+            "Outage: several sessions have been failing against {provider} since {since}. You need not do anything: one is retried every {every}, and the rest will follow once it gets a reply."
         )
     };
     let need = Wanted { can_wait: !is_exhausted, ..Wanted::named(provider, NeedKind::Err, text) };

@@ -44,7 +44,8 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             Some(outage) if !outage.is_presumed => carry_on(pass, memory, provider.clone(), outage),
             presumed => {
                 let outage = detect(pass, memory, provider, output_at).or(presumed);
-                if let Some(outage) = outage.or_else(|| presume(pass, memory, provider)) {
+                if let Some(outage) = outage.or_else(|| presume(pass, memory, provider, output_at))
+                {
                     carry_on(pass, memory, provider.clone(), outage);
                 }
             }
@@ -80,6 +81,20 @@ fn failing(pass: &Pass, memory: &Memory, provider: &str, output_at: Option<Times
         .count()
 }
 
+/// It dates from the first error since the provider's last reply.
+fn new(pass: &Pass, memory: &Memory, provider: &str, output_at: Option<Timestamp>) -> Outage {
+    let troubled = of_provider(memory, provider).filter(|it| is_in_trouble(it));
+    let errors = troubled.flat_map(|it| &it.incident).flat_map(|it| [it.opened_at, it.error_at]);
+    let first_error_at = errors.filter(|&at| Some(at) > output_at).min();
+    Outage {
+        since: pass.now,
+        first_error_at,
+        prober: None,
+        probed_at: pass.now,
+        is_presumed: false,
+    }
+}
+
 fn detect(
     pass: &mut Pass,
     memory: &Memory,
@@ -91,13 +106,18 @@ fn detect(
     let failing = own + elsewhere::failing(&memory.hub, provider, enough);
     (own > 0 && failing >= enough).then(|| {
         pass.log(None, Event::Outage { provider, sessions: failing, within: TOGETHER });
-        Outage { since: pass.now, prober: None, probed_at: pass.now, is_presumed: false }
+        new(pass, memory, provider, output_at)
     })
 }
 
 /// No session of the provider is left that would find out by itself whether it works again.
-fn presume(pass: &mut Pass, memory: &Memory, provider: &str) -> Option<Outage> {
-    let outage = Outage { since: pass.now, prober: None, probed_at: pass.now, is_presumed: true };
+fn presume(
+    pass: &mut Pass,
+    memory: &Memory,
+    provider: &str,
+    output_at: Option<Timestamp>,
+) -> Option<Outage> {
+    let outage = Outage { is_presumed: true, ..new(pass, memory, provider, output_at) };
     let cases = || of_provider(memory, provider).filter_map(Case::of);
     let is_recent = |it: &Case| pass.now < it.failure.at + pass.policy.settings.recover.max_age;
     cases().filter(is_recent).find(|&case| holds(pass, &outage, case))?;
@@ -160,7 +180,7 @@ fn choose_prober(
 }
 
 fn release(pass: &mut Pass, memory: &mut Memory, provider: &str, outage: &Outage) {
-    pass.log(None, Event::OutageOver { provider, lasted: Span::between(outage.since, pass.now) });
+    pass.log(None, Event::OutageOver { provider, lasted: Span::between(outage.began(), pass.now) });
     for session in memory.sessions.values_mut().filter(|s| s.seen.provider == provider) {
         let held = Case::of(session).is_some_and(|case| holds(pass, outage, case));
         if let Some(incident) =
@@ -236,6 +256,7 @@ mod tests {
         incidents.for_each(|it| it.retry_failed_at = Some(at(5)));
         update(&mut pass, &mut memory);
         assert_eq!(memory.outages["api"].prober, Some((S1, at(10))));
+        assert_eq!(memory.outages["api"].began(), at(0));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Says, for each session in error, what happens next: a send, a wait or a person.
 
+use jiff::Timestamp;
+
 use super::case::{Case, Next};
 use super::resend::WantedSend;
 use super::{context, outage, resend, retry, usage_limit};
@@ -7,7 +9,7 @@ use crate::decide::pass::Pass;
 use crate::decide::send::mailbox::IN_OVERAGE;
 use crate::decide::session::sleep;
 use crate::model::{
-    Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, Span, Stage, Unreachable,
+    Ability, Fault, Handling, Memory, OwnResume, Plan, Purpose, Session, Span, Stage, Unreachable,
 };
 
 /// A confirmed send that has started no turn by now never will.
@@ -40,7 +42,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
                         || is_overdue;
                     wanted.push(WantedSend { key, purpose, staggered, reason: reason.clone() });
                 }
-                Plan { text: reason, at: Some(due), listed: false }
+                promise(session, reason, due)
             }
             Next::Wait(text) => Plan { text, at: None, listed: false },
             Next::List(text) => Plan { text, at: None, listed: true },
@@ -54,6 +56,20 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         });
     }
     resend::sync(pass, memory, wanted);
+}
+
+/// The send is still queued for a session with no route, in case it gets one.
+fn promise(session: &Session, reason: String, due: Timestamp) -> Plan {
+    let Err(why) = session.seen.routes.able(Ability::Send) else {
+        return Plan { text: reason, at: Some(due), listed: false };
+    };
+    let text = match session.seen.activity.failure().map(|it| it.own_resume) {
+        Some(OwnResume::Armed) => format!(
+            "it should go on by itself after the reset; fleet-atc cannot continue it, since {why}"
+        ),
+        _ => format!("it waits for a person: fleet-atc cannot continue it, since {why}"),
+    };
+    Plan { text, at: None, listed: false }
 }
 
 /// Returns whether it is new.
@@ -115,6 +131,22 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
 mod tests {
     use super::*;
     use crate::decide::testing::*;
+
+    #[test]
+    fn no_retry_is_promised_to_a_session_with_no_route() {
+        let (policy, mut memory) = (policy(""), memory([failed("e", Fault::Transient, at(0))]));
+        let mut pass = Pass::new(&policy, at(1));
+        super::super::incident::update(&mut pass, &mut memory);
+        update(&mut pass, &mut memory);
+        assert_eq!(first(&mut memory).plan.as_ref().unwrap().text, "retry 1 of 3");
+        first(&mut memory).seen.routes = Routes::pane(None);
+        update(&mut pass, &mut memory);
+        let plan = first(&mut memory).plan.clone().unwrap();
+        assert!(
+            plan.at.is_none()
+                && plan.text.contains("cannot continue it, since it is in no tmux pane")
+        );
+    }
 
     #[test]
     fn only_a_transient_error_with_retries_left_is_continued() {

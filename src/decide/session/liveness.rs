@@ -72,7 +72,7 @@ pub fn revive(pass: &mut Pass, memory: &mut Memory) {
         session.revivals.push(pass.now);
         set_revival(session, Revival::Started(pass.now));
         let text =
-            format!("{} was lost, and is being resumed in a new tmux window.", session.seen.name);
+            format!("{} was lost, and is being reopened in a new tmux window.", session.seen.name);
         pass.log(Some(session), Event::Reviving { of_the_day: session.revivals.len() });
         pass.act(action);
         notice(pass, memory, text);
@@ -135,7 +135,7 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &
             continue;
         }
         let what = match loss {
-            Loss::Killed => "Its process vanished without a clean exit.",
+            Loss::Killed => "Its process vanished without a clean exit: it crashed, or was killed.",
             Loss::Server => "A tmux server has died, and its sessions with it.",
             Loss::Reboot => "The machine has restarted, and its sessions are gone.",
         };
@@ -149,8 +149,8 @@ pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &
 fn describe(session: &Session, length: usize) -> String {
     let seen = &session.seen;
     let resume =
-        seen.resume_line.as_ref().map_or("it has no conversation to resume".into(), |line| {
-            format!("to resume it, run `{line}`")
+        seen.resume_line.as_ref().map_or("it has no conversation to reopen".into(), |line| {
+            format!("to reopen it, run `{line}`")
         });
     let revival = match revival(session) {
         Some(Revival::Refused(why)) => format!(" It was not revived, since {why}."),

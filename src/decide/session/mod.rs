@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod lineage;
 pub mod liveness;
+mod names;
 pub mod presence;
 pub mod quota;
 pub mod sleep;

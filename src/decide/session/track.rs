@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{lineage, liveness};
+use super::{lineage, liveness, names};
 use crate::decide::pass::{Pass, next_id};
 use crate::model::{
     Activity, Cause, Doing, Event, LastKnown, LossReport, Memory, Pause, ProcessId, Rest, Scope,
@@ -39,6 +39,7 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
         }
     }
     liveness::group(pass, memory);
+    let mut names = names::Names::default();
     for seen in live() {
         let (own, origin) =
             (known.get(&seen.process).copied(), pass.observation.origins.get(&seen.process));
@@ -46,10 +47,12 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
         let previous = new.and_then(|it| lineage::predecessor(pass, memory, seen, it));
         let key = previous.unwrap_or_else(|| key_for(memory, own, seen));
         let is_forgotten = memory.forgotten_before.is_some_and(|at| seen.attached_at < at);
+        let short_name = names.short(memory, key, seen);
         let session = memory.sessions.entry(key).or_insert_with(|| Session {
             pause: is_forgotten.then_some(Pause { until: None }),
-            ..adopt(pass, key, seen)
+            ..adopt(pass, key, seen, short_name.clone())
         });
+        session.short_name = short_name;
         if seen.process != session.seen.process {
             lineage::hand_over(pass, session, seen, origin);
             (session.loss_report, session.membership) = (None, None);
@@ -91,7 +94,7 @@ fn detached(pass: &mut Pass, memory: &mut Memory, jobs: &[Sighting]) {
             }
             None => {
                 let key = SessionKey(next_id(&mut memory.last.session));
-                let mut session = adopt(pass, key, seen);
+                let mut session = adopt(pass, key, seen, None);
                 update(pass, &mut session, seen.clone(), None);
                 memory.sessions.insert(key, session);
             }
@@ -169,8 +172,9 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
     keep
 }
 
-fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting) -> Session {
-    let session = Session { dated: is_dated(pass, seen), ..Session::new(key, seen.clone()) };
+fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting, name: Option<String>) -> Session {
+    let mut session = Session { dated: is_dated(pass, seen), ..Session::new(key, seen.clone()) };
+    session.seen.name = name.unwrap_or(session.seen.name);
     pass.log(Some(&session), Event::Found(seen));
     session
 }
@@ -180,6 +184,7 @@ fn is_dated(pass: &Pass, seen: &Sighting) -> bool {
 }
 
 fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: Option<Timestamp>) {
+    names::apply(session, &mut seen);
     let terms = pass.policy.terms(&seen);
     let (mut state, mut since) = (seen.activity.state(), seen.since);
     let mut stalled_for = None;
@@ -208,9 +213,6 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
     if is_new && !is_answer && !seen.is_one_shot() && seen.lead().is_none() {
         session.contact.prompted_at =
             seen.prompted_at.map(|at| at.min(pass.now)).or(session.contact.prompted_at);
-    }
-    if session.is_loop() && !seen.details.is_named {
-        seen.name.clone_from(&session.seen.name);
     }
     let is_answered = session.state == State::Asking && state == State::Working;
     if is_answered && session.contact.agent_answered_at < Some(session.since) {

@@ -13,9 +13,12 @@ use crate::model::{
 
 pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting {
     let (own, registry) = (&session.own, session.registry());
-    let (mate, given) = (own.teammate.as_ref(), registry.and_then(|it| it.name.as_ref()));
-    if let Some(name) = given.or(mate.map(|it| &it.name)).filter(|it| !it.trim().is_empty()) {
-        seen.name = sighting::name(name);
+    let mate = own.teammate.as_ref();
+    if let Some(mate) = mate {
+        name(&mut seen, &mate.name, None);
+    }
+    if let Some((given, registry)) = registry.and_then(|it| it.name.as_ref()).zip(registry) {
+        name(&mut seen, given, registry.name_source.as_deref());
     }
     seen.details.is_named = registry.is_some_and(|it| it.name_source.as_deref() == Some("user"));
     if let Some(mate) = mate.filter(|_| !session.one_shot) {
@@ -54,6 +57,17 @@ pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting 
         seen.stop_command = Some(Arc::new(stop));
     }
     seen
+}
+
+/// A session that nobody has named is first given a name like `api-6f` by the CLI, and then a title.
+pub fn name(seen: &mut Sighting, given: &str, source: Option<&str>) {
+    let given = sighting::name(given);
+    match source {
+        _ if given.is_empty() => {}
+        Some("derived") => seen.details.aliases.push(given),
+        Some("auto") => seen.details.title = Some(given),
+        _ => seen.name = given,
+    }
 }
 
 /// Adds what it or a subagent repeats, and what can reach that.

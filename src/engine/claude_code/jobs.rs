@@ -72,7 +72,11 @@ fn waiting(path: &Path, job: &str, config: &Path, since: Timestamp, pass: &PassI
     let verdict = (Activity::Ended(None), since, reason);
     let routes = Routes::none("it is a background job with no process");
     let mut seen = sighting::build(&session, &CLI, verdict, routes, pass);
-    seen.name = redactor.name(word("name").unwrap_or(job));
+    super::describe::name(
+        &mut seen,
+        &redactor.name(word("name").unwrap_or(job)),
+        word("nameSource"),
+    );
     let awaited = word("needs").or(word("detail")).unwrap_or("a reply");
     seen.details.detached_wait = Some(redactor.excerpt(awaited));
     seen.resume_line = shlex::try_join(["claude", "attach", job]).ok();

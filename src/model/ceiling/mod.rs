@@ -22,6 +22,7 @@ pub enum CostPeriod {
     Today,
     #[default]
     Week,
+    #[value(alias = "30days")]
     Month,
     All,
 }

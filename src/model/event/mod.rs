@@ -29,6 +29,9 @@ pub struct LogEntry {
     pub reason: String,
     /// When what it tells of began, if that was earlier.
     pub since: Option<Timestamp>,
+    /// Where its session was found, or finished a turn.
+    #[serde(skip)]
+    pub cwd: Option<std::path::PathBuf>,
 }
 
 impl std::fmt::Display for LogEntry {

@@ -104,7 +104,7 @@ impl NeedKind {
             NeedKind::Err => "is stuck",
             NeedKind::Idle => "is idle",
             NeedKind::Wait => "is waiting",
-            NeedKind::Stall => "has stalled",
+            NeedKind::Stall => "is making no progress",
             NeedKind::Lost => "is lost",
             NeedKind::Budget => "is at its budget",
             NeedKind::Deadline => "is at its deadline",

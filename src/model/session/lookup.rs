@@ -3,7 +3,7 @@
 use crate::model::{Denial, Memory, Session, nearest, turn_down};
 
 impl Memory {
-    /// The session that a person means by a key, an id, a name, a pane id or an id prefix.
+    /// The session that a person means by a key, an id, a name, a pane id, a title or an id prefix.
     pub fn find(&self, wanted: &str) -> Result<&Session, Denial> {
         self.search(wanted, true)
     }
@@ -21,12 +21,13 @@ impl Memory {
         };
         let lower = wanted.to_lowercase();
         let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
-        let ways: [&dyn Fn(&Session) -> bool; 3] = [
+        let ways: [&dyn Fn(&Session) -> bool; 4] = [
             &|s| s.key.to_string() == lower || id(s).as_ref() == Some(&lower),
             &|s| {
-                s.seen.names().any(|name| name.to_lowercase() == lower)
+                s.seen.name.to_lowercase() == lower
                     || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)
             },
+            &|s| s.seen.names().any(|name| name.to_lowercase() == lower),
             &|s| by_prefix && !wanted.is_empty() && id(s).is_some_and(|id| id.starts_with(&lower)),
         ];
         let line =

@@ -33,6 +33,8 @@ use crate::model::{
 pub struct Session {
     pub key: SessionKey,
     pub seen: Sighting,
+    /// What it is called while nobody has named it: its first directory, and perhaps a number.
+    pub short_name: Option<String>,
     pub state: State,
     pub since: Timestamp,
     /// What it is doing had begun more than `max_age` before it was first seen.

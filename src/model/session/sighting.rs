@@ -150,6 +150,8 @@ pub enum Transcript {
 pub struct Details {
     /// A person chose its name.
     pub is_named: bool,
+    /// What the model calls its conversation.
+    pub title: Option<String>,
     /// Other names that it answers to.
     pub aliases: Vec<String>,
     pub group: Option<String>,
@@ -232,7 +234,8 @@ impl Sighting {
         route.map(ToString::to_string).into_iter().chain(self.missing.iter().cloned())
     }
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        [&self.name].into_iter().chain(&self.details.aliases).map(String::as_str)
+        let Details { aliases, title, .. } = &self.details;
+        [&self.name].into_iter().chain(aliases).chain(title).map(String::as_str)
     }
 }
 

@@ -68,7 +68,11 @@ impl Amount {
     }
 
     pub fn rounded(&self) -> String {
-        if self.unit == USD { format!("{} {USD}", dollars(self.value)) } else { self.to_string() }
+        match (self.unit.as_str(), u64::try_from(self.value)) {
+            (USD, _) => format!("{} {USD}", dollars(self.value)),
+            (TOKENS, Ok(count)) => format!("{} {TOKENS}", crate::model::text::number(count)),
+            _ => self.to_string(),
+        }
     }
 }
 

@@ -105,10 +105,20 @@ pub fn short_path(path: &Path, home: &Path) -> String {
     short.display().to_string()
 }
 
+/// `950`, `12,400`, `56.8 million`.
+pub fn number(count: u64) -> String {
+    match count {
+        ..1_000 => count.to_string(),
+        ..1_000_000 => format!("{},{:03}", count / 1_000, count % 1_000),
+        ..999_950_000 => format!("{:.1} million", count as f64 / 1e6),
+        _ => format!("{:.1} billion", count as f64 / 1e9),
+    }
+}
+
 /// `1 retry`, `3 retries`.
 pub fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {}", if count == 1 { one } else { many })
+    format!("{} {}", number(count), if count == 1 { one } else { many })
 }
 
 #[cfg(test)]
@@ -125,6 +135,12 @@ mod tests {
     #[test]
     fn a_line_cannot_drive_a_terminal() {
         assert_eq!(one_line("a\x1b]0;x\x07\n b\u{202e}"), "a�]0;x� b�");
+    }
+
+    #[test]
+    fn writes_a_number_as_a_person_would_say_it() {
+        let written = [950, 12_040, 56_757_930, 999_999_999].map(number);
+        assert_eq!(written, ["950", "12,040", "56.8 million", "1.0 billion"]);
     }
 
     #[test]

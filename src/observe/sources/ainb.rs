@@ -55,8 +55,10 @@ pub fn merge(rows: &[Row], panes: &[Pane], sightings: &mut [Sighting]) {
         let Some(row) = row else { continue };
         seen.details.group = Some(row.workspace.clone());
         let own = [&row.workspace, &row.tmux].into_iter().filter(|name| uses[name.as_str()] == 1);
+        let known = seen.details.aliases.len();
         seen.details.aliases.extend(own.map(|name| text::one_line(name)));
-        if let Some(first) = seen.details.aliases.first_mut().filter(|_| !seen.details.is_named) {
+        if let Some(first) = seen.details.aliases.get_mut(known).filter(|_| !seen.details.is_named)
+        {
             std::mem::swap(first, &mut seen.name);
         }
     }

@@ -9,6 +9,7 @@ shapes! {
     Session = "model::Session" {
         key: SessionKey,
         #[serde_as(as = "Stored")] seen: model::Sighting,
+        short_name: Option<String>,
         state: State,
         since: Timestamp,
         dated: bool,
@@ -96,6 +97,7 @@ shapes! {
     #[serde(default)]
     Details = "model::Details" {
         is_named: bool,
+        title: Option<String>,
         aliases: Vec<String>,
         group: Option<String>,
         summary: Option<String>,

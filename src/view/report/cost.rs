@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Billing, OnHost, SessionKey, Span, Spend};
+use crate::model::{Billing, OnHost, SessionKey, Span, Spend, text};
 use crate::observe::meter::{Item, Meter};
 use crate::view::source::Source;
 
@@ -30,6 +30,8 @@ pub struct Row {
     /// Unset for a conversation that no watched session has held.
     pub key: Option<OnHost<SessionKey>>,
     pub name: String,
+    /// For a conversation with no session: the directory under which a person is shown it.
+    pub dir: Option<String>,
     #[serde(flatten)]
     pub spend: Spend,
 }
@@ -44,7 +46,9 @@ impl Source<'_> {
         let mut enter = |item: Item| {
             let holder = holders.get(&item.conversation.id).copied();
             let ((owner, name), key) = (item.owner(holder), holder.map(|it| it.key.into()));
-            rows.entry(owner).or_insert(Row { key, name, spend: Spend::default() }).spend +=
+            let dir = item.info.cwd.as_ref().filter(|_| key.is_none());
+            let dir = dir.map(|it| text::short_path(it, &self.policy.home));
+            rows.entry(owner).or_insert(Row { key, name, dir, spend: Spend::default() }).spend +=
                 item.spend;
             *by_billing.entry(item.billing).or_default() += item.spend;
             curve[Span::between(since, item.at).steps(step).min(STEPS - 1)] += item.spend;

@@ -1,7 +1,9 @@
 //! Folds the log into what each session went through, and the times when nobody watched.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,15 @@ pub struct History {
 pub struct Who {
     pub key: OnHost<SessionKey>,
     pub name: String,
+    pub title: Option<String>,
+    pub cwd: Option<PathBuf>,
+}
+
+impl Who {
+    pub fn of(Session { key, seen, .. }: &Session) -> Who {
+        let (title, cwd) = (seen.details.title.clone(), Some(seen.cwd.clone()));
+        Who { key: (*key).into(), name: seen.name.clone(), title, cwd }
+    }
 }
 
 /// How a goal or a sequence has ended.
@@ -50,6 +61,10 @@ pub struct Finish {
     pub who: Who,
     pub at: Timestamp,
     pub last_words: String,
+    /// How many it has finished in this time.
+    pub turns: usize,
+    /// Each of those was a run: a process that exits after its one turn.
+    pub is_one_shot: bool,
     /// How much of its quota was used by then, if that was nearly all.
     pub near_limit: Option<String>,
 }
@@ -129,8 +144,14 @@ impl Source<'_> {
         }
         let waiting = self.memory.pressing_by_session();
         for (key, entries) in by_session {
-            let name = entries.last().and_then(|entry| entry.name.clone()).unwrap_or_default();
-            let (who, session) = (Who { key: key.into(), name }, self.memory.sessions.get(&key));
+            let session = self.memory.sessions.get(&key);
+            let forgotten = || Who {
+                key: key.into(),
+                name: entries.last().and_then(|entry| entry.name.clone()).unwrap_or_default(),
+                title: None,
+                cwd: entries.iter().rev().find_map(|entry| entry.cwd.clone()),
+            };
+            let who = session.map_or_else(forgotten, Who::of);
             let mut stretches = stretches(&entries, self.now);
             let news = &entries[entries.partition_point(|entry| entry.at < since)..];
 
@@ -140,7 +161,9 @@ impl Source<'_> {
             history.stopped.extend(stop(&who, news, session));
             // A turn that ends in a question is among the needs, and a brain's turns are no work.
             if !waiting.contains_key(&key) && session.is_none_or(|it| it.brain.is_none()) {
-                history.finished.extend(finish(&who, news).filter(|it| it.at >= since));
+                history
+                    .finished
+                    .extend(finish(&who, news, session, since).filter(|it| it.at >= since));
             }
 
             stretches.retain_mut(|it| {
@@ -224,12 +247,32 @@ fn goal_end(who: &Who, entry: &LogEntry) -> Option<GoalEnd> {
     })
 }
 
-fn finish(who: &Who, entries: &[&LogEntry]) -> Option<Finish> {
+fn finish(
+    who: &Who,
+    entries: &[&LogEntry],
+    session: Option<&Session>,
+    since: Timestamp,
+) -> Option<Finish> {
     let last = entries.iter().rfind(|entry| entry.kind == EventKind::Finished)?;
     let at = last.since.unwrap_or(last.at);
     let near = entries.iter().rfind(|it| it.kind == EventKind::NearLimit && it.since == last.since);
     let near_limit = near.map(|it| it.reason.clone());
-    Some(Finish { who: who.clone(), at, last_words: last.reason.clone(), near_limit })
+    let finished = entries
+        .iter()
+        .filter(|it| it.kind == EventKind::Finished && it.since.unwrap_or(it.at) >= since);
+    let turns = finished.unique_by(|it| it.since).count();
+    // A run goes from work straight to its end, and its session is soon forgotten.
+    let has_rested =
+        entries.iter().any(|it| it.kind == EventKind::State(State::Idle) && it.at >= last.at);
+    let is_one_shot = session.map_or(!has_rested, |it| it.seen.is_one_shot());
+    Some(Finish {
+        who: who.clone(),
+        at,
+        last_words: last.reason.clone(),
+        turns,
+        is_one_shot,
+        near_limit,
+    })
 }
 
 fn recoveries(who: &Who, entries: &[&LogEntry], stretches: &[Stretch]) -> Vec<Recovery> {

@@ -22,7 +22,7 @@ impl Report {
             .chain(stopped.iter_mut().map(|it| &mut it.who))
             .chain(timelines.iter_mut().map(|it| &mut it.who))
             .chain(self.ongoing.iter_mut().map(|it| &mut it.who));
-        for Who { key, name } in all {
+        for Who { key, name, .. } in all {
             (key.host, *name) = (Some(host), format!("{name}@{host}"));
         }
         for stop in stopped {
@@ -31,8 +31,10 @@ impl Report {
         for row in &mut self.cost.rows {
             row.key.iter_mut().for_each(|it| it.host = Some(host));
             row.name = format!("{}@{host}", row.name);
+            row.dir.iter_mut().for_each(|it| *it = format!("{host}:{it}"));
         }
         gaps.iter_mut().for_each(|it| it.host = Some(host));
+        self.places.iter_mut().for_each(|it| it.host = Some(host));
         self.needs.iter_mut().for_each(|it| it.host = Some(host));
         self.problems.iter_mut().for_each(|it| *it = format!("on {host}, {it}"));
         let curve = std::mem::take(&mut self.cost.curve);
@@ -41,7 +43,7 @@ impl Report {
 
     /// With none of this host's own.
     pub fn emptied(mut self) -> Report {
-        (self.needs, self.ongoing, self.history, self.problems) = Default::default();
+        (self.needs, self.ongoing, self.history, self.problems, self.places) = Default::default();
         (self.cost.total, self.cost.by_billing, self.cost.rows) = Default::default();
         self.cost.curve.fill(Spend::default());
         self.cost.is_within_quota = true;
@@ -60,6 +62,7 @@ impl Report {
             self.needs.extend(other.needs);
             self.ongoing.extend(other.ongoing);
             self.problems.extend(other.problems);
+            self.places.extend(other.places);
             history.goals.extend(other.history.goals);
             history.finished.extend(other.history.finished);
             history.recovered.extend(other.history.recovered);

@@ -1,18 +1,23 @@
 //! A report as one page that loads nothing and runs nothing.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Report;
-use super::sections::Section;
+use super::history::Timeline;
+use super::sections::{Item, Section, fold};
 use crate::model::{Span, Spend, State, float, text};
 
+/// Before the rest are folded.
+const LANES: usize = 12;
+const QUOTED_LINES: usize = 4;
 const STYLE: &str = include_str!("report.css");
 
 impl Report {
     pub fn html(&self) -> String {
         let sections = self.sections();
-        let (pressing, rest) = sections.split_at(usize::from(!self.needs.is_empty()));
+
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -28,9 +33,8 @@ impl Report {
                         p.period { "fleet-atc · " (self.period()) }
                         h1 { (self.headline()) }
                     }
-                    @for each in pressing { (section(each, true)) }
+                    @for each in &sections { (section(each)) }
                     @if !self.history.timelines.is_empty() { (self.timelines()) }
-                    @for each in rest { (section(each, false)) }
                     (self.spend())
                 }
             }
@@ -60,6 +64,10 @@ impl Report {
         let occurs = |state: &&State| {
             history.timelines.iter().flat_map(|it| &it.stretches).any(|it| it.state == **state)
         };
+        // Sessions that had one name in turn share a lane.
+        let lanes = history.timelines.iter().into_group_map_by(|it| (&it.who.name, &it.who.cwd));
+        let lanes = Vec::from_iter(lanes.into_values().sorted_by_key(|it| it[0].who.key));
+        let (shown, folded) = fold(&lanes, LANES);
         html! {
             section {
                 h2 { "Timeline" }
@@ -67,23 +75,31 @@ impl Report {
                     @for state in State::ALL.iter().filter(occurs) { li { i class=(state) {} (state) } }
                     @if !history.gaps.is_empty() { li { i.gap {} "not watched" } }
                 }
-                .lanes {
-                    @for line in &history.timelines {
-                        @let name = text::one_line(&line.who.name);
-                        bdi title=(name) { (name) }
-                        .lane {
-                            @for it in &line.stretches {
-                                @let title = format!("{} from {}, for {}", it.state, self.clock(it.from), Span::between(it.from, it.to).rough());
-                                i class=(it.state) style=(self.extent(it.from, it.to)) title=(title) {}
-                            }
-                            @for gap in history.gaps.iter().filter(|it| it.host == line.who.key.host) {
-                                i.gap style=(self.extent(gap.from, gap.to)) title=(self.gap(gap)) {}
-                            }
+                                (self.lanes(shown))
+                @if !folded.is_empty() { details { summary { (folded.len()) " more" } (self.lanes(folded)) } }
+            }
+        }
+    }
+
+    fn lanes(&self, lanes: &[Vec<&Timeline>]) -> Markup {
+        html! {
+            .lanes {
+                @for lines in lanes {
+                    @let who = &lines[0].who;
+                    @let name = text::one_line(&who.name);
+                    bdi title=(name) { (name) }
+                    .lane {
+                        @for it in lines.iter().flat_map(|it| &it.stretches) {
+                            @let title = format!("{} from {}, for {}", it.state, self.clock(it.from), Span::between(it.from, it.to).rough());
+                            i class=(it.state) style=(self.extent(it.from, it.to)) title=(title) {}
+                        }
+                        @for gap in self.history.gaps.iter().filter(|it| it.host == who.key.host) {
+                            i.gap style=(self.extent(gap.from, gap.to)) title=(self.gap(gap)) {}
                         }
                     }
-                    span {}
-                    (self.axis())
                 }
+                span {}
+                (self.axis())
             }
         }
     }
@@ -112,17 +128,82 @@ impl Report {
     }
 }
 
-fn section(section: &Section, is_pressing: bool) -> Markup {
+fn section(section: &Section) -> Markup {
+    let (shown, folded) = section.folded();
     html! {
-        section.pressing[is_pressing] {
+        section.pressing[section.command.is_some()] {
             h2 { (section.title) }
-            @for item in &section.items {
-                article {
-                    p { b { bdi { (item.name) } } " " (item.what) }
-                    @if let Some(quote) = &item.quote { blockquote dir="auto" { (quote) } }
-                    @if let Some(command) = &item.command { code { (command) } }
-                }
+            @for each in shown { (item(each)) }
+            @if !folded.is_empty() {
+                details { summary { (folded.len()) " more" } @for each in folded { (item(each)) } }
+            }
+            @if let Some(command) = section.command { code.command { (command) } }
+        }
+    }
+}
+
+fn item(item: &Item) -> Markup {
+    html! {
+        article {
+            p {
+                b { bdi { (item.name) } } " "
+                @if let Some(title) = &item.title { q { bdi { (title) } } " " }
+                (with_code(&item.what))
+            }
+            @match (&item.place, &item.commits[..]) {
+                (Some(place), []) => p.place { (place) },
+                (Some(place), commits) => details.place {
+                    summary { (place) }
+                    ul { @for subject in commits { li dir="auto" { (with_code(subject)) } } }
+                },
+                (None, _) => {},
+            }
+            @if let Some(words) = &item.quote { (quote(words)) }
+            @if let Some(command) = &item.command { code.command { (command) } }
+        }
+    }
+}
+
+/// A long one is folded at the end of a line that is not in the middle of code.
+fn quote(words: &str) -> Markup {
+    let mut ends = words.match_indices('\n').map(|it| it.0).skip(QUOTED_LINES - 1);
+    let end = ends.find(|&at| pieces(&words[..at]).count() % 2 == 1);
+    let (start, rest) = words.split_at(end.unwrap_or(words.len()));
+    html! {
+        blockquote dir="auto" {
+            (with_code(start))
+            @if !rest.is_empty() { details { summary { "more" } (with_code(rest.trim_start())) } }
+        }
+    }
+}
+
+/// What lies between runs of backticks. Every second piece is code.
+fn pieces(words: &str) -> impl Iterator<Item = &str> {
+    let last = words.matches('`').count();
+    let pieces = words.split('`').enumerate();
+    pieces.filter(move |&(index, it)| !it.is_empty() || index == 0 || index == last).map(|it| it.1)
+}
+
+fn with_code(words: &str) -> Markup {
+    html! {
+        @for (index, piece) in pieces(words).enumerate() {
+            @if index % 2 == 0 { (piece) } @else {
+                // A fenced block begins with the name of its language.
+                @let block = piece.split_once('\n').filter(|(first, _)| first.chars().all(char::is_alphanumeric));
+                code.command[block.is_some()] { (block.map_or(piece, |it| it.1).trim()) }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backticks_become_code_that_holds_only_the_command() {
+        let page = with_code("`a <b>` or\n```sh\ncargo test\n```\nand `cut").into_string();
+        let expected = "<code>a &lt;b&gt;</code> or\n<code class=\"command\">cargo test</code>\nand <code>cut</code>";
+        assert_eq!(page.replace(" class=\"\"", ""), expected);
     }
 }

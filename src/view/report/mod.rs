@@ -4,6 +4,8 @@ mod cost;
 mod history;
 mod hosts;
 mod html;
+mod places;
+mod plain;
 mod sections;
 
 use std::path::Path;
@@ -29,6 +31,7 @@ pub struct Report {
     pub ongoing: Vec<Ongoing>,
     #[serde(flatten)]
     pub history: history::History,
+    pub places: Vec<places::Place>,
     pub cost: cost::Cost,
     /// Those that have any figure.
     pub quotas: Vec<super::QuotaView>,
@@ -77,18 +80,27 @@ impl Report {
             it.is_supervised() && it.state != State::Idle && !waiting.contains_key(&it.key)
         });
         let ongoing = ongoing.map(|it| Ongoing {
-            who: history::Who { key: it.key.into(), name: it.seen.name.clone() },
+            who: history::Who::of(it),
             state: it.state,
             since: it.since,
             next: it.plan.clone(),
         });
 
+        let (ongoing, needs) =
+            (Vec::from_iter(ongoing), Vec::from_iter(memory.pressing().cloned()));
+        let history = source.history(since, &store::read_history(database, since)?, down_since);
+        let named = (history.finished.iter().rev().map(|it| &it.who))
+            .chain(history.goals.iter().map(|it| &it.who))
+            .chain(history.stopped.iter().map(|it| &it.who))
+            .chain(ongoing.iter().map(|it| &it.who));
+        let dirs = needs.iter().map(|it| &it.cwd).chain(named.map(|it| &it.cwd));
         Ok(Report {
-            ongoing: ongoing.collect(),
+            places: places::of(dirs.filter_map(Option::as_deref), since, source.policy),
+            ongoing,
             since,
             until: now,
-            needs: memory.pressing().cloned().collect(),
-            history: source.history(since, &store::read_history(database, since)?, down_since),
+            needs,
+            history,
             zone: source.policy.zone.clone(),
             cost,
             quotas: source

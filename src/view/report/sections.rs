@@ -1,31 +1,57 @@
 //! Words a report, once for every form that it takes.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::Path;
+
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::history::{Absence, Gap, GoalEnd, How, Recovery, Stop};
+use super::cost::Row;
+use super::history::{Absence, Finish, Gap, GoalEnd, How, Recovery, Stop, Who};
+use super::places::Place;
 use super::{Ongoing, Report};
-use crate::model::{Billing, NeedFields, OnHost, Span, State, text};
+use crate::model::{Billing, HostName, NeedFields, OnHost, Span, State, text};
 use crate::view::quota::no_bill;
 
-/// Sessions that a cost names, and that a count in the short form names.
+/// Sessions that a cost names.
 const DEAREST: usize = 10;
-const NAMED: usize = 5;
-const QUOTA: &str = "Quota";
+/// Those that the headline names.
+const NAMED: usize = 3;
+pub const QUOTA: &str = "Quota";
+/// A longer list is folded after this many.
+const UNFOLDED: usize = 5;
 
 pub struct Section {
     pub title: &'static str,
     pub items: Vec<Item>,
+    /// What deals with all of them.
+    pub command: Option<&'static str>,
 }
 
 #[derive(Default)]
 pub struct Item {
     pub name: String,
+    pub title: Option<String>,
     pub what: String,
+    /// Its directory, its branch and what has changed there.
+    pub place: Option<String>,
+    pub commits: Vec<String>,
     /// An agent's words, or the log's.
     pub quote: Option<String>,
     /// For a person to run.
     pub command: Option<String>,
+}
+
+/// Those that are shown, and those that are folded away. One alone is not worth a fold.
+pub fn fold<T>(items: &[T], shown: usize) -> (&[T], &[T]) {
+    items.split_at(if items.len() > shown + 1 { shown } else { items.len() })
+}
+
+impl Section {
+    pub fn folded(&self) -> (&[Item], &[Item]) {
+        fold(&self.items, UNFOLDED)
+    }
 }
 
 impl Item {
@@ -34,8 +60,21 @@ impl Item {
     }
 
     fn quoting(self, words: &str) -> Item {
-        Item { quote: Some(text::printable(words.trim())), ..self }
+        Item { quote: Some(text::printable(words.trim())).filter(|it| !it.is_empty()), ..self }
     }
+
+    fn at(self, place: Option<&Place>) -> Item {
+        let commits = place.and_then(|it| Some(it.git.as_ref()?.commits.clone()));
+        Item { place: place.map(Place::to_string), commits: commits.unwrap_or_default(), ..self }
+    }
+}
+
+type Places<'a> = HashMap<(Option<HostName>, &'a Path), &'a Place>;
+
+fn about(who: &Who, what: String, places: &Places) -> Item {
+    let place = who.cwd.as_deref().and_then(|cwd| places.get(&(who.key.host, cwd)));
+    Item { title: who.title.as_deref().map(text::one_line), ..Item::new(&who.name, what) }
+        .at(place.copied())
 }
 
 impl Report {
@@ -57,61 +96,90 @@ impl Report {
         format!("{from} to {to} ({length})")
     }
 
-    /// Those that have anything in them, the most pressing first.
+    /// Those that have anything in them, beginning with what a person opens the report for.
     pub(super) fn sections(&self) -> Vec<Section> {
         let history = &self.history;
-        let finished = history.finished.iter().map(|it| {
-            let near = it
-                .near_limit
-                .as_ref()
-                .map(|used| format!(", near the limit ({used}), so it may have stopped short"));
-            let what = format!("at {}{}", self.clock(it.at), near.unwrap_or_default());
-            Item::new(&it.who.name, what).quoting(&it.last_words)
-        });
+        let places: &Places = &self.places.iter().map(|it| ((it.host, &*it.cwd), it)).collect();
         let quotas = self.quotas.iter().flat_map(|quota| {
             quota.windows.iter().map(|it| Item::new(&quota.title(), it.text.clone()))
         });
         let problems = self.problems.iter().map(|it| Item::new("", text::one_line(it)));
+        let recovered = history.recovered.iter().rev().into_group_map_by(|it| it.who.key);
+        let recovered = recovered.values().sorted_by_key(|all| Reverse(all[0].at));
         let sections = [
-            ("Needs you", self.needs.iter().map(|it| self.need(it)).collect::<Vec<_>>()),
+            ("Needs you", self.needs.iter().map(|it| self.need(it, places)).collect::<Vec<_>>()),
+            ("Finished", self.finishes().iter().map(|it| self.finish(it, places)).collect()),
+            (
+                "Goals and sequences",
+                history.goals.iter().rev().map(|it| self.goal(it, places)).collect(),
+            ),
+            (
+                "Stopped or lost",
+                history.stopped.iter().rev().map(|it| self.stop(it, places)).collect(),
+            ),
+            ("Not through yet", self.ongoing.iter().map(|it| self.ongoing(it, places)).collect()),
             ("Problems", problems.collect()),
-            ("Stopped or lost", history.stopped.iter().map(|it| self.stop(it)).collect()),
-            ("Not through yet", self.ongoing.iter().map(|it| self.ongoing(it)).collect()),
-            ("Goals and sequences", history.goals.iter().map(|it| self.goal(it)).collect()),
-            ("Finished", finished.collect()),
-            ("Recovered", history.recovered.iter().map(|it| self.recovery(it)).collect()),
-            (QUOTA, quotas.collect()),
             ("Not watched", history.gaps.iter().map(|it| Item::new("", self.gap(it))).collect()),
+            ("Recovered", recovered.map(|it| self.recovery(it)).collect()),
+            (QUOTA, quotas.collect()),
         ];
-        let sections = sections.into_iter().map(|(title, items)| Section { title, items });
+        let commands =
+            [Some("fleet-atc needs --answer")].into_iter().chain(std::iter::repeat(None));
+        let sections = sections
+            .into_iter()
+            .zip(commands)
+            .map(|((title, items), command)| Section { title, items, command });
         sections.filter(|section| !section.items.is_empty()).collect()
     }
 
-    fn need(&self, need: &NeedFields) -> Item {
+    fn need(&self, need: &NeedFields, places: &Places) -> Item {
         let waited = Span::between(need.since, self.until).rough();
-        let options = need
-            .unlisted_options()
-            .iter()
-            .zip(1..)
-            .map(|(label, number)| format!("\n{number}. {label}"));
-        let is_answered = need.form.is_some() && need.kind.is_question();
+        let options = need.unlisted_options().iter().zip(1..);
+        let options: String =
+            options.map(|(label, number)| format!("\n{number}. {label}")).collect();
         let name = OnHost { host: need.host, id: &need.name }.to_string();
-        let item = Item::new(&name, format!("{}, for {waited}", need.headline()));
-        let command = is_answered.then(|| format!("fleet-atc answer {} ...", need.full_id()));
-        Item { command, ..item }.quoting(&format!("{}{}", need.text, options.collect::<String>()))
+        let place = need.cwd.as_deref().and_then(|cwd| places.get(&(need.host, cwd)));
+        let item =
+            Item::new(&name, format!("{} ({}, {waited} ago)", need.headline(), need.full_id()));
+        item.at(place.copied()).quoting(&format!("{}{options}", need.text))
     }
 
-    fn ongoing(&self, session: &Ongoing) -> Item {
+    /// The latest first, with all the one-shot runs of a directory together.
+    fn finishes(&self) -> Vec<Vec<&Finish>> {
+        let groups = self.history.finished.iter().rev().into_group_map_by(
+            |Finish { who, is_one_shot, .. }| {
+                (who.key.host, who.cwd.as_ref().filter(|_| *is_one_shot).ok_or(who.key))
+            },
+        );
+        groups.into_values().sorted_by_key(|all| Reverse(all[0].at)).collect()
+    }
+
+    fn finish(&self, all: &[&Finish], places: &Places) -> Item {
+        let (last, turns) = (all[0], all.iter().map(|it| it.turns).sum::<usize>());
+        let mut what = match (turns, self.clock(last.at)) {
+            (2.., at) if last.is_one_shot => {
+                format!("finished {}, the last at {at}", text::counted(turns, "run", "runs"))
+            }
+            (_, at) => format!("finished at {at}"),
+        };
+        if let Some(used) = &last.near_limit {
+            what += &format!(", near the limit ({used}), so it may have stopped short");
+        }
+        let item = about(&last.who, what, places).quoting(&last.last_words);
+        Item { title: item.title.filter(|_| !last.is_one_shot || turns == 1), ..item }
+    }
+
+    fn ongoing(&self, session: &Ongoing, places: &Places) -> Item {
         let next = session.next.as_ref().map(|plan| match plan.at {
             Some(at) => format!("; at {}: {}", self.clock(at), plan.text),
             None => format!("; {}", plan.text),
         });
         let (state, age) = (session.state, Span::between(session.since, self.until).rough());
         let is = if state == State::Error { "has an" } else { "is" };
-        Item::new(&session.who.name, format!("{is} {state}, for {age}{}", next.unwrap_or_default()))
+        about(&session.who, format!("{is} {state}, for {age}{}", next.unwrap_or_default()), places)
     }
 
-    fn stop(&self, stop: &Stop) -> Item {
+    fn stop(&self, stop: &Stop, places: &Places) -> Item {
         let later = match stop.state {
             Some(State::Lost | State::Ended) | None => String::new(),
             Some(State::Idle) if stop.how == How::Interrupted => String::new(),
@@ -119,34 +187,40 @@ impl Report {
         };
         let what = format!("was {} at {}{later}", stop.how, self.clock(stop.at));
         let command = stop.resume.as_deref().map(text::printable);
-        Item { command, ..Item::new(&stop.who.name, what) }.quoting(&text::sentence(&stop.reason))
+        Item { command, ..about(&stop.who, what, places) }.quoting(&text::sentence(&stop.reason))
     }
 
-    fn goal(&self, end: &GoalEnd) -> Item {
+    fn goal(&self, end: &GoalEnd, places: &Places) -> Item {
         let what = match (end.is_sequence, end.is_met) {
             (false, true) => "met its goal",
             (false, false) => "missed its goal",
             (true, true) => "finished its sequence",
             (true, false) => "did not finish its sequence",
         };
-        let item = Item::new(&end.who.name, format!("{what} at {}", self.clock(end.at)));
+        let item = about(&end.who, format!("{what} at {}", self.clock(end.at)), places);
         item.quoting(&text::sentence(&end.text))
     }
 
-    fn recovery(&self, recovery: &Recovery) -> Item {
-        let from = match recovery.from {
+    /// All of one session's, the latest first.
+    fn recovery(&self, all: &[&Recovery]) -> Item {
+        let last = all[0];
+        let from = match last.from {
             State::Limited => "a usage limit",
             State::Stalled => "a turn that hung",
-            _ if recovery.compacted => "a full context, by a compaction,",
+            _ if last.compacted => "a full context, by a compaction,",
             _ => "an error",
         };
-        let stuck = Span::secs(recovery.stuck_seconds as i64).rough();
-        let sends = match recovery.sends {
-            0 => "nothing typed by fleet-atc".into(),
-            count => text::counted(count, "send", "sends"),
+        let stuck = Span::secs(last.stuck_seconds as i64).rough();
+        let how = match last.sends {
+            0 => ", with no help from fleet-atc".into(),
+            count => format!(" and {}", text::counted(count, "try", "tries")),
         };
-        let at = self.clock(recovery.at);
-        Item::new(&recovery.who.name, format!("from {from} at {at}, after {stuck} and {sends}"))
+        let times =
+            if all.len() > 1 { format!("{} times, the last ", all.len()) } else { String::new() };
+        Item::new(
+            &last.who.name,
+            format!("recovered {times}from {from} at {}, after {stuck}{how}", self.clock(last.at)),
+        )
     }
 
     pub(super) fn gap(&self, gap: &Gap) -> String {
@@ -162,11 +236,27 @@ impl Report {
 
     /// The dearest sessions, and the rest as one.
     pub(super) fn dearest(&self) -> Vec<(String, String)> {
-        let (named, rest) = self.cost.rows.split_at(DEAREST.min(self.cost.rows.len()));
-        let others = (!rest.is_empty())
-            .then(|| (format!("{} more", rest.len()), rest.iter().map(|row| row.spend).sum()));
-        let rows = named.iter().map(|row| (text::one_line(&row.name), row.spend)).chain(others);
-        rows.map(|(name, spend)| (name, spend.to_string())).collect()
+        let label = |row: &Row| {
+            row.dir.as_ref().map_or(row.name.clone(), |dir| format!("other runs in {dir}"))
+        };
+        let rows = self
+            .cost
+            .rows
+            .iter()
+            .map(|row| ((row.key, label(row)), row.spend))
+            .into_grouping_map()
+            .sum();
+        let rows = Vec::from_iter(
+            rows.into_iter()
+                .map(|((_, name), spend)| (name, spend))
+                .sorted_by(|a, b| (b.1.usd, &a.0).cmp(&(a.1.usd, &b.0))),
+        );
+        let (named, rest) = fold(&rows, DEAREST);
+        let others = rest
+            .first()
+            .map(|_| (format!("{} more", rest.len()), rest.iter().map(|row| row.1).sum()));
+        let rows = named.iter().cloned().chain(others);
+        rows.map(|(name, spend)| (text::one_line(&name), spend.to_string())).collect()
     }
 
     pub(super) fn bill(&self) -> String {
@@ -185,54 +275,23 @@ impl Report {
     }
 
     pub(super) fn headline(&self) -> String {
-        let sessions = text::counted(self.history.timelines.len(), "session", "sessions");
-        let sends = text::counted(self.history.sends, "text", "texts");
         let needs = match self.needs.len() {
             0 => "Nothing needs".into(),
             count => text::counted(count, "thing needs", "things need"),
         };
-        format!("{needs} you. {sessions} watched, {sends} sent, {} spent.", self.cost.total)
-    }
-
-    /// An agent's lines are marked, so that they cannot pass for ours.
-    pub fn text(&self, width: Option<usize>) -> String {
-        let wrap = |line: &str, indent: &str| {
-            let options = textwrap::Options::new(width.unwrap_or(usize::MAX / 2).max(20))
-                .break_words(false)
-                .word_splitter(textwrap::WordSplitter::NoHyphenation)
-                .word_separator(textwrap::WordSeparator::AsciiSpace);
-            textwrap::fill(line, options.initial_indent(indent).subsequent_indent(indent))
+        let finishes = self.finishes();
+        let names = finishes.iter().map(|all| text::clip(&text::one_line(&all[0].who.name), 24));
+        let finished = match finishes.len() {
+            0 => "Nothing finished".into(),
+            ..=NAMED => format!("Finished: {}", names.format(", ")),
+            count => format!("{} finished", text::counted(count, "session", "sessions")),
         };
-        let mut lines = vec![self.period(), self.headline()];
-        for Section { title, items } in self.sections() {
-            lines.push(format!("\n{title}"));
-            for Item { name, what, quote, command } in items {
-                lines.push(wrap(format!("{name} {what}").trim_start(), "  "));
-                lines.extend(quote.unwrap_or_default().lines().map(|line| wrap(line, "    | ")));
-                lines.extend(command.map(|it| format!("    $ {}", it.replace('\n', "\n      "))));
-            }
-        }
-        lines.push(format!("\nCost\n  {}", self.bill()));
-        lines.extend(self.dearest().iter().map(|(name, amount)| format!("  {amount:>10}  {name}")));
-        lines.join("\n")
-    }
-
-    /// For a phone: counts and names, and none of the agents' words.
-    pub fn short(&self) -> String {
-        let mut lines = vec![format!("Since {}: {}", self.clock(self.since), self.headline())];
-        for Section { title, items } in self.sections() {
-            let name = |it: &Item| match it.name.as_str() {
-                "" => it.what.clone(),
-                name if title == QUOTA => {
-                    format!("{name} {}", it.what.split(',').next().unwrap_or_default())
-                }
-                name => text::clip(name, 24),
+        let checkouts = self.places.iter().unique_by(|it| (it.host, &it.checkout));
+        let made =
+            match checkouts.filter_map(|it| Some(it.git.as_ref()?.commits.len())).sum::<usize>() {
+                0 => String::new(),
+                commits => format!("{} made, ", text::counted(commits, "commit", "commits")),
             };
-            let mut names = Vec::from_iter(items.iter().map(name).unique().take(NAMED + 1));
-            names.get_mut(NAMED).into_iter().for_each(|name| *name = "…".into());
-            let names = text::clip(&names.join(", "), 200);
-            lines.push(format!("{title} ({}): {names}", items.len()));
-        }
-        lines.join("\n")
+        format!("{needs} you. {finished}. {made}{} spent.", self.cost.total)
     }
 }

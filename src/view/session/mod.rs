@@ -25,6 +25,8 @@ pub struct Status {
     pub host: HostName,
     pub id: Option<SessionId>,
     pub name: String,
+    /// What the model calls its conversation.
+    pub title: Option<String>,
     pub engine: EngineName,
     pub pid: Option<i32>,
     pub pane: Option<PaneId>,
@@ -156,6 +158,7 @@ impl Source<'_> {
             host: self.policy.host,
             id: seen.id.clone(),
             name: seen.name.clone(),
+            title: seen.details.title.clone(),
             engine: seen.engine,
             pid: Some(seen.process.pid).filter(|_| seen.process != ProcessId::NONE),
             pane: seen.pane.as_ref().map(|pane| pane.id),

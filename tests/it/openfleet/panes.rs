@@ -250,7 +250,7 @@ fn a_codex_thread_that_is_resumed_after_rule_6_is_ended_again() {
         let [pane] = codex(lab, &api, ["w"]);
         pane.join(&fleet, "moshcode/codex");
         pane.go(&api, "first", [runaway(Engine::Codex)]);
-        let need = lab.until_need("to resume it");
+        let need = lab.until_need("to reopen it");
         let line = need["text"].as_str().unwrap().rsplit('`').nth(1).unwrap();
         let before = stays_silent(lab, &api);
 

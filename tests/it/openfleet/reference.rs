@@ -105,7 +105,7 @@ fn what_is_resumed_after_rule_6_is_a_new_member_and_is_stopped_until_the_ceiling
         let fleet = lab.open_fleet(&["--budget", "3000 tokens"]);
         let (_daemon, agent) = (lab.start(UNWARNED), worker(lab, "api"));
         agent.go([runaway(Engine::Claude)]);
-        let need = lab.until_need("to resume it");
+        let need = lab.until_need("to reopen it");
         let line = need["text"].as_str().unwrap().rsplit('`').nth(1).unwrap();
         let id = fleet.until_event("member.end", 0)["member"].as_str().unwrap().to_owned();
         let (before, first) = (stays_silent(lab, &agent), fleet.totals()[&id].clone());

@@ -192,7 +192,7 @@ fn what_cannot_be_revived_has_no_button_and_the_verb_says_why() {
     type Change = fn(&mut Sighting);
     let cases: [(Change, &str); 3] = [
         (|it| it.kind = SessionKind::Teammate(SessionId("lead".into())), "only its lead"),
-        (|it| it.pane = None, "not in tmux; to resume it, run `resume id1`"),
+        (|it| it.pane = None, "not in tmux; to reopen it, run `resume id1`"),
         (|it| it.resume_line = None, "no conversation"),
     ];
     for (change, why) in cases {

@@ -49,7 +49,10 @@ pub fn wants(pass: &mut Pass, memory: &Memory, wants: &mut Wants) {
 fn describe(pass: &Pass, memory: &Memory, session: &Session, found: &FoundLoop) -> String {
     let (repetition, since) = (&found.repetition, pass.clock(found.repetition.since));
     let cost = match found.cost {
-        Some(cost) => format!("has cost {cost} ({} tokens) since {since}", cost.tokens),
+        Some(cost) => format!(
+            "has cost {cost} ({} tokens) since {since}",
+            crate::model::text::number(cost.tokens)
+        ),
         None => format!("began at {since}, and its cost is not known"),
     };
     let who = if repetition.in_subagent { "A subagent" } else { "It" };
