@@ -91,7 +91,7 @@ lint_macos() {
 }
 
 cargo fmt --check
-lint shellcheck .ci/run tests/*.sh tests/lab/*.sh plugin/hooks/*.sh
+lint shellcheck .ci/run tests/*.sh tests/lab/*.sh plugin/hooks/*.sh packaging/*.sh
 lint "$tools/actionlint/bin/actionlint" .github/workflows/*.yml
 lint ruff check --no-cache --line-length 100 tests/lab examples scripts
 lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples scripts
@@ -102,3 +102,4 @@ cargo clippy --locked --all-targets -- -D warnings
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} cargo test --locked -- "$@"
 (($#)) || tests/install.sh
+(($#)) || tests/release.sh
