@@ -69,6 +69,7 @@ fn last_delivery(
     context: &Context,
     channel: &Channel,
     health: Option<&ChannelHealth>,
+    would_send: Sender,
 ) -> Option<Finding> {
     let (name, try_it) = (channel.label(), "try it with `fleet-atc doctor --test`");
     Some(match health.map(|health| (&health.failing, health.delivered_at)) {
