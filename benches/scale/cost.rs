@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
-use crate::support::{Daemon, Lab, Receiver, bash, overloaded};
+use crate::support::{Daemon, Lab, Ran, Receiver, bash, overloaded};
 use crate::{crowd, percentile, row};
 
 const WINDOW: Duration = Duration::from_secs(60);
@@ -13,15 +13,16 @@ const WINDOW: Duration = Duration::from_secs(60);
 const SETTLING: Duration = Duration::from_secs(12);
 const POLL_EVERY: Duration = Duration::from_secs(5);
 
-struct Cost {
+pub struct Cost {
     /// In percent of a core.
-    cpu: f64,
-    mib: f64,
+    pub cpu: f64,
+    /// Its PSS.
+    pub mib: f64,
     commits: i64,
 }
 
 /// Seconds, of all its threads and of the children that it has waited for.
-fn cpu_of(pid: &str) -> f64 {
+pub fn cpu_of(pid: &str) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let children = stat.rsplit(')').next().unwrap().split(' ').skip(14).take(2);
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
@@ -33,9 +34,21 @@ fn cpu_of(pid: &str) -> f64 {
             .sum::<f64>()
 }
 
+/// Seconds, of those that have been waited for.
+pub fn cpu_of_children() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    [usage.user_time(), usage.system_time()]
+        .map(|it| it.tv_sec() as f64 + it.tv_usec() as f64 / 1e6)
+        .iter()
+        .sum()
+}
+
 /// All that the tmux server uses counts, whoever has caused it.
-fn measure(lab: &Lab, daemon: &Daemon) -> Cost {
-    let pids = [daemon.0.id().to_string(), lab.tmux(&["display-message", "-p", "#{pid}"])];
+pub fn measure(lab: &Lab, daemon: &Daemon) -> Cost {
+    let server = Ran::of(lab.command("tmux").args(["display-message", "-p", "#{pid}"])).out;
+    let pids = Vec::from_iter(
+        [daemon.0.id().to_string()].into_iter().chain(server.lines().map(String::from)),
+    );
     let cpu = || pids.iter().map(|pid| cpu_of(pid)).sum::<f64>();
     std::thread::sleep(SETTLING);
     let open = |name| {
@@ -53,19 +66,18 @@ fn measure(lab: &Lab, daemon: &Daemon) -> Cost {
         commits += i64::from(std::mem::replace(&mut last, versions()) != last);
     }
     let cpu = 100.0 * (cpu() - before) / started.elapsed().as_secs_f64();
-    Cost { cpu, mib: daemon.memory_kb("VmRSS") as f64 / 1024.0, commits }
+    let memory = fs::read_to_string(format!("/proc/{}/smaps_rollup", daemon.0.id())).unwrap();
+    let kib = memory
+        .lines()
+        .find_map(|it| it.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
+    Cost { cpu, mib: kib.unwrap() / 1024.0, commits }
 }
 
 /// The captures and the server's work for them. The poller's own loop is not counted.
 fn baseline(lab: &Lab, panes: &[&String]) -> f64 {
     const ROUNDS: u32 = 4;
     let server = lab.tmux(&["display-message", "-p", "#{pid}"]);
-    let cpu = || {
-        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
-        let times = [usage.user_time(), usage.system_time()]
-            .map(|it| it.tv_sec() as f64 + it.tv_usec() as f64 / 1e6);
-        times.iter().sum::<f64>() + cpu_of(&server)
-    };
+    let cpu = || cpu_of_children() + cpu_of(&server);
     let (before, started) = (cpu(), Instant::now());
     for round in 1..=ROUNDS {
         panes.iter().for_each(|pane| drop(lab.tmux(&["capture-pane", "-p", "-t", pane])));
@@ -125,54 +137,16 @@ pub fn real(lab: &Lab) {
 
 pub fn idle(lab: &Lab) {
     let members = crowd::gather(lab, "idle", 100, &["say:Done."], &[]);
-    let cost = measure(lab, &lab.start(""));
+    let daemon = lab.start("");
+    // Until its first passes have changed nothing.
+    lab.scan_for(10);
+    let cost = measure(lab, &daemon);
+    drop(daemon);
     let baseline = baseline(lab, &Vec::from_iter(members.iter().map(|member| &member.pane)));
     row(
         "100 idle sessions",
-        "CPU at most 1/40 of the baseline; RSS at most 20 MiB; no disk write except a rare health mark",
-        cost.cpu <= baseline / 40.0 && cost.mib <= 20.0 && cost.commits <= 1,
+        "CPU at most 1/200 of the baseline; 12 MiB; no disk write except a rare health mark",
+        cost.cpu <= baseline / 200.0 && cost.mib <= 12.0 && cost.commits <= 1,
         format!("{}; {} commit in a minute", against(&cost, baseline), cost.commits),
-    );
-}
-
-pub fn busy(lab: &Lab) {
-    let mut writers = crowd::gather(lab, "first", 10, &["hang"], &[]);
-    crowd::gather(lab, "idle", 90, &["say:Done."], &[]);
-    let hundred = crowd::writing(&writers, || measure(lab, &lab.start("")));
-    writers.extend(crowd::gather(lab, "later", 90, &["hang"], &[]));
-    crowd::gather(lab, "quiet", 810, &["say:Done."], &[]);
-
-    let (cost, status) = crowd::writing(&writers, || {
-        let daemon = lab.start("");
-        let cost = measure(lab, &daemon);
-        assert_eq!(lab.sessions().iter().filter(|it| it["state"] == "working").count(), 100);
-        let time = |_| {
-            let started = Instant::now();
-            assert!(lab.ok(&["status"]).lines().count() > 1000);
-            1e3 * started.elapsed().as_secs_f64()
-        };
-        (cost, percentile(&Vec::from_iter((0..21).map(time)), 0.5))
-    });
-    let ratio = cost.cpu / hundred.cpu;
-    row(
-        "1,000 sessions, a tenth of them writing",
-        "CPU at most 3% of a core; RSS at most 50 MiB; at most 12 times the CPU of the same mix at 100",
-        cost.cpu <= 3.0 && cost.mib <= 50.0 && ratio <= 12.0,
-        format!("{:.2}%; {:.1} MiB; {ratio:.1} times", cost.cpu, cost.mib),
-    );
-    let cost = crowd::writing(&writers, || {
-        measure(lab, &lab.start("[budget]\nsession = '$50'\nday = '$5000'"))
-    });
-    row(
-        "The same, with a budget on each and one on all",
-        "",
-        true,
-        format!("{:.2}%; {:.1} MiB", cost.cpu, cost.mib),
-    );
-    row(
-        "`status` with 1,000 sessions",
-        "at most 100 ms",
-        status <= 100.0,
-        format!("{status:.0} ms"),
     );
 }

@@ -68,19 +68,33 @@ impl Member {
     }
 }
 
-/// While `work` runs, each of these writes a reply and 4 kB of tool output every second.
-pub fn writing<T>(members: &[Member], work: impl FnOnce() -> T) -> T {
-    let done = AtomicBool::new(false);
-    let result = json!([{"type": "tool_result", "tool_use_id": "t", "content": "test case ... ok\n".repeat(228)}]);
+/// A reply and 4 kB of tool output.
+pub fn step() -> String {
+    let result = json!([{"type": "tool_result", "tool_use_id": "t", "content": tool_output()}]);
+    let output = json!({"type": "user", "timestamp": Timestamp::now(), "message": {"role": "user", "content": result}});
+    format!("{}\n{output}\n", stand_in::reply("Running the tests again.", 0.1))
+}
+
+pub fn tool_output() -> String {
+    "test case ... ok\n".repeat(228)
+}
+
+/// While `work` runs, each of these gets the lines of one step every second.
+pub fn writing<T>(
+    members: &[Member],
+    step: impl Fn() -> String + Send,
+    work: impl FnOnce() -> T,
+) -> T {
+    let done = &AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| {
+        scope.spawn(move || {
             let started = Instant::now();
-            for (member, turn) in members.iter().cycle().zip(1..).take_while(|_| !done.load(Ordering::Relaxed)) {
+            for (member, turn) in
+                members.iter().cycle().zip(1..).take_while(|_| !done.load(Ordering::Relaxed))
+            {
                 let due = started + Duration::from_secs(turn) / members.len() as u32;
                 std::thread::sleep(due.saturating_duration_since(Instant::now()));
-                let reply = stand_in::reply("Running the tests again.", 0.1);
-                let output = json!({"type": "user", "timestamp": Timestamp::now(), "message": {"role": "user", "content": result}});
-                member.append(&format!("{reply}\n{output}\n"));
+                member.append(&step());
             }
         });
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));

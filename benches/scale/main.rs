@@ -1,5 +1,5 @@
 //! What watching costs, and how fast the daemon acts: `cargo bench --bench scale`. Words after `--`
-//! choose among the parts: real, idle, busy, latency, backlog and days.
+//! choose among the parts: real, idle, writing, threads, thousand, myriad, dead, latency, backlog and days.
 
 #[path = "../../examples/demo/stand_in.rs"]
 mod stand_in;
@@ -10,6 +10,8 @@ mod support;
 mod cost;
 mod crowd;
 mod days;
+mod engines;
+mod large;
 mod speed;
 
 use support::Lab;
@@ -17,10 +19,14 @@ use support::isolate::{is_inside, isolated};
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 10] = [
     ("real", cost::real),
     ("idle", cost::idle),
-    ("busy", cost::busy),
+    ("writing", engines::writing),
+    ("threads", engines::threads),
+    ("thousand", large::thousand),
+    ("myriad", large::myriad),
+    ("dead", large::dead),
     ("latency", speed::latency),
     ("backlog", speed::backlog),
     ("days", days::run),
@@ -30,6 +36,7 @@ fn main() {
     if let Some(played) = stand_in::play() {
         return played.unwrap();
     }
+    engines::hold_locks();
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     if !is_inside() {
         println!("| Work | Must reach | Measured |\n|---|---|---|");

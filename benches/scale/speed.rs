@@ -44,7 +44,7 @@ pub fn latency(lab: &Lab) {
     let resting =
         crowd::gather(lab, "idle", 90, &["say:Done.", "say:OK", "say:OK", "say:OK", "hang"], &[]);
     let _daemon = lab.start(&format!("{POLICY}budget.session = '$5'"));
-    crowd::writing(&writers, || {
+    crowd::writing(&writers, crowd::step, || {
         lab.scan_for(3);
         let rounds =
             (0..4).map(|round| provoke(&resting, || StandIn::error_line(ERROR), CONTINUE, round));
@@ -58,7 +58,7 @@ pub fn latency(lab: &Lab) {
         let costly = || format!("{}\n", stand_in::reply("That was dear.", 600.0));
         let delays =
             [&resting, &writers].map(|members| provoke(members, costly, "[Request interrupted", 0));
-        report("Crossing a ceiling to the signal (Escape), 100 sessions", 500.0, &delays.concat());
+        report("Crossing a ceiling to the signal (Escape), 100 sessions", 100.0, &delays.concat());
     });
 }
 

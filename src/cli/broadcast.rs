@@ -5,9 +5,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::hosts::Hosts;
-use super::output::{self, cell};
+use super::output;
 use super::targets::{self, Targets};
 use super::{Context, client, look, send};
+use crate::cli::table::cell;
 use crate::control::Reply;
 use crate::model::{Command, Denial, Exit, State};
 use crate::view::{Select, SessionView};

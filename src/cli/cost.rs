@@ -1,10 +1,9 @@
 //! `cost`
 
 use anyhow::Result;
-use comfy_table::CellAlignment;
 
 use super::hosts::Hosts;
-use super::output::cell;
+use super::table::cell;
 use super::{Context, client, look, spend};
 use crate::control::{Query, Reply};
 use crate::model::CostPeriod;
@@ -48,7 +47,7 @@ impl Cost {
         if let Some((header, rows)) = costs.table() {
             let cells = rows.into_iter().map(|(label, figures)| {
                 let label = cell(text::short_path(label.as_ref(), &context.dirs.home));
-                let right = |figure| cell(figure).set_alignment(CellAlignment::Right);
+                let right = |figure| cell(figure).right();
                 [label].into_iter().chain(figures.into_iter().map(right)).collect()
             });
             let header = Vec::from_iter(header.iter().map(String::as_str));

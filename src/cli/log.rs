@@ -8,11 +8,12 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::{Context, client, look, output};
-use crate::control::Changes;
+use crate::control::{Changes, Reply, Request};
 use crate::host;
-use crate::model::LogEntry;
 use crate::model::when::{self, Direction};
+use crate::model::{LogEntry, SessionKey, text};
 use crate::store::{self, Query};
+use crate::view::Select;
 
 /// Show every verdict and action, with its reason
 #[derive(clap::Args)]
@@ -32,9 +33,10 @@ pub struct Log {
 impl Log {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (out, database) = (context.out, context.dirs.database());
-        let stored = || look::stored(context, look::any_policy(context));
-        let key = |wanted: String| anyhow::Ok(stored()?.view().logged_key(&wanted)?);
-        let session = self.session.map(key).transpose()?;
+        let session = match &self.session {
+            Some(wanted) => Some(key_of(context, wanted).await?),
+            None => None,
+        };
         let mut changes = Changes::new(&context.dirs.state);
         let mut query = Query { since: Some(self.since), session, ..Query::default() };
         client::note_absence(context, "nothing is being added to the log").await;
@@ -43,10 +45,13 @@ impl Log {
             if out.json && !self.follow {
                 return out.value(&json!({"log": Vec::from_iter(rows.iter().map(|row| &row.1))}));
             }
-            for (place, entry) in &rows {
-                if out.json { out.value(&json!(entry)) } else { out.text(&line(entry)) }?;
-                query.after = *place;
+            for rows in rows.chunks(1000) {
+                let lines = rows.iter().map(|(_, it)| {
+                    if out.json { json!(it).to_string() } else { text::printable(&line(it)) }
+                });
+                out.pretty(&Vec::from_iter(lines).join("\n"))?;
             }
+            query.after = rows.last().map_or(query.after, |row| row.0);
             if !self.follow {
                 if rows.is_empty() {
                     out.note(&format!("The log has nothing since {}.", output::local(self.since)));
@@ -56,6 +61,18 @@ impl Log {
             changes.next(Duration::from_secs(60)).await;
         }
     }
+}
+
+/// A daemon has its sessions at hand. Only the stored state knows of a key that it has forgotten.
+async fn key_of(context: &Context, wanted: &str) -> Result<SessionKey> {
+    let request = Request::Overview(Select::One(wanted.into()));
+    if let Ok(Reply::Overview(reply)) = client::request(context, request, client::PATIENCE).await
+        && let [session] = &reply.0.sessions[..]
+        && session.key.host.is_none()
+    {
+        return Ok(session.key.id);
+    }
+    Ok(look::stored(context, look::any_policy(context))?.view().logged_key(wanted)?)
 }
 
 pub fn line(entry: &LogEntry) -> String {

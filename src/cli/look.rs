@@ -135,7 +135,16 @@ pub async fn here(context: &Context) -> Result<Look<Local>> {
     scanned(context, context.source.load()?.into(), failure).await
 }
 
+/// It is not for scanning.
 pub fn stored(context: &Context, policy: impl Into<Arc<Policy>>) -> Result<Local> {
+    Ok(Local::new(
+        &context.dirs,
+        policy.into(),
+        store::read_without_places(&context.dirs.database())?,
+    ))
+}
+
+pub fn scanning(context: &Context, policy: impl Into<Arc<Policy>>) -> Result<Local> {
     Ok(Local::new(&context.dirs, policy.into(), store::read(&context.dirs.database())?))
 }
 
@@ -144,7 +153,7 @@ async fn scanned(
     policy: Arc<Policy>,
     failure: Option<Failure>,
 ) -> Result<Look<Local>> {
-    let mut local = stored(context, policy)?;
+    let mut local = scanning(context, policy)?;
     local.scan().await;
     let look =
         Look { last_scan: local.last_scan(), seen: local, daemon: Err(failure), now: host::now() };

@@ -39,6 +39,7 @@ mod setup;
 mod spend;
 mod status;
 mod stop;
+mod table;
 mod targets;
 mod top;
 mod watchdog;

@@ -1,6 +1,7 @@
 //! `needs`
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::hosts::{self, Hosts};
@@ -25,7 +26,7 @@ impl Needs {
         if self.answer {
             return answer::walk(context, self.hosts).await;
         }
-        let mut view = look::at(context, Select::None).await?;
+        let mut view = look::at(context, Select::Needs).await?;
         self.hosts.add_to(context, &mut view).await?;
         let mut needs = Vec::from_iter(&view.needs);
         needs.sort_by_key(|need| need.kind == NeedKind::Idle);
@@ -39,7 +40,7 @@ impl Needs {
         if needs.is_empty() {
             return context.out.text("Nothing needs a person.");
         }
-        needs.iter().try_for_each(|need| context.out.text(&describe(need, view.now)))?;
+        context.out.text(&needs.iter().map(|need| describe(need, view.now)).join("\n"))?;
         if needs.iter().any(|need| !need.actions.is_empty()) {
             context.out.note("To take one of these actions, run `fleet-atc needs --answer`.");
         }

@@ -1,13 +1,15 @@
 //! Prints for a person or for a script. No text from an agent gets to drive the terminal.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::Stdio;
 
 use anyhow::Result;
-use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::table::{self, Cell};
+use crate::host::run;
 use crate::model::{Exit, text};
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +46,24 @@ impl Output {
     /// Prints lines of our own layout, with whatever is unsafe in them replaced.
     pub fn text(self, lines: &str) -> Result<()> {
         self.write(&text::printable(lines))
+    }
+
+    /// The same for a text that matters most at its top, which must not scroll away.
+    pub fn paged(self, lines: &str) -> Result<()> {
+        let rows =
+            console::Term::stdout().size_checked().filter(|_| std::io::stdin().is_terminal());
+        let pager = std::env::var("PAGER").unwrap_or("less".into());
+        let words = shlex::split(&pager)
+            .filter(|_| rows.is_some_and(|(rows, _)| lines.lines().count() >= rows.into()));
+        let Some((program, arguments)) = words.as_ref().and_then(|it| it.split_first()) else {
+            return self.text(lines);
+        };
+        let mut command = run::interactive(program);
+        command.args(arguments).env("LESS", std::env::var("LESS").unwrap_or("FRX".into()));
+        let Ok(mut pager) = command.stdin(Stdio::piped()).spawn() else { return self.text(lines) };
+        // Someone who quits early has had enough.
+        let _ = pager.stdin.take().map(|mut input| writeln!(input, "{}", text::printable(lines)));
+        Ok(pager.wait().map(drop)?)
     }
 
     pub fn value(self, value: &Value) -> Result<()> {
@@ -91,43 +111,18 @@ impl Output {
 
     /// One line for each row. The columns not named in `elastic` are never cut.
     pub fn table(self, header: &[&str], elastic: &[&str], rows: Vec<Vec<Cell>>) -> Result<()> {
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-        table.set_truncation_indicator("…");
-        let one_line = |cells: Vec<Cell>| {
-            let mut row = Row::from(cells);
-            row.max_height(1);
-            row
-        };
-        table.set_header(one_line(header.iter().map(Cell::new).collect()));
-        table.add_rows(rows.into_iter().map(one_line));
-        if let Some(width) = width() {
-            table.set_width(width);
-        }
-        for (column, name) in table.column_iter_mut().zip(header) {
-            let elastic = elastic.contains(name);
-            let least = ColumnConstraint::LowerBoundary(Width::Fixed(6));
-            column.set_constraint(if elastic { least } else { ColumnConstraint::ContentWidth });
-            // With no delimiter to break at, a cell is cut at its last character that fits.
-            column.set_padding((0, 2)).set_delimiter('\0');
-        }
-        self.write(&table.trim_fmt())
+        self.write(&table::lay_out(header, elastic, rows, width().map(usize::from)))
     }
 }
 
 /// The terminal's, or else what `COLUMNS` says.
 pub fn width() -> Option<u16> {
     let columns = || std::env::var("COLUMNS").ok()?.parse().ok();
-    Table::new().width().filter(|&width| width > 0).or_else(columns)
-}
-
-pub fn cell(content: impl ToString) -> Cell {
-    Cell::new(text::one_line(&content.to_string()))
-}
-
-pub fn coloured(content: impl ToString, colour: Option<Color>) -> Cell {
-    let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    colour.filter(|_| wanted).into_iter().fold(cell(content), Cell::fg)
+    console::Term::stdout()
+        .size_checked()
+        .map(|size| size.1)
+        .filter(|&width| width > 0)
+        .or_else(columns)
 }
 
 pub fn local(at: Timestamp) -> String {

@@ -35,7 +35,7 @@ pub fn configs(local: &Local) -> BTreeSet<PathBuf> {
 
 /// Those that exist, and the usual one.
 pub async fn places(context: &Context) -> Result<BTreeSet<PathBuf>> {
-    let mut local = look::stored(context, context.source.load()?)?;
+    let mut local = look::scanning(context, context.source.load()?)?;
     // A running session can name a directory that no daemon has seen.
     local.scan().await;
     let mut configs = configs(&local);

@@ -58,7 +58,7 @@ impl Report {
                 context.out.done(&format!("Wrote {}", path.display()))
             }
             None if context.out.json => context.out.value(&report.json(own)),
-            None => context.out.text(&report.text(output::width().map(usize::from), self.all)),
+            None => context.out.paged(&report.text(output::width().map(usize::from), self.all)),
         }
     }
 }

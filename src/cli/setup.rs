@@ -1,5 +1,7 @@
 //! `setup`
 
+use std::io::IsTerminal;
+
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
@@ -130,7 +132,9 @@ impl Setup {
             return in_place(context, "It is installed, and running.");
         }
         let change = match manager.is_installed() {
-            true => "bring the service up to date, and restart it",
+            true => {
+                "renew and restart the service, since it is not running this binary with this shell's settings, such as PATH"
+            }
             false => {
                 "run fleet-atc in the background from now on, also after a logout or a restart"
             }
@@ -166,10 +170,16 @@ impl Setup {
         if known.iter().any(|it| is_wanted(it.kind()))
             && (self.url.is_none() || self.phone != Some(Service::Ntfy))
         {
+            let has_code = known.iter().any(|it| it.kind() == ChannelKind::Ntfy);
+            let again = if has_code {
+                " `fleet-atc phone setup ntfy` shows the QR code again."
+            } else {
+                ""
+            };
             let labels = known.iter().map(|it| it.label()).join(", ");
             return in_place(
                 context,
-                &format!("Alerts go to {labels}. `fleet-atc phone test` sends one."),
+                &format!("Alerts go to {labels}. `fleet-atc phone test` sends one.{again}"),
             );
         }
         if let Some(service) = self.phone {
@@ -177,7 +187,7 @@ impl Setup {
                 "send alerts through {}, beginning with a test",
                 name(service).unwrap_or_default()
             );
-            let setup = service.setup(self.url.clone()).run(context);
+            let setup = self.connect(context, service, self.url.clone());
             return self
                 .with_leave(context, &change, vec![context.source.path.clone()], setup)
                 .await;
@@ -193,7 +203,23 @@ impl Setup {
             context.out.text("No alert leaves this machine. `fleet-atc setup --phone ntfy` (or telegram) changes that.")?;
             return Ok(Outcome::Skipped);
         };
-        service.setup(url).run(context).await.map(|()| Outcome::Done)
+        self.connect(context, service, url).await.map(|()| Outcome::Done)
+    }
+
+    async fn connect(
+        &self,
+        context: &Context,
+        service: Service,
+        url: Option<String>,
+    ) -> Result<()> {
+        service.setup(url).run(context).await?;
+        // What follows would push the QR code off the screen.
+        if service == Service::Ntfy && !self.yes && std::io::stdin().is_terminal() {
+            context.out.ask(
+                "Press Enter once your phone has subscribed; the test is waiting for it there. ",
+            )?;
+        }
+        Ok(())
     }
 
     /// `change` completes "This will".

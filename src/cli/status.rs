@@ -1,14 +1,15 @@
 //! `status`
 
 use anyhow::Result;
-use comfy_table::Color;
+use console::Color;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::hosts::{self, Hosts};
 use super::look::{self, Look};
-use super::output::{self, cell, coloured};
+use super::output;
+use super::table::cell;
 use super::{Context, client, spend};
 use crate::model::{NeedFields, Span, Spend, State, text, when};
 use crate::view::{self, QueueView, Select, SessionView, Worker};
@@ -102,7 +103,7 @@ fn table(context: &Context, view: &Look) -> Result<()> {
             cell(&session.name),
             cell(text::clip(session.title.as_deref().unwrap_or_default(), 40)),
             cell(session.host),
-            coloured(session.state, colour(session.state)),
+            cell(session.state).coloured(colour(session.state)),
             cell(Span::between(session.since, view.now).rough()),
             cell(session.spend.as_ref().map_or("?".into(), Spend::to_string)),
             cell(session.status.pane.map_or("-".into(), |pane| pane.to_string())),

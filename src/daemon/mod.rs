@@ -116,8 +116,10 @@ pub async fn run(dirs: &Dirs, source: Source, is_dry_run: bool) -> Result<()> {
     while daemon.phase != Phase::Stopping {
         let messages = daemon.wait(&mut inbox, next).await;
         daemon.keep_claim().await?;
-        let began = Instant::now();
+        let (began, used) = (Instant::now(), pace::cpu_time());
         next = daemon.step(messages).await;
+        daemon.waking.calm.cost =
+            pace::cpu_time().zip(used).map_or(Duration::ZERO, |(now, before)| now - before);
         daemon.tasks.give_way_to_stops(began.elapsed()).await;
     }
     daemon.drain(&mut inbox).await;

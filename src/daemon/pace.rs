@@ -41,6 +41,6 @@ impl Pace {
     }
 }
 
-fn cpu_time() -> Option<Duration> {
+pub fn cpu_time() -> Option<Duration> {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).ok().map(Duration::from)
 }

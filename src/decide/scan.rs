@@ -9,7 +9,7 @@ use super::notify::{chat, fallback, inbox, lost_taps, outbox, problems, push, re
 use super::openfleet::{ledger, member_stop};
 use super::pass::Pass;
 use super::queue::item;
-use super::recovery::{context, errors, hang, incident, loops, outage, plan, resend};
+use super::recovery::{context, errors, hang, incident, loops, outage, plan, stagger};
 use super::send::{confirm, mailbox};
 use super::session::{clock, lineage, liveness, presence, quota, sleep, track};
 use super::want::Wants;
@@ -72,7 +72,7 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     remedies::update(pass, memory);
     thread::update(pass, memory);
     heartbeat::update(pass, memory);
-    mailbox::dispatch(pass, memory, resend::turn_to_come);
+    mailbox::dispatch(pass, memory, &mut stagger::Stagger::default());
 
     push::tell(pass, memory);
     inbox::update(pass, memory);

@@ -21,10 +21,11 @@ pub fn name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The name of this user, or else the number.
+/// The name of this user, or else the number. A static build cannot look up one that is not local.
 pub fn user() -> String {
     let uid = nix::unistd::geteuid();
-    nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name)
+    let known = nix::unistd::User::from_uid(uid).ok().flatten().map(|user| user.name);
+    known.or_else(|| std::env::var("USER").ok()).unwrap_or(uid.to_string())
 }
 
 /// The time, to the millisecond, which is as fine as the agents' own records go.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery,
-    DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, MailId, MemberStop, Need, NeedFields,
+    DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, Mailbox, MemberStop, Need, NeedFields,
     NeedId, NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session,
     SessionId, SessionKey, State, Thread, Topic, Warned, text,
 };
@@ -17,7 +17,7 @@ pub struct Memory {
     pub sessions: BTreeMap<SessionKey, Session>,
     pub needs: BTreeMap<NeedId, Need>,
     pub threads: BTreeMap<NeedId, Thread>,
-    pub mailbox: BTreeMap<MailId, Mail>,
+    pub mailbox: Mailbox,
     pub outbox: BTreeMap<DeliveryId, Delivery>,
     pub install: Install,
     pub last: LastIds,
@@ -213,7 +213,7 @@ impl Memory {
     }
 
     pub fn mail_for(&self, key: SessionKey) -> impl Iterator<Item = &Mail> {
-        self.mailbox.values().filter(move |mail| mail.session == key)
+        self.mailbox.of(key)
     }
 
     /// The session's owner, that one's owner, and so on.

@@ -27,9 +27,10 @@ pub fn settings(text: &str) -> Result<Settings, Mistake> {
         .map_err(|offset| at(offset, "this key is given twice; remove one"))?;
     let gives = |section, key| table.get_ref().get(section)?.get_ref().get(key);
     let has_own_caps = gives("recover", "max_retries").or(gives("outage", "sessions")).is_some();
+    let has_own_stagger = gives("usage_limit", "stagger").is_some();
     fill_in(table.get_mut(), defaults());
     let settings = Settings::deserialize(Deserializer::from(table)).map_err(explain)?;
-    Ok(Settings { has_own_caps, ..settings })
+    Ok(Settings { has_own_caps, has_own_stagger, ..settings })
 }
 
 /// Where an entry of a section that repeats begins, in a text that is valid.

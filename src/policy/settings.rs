@@ -47,6 +47,9 @@ pub struct Settings {
     /// The file itself gives `recover.max_retries` or `outage.sessions`.
     #[serde(skip)]
     pub has_own_caps: bool,
+    /// The file itself gives `usage_limit.stagger`, which is then never shortened.
+    #[serde(skip)]
+    pub has_own_stagger: bool,
 }
 
 /// Each has the words for it in a message, and refuses a key that it does not know.

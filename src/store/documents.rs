@@ -32,8 +32,23 @@ impl<S> Documents<'_, S> {
         K: TryFrom<String> + Ord,
         S: for<'de> DeserializeAs<'de, V>,
     {
-        let mut select =
-            self.0.prepare_cached("SELECT rowid, id, json FROM document WHERE kind = ?")?;
+        self.some(kind, "true", bad)
+    }
+
+    /// Those that meet an SQL condition.
+    pub fn some<K, V>(
+        &self,
+        kind: RowKind,
+        condition: &str,
+        bad: &mut Vec<BadRow>,
+    ) -> Result<BTreeMap<K, V>>
+    where
+        K: TryFrom<String> + Ord,
+        S: for<'de> DeserializeAs<'de, V>,
+    {
+        let mut select = self.0.prepare_cached(&format!(
+            "SELECT rowid, id, json FROM document WHERE kind = ? AND {condition}"
+        ))?;
         let (mut rows, mut all) = (select.query([<&str>::from(kind)])?, BTreeMap::new());
         while let Some(row) = rows.next()? {
             let id = String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?);

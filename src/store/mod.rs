@@ -232,7 +232,10 @@ impl Store {
         copy(sessions, &memory.sessions, &mut saved.memory.sessions);
         copy(needs, &memory.needs, &mut saved.memory.needs);
         copy(threads, &memory.threads, &mut saved.memory.threads);
-        copy(mail, &memory.mailbox, &mut saved.memory.mailbox);
+        for id in mail {
+            saved.memory.mailbox.remove(&id);
+            memory.mailbox.get(&id).inspect(|&it| saved.memory.mailbox.insert(id, it.clone()));
+        }
         copy(deliveries, &memory.outbox, &mut saved.memory.outbox);
         (saved.bookmarks, saved.last_scan) = (bookmarks, scanned_at.or(saved.last_scan));
         saved.bad_rows.clear();
@@ -248,6 +251,11 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn load(connection: &Connection) -> Result<Saved> {
+    load_with(connection, "true")
+}
+
+/// `bookmarks` is an SQL condition on their ids.
+fn load_with(connection: &Connection, bookmarks: &str) -> Result<Saved> {
     let (documents, values, mut bad_rows) = (records(connection), plain(connection), Vec::new());
     let bad = &mut bad_rows;
     let common: Memory = documents.one(RowKind::Common, bad)?.unwrap_or_default();
@@ -255,13 +263,13 @@ fn load(connection: &Connection) -> Result<Saved> {
         sessions: documents.all(RowKind::Session, bad)?,
         needs: documents.all(RowKind::Need, bad)?,
         threads: documents.all(RowKind::Thread, bad)?,
-        mailbox: documents.all(RowKind::Mail, bad)?,
+        mailbox: documents.all(RowKind::Mail, bad)?.into(),
         outbox: documents.all(RowKind::Delivery, bad)?,
         ..common
     };
     Ok(Saved {
         memory,
-        bookmarks: values.all(RowKind::Bookmark, bad)?,
+        bookmarks: values.some(RowKind::Bookmark, bookmarks, bad)?,
         last_scan: values.one(RowKind::LastScan, bad)?,
         serial: values.one(RowKind::Serial, bad)?.unwrap_or(0),
         bad_rows,
@@ -272,6 +280,14 @@ fn load(connection: &Connection) -> Result<Saved> {
 /// All but the log, as one save left it. It is empty if there is no database.
 pub fn read(path: &Path) -> Result<Saved> {
     let read = || load(&*database::current(path, &SCHEMA)?.transaction()?);
+    read().with_context(|| format!("cannot read the database {}", path.display()))
+}
+
+/// The same for a reader that will make no scan, and so has no use for how far each session's files were read.
+pub fn read_without_places(path: &Path) -> Result<Saved> {
+    let read = || {
+        load_with(&*database::current(path, &SCHEMA)?.transaction()?, "id NOT GLOB '* session *'")
+    };
     read().with_context(|| format!("cannot read the database {}", path.display()))
 }
 

@@ -62,7 +62,7 @@ pub fn encode(serial: u64, memory: &Memory) -> Result<Vec<u8>> {
         sessions: Shaped::<_, Map>::new(&memory.sessions),
         needs: Shaped::<_, Map>::new(&memory.needs),
         threads: Shaped::<_, Map>::new(&memory.threads),
-        mailbox: Shaped::<_, Map>::new(&memory.mailbox),
+        mailbox: Shaped::<_, Map>::new(&*memory.mailbox),
         outbox: Shaped::<_, Map>::new(&memory.outbox),
     };
     Ok(serde_json::to_vec(&(serial, parts, upgrade::LATEST))?)
@@ -79,7 +79,9 @@ pub fn decode(json: &[u8]) -> Option<(u64, Memory)> {
         sessions: Map::deserialize_as(&parts["sessions"]).ok()?,
         needs: Map::deserialize_as(&parts["needs"]).ok()?,
         threads: Map::deserialize_as(&parts["threads"]).ok()?,
-        mailbox: Map::deserialize_as(&parts["mailbox"]).ok()?,
+        mailbox: <Map as DeserializeAs<BTreeMap<_, _>>>::deserialize_as(&parts["mailbox"])
+            .ok()?
+            .into(),
         outbox: Map::deserialize_as(&parts["outbox"]).ok()?,
         ..Stored::deserialize_as(&parts["fleet"]).ok()?
     };

@@ -21,6 +21,10 @@ use crate::model::{
 #[serde(rename_all = "snake_case")]
 pub enum Select {
     None,
+    /// No session, and every need. The others leave out those that are only a finished turn.
+    Needs,
+    /// Those that `status` lists, and every need.
+    All,
     /// Those that `status` lists.
     Listed,
     /// The live ones, in detail.
@@ -133,9 +137,15 @@ impl Source<'_> {
                     Exit::Refused.because("the caller's session is not known"),
                 ),
             });
+        let sessions = self.sessions(select)?;
+        let is_wanted = |need: &&NeedFields| match select {
+            Select::Needs | Select::All => true,
+            Select::One(_) if need.full_key() == Some(sessions[0].key) => true,
+            _ => need.kind != NeedKind::Idle,
+        };
         Ok(Overview {
-            sessions: self.sessions(select)?,
-            needs: memory.open_needs().cloned().collect(),
+            needs: memory.open_needs().filter(is_wanted).cloned().collect(),
+            sessions,
             summary: memory.summary([], self.now),
             pause: memory.pause,
             present: memory.person.present,
@@ -163,8 +173,8 @@ impl Source<'_> {
     /// In the order of their keys.
     fn sessions(self, select: &Select) -> Result<Vec<SessionView>, Denial> {
         let (chosen, is_detailed) = match select {
-            Select::None => return Ok(Vec::new()),
-            Select::Listed => (self.memory.listed(self.now).collect(), false),
+            Select::None | Select::Needs => return Ok(Vec::new()),
+            Select::Listed | Select::All => (self.memory.listed(self.now).collect(), false),
             Select::Live => (self.memory.live().collect(), true),
             Select::One(wanted) => (vec![self.memory.find(wanted)?], true),
             Select::Keys(keys) => {

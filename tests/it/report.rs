@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::support::isolate::atc_bin;
 use crate::support::{Lab, QUICK, Ran, Receiver, in_lab, overloaded, until, until_some};
 
 fn names(part: &Value) -> Vec<&str> {
@@ -197,6 +198,11 @@ fn its_first_screen_says_what_a_loop_and_a_crowd_got_done_and_where() {
         let script = "rm .keep; git init -qb pages; git config user.name t; git config user.email t@example.org
             for n in 1 2 3; do claude -p go; seq 10 > $n; git add $n; git commit -qm \"Add page $n\"; done";
         assert!(lab.outside(&lab.line_as("shop", script)).join().unwrap().success());
+        // A run that was over before any scan.
+        let message =
+            json!({"id": "m", "model": "claude-sonnet-4-5", "usage": {"output_tokens": 1}});
+        let unseen = json!({"type": "assistant", "cwd": lab.home().join("work/shop"), "timestamp": jiff::Timestamp::now(), "message": message});
+        lab.write(".claude/projects/-work-shop/unseen.jsonl", format!("{unseen}\n"));
         lab.actor("web", &["say:Postgres or SQLite?"]);
         lab.until_need("Postgres");
 
@@ -205,12 +211,18 @@ fn its_first_screen_says_what_a_loop_and_a_crowd_got_done_and_where() {
         for words in [
             "1 thing needs you. 9 sessions finished. 3 commits made,",
             "Needs you (run: fleet-atc needs --answer)\n  web asks",
-            "Finished\n  shop finished 3 runs, the last at ",
+            "Finished\n  shop finished 4 runs, the last at ",
             "\n    ~/work/shop on pages: 3 commits, +30 −0 in 3 files\n    | One more page is done.",
         ] {
             assert!(screen.contains(words), "{words:?} in {text}");
         }
         assert!(text.contains("and 4 more: chore3, ") && !text.contains("Add page"), "{text}");
+        let pager = lab.shim("pager", "head -n 5; echo paged; sleep 600");
+        let line = format!("PAGER={} exec {} report", pager.display(), atc_bin().display());
+        let pane = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x80", "-y24", &line]);
+        until("the pager", || {
+            lab.tmux(&["capture-pane", "-p", "-t", &pane]).contains("ago)\npaged")
+        });
         let whole = lab.ok(&["report", "--all"]);
         assert!(whole.contains("chore0 finished") && whole.contains("| * Add page 2"), "{whole}");
         let path = lab.home().join("night.html");

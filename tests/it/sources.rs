@@ -178,7 +178,9 @@ fn a_group_has_one_budget_and_one_row_of_cost_which_an_exit_does_not_lower() {
             format!("{}{reply}\n", std::fs::read_to_string(&transcript).unwrap()),
         )
         .unwrap();
-        lab.until_need("budget of 3 USD for the sessions of the rule for the group shop is used up");
+        lab.until_need(
+            "budget of 3 USD for the sessions of the rule for the group shop is used up",
+        );
         assert!(named(lab, "late")["held"].is_string() && named(lab, "blog")["held"].is_null());
     });
 }

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::cli::Context;
 use crate::cli::look::{self, Look};
-use crate::cli::output::{self, cell};
+use crate::cli::output;
+use crate::cli::table::cell;
 use crate::model::{Cadence, Exit, HeartbeatSource, text};
 use crate::service::{Manager, Native};
 use crate::view::{BrainStatus, BrainView, Select};

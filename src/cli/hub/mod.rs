@@ -9,7 +9,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::hosts::Hosts;
-use super::output::{Reported, cell};
+use super::output::Reported;
+use super::table::cell;
 use super::{Context, look};
 use crate::hub::invite::Invite;
 use crate::hub::server::Server;

@@ -79,7 +79,7 @@ impl Daemon {
     }
 
     fn pages(&mut self) -> Option<BTreeMap<u64, Bytes>> {
-        let mut overview = self.runner.view().overview(&Select::Listed, None).ok()?;
+        let mut overview = self.runner.view().overview(&Select::All, None).ok()?;
         self.add_spend(&mut overview);
         let pages = self.runner.view().pages(overview).into_iter();
         pages.map(|(number, page)| Some((number, serde_json::to_vec(&page).ok()?.into()))).collect()

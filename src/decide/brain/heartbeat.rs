@@ -62,7 +62,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             brain.due &= news.is_some();
             brain.nudge = match (news.zip(key), waiting) {
                 (Some(((text, told), _)), Some(id)) => {
-                    memory.mailbox.entry(id).and_modify(|mail| mail.text = text);
+                    if let Some(mail) = memory.mailbox.get_mut(&id) {
+                        mail.text = text;
+                    }
                     Some((id, told))
                 }
                 (Some(((text, told), key)), None) if memory.sessions[&key].state == State::Idle => {

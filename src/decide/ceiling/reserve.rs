@@ -148,7 +148,7 @@ pub fn carry_on(pass: &mut Pass, memory: &mut Memory) {
         if is_wanted && !std::mem::replace(&mut awaited.is_queued, true) {
             pass.log(memory.session(key), Event::CarryingOn);
             let id = mailbox::queue(pass, memory, key, text, Purpose::CarryOn);
-            memory.mailbox.entry(id).and_modify(|mail| {
+            memory.mailbox.get_mut(&id).into_iter().for_each(|mail| {
                 (mail.staggered, mail.rest, mail.expires) = (true, Some(awaited.rest), None);
             });
         } else if !is_wanted {

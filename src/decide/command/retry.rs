@@ -103,7 +103,7 @@ pub fn send(pass: &Pass, memory: &mut Memory, key: SessionKey, by: Option<&Chann
     let text = if has_looped { AFTER_LOOP.into() } else { pass.retry_text(session) };
     let (since, expires) = (session.since, pass.now + pass.policy.settings.mailbox.expire);
     let id = mailbox::queue(pass, memory, key, text, Purpose::Nudge);
-    memory.mailbox.entry(id).and_modify(|mail| {
+    memory.mailbox.get_mut(&id).into_iter().for_each(|mail| {
         (mail.rest, mail.expires, mail.origin) = (Some(since), Some(expires), by.cloned());
     });
     id

@@ -188,7 +188,7 @@ fn arrived(
     if goes_on {
         let mail = retry::send(pass, memory, key, revival.origin.as_ref());
         // When its rest began may yet change, as its old transcript is read.
-        memory.mailbox.entry(mail).and_modify(|mail| mail.rest = None);
+        memory.mailbox.get_mut(&mail).into_iter().for_each(|mail| mail.rest = None);
         // A new terminal seems just typed in, and its own replies to the CLI count as input.
         memory.sessions.entry(key).and_modify(|it| it.contact.touched_at = Some(pass.now));
     }

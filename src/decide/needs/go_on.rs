@@ -97,7 +97,7 @@ fn say_yes(pass: &mut Pass, memory: &mut Memory, key: SessionKey) {
     pass.log(Some(session), Event::GoingOn { of_the_day: session.go_ons.len() });
     let words = text::relayed("fleet-atc", &format!("{} {CAVEAT}", Request::YES));
     let id = mailbox::queue(pass, memory, key, words, Purpose::GoOn);
-    memory.mailbox.entry(id).and_modify(|mail| mail.rest = Some(since));
+    memory.mailbox.get_mut(&id).into_iter().for_each(|mail| mail.rest = Some(since));
 }
 
 /// Takes back each yes that has not been typed and no longer should be. The person is then asked.
@@ -208,7 +208,7 @@ mod tests {
 
         let mut memory = asking(ASKS);
         scan(&mut memory, 9, 1);
-        memory.mailbox.clear();
+        memory.mailbox = Mailbox::default();
         first(&mut memory).contact.own_prompt_at = Some(at(2));
         assert_eq!([3, 12, -500].map(|now| scan(&mut memory, 9, now)), [(0, 0), (0, 1), (0, 1)]);
     }
@@ -219,7 +219,7 @@ mod tests {
         for (now, mails) in [(10, 1), (20, 1), (30, 0), (86_409, 0), (86_411, 1), (86_415, 0)] {
             first(&mut memory).since = at(now);
             assert_eq!(scan(&mut memory, 2, now), (mails, 1 - mails), "{now}");
-            memory.mailbox.clear();
+            memory.mailbox = Mailbox::default();
         }
     }
 

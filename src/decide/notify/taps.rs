@@ -83,7 +83,7 @@ pub fn in_words(
 
 /// The channel will be told how the mail went.
 pub fn follow(memory: &mut Memory, mail: MailId, channel: &ChannelId) {
-    memory.mailbox.entry(mail).and_modify(|mail| mail.origin = Some(channel.clone()));
+    memory.mailbox.get_mut(&mail).into_iter().for_each(|mail| mail.origin = Some(channel.clone()));
 }
 
 fn press(pass: &mut Pass, memory: &mut Memory, id: NeedId, button: &Button) -> Result<(), Denial> {

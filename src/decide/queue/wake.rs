@@ -69,12 +69,12 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             let since = session.since;
             let id =
                 mailbox::queue(pass, memory, key, entry.wake_text(&worker.name), Purpose::Wake);
-            memory.mailbox.entry(id).and_modify(|mail| mail.rest = Some(since));
+            memory.mailbox.get_mut(&id).into_iter().for_each(|mail| mail.rest = Some(since));
         } else if !is_wanted {
             let is_unsent = |_: &_, it: &mut Mail| {
                 (it.session, it.purpose, it.stage) == (key, Purpose::Wake, Stage::Waiting)
             };
-            if memory.mailbox.extract_if(.., is_unsent).count() > 0 {
+            if !memory.mailbox.extract(is_unsent).is_empty() {
                 worker.wakes.pop();
                 worker.offered.1 = worker.offered.1.saturating_sub(1);
             }

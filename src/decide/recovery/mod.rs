@@ -12,4 +12,5 @@ pub mod plan;
 pub mod resend;
 pub mod restart;
 pub mod retry;
+pub mod stagger;
 pub mod usage_limit;

@@ -19,8 +19,10 @@ const OVERDUE: Span = Span::secs(30);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     usage_limit::announce(pass, memory);
-    let cases = memory.sessions.values().filter_map(Case::of);
-    let steps: Vec<_> = cases.map(|case| (case.session.key, next(pass, memory, case))).collect();
+    let (cases, limits) =
+        (memory.sessions.values().filter_map(Case::of), usage_limit::Standing::of(pass, memory));
+    let steps: Vec<_> =
+        cases.map(|case| (case.session.key, next(pass, memory, &limits, case))).collect();
     memory.sessions.values_mut().for_each(|session| session.plan = None);
 
     let (earliest, just_woken) =
@@ -78,7 +80,7 @@ fn raise_alarm(session: &mut Session, why: &str) -> bool {
     both.is_some_and(|(it, failure)| it.alarm.replace(format!("{why}: {}", failure.text)).is_none())
 }
 
-fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
+fn next(pass: &mut Pass, memory: &Memory, limits: &usage_limit::Standing, case: Case) -> Next {
     let Case { session, incident, failure } = case;
     if let Some(why) = case.bygone() {
         return Next::List(format!("not continued, since {why}"));
@@ -103,7 +105,7 @@ fn next(pass: &mut Pass, memory: &Memory, case: Case) -> Next {
         Fault::Transient => {
             outage::next(pass, memory, case).unwrap_or_else(|| retry::next(pass, case))
         }
-        Fault::UsageLimit => usage_limit::next(pass, memory, case),
+        Fault::UsageLimit => usage_limit::next(pass, limits, case),
         Fault::Context => context::next(pass, case),
         Fault::Unknown => Next::Escalate("an error that is not known, so it is not retried".into()),
         fault => Next::Escalate(format!("a retry cannot fix this ({fault})")),

@@ -1,23 +1,22 @@
-//! Waits out a usage limit, lets the engine's own resume go first, and then brings an account's
-//! sessions back one at a time.
+//! Waits out a usage limit, and lets the engine's own resume go first.
 
 use jiff::Timestamp;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::case::{Case, Next};
 use crate::decide::pass::Pass;
 use crate::model::{
-    Event, Failure, Fault, Handling, Incident, Memory, Notice, OwnResume, Purpose, Session,
-    SessionKey, Span, Stage, State, text,
+    Event, Failure, Fault, Handling, Incident, Memory, Notice, OwnResume, Purpose, Session, Span,
+    State, text,
 };
 
-/// How long the others wait for the first session's first reply.
-const LEAD: Span = Span::mins(5);
 /// Resume times this close together share one notice.
 const SAME_RESET: Span = Span::mins(15);
 /// A server that works out its reset afresh for each error gives times this close together.
 const DRIFT: Span = Span::secs(5);
 
-pub fn next(pass: &Pass, memory: &Memory, case: Case) -> Next {
+pub fn next(pass: &Pass, standing: &Standing, case: Case) -> Next {
     let max = pass.policy.settings.usage_limit.max_resumes;
     if case.failure.own_resume == OwnResume::Cancelled {
         return Next::List("not resumed, since a person cancelled the automatic continue".into());
@@ -34,7 +33,7 @@ pub fn next(pass: &Pass, memory: &Memory, case: Case) -> Next {
         (Some(_), OwnResume::Armed) => "resume after the reset, unless it does so by itself",
         (Some(_), _) => "resume after the reset",
     };
-    Next::Send { purpose: Purpose::Resume, due: due(pass, memory, case), reason: reason.into() }
+    Next::Send { purpose: Purpose::Resume, due: standing.due(pass, case), reason: reason.into() }
 }
 
 /// A reset that had passed when the error was written is one that did not happen.
@@ -73,47 +72,69 @@ pub fn discount_probe(incident: &mut Incident, sends: &mut Vec<Timestamp>, failu
     }
 }
 
-/// A session that hit the same limit after this one's reset has shown that it still stands.
-fn due(pass: &Pass, memory: &Memory, case: Case) -> Timestamp {
-    let lifted = reset(case).unwrap_or(case.failure.at);
-    let output_at = of_account(memory, case.session).filter_map(|it| it.seen.output_at).max();
-    limited(memory, case.session)
-        .filter(|other| other.failure.limit == case.failure.limit && other.failure.at >= lifted)
-        .filter(|other| output_at <= Some(other.failure.at))
-        .map(|other| own_due(pass, other))
-        .fold(own_due(pass, case), Timestamp::max)
+/// When the limit that it met was over, as far as its error says.
+pub fn lifted_at(case: Case) -> Timestamp {
+    reset(case).unwrap_or(case.failure.at)
 }
 
-/// One config directory can serve several gateways, each with limits of its own.
-fn of_account<'a>(memory: &'a Memory, like: &'a Session) -> impl Iterator<Item = &'a Session> {
-    let account = |session: &'a Session| (&session.seen.account, &session.seen.provider);
-    memory.sessions.values().filter(move |session| account(session) == account(like))
+/// An account at one provider: one config directory can serve several gateways, each with limits of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Payer(u64);
+
+pub fn payer(Session { seen, .. }: &Session) -> Payer {
+    let mut hasher = DefaultHasher::new();
+    (seen.account.dir.as_os_str(), seen.account.billing, &seen.provider).hash(&mut hasher);
+    Payer(hasher.finish())
 }
 
-fn limited<'a>(memory: &'a Memory, like: &'a Session) -> impl Iterator<Item = Case<'a>> {
-    of_account(memory, like)
+fn limited(memory: &Memory) -> impl Iterator<Item = Case<'_>> {
+    memory
+        .sessions
+        .values()
         .filter_map(Case::of)
         .filter(|case| case.failure.fault == Fault::UsageLimit)
 }
 
-/// The session of the same account that went first and has yet to show that the limit is over.
-pub fn leader<'a>(pass: &mut Pass, memory: &'a Memory, key: SessionKey) -> Option<&'a Session> {
-    let case @ Case { session, .. } = Case::of(memory.session(key)?)?;
-    let lifted = reset(case).unwrap_or(case.failure.at);
-    if of_account(memory, session).any(|other| other.seen.output_at > Some(lifted)) {
-        return None;
+/// For each limit of each account, the errors since that account's last reply, the latest first. Each
+/// has its time, and the latest time at which it or a later one is due.
+pub struct Standing<'a>(HashMap<(Payer, &'a Option<String>), Vec<[Timestamp; 2]>>);
+
+impl<'a> Standing<'a> {
+    pub fn of(pass: &Pass, memory: &'a Memory) -> Standing<'a> {
+        let mut errors: HashMap<_, Vec<_>> = HashMap::new();
+        for case in limited(memory) {
+            let key = (payer(case.session), &case.failure.limit);
+            errors.entry(key).or_default().push([case.failure.at, own_due(pass, case)]);
+        }
+        let mut output_at: HashMap<Payer, Option<Timestamp>> = HashMap::new();
+        for session in memory.sessions.values().take_while(|_| !errors.is_empty()) {
+            let latest = output_at.entry(payer(session)).or_default();
+            *latest = session.seen.output_at.max(*latest);
+        }
+        for ((account, _), errors) in &mut errors {
+            errors.retain(|[at, _]| output_at[account] <= Some(*at));
+            errors.sort_by(|a, b| b.cmp(a));
+            for index in 1..errors.len() {
+                errors[index][1] = errors[index][1].max(errors[index - 1][1]);
+            }
+        }
+        Standing(errors)
     }
-    of_account(memory, session).filter(|other| other.key != session.key).find(|other| {
-        let mut mail = memory.mail_for(other.key);
-        let handling = other.incident.as_deref().map(|incident| incident.handling);
-        mail.any(|mail| mail.purpose == Purpose::Resume && mail.stage == Stage::Intended)
-            || (matches!(other.state, State::Working | State::Limited)
-                && matches!(handling, Some(Handling::Answered(Purpose::Resume, at)) if !pass.reached(at + LEAD)))
-    })
+
+    /// A session that hit the same limit after this one's reset has shown that it still stands.
+    fn due(&self, pass: &Pass, case: Case) -> Timestamp {
+        let errors =
+            self.0.get(&(payer(case.session), &case.failure.limit)).map_or(&[][..], |it| it);
+        let since = &errors[..errors.partition_point(|[at, _]| *at >= lifted_at(case))];
+        since.last().map_or(Timestamp::MIN, |it| it[1]).max(own_due(pass, case))
+    }
 }
 
 /// One notice for each account and reset, however many sessions hit the limit.
 pub fn announce(pass: &mut Pass, memory: &mut Memory) {
+    let announced =
+        memory.sessions.values().filter_map(|it| Some((it.incident.as_deref()?.announced?, it)));
+    let mut announced = Vec::from_iter(announced.map(|(at, it)| (payer(it), at)));
     for key in memory.keys_where(|session| session.state == State::Limited) {
         let session = &memory.sessions[&key];
         let Some(case) = Case::of(session).filter(|&case| will_resume(memory, case)) else {
@@ -126,11 +147,14 @@ pub fn announce(pass: &mut Pass, memory: &mut Memory) {
         if case.incident.announced.is_some_and(covers) {
             continue;
         }
-        let told = of_account(memory, session)
-            .filter_map(|s| s.incident.as_deref()?.announced)
-            .any(covers);
+        let own = payer(session);
+        let told = announced.iter().any(|&(account, at)| account == own && covers(at));
+        announced.push((own, due));
         let news = (!told).then(|| news(pass, memory, case, due));
-        let account = memory.quota_of(session).and_then(|quota| quota.fingerprint());
+        let account = news
+            .as_ref()
+            .and_then(|_| memory.quota_of(session))
+            .and_then(|quota| quota.fingerprint());
         let topic = account
             .zip(reset(case))
             .map(|(it, at)| format!("limit {it} {}", (at.as_second() + 900) / 3600));
@@ -154,7 +178,8 @@ fn will_resume(memory: &Memory, case: Case) -> bool {
 }
 
 fn news(pass: &Pass, memory: &Memory, case: Case, due: Timestamp) -> String {
-    let names: Vec<&str> = limited(memory, case.session)
+    let names: Vec<&str> = limited(memory)
+        .filter(|other| payer(other.session) == payer(case.session))
         .filter(|&other| will_resume(memory, other) && other.failure.limit == case.failure.limit)
         .map(|other| other.session.seen.name.as_str())
         .collect();

@@ -18,6 +18,8 @@ const REPEAT_ENTER: Span = Span::secs(5);
 
 /// A text that has begun no turn by then, like `/model`, begins none.
 const TURN_SHOWS: Span = Span::secs(2);
+/// Sends that are under way at once. More would only wait for each other, in tmux and for descriptors.
+const AT_GATE: usize = 48;
 const EARLIER_FIRST: &str = "an earlier message goes first";
 
 /// Any prompt would be a retry, and one that no cap counts.
@@ -54,12 +56,17 @@ pub fn queue(
     id
 }
 
-/// `stagger` says why a mail has to wait for its turn.
-pub fn dispatch(
-    pass: &mut Pass,
-    memory: &mut Memory,
-    stagger: fn(&mut Pass, &Memory, &Mail) -> Option<String>,
-) {
+/// Makes some mail wait for its turn.
+pub trait Turns {
+    /// Why this one has to wait, if it does.
+    fn objection(&mut self, pass: &mut Pass, memory: &Memory, mail: &Mail) -> Option<String>;
+
+    /// This one has just gone to the gate.
+    fn note(&mut self, mail: &Mail);
+}
+
+pub fn dispatch(pass: &mut Pass, memory: &mut Memory, turns: &mut impl Turns) {
+    let mut room = AT_GATE.saturating_sub(memory.mailbox.values().filter(|it| it.busy).count());
     // What has begun comes first; then what someone wrote, which makes a `continue` needless.
     let place = |(&id, mail): (&MailId, &Mail)| (!mail.has_begun(), mail.purpose.is_recovery(), id);
     let mut order = Vec::from_iter(memory.mailbox.iter().map(place));
@@ -75,7 +82,7 @@ pub fn dispatch(
         } else {
             objection(memory, mail)
                 .or_else(|| turn_to_begin(pass, memory, mail))
-                .or_else(|| stagger(pass, memory, mail))
+                .or_else(|| turns.objection(pass, memory, mail))
         };
         let Some(mail) = memory.mailbox.get_mut(&id) else { continue };
         let Some(session) = memory.sessions.get(&key) else { continue };
@@ -83,7 +90,12 @@ pub fn dispatch(
             Some(reason) => wait_for(mail, reason),
             None => {
                 taken.insert(key);
-                hand_over(pass, id, mail, session);
+                // The result of any that is at the gate brings on another pass.
+                if !mail.busy && (room > 0 || mail.has_begun()) {
+                    hand_over(pass, id, mail, session);
+                    room = room.saturating_sub(mail.busy.into());
+                    turns.note(mail);
+                }
             }
         }
     }
@@ -234,6 +246,32 @@ mod tests {
     use super::*;
     use crate::decide::testing::*;
 
+    struct AllAtOnce;
+
+    impl Turns for AllAtOnce {
+        fn objection(&mut self, _: &mut Pass, _: &Memory, _: &Mail) -> Option<String> {
+            None
+        }
+
+        fn note(&mut self, _: &Mail) {}
+    }
+
+    #[test]
+    fn a_crowd_goes_through_the_gate_in_turn_and_a_person_s_text_first() {
+        let (policy, mut memory) = (policy(""), memory(vec![IDLE; 100]));
+        let mut pass = Pass::new(&policy, at(9));
+        for key in 1..=100 {
+            let purpose = if key == 100 { Purpose::Person } else { Purpose::Retry };
+            queue(&pass, &mut memory, SessionKey(key), "go".into(), purpose);
+        }
+        dispatch(&mut pass, &mut memory, &mut AllAtOnce);
+        dispatch(&mut pass, &mut memory, &mut AllAtOnce);
+        assert!(pass.out.actions.len() == AT_GATE && memory.mailbox[&MailId(100)].busy);
+        memory.mailbox.remove(&MailId(1));
+        dispatch(&mut pass, &mut memory, &mut AllAtOnce);
+        assert_eq!(pass.out.actions.len(), AT_GATE + 1);
+    }
+
     #[test]
     fn a_pause_holds_all_but_a_persons_own_text() {
         for (purpose, sends) in [(Purpose::Person, 1), (Purpose::Agent, 0), (Purpose::Wake, 0)] {
@@ -241,7 +279,7 @@ mod tests {
             let mut pass = Pass::new(&policy, at(9));
             memory.pause = Some(Pause { until: None });
             queue(&pass, &mut memory, S1, "go".into(), purpose);
-            dispatch(&mut pass, &mut memory, |_, _, _| None);
+            dispatch(&mut pass, &mut memory, &mut AllAtOnce);
             assert_eq!(pass.out.actions.len(), sends, "{purpose}");
         }
     }

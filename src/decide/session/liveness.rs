@@ -158,8 +158,10 @@ fn describe(session: &Session, length: usize) -> String {
         None => String::new(),
     };
     let words = seen.last_words.as_ref().map(|words| text::clip(&text::one_line(words), length));
-    let words = words.map_or(String::new(), |words| format!(" Its last words: {words}"));
-    format!("\n{}: {resume}.{revival}{words}", seen.name)
+    // They go before the command, which is long.
+    let words =
+        words.map_or(String::new(), |it| format!("\nThe last words of {}: {it}", seen.name));
+    format!("{words}\n{}: {resume}.{revival}", seen.name)
 }
 
 #[cfg(test)]

@@ -160,9 +160,7 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
             session.owner = Some(keep).filter(|&keep| keep != session.key);
         }
     }
-    for mail in memory.mailbox.values_mut().filter(|mail| mail.session == own) {
-        mail.session = keep;
-    }
+    memory.mailbox.readdress(own, keep);
     for brain in memory.brains.values_mut().filter(|brain| brain.session == Some(fold)) {
         brain.session = Some(keep);
     }

@@ -80,7 +80,7 @@ fn is_waiting_message(mail: &Mail) -> bool {
 fn messages(pass: &mut Pass, memory: &mut Memory, key: SessionKey) -> usize {
     let is_meant = |_: &MailId, mail: &mut Mail| mail.session == key && is_waiting_message(mail);
     let taken: Vec<(MailId, Purpose)> =
-        memory.mailbox.extract_if(.., is_meant).map(|(id, mail)| (id, mail.purpose)).collect();
+        memory.mailbox.extract(is_meant).into_iter().map(|(id, mail)| (id, mail.purpose)).collect();
     for &(id, purpose) in &taken {
         pass.log(memory.session(key), Event::Withdrawn(purpose));
         pass.out.settled.push((id, key, Outcome::Failed("it was cancelled".into())));

@@ -207,7 +207,11 @@ fn send_back(
             pass.log(Some(session), Event::Work(WorkEvent::SentBack(goal, end)));
             let text = check::round_text(pass, goal, result);
             let mail = mailbox::queue(pass, memory, key, text, Purpose::Goal);
-            memory.mailbox.entry(mail).and_modify(|it| (it.rest, it.expires) = (Some(rest), None));
+            memory
+                .mailbox
+                .get_mut(&mail)
+                .into_iter()
+                .for_each(|it| (it.rest, it.expires) = (Some(rest), None));
             goal.stage = GoalStage::Sending { rest, mail };
             return;
         }

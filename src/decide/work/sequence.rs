@@ -166,7 +166,7 @@ fn post(
         .map_err(|denial| Halt::Because(denial.message))?;
     // A step that goes with nobody there is no person's prompt, which would lift a deadline's hold.
     let is_by_hand = sequence.despite_pause || (sequence.sent == 0 && !sequence.is_detached);
-    memory.mailbox.entry(id).and_modify(|mail| {
+    memory.mailbox.get_mut(&id).into_iter().for_each(|mail| {
         mail.purpose = if is_by_hand { mail.purpose } else { Purpose::Agent };
         (mail.rest, mail.is_followed, mail.expires) = (Some(rest), true, None);
     });

@@ -45,9 +45,9 @@ impl Locks {
     pub fn held(&mut self, home: &Path, is_stirred: bool, now: Timestamp) -> io::Result<Vec<Held>> {
         let dated = list(home).filter_map(|(id, lock)| Some((id, files::changed_at(&lock)?, lock)));
         let all: Vec<_> = dated.collect();
+        let made: HashMap<_, _> = all.iter().map(|(_, at, lock)| (lock.as_os_str(), at)).collect();
         self.0.retain(|lock, known| {
-            !lock.starts_with(home)
-                || all.iter().any(|(_, at, it)| it == lock && *at == known.made_at)
+            made.get(lock.as_os_str()) == Some(&&known.made_at) || !lock.starts_with(home)
         });
         let mut facts: HashMap<ProcessId, Option<Facts>> = HashMap::new();
         for known in self.0.values_mut() {

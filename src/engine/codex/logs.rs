@@ -1,9 +1,14 @@
 //! Finds the logs, which are `sessions/YYYY/MM/DD/rollout-TIME-ID.jsonl`. A thread that is rewound
 //! goes on in `rollout-TIME-ID_PART.jsonl`, under that day, and leaves its earlier logs as they are.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::time::Instant;
+
+use itertools::Itertools;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
@@ -26,7 +31,7 @@ struct Known {
     recent: [Option<Timestamp>; 3],
 }
 
-static KNOWN: Mutex<BTreeMap<(PathBuf, String), Known>> = Mutex::new(BTreeMap::new());
+static KNOWN: LazyLock<Mutex<HashMap<(OsString, String), Known>>> = LazyLock::new(Mutex::default);
 
 /// The one that it writes to.
 pub fn locate(home: &Path, id: &str) -> Option<PathBuf> {
@@ -49,7 +54,7 @@ fn folder(home: &Path, day: Timestamp) -> PathBuf {
 
 /// Oldest first. No folder is listed again until one in which a new log could be has changed.
 fn all_of(home: &Path, id: &str, now: Timestamp) -> Option<Vec<PathBuf>> {
-    let key = (home.to_owned(), id.to_owned());
+    let key = (home.into(), id.to_owned());
     let recent = [now - ZONES, now, now + ZONES].map(|day| files::changed_at(&folder(home, day)));
     let (mut logs, since) = match KNOWN.lock().ok()?.get(&key) {
         Some(known) if known.logs.last().is_some_and(|log| log.exists()) => {
@@ -102,18 +107,34 @@ fn root_of(log: &Path) -> Option<String> {
 
 /// The same by its id. That never changes, so for a known thread no file is looked at.
 pub fn root_of_thread(home: &Path, id: &str) -> Option<String> {
-    let key = (home.to_owned(), id.to_owned());
+    let key = (home.into(), id.to_owned());
     let known = KNOWN.lock().ok()?.get(&key).and_then(|known| known.logs.first().cloned());
     known.and_then(|log| root_of(&log)).or_else(|| root_of(&locate(home, id)?))
+}
+
+/// The subagents of a thread that are loaded. The meter asks this of one thread after another, so
+/// those of all threads are listed together, and stand for a moment.
+fn helpers_of(home: &Path, root: &str) -> Vec<String> {
+    type Listed = (Instant, PathBuf, HashMap<String, Vec<String>>);
+    thread_local!(static LISTED: RefCell<Option<Listed>> = const { RefCell::new(None) });
+    LISTED.with_borrow_mut(|listed| {
+        listed.take_if(|(at, of, _)| at.elapsed() > TICK.std() || of != home);
+        let (.., helpers) = listed.get_or_insert_with(|| {
+            let rooted =
+                locks::list(home).filter_map(|(id, _)| Some((root_of_thread(home, &id)?, id)));
+            let helpers = rooted.filter(|(root, id)| root != id).into_group_map();
+            (Instant::now(), home.to_owned(), helpers)
+        });
+        helpers.get(root).cloned().unwrap_or_default()
+    })
 }
 
 pub fn metered(home: &Path, transcript: Option<&Path>) -> Vec<Metered> {
     let logs: Vec<PathBuf> = match transcript {
         Some(own) => {
             let (root, now) = (root_of(own), Timestamp::now());
-            let is_helper =
-                |id: &String| Some(id) != root.as_ref() && root_of_thread(home, id) == root;
-            let tree = locks::list(home).map(|(id, _)| id).filter(is_helper).chain(root.clone());
+            let helpers = root.as_ref().map(|it| helpers_of(home, it)).unwrap_or_default();
+            let tree = helpers.into_iter().chain(root.clone());
             let logs = tree.filter_map(|id| all_of(home, &id, now)).flatten();
             logs.filter(|log| log != own).chain([own.to_owned()]).collect()
         }

@@ -1,6 +1,7 @@
 //! Small readings of the files in a config directory.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{Metadata, ReadDir};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -51,12 +52,12 @@ pub fn modified(file: &Metadata) -> Option<Timestamp> {
 /// The conversation that a log belongs to, by `find` from its first bytes. A log is opened for this
 /// only once, however often the meter lists it.
 pub fn owner(path: &Path, find: fn(&str) -> Option<&str>) -> Option<String> {
-    static KNOWN: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
-    if let Some(id) = KNOWN.lock().ok()?.get(path) {
+    static KNOWN: Mutex<BTreeMap<OsString, String>> = Mutex::new(BTreeMap::new());
+    if let Some(id) = KNOWN.lock().ok()?.get(path.as_os_str()) {
         return Some(id.clone());
     }
     let id = find(&String::from_utf8_lossy(&start(path, 4096).ok()?))?.to_owned();
-    KNOWN.lock().ok()?.insert(path.to_owned(), id.clone());
+    KNOWN.lock().ok()?.insert(path.into(), id.clone());
     Some(id)
 }
 

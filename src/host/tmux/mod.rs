@@ -15,6 +15,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use tokio::sync::Semaphore;
+
 pub use capture::{Capture, capture};
 pub use guard::{Guard, holds, kill_pane, paste, press};
 pub use server::{ensure_server, release_server};
@@ -79,6 +81,9 @@ async fn call(
     args: &[impl AsRef<OsStr>],
     input: &str,
 ) -> Result<run::Output, Error> {
+    // A ceiling can have a thousand sessions interrupted at once, and each client takes four descriptors.
+    static CLIENTS: Semaphore = Semaphore::const_new(64);
+    let _turn = CLIENTS.acquire().await;
     let mut command = run::command("tmux");
     // Without -u and a UTF-8 locale, which a service lacks, tmux prints `_` for all but ASCII.
     command.arg("-u").arg("-S").arg(socket).args(args);

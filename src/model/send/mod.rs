@@ -1,5 +1,9 @@
 //! Text on its way to a session, and what the gate reports about it.
 
+mod mailbox;
+
+pub use mailbox::Mailbox;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Finds the session that a person means.
 
-use crate::model::{Denial, Memory, Session, nearest, turn_down};
+use crate::model::{Denial, Memory, Session, SessionKey, nearest, turn_down};
 
 impl Memory {
     /// The session that a person means by a key, an id, a name, a pane id, a title or an id prefix.
@@ -20,9 +20,15 @@ impl Memory {
             _ => wanted.trim(),
         };
         let lower = wanted.to_lowercase();
+        if let Some(session) = self
+            .session(SessionKey::try_from(lower.clone()).ok())
+            .filter(|it| it.key.to_string() == lower)
+        {
+            return Ok(session);
+        }
         let id = |s: &Session| s.seen.id.as_ref().map(|id| id.0.to_lowercase());
         let ways: [&dyn Fn(&Session) -> bool; 4] = [
-            &|s| s.key.to_string() == lower || id(s).as_ref() == Some(&lower),
+            &|s| s.seen.id.as_ref().is_some_and(|id| id.0.eq_ignore_ascii_case(wanted)),
             &|s| {
                 s.seen.name.to_lowercase() == lower
                     || s.seen.pane.as_ref().is_some_and(|pane| pane.id.to_string() == wanted)

@@ -95,7 +95,7 @@ impl Report {
             .chain(ongoing.iter().map(|it| &it.who));
         let dirs = needs.iter().map(|it| &it.cwd).chain(named.map(|it| &it.cwd));
         Ok(Report {
-            places: places::of(dirs.filter_map(Option::as_deref), since, source.policy),
+            places: places::of(dirs.filter_map(Option::as_deref), since, &cost, source.policy),
             ongoing,
             since,
             until: now,

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::cost::Cost;
 use crate::host::git::{self, Diff, Work};
 use crate::model::{HostName, text};
 use crate::policy::Policy;
@@ -26,11 +27,14 @@ pub struct Place {
     /// The top of its git checkout, whose figures all the sessions in it share.
     pub checkout: Option<PathBuf>,
     pub git: Option<Work>,
+    /// The one-shot runs that spent anything there, seen or not.
+    pub runs: usize,
 }
 
 pub fn of<'a>(
     dirs: impl Iterator<Item = &'a Path>,
     since: Timestamp,
+    cost: &Cost,
     policy: &Policy,
 ) -> Vec<Place> {
     let dirs = Vec::from_iter(dirs.unique().map(|dir| (dir, git::root(dir))));
@@ -54,6 +58,7 @@ pub fn of<'a>(
         cwd: dir.into(),
         label: text::one_line(&text::short_path(dir, &policy.home)),
         checkout: root.map(Into::into),
+        runs: cost.runs.get(dir).map_or(0, |it| it.len()),
         git: root.and_then(|it| works.get(it)).cloned(),
     };
     dirs.into_iter().map(place).collect()

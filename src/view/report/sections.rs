@@ -156,6 +156,8 @@ impl Report {
 
     fn finish(&self, all: &[&Finish], places: &Places) -> Item {
         let (last, turns) = (all[0], all.iter().map(|it| it.turns).sum::<usize>());
+        let place = last.who.cwd.as_deref().and_then(|cwd| places.get(&(last.who.key.host, cwd)));
+        let turns = place.filter(|_| last.is_one_shot).map_or(turns, |it| turns.max(it.runs));
         let mut what = match (turns, self.clock(last.at)) {
             (2.., at) if last.is_one_shot => {
                 format!("finished {}, the last at {at}", text::counted(turns, "run", "runs"))
@@ -236,14 +238,13 @@ impl Report {
 
     /// The dearest sessions, and the rest as one.
     pub(super) fn dearest(&self) -> Vec<(String, String)> {
-        let label = |row: &Row| {
-            row.dir.as_ref().map_or(row.name.clone(), |dir| format!("other runs in {dir}"))
-        };
+        let label =
+            |row: &Row| row.dir.as_ref().map_or(row.name.clone(), |dir| format!("runs in {dir}"));
         let rows = self
             .cost
             .rows
             .iter()
-            .map(|row| ((row.key, label(row)), row.spend))
+            .map(|row| ((row.key.filter(|_| row.dir.is_none()), label(row)), row.spend))
             .into_grouping_map()
             .sum();
         let rows = Vec::from_iter(

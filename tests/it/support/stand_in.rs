@@ -23,7 +23,7 @@ pub struct StandIn<'a> {
 impl Lab {
     /// Outside tmux.
     pub fn stand_in(&self, name: &str) -> StandIn<'_> {
-        let child = self.command("sleep").arg("600").spawn().unwrap();
+        let child = self.command("sleep").arg("3600").spawn().unwrap();
         StandIn::new(self, name, child.id() as i32, Some(child))
     }
 

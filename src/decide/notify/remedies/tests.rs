@@ -109,7 +109,7 @@ fn each_option_of_a_question_in_prose_has_a_button_that_sends_its_label() {
         for index in [1, 1, 0] {
             assert!(taps::tap(pass, &mut memory, to, &buttons[index].token, false));
         }
-        let (_, mail) = memory.mailbox.pop_first().unwrap();
+        let (_, mail) = memory.mailbox.extract(|_, _| true).remove(0);
         assert_eq!(
             (&*mail.text, mail.answers, memory.mailbox.len()),
             ("[phone] Skip it ", Some(id), 0)
