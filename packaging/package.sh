@@ -25,7 +25,7 @@ fail() {
     exit 1
 }
 
-repository='' maintainer='The fleet-atc authors' is_complete=false level=9
+repository='' maintainer='The fleet-atc authors <nobody@fleet-atc.invalid>' is_complete=false level=9
 while [[ ${1:-} == -* ]]; do
     case $1 in
     --repository) repository=${2:?needs a URL} && shift ;;
