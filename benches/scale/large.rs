@@ -21,7 +21,8 @@ fn verb(lab: &Lab, daemon: &Daemon, among: &str, args: &[&str], most: f64) {
         let before = cpu();
         let ran =
             lab.atc().args(args).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-        assert!(ran.success(), "{args:?}");
+        // A stand-in with no pane refuses a broadcast.
+        assert!(ran.success() || (args[0], ran.code()) == ("broadcast", Some(3)), "{args:?}");
         1e3 * (cpu() - before)
     };
     let took = percentile(&Vec::from_iter((0..5).map(run)), 0.5);
@@ -47,6 +48,7 @@ pub fn thousand(lab: &Lab) {
         lab.start_as(lab.command("prlimit").arg("--nofile=1024").arg(atc_bin()).arg("run"));
     lab.scan_for(15);
     verb(lab, &daemon, "1,000 sessions", &["doctor"], 300.0);
+    verb(lab, &daemon, "1,000 sessions", &["broadcast", "--dry-run", "--all", "hi"], 200.0);
 
     let terminal = format!("HOME={} exec {} top", lab.home().display(), atc_bin().display());
     let top = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x120", "-y40", &terminal]);

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail};
 
 use super::{Context, client, look};
 use crate::control::Changes;
-use crate::model::{Command, Done, Exit};
+use crate::model::{Command, Done, Exit, OnHost};
 use crate::view::{Ending, Select};
 
 /// End a session's process, after saving any draft; its conversation can be resumed
@@ -32,7 +32,8 @@ pub async fn outcome(context: &Context, done: Done) -> Result<String> {
     loop {
         let view = look::quietly(context, Select::One(key.to_string())).await?;
         let session = view.sessions.first().context("its session is no longer known")?;
-        let (name, fate) = (&session.name, session.stop.as_ref().map_or("goes on", |it| &it.text));
+        let name = OnHost { host: key.host, id: &session.name };
+        let fate = session.stop.as_ref().map_or("goes on", |it| &it.text);
         match (&session.ending, &view.daemon) {
             (Some(Ending::UnderWay), Ok(_)) => changes.next(Duration::from_secs(1)).await,
             (Some(Ending::UnderWay), Err(Some(_))) => {

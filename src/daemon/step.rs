@@ -23,6 +23,8 @@ const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mil
 
 /// Each write to a watched file costs a wake-up, so in a larger fleet loops are left to the scans.
 const FEW_FILES: usize = 32;
+/// The same where the pass that a burst of lines brings on is dear.
+const FEW_SESSIONS: usize = 500;
 
 /// A round's messages, by what becomes of each.
 #[derive(Default)]
@@ -191,7 +193,8 @@ impl Daemon {
         let (mut dirs, mut routine) =
             (std::mem::take(&mut self.runner.observer.dirs), Paths::new());
         let minds_bursts = self.runner.policy.settings.loops.action != LoopAction::Off
-            && self.runner.observer.routine.len() <= FEW_FILES;
+            && self.runner.observer.routine.len() <= FEW_FILES
+            && self.memory().sessions.len() <= FEW_SESSIONS;
         for (process, path) in &self.runner.observer.routine {
             let is_awaited = awaited.contains(process);
             let is_watched = is_awaited || keeps_budget || minds_bursts;

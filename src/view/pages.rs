@@ -9,7 +9,9 @@ use super::overview::Overview;
 use super::quota::QuotaView;
 use super::session::SessionView;
 use super::source::Source;
-use crate::model::{Counts, Denial, HostName, NeedFields, OnHost, SessionId, SessionKey, text};
+use crate::model::{
+    Counts, Denial, HostName, NeedFields, NeedId, NeedKind, OnHost, SessionId, SessionKey, text,
+};
 
 /// A change to one session sends its whole page again.
 const ROWS: u64 = 16;
@@ -34,10 +36,17 @@ pub struct Head {
     quotas: Vec<QuotaView>,
 }
 
-/// As much of a page as it takes to find a session by its name.
+/// As much of a page as it takes to find a session by its name, or a need by its id.
 #[derive(Deserialize)]
 pub struct Names {
     pub sessions: Vec<Named>,
+    pub needs: Vec<Numbered>,
+}
+
+#[derive(Deserialize)]
+pub struct Numbered {
+    pub id: NeedId,
+    pub kind: NeedKind,
 }
 
 #[derive(Deserialize)]

@@ -368,3 +368,39 @@ fn waits_while_the_focus_is_in_the_footer() {
         agent.until_request(2);
     });
 }
+
+#[test]
+fn panes_that_are_captured_together_each_get_their_own_screen() {
+    in_lab(|lab| {
+        let open = |index| {
+            let script = format!("printf '\\033]2;title {index}\\007screen {index}'; sleep 600");
+            lab.tmux(&["new-session", "-dPF", "#{pane_id}", "bash", "-c", &script])
+        };
+        let ids = Vec::from_iter((0..12).map(open));
+        for id in &ids {
+            until("its screen", || lab.tmux(&["capture-pane", "-p", "-t", id]).contains("screen"));
+        }
+        lab.tmux(&["kill-pane", "-t", &ids[7]]);
+        let socket =
+            std::path::PathBuf::from(lab.tmux(&["display-message", "-p", "#{socket_path}"]));
+        let panes = ids.iter().map(|id| fleet_atc::model::PaneRef {
+            socket: socket.clone(),
+            id: id.clone().try_into().unwrap(),
+        });
+        let panes = Vec::from_iter(panes);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let capture = fleet_atc::host::tmux::capture;
+        let together = runtime.block_on(futures_util::future::join_all(panes.iter().map(capture)));
+        for (index, (pane, seen)) in panes.iter().zip(together).enumerate() {
+            let [seen, alone] = [seen, runtime.block_on(capture(pane))]
+                .map(|it| it.ok().map(|it| (it.pid, it.screen)));
+            assert_eq!(seen, alone);
+            let shown =
+                seen.map(|(_, it)| (it.lines().next().unwrap().trim().to_owned(), it.title));
+            assert_eq!(
+                shown,
+                (index != 7).then(|| (format!("screen {index}"), format!("title {index}")))
+            );
+        }
+    });
+}

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::join_all;
+
 use super::{Finding, Findings, fail, ok, warn};
 use crate::act::gate;
 use crate::cli::brain;
@@ -13,6 +15,8 @@ use crate::policy::Policy;
 use crate::service::Native;
 use crate::view::{Detail, SessionView};
 
+/// Their panes are captured in a few calls.
+const AT_ONCE: usize = 250;
 const OLDEST_TMUX: [u32; 2] = [3, 2];
 
 /// `3.3a` is `[3, 3]`.
@@ -45,8 +49,9 @@ pub async fn sessions(findings: &mut Findings, view: &Look, policy: &Policy) {
             "start an agent; if one is running, see config_dirs and tmux_sockets under [scan]";
         findings.add("sessions", [warn("none is seen", fix)]);
     }
-    for (session, detail) in &sessions {
-        findings.add("session", [typeable(session, detail, policy).await]);
+    for some in sessions.chunks(AT_ONCE) {
+        let checks = some.iter().map(|(session, detail)| typeable(session, detail, policy));
+        findings.add("session", join_all(checks).await);
     }
     let watched = || sessions.iter().filter(|(session, _)| !session.ignored);
     let mut lacking = BTreeMap::new();

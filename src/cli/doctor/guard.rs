@@ -1,5 +1,7 @@
 //! Whether tmux would let the gate's keys through. Nothing is typed into any session for this.
 
+use itertools::Itertools;
+
 use super::{Finding, fail, ok, warn};
 use crate::cli::look::Look;
 use crate::engine::{self, View};
@@ -9,6 +11,8 @@ use crate::policy::Policy;
 
 /// A screen that moves can be refused once or twice by chance.
 const TRIES: usize = 3;
+/// Of one server. Each takes calls of its own.
+const PANES: usize = 20;
 
 pub async fn trial() -> Finding {
     match tmux::try_guard().await {
@@ -24,8 +28,15 @@ pub async fn trial() -> Finding {
 /// a row that tmux cannot tell from a dialog.
 pub async fn panes(view: &Look, policy: &Policy) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for session in view.sessions.iter().filter(|it| !it.ignored) {
-        let Some(pane) = &session.pane else { continue };
+    let panes = view
+        .sessions
+        .iter()
+        .filter(|it| !it.ignored)
+        .filter_map(|it| Some((it, it.pane.as_ref()?)));
+    let by_server = panes.into_group_map_by(|(_, pane)| &pane.socket).into_values();
+    for (session, pane) in
+        by_server.flat_map(|all| all.into_iter().take(PANES)).sorted_by_key(|it| it.0.key)
+    {
         if is_always_refused(pane, session.engine, policy).await {
             findings.push(warn(
                 format!(

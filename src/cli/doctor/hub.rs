@@ -9,7 +9,7 @@ use crate::model::text;
 use crate::policy::Policy;
 use crate::view::Select;
 
-const FIX: &str = "see \"When something is wrong\" in docs/hosts.md";
+const FIX: &str = "if the hub is down, `fleet-atc hub setup` on its machine starts it again; for the rest, see \"When something is wrong\" in docs/hosts.md";
 
 pub async fn check(context: &Context, policy: &Policy) -> Vec<Finding> {
     let Some(url) = &policy.settings.hub.url else { return Vec::new() };

@@ -11,7 +11,8 @@ use crate::service::{Manager, Native};
 
 /// Undo a join. On the host that runs the hub, this also takes the hub down
 ///
-/// The channels and any limit stay, for this host alone.
+/// The channels stay, for this host alone. Of a shared budget, it keeps what it has spent and an equal
+/// part of what is left.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet-atc hub leave\n  fleet-atc hub leave --host old-laptop")]
 pub struct Leave {
@@ -58,10 +59,13 @@ impl Leave {
                 "The hub is taken down. Run `fleet-atc hub leave` on the other hosts too.".into(),
             );
         } else if let Err(why) = removal {
-            lines.push(format!("The others still list it, since {why}; run `fleet-atc hub leave --host {}` on one of them.", policy.host));
+            lines.push(format!("The others could not be told, since {why}. If the hub is still in use, run `fleet-atc hub leave --host {}` on one of them.", policy.host));
         }
         if policy.channels().any(|it| it.room().is_some()) && view.hosts.len() > 1 {
-            lines.push("It still has the channels that it shared, and only one machine can poll a bot or answer in a topic.".into());
+            lines.push("It still has the channels that it shared, and only one machine can take answers from a bot or a topic. Remove those [[channel]] entries from its policy, and run `fleet-atc phone setup` to give it its own.".into());
+        }
+        if view.hosts.len() > 1 {
+            lines.push("If a budget was shared, this host keeps only its part, which `fleet-atc limit` shows.".into());
         }
         lines.retain(|it| !it.is_empty());
         context.out.done(&lines.join(" "))

@@ -10,8 +10,8 @@ use super::Call;
 use crate::control::Reply;
 use crate::daemon::Daemon;
 use crate::model::{
-    Caller, Command, Denial, Done, Exit, HostName, Load, NeedId, OnHost, PaneId, ProcessId,
-    SessionKey, turn_down,
+    Caller, Command, Denial, Done, Exit, HostName, Load, NeedId, NeedKind, OnHost, PaneId,
+    ProcessId, SessionKey, turn_down,
 };
 use crate::view::pages::{Named, Names};
 use crate::{decide, host};
@@ -80,6 +80,32 @@ impl Daemon {
         Ok(hosts.first().map(|&host| self.place_of_host(host)))
     }
 
+    /// An id with no host is this host's. If that is no question and another host's is, the host has
+    /// most likely been left off, and the answer must not become a prompt here.
+    fn refuse_likely_slip(&self, id: NeedId) -> Result<(), Denial> {
+        let memory = self.memory();
+        let is_asked_here =
+            memory.needs.get(&id).is_some_and(|it| it.fields.kind != NeedKind::Idle);
+        let Some(link) = self.link().filter(|_| !is_asked_here) else { return Ok(()) };
+        let asks = |host: &&HostName| {
+            let pages = link
+                .pages(**host)
+                .into_values()
+                .filter_map(|it| serde_json::from_str::<Names>(it.get()).ok());
+            pages.flat_map(|it| it.needs).any(|it| it.id == id && it.kind.is_question())
+        };
+        let theirs =
+            memory.hub.hosts.keys().filter(asks).map(|host| format!("{id}@{host}")).join(" or ");
+        if !theirs.is_empty() {
+            let own = memory.hub.name;
+            turn_down!(
+                Usage,
+                "{id} is no question on this host; write {theirs}, or {id}@{own} if you do mean this host's"
+            );
+        }
+        Ok(())
+    }
+
     pub(in crate::daemon) fn place_of(&self, command: &mut Command) -> Result<Place, Denial> {
         let may_cross = command.may_cross_hub();
         let host = match command {
@@ -91,7 +117,11 @@ impl Daemon {
                 });
             }
             Command::Answer { need, .. } => {
-                need.parse::<OnHost<NeedId>>().ok().and_then(|it| it.host)
+                let id = need.parse::<OnHost<NeedId>>().ok();
+                id.filter(|it| it.host.is_none())
+                    .map(|it| self.refuse_likely_slip(it.id))
+                    .transpose()?;
+                id.and_then(|it| it.host)
             }
             Command::Remedy { need, .. } => need.host,
             _ => {

@@ -78,7 +78,11 @@ fn of_budget(pass: &Pass, memory: &Memory, ceiling: &Ceiling, gauge: &Gauge) -> 
         true => format!(" before midnight, raise {key} in the policy and reload that"),
         false => format!(", run `fleet-atc limit{target} --clear` or give it a new --budget"),
     };
-    let remedy = format!("To carry on{how}; then type a new prompt into each session.");
+    let others = match memory.hub.shares_ceiling(&ceiling.id) {
+        true => "The other hosts stop their sessions too; only this one's are named here. ",
+        false => "",
+    };
+    let remedy = format!("{others}To carry on{how}; then type a new prompt into each session.");
     new(pass, ceiling, NeedKind::Budget, reason, remedy)
 }
 

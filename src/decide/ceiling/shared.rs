@@ -117,6 +117,22 @@ pub fn update(pass: &Pass, memory: &mut Memory, own: Option<Spend>) {
     }
 }
 
+/// A host that leaves can no longer count the others' spend, so its budget becomes what it has spent
+/// and an equal part of what is left.
+pub fn keep_own_part(memory: &mut Memory) {
+    let hub = &memory.hub;
+    let limit = memory.ceilings.limits.iter_mut().find(|it| it.scope == Scope::All);
+    if let Some(budget) = limit.and_then(|it| it.budget.as_mut()).filter(|_| hub.is_joined()) {
+        let hosts = hub.hosts.len() as u64 + 1;
+        *budget = match budget.less(hub.spent + elsewhere(hub)) {
+            Budget::Usd(left) => {
+                Budget::Usd((hub.spent.usd + left / Decimal::from(hosts)).round_dp(4))
+            }
+            Budget::Tokens(left) => Budget::Tokens(hub.spent.tokens + left / hosts),
+        };
+    }
+}
+
 /// What the other hosts are known to have spent.
 pub fn elsewhere(hub: &Hub) -> Spend {
     hub.shares.values().map(|it| it.spent).sum()
@@ -150,4 +166,26 @@ pub fn topic(memory: &Memory, id: &CeilingId, news: &str) -> Option<String> {
     let (at, host) = memory.hub.limit.changed.filter(|_| memory.hub.shares_ceiling(id))?;
     let is_split = limit(memory).and_then(|it| set_aside(&memory.hub, it.budget?).next()).is_some();
     Some(format!("{news} {at} {host} {is_split}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn a_host_that_leaves_keeps_its_spend_and_an_equal_part_of_the_rest() {
+        let (policy, mut memory) = (policy("budget.day = '100 tokens'"), memory([]));
+        memory.ceilings.limits = super::super::scope::in_force(&memory, &policy, at(0));
+        keep_own_part(&mut memory);
+        assert_eq!(limit(&memory).unwrap().budget, Some(Budget::Tokens(100)));
+        let spend = |tokens| Spend { tokens, ..Spend::default() };
+        (memory.hub.url, memory.hub.spent) = (Some("nats://hub".into()), spend(10));
+        for name in ["dev", "srv"].map(|it| it.parse().unwrap()) {
+            memory.hub.hosts.insert(name, KnownHost::default());
+            memory.hub.shares.insert(name, Share { spent: spend(30), ..Share::default() });
+        }
+        keep_own_part(&mut memory);
+        assert_eq!(limit(&memory).unwrap().budget, Some(Budget::Tokens(20)));
+    }
 }

@@ -71,7 +71,9 @@ pub fn relayed(
 }
 
 pub fn stays_at_home() -> Denial {
-    Exit::Refused.because("that never crosses the hub, as --raw, `goal` and `sequence` do not; run it on the session's own host")
+    Exit::Refused.because(
+        "that never crosses the hub: run --raw, `goal` and `sequence` on the session's own host",
+    )
 }
 
 fn carry_out(

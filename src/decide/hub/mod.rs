@@ -7,6 +7,7 @@ pub mod state;
 #[cfg(test)]
 mod tests;
 
+use crate::decide::ceiling::shared;
 use crate::decide::pass::Pass;
 use crate::model::{Hub, HubSighting, Memory};
 
@@ -14,6 +15,7 @@ use crate::model::{Hub, HubSighting, Memory};
 pub fn configure(pass: &Pass, memory: &mut Memory) {
     let url = pass.policy.settings.hub.url.as_ref().map(ToString::to_string);
     if url.is_some() != memory.hub.is_joined() {
+        shared::keep_own_part(memory);
         memory.hub = Hub::default();
     }
     (memory.hub.name, memory.hub.url) = (pass.policy.host, url);

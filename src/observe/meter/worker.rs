@@ -24,6 +24,8 @@ use crate::store::{self, Ledger};
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// Under a budget it is as often as this, if each moment of it can be paid for with so many of rest.
 const EAGER_SWEEP: (Duration, u32) = (Duration::from_secs(3), 300);
+/// With none it is as seldom as this, since a verb that shows spend looks for itself.
+const LAZY_SWEEP: (Duration, u32) = (Duration::from_secs(3600), 10_000);
 /// After a failure, how long a copy in memory is used before the file is tried again.
 const ON_COPY_FOR: Duration = Duration::from_secs(300);
 
@@ -191,6 +193,9 @@ impl WorkerThread {
     fn sweep_every(&self, request: &CountRequest) -> Duration {
         let (shortest, rest) = EAGER_SWEEP;
         match request.starts.is_empty() && request.window.is_none() {
+            true if request.periods.is_empty() => {
+                (self.sweep_took * LAZY_SWEEP.1).clamp(SWEEP_EVERY, LAZY_SWEEP.0)
+            }
             true => SWEEP_EVERY,
             false => (self.sweep_took * rest).clamp(shortest, SWEEP_EVERY),
         }

@@ -69,6 +69,7 @@ pub struct LimitView<'a> {
     ceiling: Ceiling,
     subject: String,
     spent: Spend,
+    spent_here: Spend,
     covered: Vec<&'a Session>,
     /// Each with what the ceiling cannot do for it.
     gaps: Vec<(&'a Session, &'static str)>,
@@ -122,7 +123,8 @@ impl<'a> LimitView<'a> {
         };
         let quotas = ceiling.keep.iter().flat_map(|_| source.quotas()).filter(is_its).collect();
         let hosts = HostPart::all(&memory.hub, &ceiling);
-        LimitView { subject, spent, covered, gaps, quotas, hosts, ceiling }
+        let spent_here = spending.on_this_host(&ceiling).unwrap_or_default();
+        LimitView { subject, spent, spent_here, covered, gaps, quotas, hosts, ceiling }
     }
 
     pub fn json(&self) -> Value {
@@ -157,6 +159,9 @@ impl<'a> LimitView<'a> {
             let left = Amount::from(budget.less(self.spent)).rounded();
             format!("{budget} from {}: {spent} spent, {left} left", policy.clock(*since, now))
         });
+        let own = budget
+            .filter(|_| !self.hosts.is_empty())
+            .map(|it| Gauge::new(it, self.spent_here).used());
         let is_closed = matches!(scope, Scope::Session(_) | Scope::Brain(_));
         let later = if is_closed { "" } else { ", and any that starts later" };
         let covered =
@@ -173,6 +178,7 @@ impl<'a> LimitView<'a> {
             ("Keep", self.ceiling.keep.map(|it| format!("{it} of each window of each subscription"))),
             (deadline.map_or("Ends", |_| "Until"), Some(moment(*ends))),
             ("Covers", Some(covered)),
+            ("Host", own.map(|it| format!("{}: those above, {it} spent", policy.host))),
             ("Note", abrupt.map(|names| format!("these cannot be interrupted, so they would be ended: {names}"))),
             ("Note", notional.filter(|_| matches!(budget, Some(Budget::Usd(_)))).map(|names| format!("these are on a subscription, whose dollars count, though they are billed only past its quota: {names}"))),
             ("Note", billed.map(|names| format!("these are in overage, past their subscription's quota, so what they spend is billed: {names}"))),

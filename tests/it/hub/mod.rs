@@ -35,6 +35,9 @@ fn three_hosts_have_one_list_one_budget_and_one_phone() {
         agents[2].go([streamed(question())]);
         let need = lap.until_need("Which database?");
         assert_eq!((&need["host"], &need["key"]), (&json!("srv"), &json!("s1@srv")));
+        let slip =
+            lap.run(&["answer", need["id"].as_str().unwrap().trim_end_matches("@srv"), "SQLite"]);
+        assert!(slip.code == 2 && slip.err.contains("@srv, or k"), "{slip:?}");
         lap.ok(&["answer", need["id"].as_str().unwrap(), "SQLite"]);
         assert!(agents[2].until_result(1).contains("SQLite"));
         lap.until_state("db", "idle");
