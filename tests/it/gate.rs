@@ -395,8 +395,8 @@ fn panes_that_are_captured_together_each_get_their_own_screen() {
             let [seen, alone] = [seen, runtime.block_on(capture(pane))]
                 .map(|it| it.ok().map(|it| (it.pid, it.screen)));
             assert_eq!(seen, alone);
-            let shown =
-                seen.map(|(_, it)| (it.lines().next().unwrap().trim().to_owned(), it.title));
+            let shown = seen
+                .map(|(_, it)| (it.lines().next().unwrap().trim().to_owned(), it.title.clone()));
             assert_eq!(
                 shown,
                 (index != 7).then(|| (format!("screen {index}"), format!("title {index}")))

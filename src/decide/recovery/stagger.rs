@@ -9,7 +9,7 @@ use super::case::Case;
 use super::usage_limit::{Payer, lifted_at, payer};
 use crate::decide::pass::Pass;
 use crate::decide::send::mailbox::Turns;
-use crate::model::{Handling, Mail, Memory, Purpose, Session, Span, Stage, State};
+use crate::model::{Handling, Mail, Memory, Purpose, Session, SessionKey, Span, Stage, State};
 
 /// How long the others wait for the first session's first reply.
 const LEAD: Span = Span::mins(5);
@@ -18,6 +18,7 @@ const SUCCESS_COUNTS: Span = Span::mins(10);
 const FAILURE_COUNTS: Span = Span::mins(1);
 /// Each time that so many have had a reply, one more goes in each `stagger`.
 const WIDENS_AFTER: usize = 3;
+const GATE_TAKES: Span = Span::millis(500);
 
 #[derive(Default)]
 pub struct Stagger {
@@ -27,11 +28,12 @@ pub struct Stagger {
 
 struct Standing {
     wait: Span,
-    is_gate_taken: bool,
+    /// How many more may go to the gate now. Once the wait is shorter than the gate takes, several go together.
+    room: usize,
     /// The last reply of each account.
     output_at: HashMap<Payer, Option<Timestamp>>,
     /// The sessions of each account that have been resumed, and have yet to show that its limit is over.
-    leaders: HashMap<Payer, Vec<(crate::model::SessionKey, String)>>,
+    leaders: HashMap<Payer, Vec<(SessionKey, String)>>,
 }
 
 fn is_at_gate(mail: &Mail) -> bool {
@@ -51,8 +53,12 @@ impl Standing {
                     .push((session.key, session.seen.name.clone()));
             }
         }
-        let is_gate_taken = memory.mailbox.values().any(is_at_gate);
-        Standing { wait: wait(pass, memory), is_gate_taken, output_at, leaders }
+        let wait = wait(pass, memory);
+        let width =
+            if pass.policy.settings.has_own_stagger { 1 } else { GATE_TAKES.steps(wait).max(1) };
+        let room =
+            width.saturating_sub(memory.mailbox.values().filter(|it| is_at_gate(it)).count());
+        Standing { wait, room, output_at, leaders }
     }
 }
 
@@ -106,11 +112,13 @@ impl Turns for Stagger {
             return Some(format!("{name} goes first, to show that the limit is over"));
         }
         let too_soon = memory.clock.released_at.is_some_and(|at| !pass.reached(at + standing.wait));
-        (too_soon || standing.is_gate_taken).then(|| "sessions resume one by one".into())
+        (too_soon || standing.room == 0).then(|| "sessions resume one by one".into())
     }
 
     fn note(&mut self, mail: &Mail) {
-        self.standing.iter_mut().for_each(|it| it.is_gate_taken |= is_at_gate(mail));
+        self.standing
+            .iter_mut()
+            .for_each(|it| it.room = it.room.saturating_sub(is_at_gate(mail).into()));
     }
 }
 

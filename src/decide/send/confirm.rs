@@ -115,6 +115,13 @@ pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<(Mai
                 } else {
                     session.contact.own_prompt_at = Some(pass.now);
                 }
+                // On a busy machine the transcript has it before the gate has reported its last key.
+                if mail.enters == 0 && session.returned_prompt(mail).is_none() {
+                    pass.log(
+                        Some(session),
+                        Event::Sent(&pass.policy.redactor.clip(&mail.text, 200)),
+                    );
+                }
                 pass.log(Some(session), Event::Confirmed);
             }
             Outcome::Failed(reason) => fail(pass, mail, session, reason),
@@ -240,5 +247,7 @@ mod tests {
             let heard = Heard { process, at: at(9), text: text.into(), framed: false };
             assert_eq!(settle(&mut pass, &mut memory, &[heard]).len(), settled);
         }
+        let kinds = Vec::from_iter(pass.out.log.iter().map(|it| it.kind));
+        assert_eq!(kinds, [EventKind::Sent, EventKind::Confirmed]);
     }
 }
