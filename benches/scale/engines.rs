@@ -168,10 +168,13 @@ fn at_work(lab: &Lab, work: &str, most: f64, members: &[Member], step: fn() -> S
     );
 }
 
+/// An engine's name, what starts its sessions, and the lines of one step of their work.
+type Writers<'a, T> = (&'a str, &'a (dyn Fn(&Lab) -> T + Sync), fn() -> String);
+
 /// Each in a home of its own, and all in the same minute.
 pub fn writing(_: &Lab) {
     let claude = |lab: &Lab| crowd::gather(lab, "writer", 100, &["hang"], &[]);
-    let engines: [(_, &(dyn Fn(&Lab) -> _ + Sync), fn() -> String); 4] = [
+    let engines: [Writers<_>; 4] = [
         ("Claude Code", &|lab| (claude(lab), None), crowd::step),
         (
             "Codex",

@@ -63,7 +63,7 @@ impl Sender {
     }
 
     pub fn last_success(context: &Context, channel: &Channel) -> Option<(Sender, Timestamp)> {
-        serde_json::from_str(&host::file::read_text(&note_path(context, channel)).ok()?).ok()
+        serde_json::from_str(&host::file::read_text(note_path(context, channel)).ok()?).ok()
     }
 
     pub async fn send(

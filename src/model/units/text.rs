@@ -109,8 +109,8 @@ pub fn short_path(path: &Path, home: &Path) -> String {
 pub fn number(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),
-        ..1_000_000 => format!("{},{:03}", count / 1_000, count % 1_000),
-        ..999_950_000 => format!("{:.1} million", count as f64 / 1e6),
+        1_000..1_000_000 => format!("{},{:03}", count / 1_000, count % 1_000),
+        1_000_000..999_950_000 => format!("{:.1} million", count as f64 / 1e6),
         _ => format!("{:.1} billion", count as f64 / 1e9),
     }
 }

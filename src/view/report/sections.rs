@@ -284,7 +284,7 @@ impl Report {
         let names = finishes.iter().map(|all| text::clip(&text::one_line(&all[0].who.name), 24));
         let finished = match finishes.len() {
             0 => "Nothing finished".into(),
-            ..=NAMED => format!("Finished: {}", names.format(", ")),
+            1..=NAMED => format!("Finished: {}", names.format(", ")),
             count => format!("{} finished", text::counted(count, "session", "sessions")),
         };
         let checkouts = self.places.iter().unique_by(|it| (it.host, &it.checkout));
