@@ -125,12 +125,14 @@ impl Meter {
 
     /// Puts those of these files that have changed at the head of the queue.
     pub fn hurry(&mut self, files: Vec<Metered>) -> Result<()> {
+        let mut changed = Vec::new();
         for file in files {
-            let place = self.ledger.place(&file.path.to_string_lossy())?;
-            let Some(unread) = unread(place, file) else { continue };
-            self.queue.retain(|it| it.file.path.as_os_str() != unread.file.path.as_os_str());
-            self.queue.push(unread);
+            changed.extend(unread(self.ledger.place(&file.path.to_string_lossy())?, file));
         }
+        let mut paths = HashSet::new();
+        changed.retain(|it| paths.insert(it.file.path.clone().into_os_string()));
+        self.queue.retain(|it| !paths.contains(it.file.path.as_os_str()));
+        self.queue.append(&mut changed);
         Ok(())
     }
 
