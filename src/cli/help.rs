@@ -18,7 +18,10 @@ const GROUPS: [(&str, &str); 6] = [
 pub fn grouped(command: Command) -> Command {
     let list = |(heading, verbs): (&'static str, &'static str)| {
         let verbs = verbs.split(' ').filter_map(|it| command.find_subcommand(it)).cloned();
-        let group = Command::new("fleet-atc").disable_help_flag(true).disable_help_subcommand(true);
+        let group = Command::default()
+            .name("fleet-atc")
+            .disable_help_flag(true)
+            .disable_help_subcommand(true);
         let group = group.subcommand_help_heading(heading).help_template("{all-args}");
         format!(
             "{}\n",

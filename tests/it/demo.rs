@@ -40,8 +40,8 @@ fn plays_a_night_and_leaves_nothing_behind() {
         let screen = shows(lab, &pane, "removes all that it made");
         for words in [
             "schema: Should the orders go in Postgres or SQLite?",
-            "api from an error at",
-            "docs from a usage limit at",
+            "api recovered from an error at",
+            "docs recovered from a usage limit at",
             "crawler was interrupted at",
             "deploy was lost at",
             "| The flaky test was a race in the fixture, and is fixed.",

@@ -5,7 +5,7 @@ use crate::support::{Lab, QUICK, Receiver, in_lab, until};
 #[test]
 fn holds_off_sleep_only_while_a_session_works_or_waits_for_a_retry() {
     in_lab(|lab| {
-        let (logind, mut session) = (lab.bus(), lab.stand_in("api"));
+        let (logind, mut session) = (lab.bus(), lab.stand_in_pane("api", "true"));
         let _daemon = lab.start(&QUICK.replace("['0s']", "['1h']"));
         lab.scan_for(0);
         assert!(logind.inhibitors().is_empty());

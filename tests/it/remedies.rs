@@ -198,7 +198,8 @@ fn a_chat_shows_a_screen_an_explanation_the_cost_and_the_report_and_keeps_to_its
             until("a reply", || bot.state().messages.len() > before);
             bot.state().messages[before]["text"].as_str().unwrap().to_owned()
         };
-        let total = format!("Total today: {} tokens", lab.json(&["cost"])["total"]["tokens"]);
+        let tokens = lab.json(&["cost"])["total"]["tokens"].as_u64().unwrap();
+        let total = format!("Total today: {} tokens", fleet_atc::model::text::number(tokens));
         for (words, shown) in [
             ("Screen API", "Kumquats ripen. DB_PASSWORD=[redacted]"),
             ("explain api", "Kumquats"),

@@ -65,13 +65,12 @@ fn promise(session: &Session, reason: String, due: Timestamp) -> Plan {
     let Err(why) = session.seen.routes.able(Ability::Send) else {
         return Plan { text: reason, at: Some(due), listed: false };
     };
-    let text = match session.seen.activity.failure().map(|it| it.own_resume) {
-        Some(OwnResume::Armed) => format!(
-            "it should go on by itself after the reset; fleet-atc cannot continue it, since {why}"
-        ),
-        _ => format!("it waits for a person: fleet-atc cannot continue it, since {why}"),
+    // A plan with a time keeps the machine awake, which the CLI's own continue needs too.
+    let (what, at) = match session.seen.activity.failure().map(|it| it.own_resume) {
+        Some(OwnResume::Armed) => ("it should go on by itself after the reset;", Some(due)),
+        _ => ("it waits for a person:", None),
     };
-    Plan { text, at: None, listed: false }
+    Plan { text: format!("{what} fleet-atc cannot continue it, since {why}"), at, listed: false }
 }
 
 /// Returns whether it is new.

@@ -71,8 +71,11 @@ fn a_command_reaches_the_host_that_owns_the_session_and_is_checked_there() {
         assert!(lap.ok(&["cost"]).contains("api@dev"));
         assert!(!lap.ok(&["cost", "--host", "lap"]).contains("@dev"));
         let report = lap.ok(&["report"]);
-        assert!(report.contains("api@dev at") && report.contains("own at"), "{report}");
-        assert!(!lap.ok(&["report", "--host", "dev"]).contains("own at"));
+        assert!(
+            report.contains("api@dev finished at") && report.contains("own finished at"),
+            "{report}"
+        );
+        assert!(!lap.ok(&["report", "--host", "dev"]).contains("own finished at"));
         assert_eq!(lap.ok(&["status", "--line"]), "4 idle\n");
         assert_eq!(lap.run(&["status", "--host", "nowhere"]).code, 3);
 

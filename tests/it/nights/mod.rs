@@ -122,16 +122,20 @@ fn retries_back_off_with_jitter_and_end_in_one_alert() {
 
 #[test]
 fn a_fleet_survives_an_outage_of_any_length_that_is_probed() {
-    for (policy, minutes) in
-        [("", 40), ("", 7 * 60), ("recover.backoff = ['0s']\nrecover.max_retries = 1", 40)]
-    {
+    let (hasty, even) =
+        ("recover.backoff = ['0s']\nrecover.max_retries = 1", "usage_limit.stagger = '10s'");
+    for (policy, minutes) in [("", 40), ("", 7 * 60), (hasty, 40), (even, 40)] {
         let mut night = Night::new(policy, 10);
         night.happen(Outage(Span::mins(minutes)));
         night.run_for(Span::mins(minutes + 8));
         assert_eq!(night.states(), [State::Idle; 10], "{policy} {minutes}");
         assert_eq!((night.opened().len(), night.received.len()), (1, 2));
         assert!(gaps(&times(&night, Purpose::Probe)).iter().all(|&gap| gap >= Span::mins(5)));
-        assert!(gaps(&times(&night, Purpose::Follow)).iter().all(|&gap| gap >= Span::secs(10)));
+        // One more goes in each 10 s for every three replies, of which the probe's is the first.
+        for (replies, gap) in (2..).zip(gaps(&times(&night, Purpose::Follow))) {
+            let width = if policy == even { 1 } else { 1 + replies / 3 };
+            assert!(gap >= Span::millis(10_000 / width), "{policy} {replies} {gap}");
+        }
     }
 }
 
@@ -167,7 +171,7 @@ fn a_weekly_limit_is_waited_out_with_one_notice() {
     night.run_for(Span::hours(5 * 24 + 1));
     let resumes = times(&night, Purpose::Resume);
     assert_eq!((resumes.len(), resumes[0]), (6, reset + Span::mins(2)));
-    assert!(gaps(&resumes).iter().all(|&gap| gap >= Span::secs(10)));
+    assert_eq!(gaps(&resumes), [10, 10, 5, 5, 5].map(Span::secs));
     assert_eq!(night.states(), [State::Idle; 6]);
     assert!(matches!(night.received.values().collect::<Vec<_>>()[..], [Alert::Notice(_)]));
 }
@@ -205,7 +209,7 @@ fn after_a_sleep_nothing_has_stalled_and_overdue_retries_take_turns() {
     night.run_for(Span::mins(14));
     let retries = times(&night, Purpose::Retry);
     assert_eq!(Some(retries[0] - Span::secs(15)), night.woke_at);
-    assert_eq!(gaps(&retries), [Span::secs(10); 3]);
+    assert_eq!(gaps(&retries), [10, 10, 5].map(Span::secs));
     assert_eq!(night.states()[0], State::Working);
     night.run_for(Span::mins(2));
     assert_eq!(night.states()[0], State::Stalled);
