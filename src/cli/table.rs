@@ -1,5 +1,7 @@
 //! Lays out rows of one line each, in columns that fit the terminal.
 
+use std::io::IsTerminal;
+
 use console::{Color, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -54,7 +56,8 @@ pub fn lay_out(
         let Some(width) = columns.map(|it| it.0).filter(|it| **it > NARROWEST).max() else { break };
         *width -= 1;
     }
-    let (mut table, has_colours) = (String::new(), console::colors_enabled());
+    let is_allowed = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let (mut table, has_colours) = (String::new(), is_allowed && std::io::stdout().is_terminal());
     for row in rows {
         for (mut cell, &width) in row.into_iter().zip(&widths) {
             if cell.width > width {
@@ -65,7 +68,10 @@ pub fn lay_out(
             let (before, after) = if cell.is_right { (spare, 0) } else { (0, spare) };
             table.extend(std::iter::repeat_n(' ', before));
             match cell.colour.filter(|_| has_colours) {
-                Some(colour) => table += &Style::new().fg(colour).apply_to(cell.text).to_string(),
+                Some(colour) => {
+                    table +=
+                        &Style::new().force_styling(true).fg(colour).apply_to(cell.text).to_string()
+                }
                 None => table += &cell.text,
             }
             table.extend(std::iter::repeat_n(' ', after + GAP));

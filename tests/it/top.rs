@@ -258,7 +258,7 @@ fn retries_dismisses_and_revives() {
         top.press(&["y"]);
         until("the need to go", || lab.needs().is_empty());
         lab.ok(&["stop", "api"]);
-        top.shows("ended");
+        top.shows("api  ended");
         top.press(&["r"]);
         top.shows("Revived api");
         assert_eq!(agent.prompts(), ["go", "continue"]);

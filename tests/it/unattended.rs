@@ -53,8 +53,8 @@ fn a_loop_a_hang_a_full_context_an_early_stop_and_a_question_all_end_well() {
             "looper was interrupted",
             "api met its goal",
             "sent back 2 times",
-            "hung from a turn that hung",
-            "full from a full context",
+            "hung recovered from a turn that hung",
+            "full recovered from a full context",
         ] {
             assert!(report.contains(words), "{words:?} is not in {report}");
         }

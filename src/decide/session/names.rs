@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Memory, Session, SessionKey, Sighting, State};
+use crate::model::{Memory, Session, SessionKey, SessionKind, Sighting, State};
 
 /// The names that are in use. Most passes give none out, so they are collected only when needed.
 #[derive(Default)]
@@ -27,6 +27,11 @@ impl Names {
         let is_in_group =
             |it: &&Session| seen.pane.is_none() || it.seen.details.group == seen.details.group;
         if let Some(known) = session.filter(|it| group(it) && is_in_group(it) && keeps_name(it)) {
+            return Some(known.seen.name.clone());
+        }
+        // The next run of a loop tells its name only once it is under way, and may be held before that.
+        let is_run = seen.kind == SessionKind::OneShot;
+        if let Some(known) = session.filter(|it| is_run && it.seen.details.is_named) {
             return Some(known.seen.name.clone());
         }
         seen.cwd.file_name().filter(|it| **it == *seen.name)?;
