@@ -79,7 +79,7 @@ fn a_command_reaches_the_host_that_owns_the_session_and_is_checked_there() {
         assert_eq!(lap.ok(&["status", "--line"]), "4 idle\n");
         assert_eq!(lap.run(&["status", "--host", "nowhere"]).code, 3);
 
-        assert!(lap.ok(&["stop", "api"]).starts_with("api "));
+        assert!(lap.ok(&["stop", "api"]).starts_with("api@dev "));
         assert!(lap.ok(&["revive", "api"]).contains("Revived api"));
         assert_eq!(keys(&lap, &["--host", "lap"]), [json!("s1"), json!("s2")]);
     });
