@@ -224,7 +224,9 @@ fn stop_holds_short_of_overage_and_a_turn_that_ended_near_the_limit_is_only_repo
         lab.ok(&["plugin", "install"]);
         let (engine, reset) = (Engine::ClaudePlugin, now() + 3000.0);
         let agent = lab.claude_with("api", &[], &[SUBSCRIPTION]);
-        let _daemon = lab.start("recover.human_grace = '5s'\n[quota]\noverage = 'Stop'");
+        // The first reading can arrive just before its turn's end, and a wrap-up would then be a turn more.
+        let _daemon = lab
+            .start("recover.human_grace = '5s'\nceiling.warn_at = 100\n[quota]\noverage = 'Stop'");
         agent.go([at(engine, done(), 97.0, reset)]);
         lab.until_logged("near-limit");
         let report = lab.ok(&["report"]);
