@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::case::Case;
-use super::usage_limit::{Payer, lifted_at, payer};
+use super::usage_limit::{Payer, last_replies, lifted_at, payer};
 use crate::decide::pass::Pass;
 use crate::decide::send::mailbox::Turns;
 use crate::model::{Handling, Mail, Memory, Purpose, Session, SessionKey, Span, Stage, State};
@@ -42,23 +43,15 @@ fn is_at_gate(mail: &Mail) -> bool {
 
 impl Standing {
     fn of(pass: &mut Pass, memory: &Memory) -> Standing {
-        let (mut output_at, mut leaders) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
-        for session in memory.sessions.values() {
-            let latest: &mut Option<_> = output_at.entry(payer(session)).or_default();
-            *latest = session.seen.output_at.max(*latest);
-            if leads(pass, memory, session) {
-                leaders
-                    .entry(payer(session))
-                    .or_default()
-                    .push((session.key, session.seen.name.clone()));
-            }
-        }
+        let leaders = memory.sessions.values().filter(|it| leads(pass, memory, it));
+        let leaders =
+            leaders.map(|it| (payer(it), (it.key, it.seen.name.clone()))).into_group_map();
         let wait = wait(pass, memory);
         let width =
             if pass.policy.settings.has_own_stagger { 1 } else { GATE_TAKES.steps(wait).max(1) };
         let room =
             width.saturating_sub(memory.mailbox.values().filter(|it| is_at_gate(it)).count());
-        Standing { wait, room, output_at, leaders }
+        Standing { wait, room, output_at: last_replies(memory), leaders }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Waits out a usage limit, and lets the engine's own resume go first.
 
-use jiff::Timestamp;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+
+use itertools::Itertools;
+use jiff::Timestamp;
 
 use super::case::{Case, Next};
 use crate::decide::pass::Pass;
@@ -87,6 +89,10 @@ pub fn payer(Session { seen, .. }: &Session) -> Payer {
     Payer(hasher.finish())
 }
 
+pub fn last_replies(memory: &Memory) -> HashMap<Payer, Option<Timestamp>> {
+    memory.sessions.values().map(|it| (payer(it), it.seen.output_at)).into_grouping_map().max()
+}
+
 fn limited(memory: &Memory) -> impl Iterator<Item = Case<'_>> {
     memory
         .sessions
@@ -106,11 +112,10 @@ impl<'a> Standing<'a> {
             let key = (payer(case.session), &case.failure.limit);
             errors.entry(key).or_default().push([case.failure.at, own_due(pass, case)]);
         }
-        let mut output_at: HashMap<Payer, Option<Timestamp>> = HashMap::new();
-        for session in memory.sessions.values().take_while(|_| !errors.is_empty()) {
-            let latest = output_at.entry(payer(session)).or_default();
-            *latest = session.seen.output_at.max(*latest);
+        if errors.is_empty() {
+            return Standing(errors);
         }
+        let output_at = last_replies(memory);
         for ((account, _), errors) in &mut errors {
             errors.retain(|[at, _]| output_at[account] <= Some(*at));
             errors.sort_by(|a, b| b.cmp(a));
