@@ -131,7 +131,7 @@ pub async fn revive(
 
 /// A CLI that was told to resume this conversation, and may wait at a dialog before it does.
 fn resumer(engine: EngineName, id: &SessionId) -> Option<i32> {
-    process::of_user().into_iter().find(|&pid| {
+    process::of_user(|_| true).into_iter().find(|&pid| {
         let command = process::command(pid);
         command.iter().any(|word| word.rsplit('=').next() == Some(&id.0))
             && engine::named(engine).is_session(pid, &command)

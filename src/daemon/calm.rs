@@ -1,73 +1,127 @@
-//! While every session rests and nothing has changed, most scans ask only whether each process is
-//! still there. So do most scans of a fleet so large that a whole pass is dear, as long as what
-//! matters in each session would make a file event. Any such event, command or timer still brings a
-//! whole pass at once.
+//! Says how much of a pass each cause has to bring on. In a small fleet every pass is whole, and most
+//! scans are short only while every session is idle. In a crowd, a pass reads only what has been touched,
+//! and none is made for lines that only show a turn getting on.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Daemon;
-use crate::host::process;
 use crate::model::{Session, State};
 
-/// Whole passes in a row that must have changed nothing.
+/// From this many sessions on, the dead ones too, they are a crowd.
+const CROWD: usize = 32;
+/// Passes in a row that must have changed nothing in a small fleet.
 const SETTLED: u32 = 3;
-/// One scan in this many is then a whole pass.
-const ROTA: u32 = 5;
-/// Each moment of a pass that only a scan has brought on is paid for with this many of rest.
+/// One scan in this many is then a whole pass; and in a crowd.
+const ROTA: [u32; 2] = [5, 10];
+/// Where a whole pass is dear, each moment of it is paid for with this many of rest.
 const REST: u32 = 500;
-/// With fewer sessions, a slow pass says more about the machine than about the fleet.
-const CROWD: usize = 64;
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
 pub struct Calm {
     passes: u32,
-    skipped: u32,
-    /// The processor time of the last pass.
-    pub cost: Duration,
+    scanned_at: Instant,
+    /// When the last whole pass ended, and its processor time.
+    whole: (Instant, Duration),
 }
 
 impl Calm {
+    pub fn new() -> Calm {
+        Calm { passes: 0, scanned_at: Instant::now(), whole: (Instant::now(), Duration::ZERO) }
+    }
+
     pub fn after_pass(&mut self, is_unchanged: bool) {
         self.passes = if is_unchanged { self.passes.saturating_add(1) } else { 0 };
-        self.skipped = 0;
+    }
+
+    pub fn after_whole_pass(&mut self, cost: Duration) {
+        (self.scanned_at, self.whole) = (Instant::now(), (Instant::now(), cost));
+    }
+
+    /// The time until the next scan.
+    pub fn until_scan(&self, interval: Duration) -> Duration {
+        interval.saturating_sub(self.scanned_at.elapsed())
     }
 }
 
 impl Daemon {
-    /// Makes the short scan, if one will do. Returns whether it has found all as it was.
-    pub(super) fn is_still_calm(&mut self) -> bool {
-        self.waking.calm.skipped += 1;
-        let (Calm { passes, skipped, cost }, interval) =
-            (&self.waking.calm, self.runner.policy.settings.scan.interval.0);
-        let is_dear = self.memory().sessions.len() >= CROWD
-            && interval.std() * *skipped < (*cost * REST).min(LONGEST_REST);
-        let is_settled = *passes >= SETTLED && *skipped < ROTA;
-        let routine = HashSet::<_>::from_iter(self.runner.observer.routine.iter().map(|it| it.0));
-        let rests = |it: &Session| {
-            let would_tell = match it.seen.activity.state() {
-                State::Idle => true,
-                State::Error | State::Limited | State::Asking => is_dear,
-                State::Working => {
-                    is_dear && it.stop.is_none() && routine.contains(&it.seen.process)
-                }
-                _ => false,
-            };
-            would_tell && process::exists(it.seen.process.pid)
-        };
-        (is_settled || is_dear)
-            && self.waking.watch.is_whole()
-            && self.has_claim()
-            && self.runner.policy.settings.queues.is_empty()
-            && self.memory().mailbox.is_empty()
-            && self.memory().live().all(rests)
-            && self.runner.observer.is_at_rest(&self.runner.policy)
-            && !self.has_news()
+    fn is_crowd(&self) -> bool {
+        self.memory().sessions.len() >= CROWD && self.waking.watch.is_whole()
     }
 
-    /// Whether a pass is owed to a change that has made no file event.
-    pub(super) fn has_news(&self) -> bool {
-        self.waking.watch.has_arrival() || self.runner.observer.has_news(&self.runner.policy)
+    /// Before a pass. `is_asked` says that it is for a command, whose session may have only just started.
+    pub(super) fn choose_sessions(&mut self, is_asked: bool) {
+        let is_crowd = self.is_crowd();
+        if is_crowd && self.waking.calm.until_scan(self.scan_every()).is_zero() {
+            self.scan();
+        }
+        let observer = &mut self.runner.observer;
+        observer.is_whole_due |= is_asked || !is_crowd;
+        observer.note(self.waking.watch.take_changes());
+        observer.attend_to(self.runner.core.at_hand().map(|it| it.seen.process));
+    }
+
+    pub(super) fn scan_every(&self) -> Duration {
+        let interval = self.runner.policy.settings.scan.interval.0.std();
+        interval.min(self.supervisor.feed_every.unwrap_or(Duration::MAX))
+    }
+
+    /// Looks for what makes no file event, and says when a whole pass is due.
+    fn scan(&mut self) {
+        let (is_crowd, Calm { whole: (at, cost), .. }) = (self.is_crowd(), &self.waking.calm);
+        let rest = self.scan_every() * ROTA[usize::from(is_crowd)];
+        let is_due =
+            at.elapsed() >= rest.max((*cost * REST).min(LONGEST_REST) * u32::from(is_crowd));
+        self.runner.observer.is_whole_due |=
+            is_due || self.waking.watch.has_arrival() || !self.has_claim();
+        self.runner.observer.scan(&self.runner.policy);
+        self.waking.calm.scanned_at = Instant::now();
+    }
+
+    /// Makes the short scan, if one will do. Returns whether it has found all as it was.
+    pub(super) fn is_still_calm(&mut self) -> bool {
+        let (memory, is_crowd) = (self.memory(), self.is_crowd());
+        let live = || memory.sessions.awake().filter(|it| it.is_live());
+        // A reply that one session gets can bring another's retry forward.
+        let is_reply_awaited = live().any(|it| it.incident.is_some());
+        let would_tell = |it: &Session| match it.seen.activity.state() {
+            State::Idle => true,
+            State::Error | State::Limited | State::Asking => is_crowd,
+            State::Working => is_crowd && it.stop.is_none() && !is_reply_awaited,
+            _ => false,
+        };
+        let may_be_short = (is_crowd || self.waking.calm.passes >= SETTLED)
+            && self.waking.watch.is_whole()
+            && self.runner.record_error.is_none()
+            && self.runner.policy.settings.queues.is_empty()
+            && memory.mailbox.is_empty()
+            && live().all(would_tell)
+            && self.runner.observer.is_at_rest();
+        may_be_short && {
+            self.scan();
+            !self.skim()
+        }
+    }
+
+    /// Whether the file events that have come are worth a pass.
+    pub(super) fn are_events_news(&mut self) -> bool {
+        !self.is_crowd() || self.skim()
+    }
+
+    fn skim(&mut self) -> bool {
+        let (core, observer) = (&self.runner.core, &mut self.runner.observer);
+        let awaited =
+            LazyCell::new(|| HashSet::<_>::from_iter(core.awaited().map(|it| it.seen.process)));
+        observer.note(self.waking.watch.take_changes());
+        observer.skim(&self.runner.policy, |process| awaited.contains(&process))
+    }
+
+    /// Whether a whole pass is owed to a change that has made no file event.
+    pub(super) fn has_news(&mut self) -> bool {
+        let has_news =
+            self.waking.watch.has_arrival() || self.runner.observer.has_news(&self.runner.policy);
+        self.runner.observer.is_whole_due |= has_news;
+        has_news
     }
 }

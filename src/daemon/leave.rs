@@ -99,7 +99,7 @@ impl Daemon {
         let is_wanted = is_staying
             && (!self.runner.core.ceilings().is_empty()
                 || self.runner.policy.has_reserve()
-                || self.memory().live().any(Session::is_held));
+                || self.memory().sessions.awake().any(|it| it.is_live() && it.is_held()));
         if self.asks.is_inviting.replace(is_wanted) == Some(false) && !is_wanted {
             return;
         }

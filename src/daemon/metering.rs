@@ -42,19 +42,19 @@ impl Metering {
         let (memory, ceilings) = (core.memory(), core.ceilings());
 
         let mark = |it: &Session| (it.key, (it.seen.since, it.seen.progress_at));
-        let marks: Marks = memory.sessions.values().map(mark).collect();
+        let marks: Marks = memory.sessions.awake().map(mark).collect();
         let is_active = |it: &&Session| {
             matches!(it.seen.activity.state(), State::Working | State::Asking | State::Unknown)
                 || (it.is_held() && it.is_live())
                 || self.marks.get(&it.key) != marks.get(&it.key)
         };
-        let active = memory.sessions.values().filter(is_active).map(|session| &session.seen);
+        let active = memory.sessions.awake().filter(is_active).map(|session| &session.seen);
         // A run of a loop can end, and the next take its place, in one pass.
         let exited = observation.sightings.iter().filter(|seen| !seen.activity.is_live());
         let active = active.chain(exited).filter_map(|seen| {
             Some((seen.engine, seen.account.dir.clone(), seen.transcript.path()?.clone()))
         });
-        let accounts = observer.accounts(policy);
+        let accounts = observer.known_accounts();
         let unwatched = observer.members.unwatched.iter().filter_map(|transcript| {
             let real = transcript.canonicalize().ok()?;
             let (engine, dir) = accounts.iter().find(|(_, dir)| real.starts_with(dir))?;

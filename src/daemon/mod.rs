@@ -116,10 +116,8 @@ pub async fn run(dirs: &Dirs, source: Source, is_dry_run: bool) -> Result<()> {
     while daemon.phase != Phase::Stopping {
         let messages = daemon.wait(&mut inbox, next).await;
         daemon.keep_claim().await?;
-        let (began, used) = (Instant::now(), pace::cpu_time());
+        let began = Instant::now();
         next = daemon.step(messages).await;
-        daemon.waking.calm.cost =
-            pace::cpu_time().zip(used).map_or(Duration::ZERO, |(now, before)| now - before);
         daemon.tasks.give_way_to_stops(began.elapsed()).await;
     }
     daemon.drain(&mut inbox).await;
@@ -134,7 +132,7 @@ impl Daemon {
         let changes = watch::Sender::new(0);
         let lines = server::Lines { messages: sender, reads: reader, asks: asker, changes };
         message::forward_signals(lines.messages.clone())?;
-        let ((store, damaged), mode) = if is_dry_run {
+        let ((mut store, damaged), mode) = if is_dry_run {
             ((Store::copy_of(&dirs.database())?, None), Mode::DryRun)
         } else {
             let lock = claim::lock(dirs).await?;
@@ -161,7 +159,7 @@ impl Daemon {
             source,
             meter: metering::Metering::new(meter),
             queues: Queues::default(),
-            waking: Waking { watch, wake, stir, pace: pace::Pace::new(), calm: Default::default() },
+            waking: Waking { watch, wake, stir, pace: pace::Pace::new(), calm: calm::Calm::new() },
             tasks: tasks::Tasks::new(lines.messages.clone()),
             lines,
             callers: Default::default(),

@@ -128,11 +128,10 @@ impl Runner {
         let (memory, log) = (self.core.memory(), &self.unrecorded);
         self.record_error = match &mut self.record {
             Record::Nothing => None,
-            Record::Commands(store) => {
-                store.save(memory, store.saved().bookmarks.clone(), log, None).err()
-            }
+            Record::Commands(store) => store.save(memory, &Default::default(), log, None).err(),
             Record::Everything(store) => {
-                store.save(memory, self.observer.bookmarks(), log, self.last_scan).err()
+                let bookmarks = self.observer.bookmarks(!store.is_open());
+                store.save(memory, bookmarks, log, self.last_scan).map(|()| bookmarks.clear()).err()
             }
         };
         match (&self.record_error, &mut self.record) {

@@ -23,8 +23,6 @@ const TMUX_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mil
 
 /// Each write to a watched file costs a wake-up, so in a larger fleet loops are left to the scans.
 const FEW_FILES: usize = 32;
-/// The same where the pass that a burst of lines brings on is dear.
-const FEW_SESSIONS: usize = 500;
 
 /// A round's messages, by what becomes of each.
 #[derive(Default)]
@@ -46,8 +44,15 @@ impl Daemon {
             let reloaded = Input::Reloaded(self.source.path.clone());
             sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
+        let policy = self.runner.policy.clone();
         self.follow_zone();
         self.follow_hub();
+        let is_own = |it: &Message| {
+            matches!(it, Message::Input(_) | Message::Ask(Request::Send(..) | Request::Key(..), _))
+        };
+        self.choose_sessions(
+            !messages.iter().all(is_own) || !Arc::ptr_eq(&policy, &self.runner.policy),
+        );
         let (observation, entered, counted) = self.observe().await;
         messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
         let (requests, askers): (_, Vec<_>) = sorted.requests.into_iter().unzip();
@@ -90,7 +95,10 @@ impl Daemon {
             self.phase = Phase::Running;
             decision.actions.into_iter().for_each(|action| self.perform(action));
         }
-        self.waking.pace.end(!decision.log.is_empty());
+        let cost = self.waking.pace.end(!decision.log.is_empty());
+        if self.runner.observer.was_whole() {
+            self.waking.calm.after_whole_pass(cost);
+        }
         decision.wake.into_iter().chain(next_ask).min()
     }
 
@@ -190,13 +198,11 @@ impl Daemon {
     /// the loop rule for a burst of lines.
     fn rewatch(&mut self, keeps_budget: bool) {
         let awaited: HashSet<_> = self.runner.core.awaited().map(|it| it.seen.process).collect();
-        let (mut dirs, mut routine) =
-            (std::mem::take(&mut self.runner.observer.dirs), Paths::new());
+        let (mut dirs, mut routine) = (self.runner.observer.take_dirs(), Paths::new());
         let minds_bursts = self.runner.policy.settings.loops.action != LoopAction::Off
-            && self.runner.observer.routine.len() <= FEW_FILES
-            && self.memory().sessions.len() <= FEW_SESSIONS;
-        for (process, path) in &self.runner.observer.routine {
-            let is_awaited = awaited.contains(process);
+            && self.runner.observer.routine().count() <= FEW_FILES;
+        for (process, path) in self.runner.observer.routine() {
+            let is_awaited = awaited.contains(&process);
             let is_watched = is_awaited || keeps_budget || minds_bursts;
             dirs.extend(path.parent().filter(|_| is_watched).map(Into::into));
             routine.extend((!is_awaited).then(|| path.into()));
@@ -204,8 +210,12 @@ impl Daemon {
         // The lock never changes, so an event for it means that the state directory is being removed.
         dirs.extend((!self.is_dry_run()).then(|| self.runner.dirs.lock().into()));
         // What was written before a directory came under watch has made no event.
-        if self.waking.watch.set(&dirs) | self.waking.watch.set_routine(routine) {
-            self.waking.stir.notify_one();
+        let (watch, is_whole) = (&mut self.waking.watch, self.runner.observer.was_whole());
+        let has_more = if is_whole { watch.set(&dirs) } else { watch.add(&dirs) };
+        match has_more | watch.set_routine(routine) {
+            true if is_whole => watch.stir(),
+            true => self.waking.wake.notify_one(),
+            false => {}
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::message::{Message, Reading};
+use super::message::{Message, Read, Reading};
 use super::pace::GATHER;
 use super::{Daemon, Inbox};
 use crate::host;
@@ -28,54 +28,71 @@ impl Daemon {
     pub(super) async fn wait(&mut self, inbox: &mut Inbox, due: Option<Timestamp>) -> Vec<Message> {
         let waiting = (0..inbox.reads.len()).filter_map(|_| inbox.reads.try_recv().ok());
         inbox.held.take().into_iter().chain(waiting).for_each(|it| self.read(it));
-        let interval = self.runner.policy.settings.scan.interval.0.std();
-        let longest = interval.min(self.supervisor.feed_every.unwrap_or(Duration::MAX));
         let until = |at| Span::between(host::now(), at).max(Span::millis(1)).std();
         let until_due = || due.map_or(Duration::MAX, until);
+        let until_scan = |daemon: &Daemon| daemon.waking.calm.until_scan(daemon.scan_every());
         let (wake, stir) = (self.waking.wake.clone(), self.waking.stir.clone());
         let (mut messages, mut burst, mut ends) = (Vec::new(), Burst::None, Instant::now());
-        let (mut is_scan, mut timer) =
-            (until_due() > longest, pin!(sleep(until_due().min(longest))));
+        let mut is_scan = until_due() > until_scan(self);
+        let mut timer = pin!(sleep(until_due().min(until_scan(self))));
         loop {
             let is_at_leisure = matches!(burst, Burst::None | Burst::Flood);
             tokio::select! {
                 biased;
-                _ = inbox.messages.recv_many(&mut messages, 256) => return messages,
+                _ = inbox.messages.recv_many(&mut messages, 256) => break,
                 Some(ask) = inbox.asks.recv() => {
                     if self.take_ask(ask) {
-                        return messages;
+                        break;
                     }
                 }
                 () = wake.notified(), if is_at_leisure => match burst {
-                    Burst::Flood => return messages,
+                    Burst::Flood => break,
                     _ => (burst, ends) = (Burst::Woken, Instant::now() + GATHER),
                 },
-                () = stir.notified(), if burst == Burst::None => {
-                    let delay = self.waking.pace.delay();
-                    burst = if delay > GATHER { Burst::Flood } else { Burst::Files };
-                    ends = Instant::now() + delay;
+                () = stir.notified(), if burst == Burst::None && !timer.is_elapsed() => {
+                    let (at, is_flood) = self.waking.pace.turn();
+                    (burst, ends) = (if is_flood { Burst::Flood } else { Burst::Files }, at);
                 }
                 () = sleep_until(ends), if burst != Burst::None => {
                     self.waking.pace.begin(burst != Burst::Woken);
-                    return messages;
+                    if burst == Burst::Woken || self.are_events_news() {
+                        return messages;
+                    }
+                    self.waking.pace.end_skim();
+                    burst = Burst::None;
+                    // Events may never pause for long enough to let a read in.
+                    while let Ok(read) = inbox.reads.try_recv() {
+                        if self.read_or_hold(read, inbox) {
+                            return messages;
+                        }
+                    }
                 }
                 () = &mut timer => {
-                    if burst != Burst::None || !is_scan || !self.is_still_calm() {
-                        return messages;
+                    if burst == Burst::Woken || !is_scan || !self.is_still_calm() {
+                        break;
                     }
                     self.runner.last_scan = Some(host::now());
                     self.supervisor.scanned(self.runner.core.memory());
-                    is_scan = until_due() > longest;
-                    timer.set(sleep(until_due().min(longest)));
+                    is_scan = until_due() > until_scan(self);
+                    timer.set(sleep(until_due().min(until_scan(self))));
                 }
                 Some(read) = inbox.reads.recv(), if is_at_leisure => {
-                    if matches!(read.0, Reading::Overview(_)) && self.has_news() {
-                        inbox.held = Some(read);
-                        return messages;
+                    if self.read_or_hold(read, inbox) {
+                        break;
                     }
-                    self.read(read);
                 }
             }
         }
+        self.waking.pace.begin(false);
+        messages
+    }
+
+    /// Returns whether it has to wait for a turn.
+    fn read_or_hold(&mut self, read: Read, inbox: &mut Inbox) -> bool {
+        match matches!(read.0, Reading::Overview(_)) && self.has_news() {
+            true => inbox.held = Some(read),
+            false => self.read(read),
+        }
+        inbox.held.is_some()
     }
 }

@@ -19,6 +19,7 @@ use crate::model::{
     Role, SendStep, SessionKey, StopResult, StopSubject, Verdict, WorkResult,
 };
 
+#[derive(Clone)]
 pub enum Input {
     /// The memory has just been read from the database. `spare` is the copy of it.
     Loaded {
@@ -67,6 +68,7 @@ pub enum Input {
     Queue(QueueId, Box<QueueJob>, Result<LeaseResult, String>),
 }
 
+#[derive(Clone)]
 pub enum Request {
     /// The gate asks leave for a step of a send.
     Send(MailId, SendStep),
@@ -106,6 +108,7 @@ pub fn take(pass: &mut Pass, memory: &mut Memory, input: Input) {
             memory.sessions.values_mut().for_each(|session| session.stop = None);
         }
         Input::Reloaded(path) => {
+            memory.sessions.wake_all();
             pass.log(None, Event::Reloaded(&path));
             warn_of_policy(pass);
         }

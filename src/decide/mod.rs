@@ -34,11 +34,13 @@ use crate::model::{Decision, Gauged, Memory, Observation, Session, State};
 use crate::policy::Policy;
 use notify::push;
 use pass::Pass;
+use session::rest::Resting;
 
 pub struct Core {
     memory: Memory,
     /// As the last turn found them.
     ceilings: Vec<Gauged>,
+    resting: Resting,
 }
 
 /// All that one turn takes in.
@@ -70,7 +72,7 @@ impl<'a> Turn<'a> {
 
 impl Core {
     pub fn new(memory: Memory) -> Core {
-        Core { memory, ceilings: Vec::new() }
+        Core { memory, ceilings: Vec::new(), resting: Resting::default() }
     }
 
     pub fn turn(&mut self, Turn { policy, now, seed, inputs, scan, requests }: Turn) -> Decision {
@@ -82,7 +84,9 @@ impl Core {
         match scan {
             Scan::None => {}
             Scan::Sessions(seen) => scan::identify(pass, memory, &seen.sightings),
-            Scan::All(seen) => self.ceilings = scan::all(pass, memory, &seen.heard),
+            Scan::All(seen) => {
+                self.ceilings = scan::all(pass, memory, &mut self.resting, &seen.heard)
+            }
         }
         for request in requests {
             let verdict = input::judge(pass, memory, request);
@@ -90,7 +94,7 @@ impl Core {
         }
         // What the requests have changed is acted on at once.
         if matches!(scan, Scan::All(_)) && !pass.out.verdicts.is_empty() {
-            self.ceilings = scan::all(pass, memory, &[]);
+            self.ceilings = scan::all(pass, memory, &mut self.resting, &[]);
         }
         push::tell(pass, memory);
         std::mem::take(&mut pass.out)
@@ -104,6 +108,20 @@ impl Core {
         &self.ceilings
     }
 
+    /// The sessions that are being typed into, answered or stopped.
+    pub fn at_hand(&self) -> impl Iterator<Item = &Session> {
+        let Memory { threads, mailbox, sessions, .. } = &self.memory;
+        let attempts = threads.values().filter(|it| it.attempt.is_some()).filter_map(|it| it.key);
+        let sends = mailbox.values().filter(|it| it.has_begun()).map(|it| it.session);
+        let is_stopped = |it: &&Session| {
+            it.is_live() && (it.is_unstopped() || it.is_ending() || it.restart.is_some())
+        };
+        sends
+            .chain(attempts)
+            .filter_map(|key| sessions.get(&key))
+            .chain(sessions.awake().filter(is_stopped))
+    }
+
     /// The sessions whose next lines some rule waits for, even in the middle of a turn.
     pub fn awaited(&self) -> impl Iterator<Item = &Session> {
         let Memory { threads, mailbox, sessions, .. } = &self.memory;
@@ -112,6 +130,6 @@ impl Core {
             mailbox.values().map(|it| it.session).chain(attempts).collect();
         let is_concerned =
             |it: &Session| it.incident.is_some() || it.stop.is_some() || it.state != State::Working;
-        sessions.values().filter(move |it| addressed.contains(&it.key) || is_concerned(it))
+        sessions.awake().filter(move |it| addressed.contains(&it.key) || is_concerned(it))
     }
 }

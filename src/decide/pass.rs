@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::{
     Action, ChannelId, Decision, Event, LogEntry, Memory, Need, NeedId, Notice, Observation,
-    QueueWorker, Session,
+    QueueWorker, Seen, Session,
 };
 use crate::policy::{Policy, Terms};
 
@@ -21,6 +21,8 @@ pub struct Pass<'a> {
     pub to_tell: Vec<Tell>,
     /// Random, and the only source of tokens. Without it there are no buttons.
     pub seed: Option<[u8; 32]>,
+    /// The sightings by which the sessions that are awake were last judged.
+    pub tracked: Vec<Seen>,
 }
 
 pub enum Tell {
@@ -51,8 +53,8 @@ pub fn next_id(last: &mut u64) -> u64 {
 impl<'a> Pass<'a> {
     pub fn new(policy: &'a Policy, now: Timestamp) -> Pass<'a> {
         static NOTHING: LazyLock<Observation> = LazyLock::new(Observation::default);
-        let (out, to_tell) = Default::default();
-        Pass { policy, now, observation: &NOTHING, out, to_tell, seed: None }
+        let (out, to_tell, tracked) = Default::default();
+        Pass { policy, now, observation: &NOTHING, out, to_tell, seed: None, tracked }
     }
 
     /// 128 bits that tell nothing about any other token.

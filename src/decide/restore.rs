@@ -130,7 +130,7 @@ fn pause_all(memory: &mut Memory) {
 fn restore_common(memory: &mut Memory, spare: &Memory) {
     let Memory { sessions, needs, threads, mailbox, outbox, .. } = std::mem::take(memory);
     let last = LastIds {
-        session: sessions.keys().map(|it| it.0).fold(spare.last.session, u64::max),
+        session: sessions.values().map(|it| it.key.0).fold(spare.last.session, u64::max),
         need: needs.keys().chain(threads.keys()).map(|it| it.0).fold(spare.last.need, u64::max),
         mail: mailbox.keys().map(|it| it.0).fold(spare.last.mail, u64::max),
         delivery: outbox.keys().map(|it| it.0).fold(spare.last.delivery, u64::max),

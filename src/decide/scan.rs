@@ -11,13 +11,14 @@ use super::pass::Pass;
 use super::queue::item;
 use super::recovery::{context, errors, hang, incident, loops, outage, plan, stagger};
 use super::send::{confirm, mailbox};
+use super::session::rest::Resting;
 use super::session::{clock, lineage, liveness, presence, quota, sleep, track};
 use super::want::Wants;
 use super::{ceiling, hub, queue, recovery, restore, work};
-use crate::model::{Gauged, Heard, Memory, Sighting};
+use crate::model::{Gauged, Heard, Memory, NeedKind, Seen};
 
 /// Brings the sessions and their memberships up to date, and judges nothing.
-pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
+pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Seen]) {
     hub::configure(pass, memory);
     context::update(memory);
     let sightings = recovery::restart::observed(pass, memory, sightings);
@@ -27,7 +28,13 @@ pub fn identify(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
 }
 
 /// Applies every rule. Returns the ceilings in force.
-pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged> {
+pub fn all(
+    pass: &mut Pass,
+    memory: &mut Memory,
+    resting: &mut Resting,
+    heard: &[Heard],
+) -> Vec<Gauged> {
+    resting.wake(pass, memory);
     if let Some(slept_at) = sleep::update(pass, memory) {
         lost_taps::unheard_since(pass, memory, slept_at);
     }
@@ -83,12 +90,14 @@ pub fn all(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<Gauged>
     fallback::update(pass, memory);
     outbox::update(pass, memory);
     pass.out.stay_awake = sleep::must_stay_awake(pass, memory);
+    resting.settle(pass, memory);
     ceilings
 }
 
 /// All that needs a person now.
 fn wants(pass: &mut Pass, memory: &Memory) -> Wants {
-    let open = BTreeSet::from_iter(memory.needs.values().map(|need| &need.cause));
+    let pressing = memory.needs.values().filter(|it| it.fields.kind != NeedKind::Idle);
+    let open = BTreeSet::from_iter(pressing.map(|need| &need.cause));
     let mut wants = Wants::new();
     activity::wants(pass, memory, &open, &mut wants);
     lineage::wants(pass, memory, &mut wants);

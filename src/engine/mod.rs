@@ -14,7 +14,8 @@ pub mod reset;
 mod screens;
 mod shared;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -31,8 +32,8 @@ use crate::host::process::Environment;
 use crate::host::screen::{Key, Screen};
 use crate::host::watch::Paths;
 use crate::model::{
-    Bookmarks, Charge, Choice, Conversation, ConversationInfo, Dialog, EngineName, Heard, PaneRef,
-    ProcessId, Route, Sighting,
+    Bookmarker, Bookmarks, Charge, Choice, Conversation, ConversationInfo, Dialog, EngineName,
+    Heard, PaneRef, ProcessId, Route, Seen, Sighting,
 };
 use crate::policy::{Dialect, Policy};
 
@@ -158,19 +159,49 @@ pub trait Watcher {
     /// Finds the sessions, and reads what they have written since the last call.
     fn read(&mut self, pass: &PassInput, reading: &mut Reading);
 
-    /// Takes a screen that `read` asked for.
+    /// Reads the files of these alone. False if it takes `read` to know how they stand.
+    fn read_some(&mut self, chosen: &Chosen, pass: &PassInput, reading: &mut Reading) -> bool;
+
+    /// The session whose file this is.
+    fn owner(&self, path: &OsStr) -> Option<ProcessId>;
+
+    /// Those that are to be read by now, even if none of their files has changed.
+    fn due(&self, now: Timestamp) -> Vec<ProcessId>;
+
+    fn processes(&self) -> Vec<ProcessId>;
+
+    /// Files that will grow, and whose growth changes no verdict: the end of their turn shows elsewhere.
+    /// Their directories need not be among `Reading::dirs`.
+    fn routine(&self) -> &BTreeMap<ProcessId, Vec<PathBuf>>;
+
+    /// Takes a screen that was asked for.
     fn show(&mut self, process: ProcessId, screen: &Screen, pass: &PassInput);
 
+    /// Those that `read_some` has found changed, each with whether that is more than its turn's progress.
+    fn changes(&mut self, pass: &PassInput) -> Vec<(ProcessId, bool)>;
+
     /// A session that has exited is in these once.
-    fn sightings(&mut self, pass: &PassInput) -> Vec<Sighting>;
+    fn sightings(&mut self, pass: &PassInput) -> Vec<Seen>;
 
-    fn bookmark(&mut self, bookmarks: &mut Bookmarks);
+    /// Gives those that may have changed, or with `afresh` all.
+    fn bookmark(&mut self, marker: &mut Bookmarker, afresh: bool);
 
-    /// The config directories that it knows.
+    /// The config directories that there are now.
     fn accounts(&self, policy: &Policy) -> BTreeSet<PathBuf>;
 
-    /// Whether one of those has been made since the last pass, and so has no watch yet.
-    fn has_new_account(&self, policy: &Policy) -> bool;
+    /// Those that it has read, and watches.
+    fn known_accounts(&self) -> &BTreeSet<PathBuf>;
+}
+
+pub type Chosen = BTreeMap<ProcessId, Reason>;
+
+/// Why a session is read in a pass that is not whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// Its files may have changed.
+    Lines,
+    /// So may its process, its screen, or what the time makes of it.
+    Due,
 }
 
 /// A record is a line, or the whole of a `.json` file.
@@ -206,6 +237,8 @@ pub struct PassInput<'a> {
 /// What the engines have found in one pass, and what they want.
 #[derive(Debug, Default)]
 pub struct Reading {
+    /// Every session is read, and new ones are looked for everywhere.
+    pub is_whole: bool,
     /// Bytes that may still be read in this pass, so that a backlog delays nothing else.
     pub budget: u64,
     /// Another pass is wanted at once.
@@ -218,10 +251,9 @@ pub struct Reading {
     pub detached: Vec<Sighting>,
     /// Directories in which a change is worth a pass.
     pub dirs: Paths,
-    /// Files that will grow, and whose growth changes no verdict: the end of their turn shows elsewhere.
-    /// Their directories need not be among `dirs`.
-    pub routine: Vec<(ProcessId, PathBuf)>,
-    /// Bytes that were read from those.
+    /// What the session that is being read adds to `Watcher::routine`.
+    pub routine: Vec<PathBuf>,
+    /// Bytes that were read from such files.
     pub routine_bytes: u64,
     /// tmux servers that sessions say they run under.
     pub sockets: BTreeSet<PathBuf>,
@@ -232,6 +264,15 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// What only a whole pass can tell stands until the next.
+    pub fn begin(&mut self, is_whole: bool, budget: u64) {
+        if is_whole {
+            *self = Reading { heard: std::mem::take(&mut self.heard), ..Reading::default() };
+        }
+        (self.behind, self.expectant, self.routine_bytes, self.screens) = Default::default();
+        (self.is_whole, self.budget) = (is_whole, budget);
+    }
+
     pub fn watch(&mut self, dirs: impl IntoIterator<Item = impl AsRef<Path>>) {
         for dir in dirs {
             if !self.dirs.contains(dir.as_ref().as_os_str()) {

@@ -15,7 +15,7 @@ use crate::model::Stamp;
 const WITNESS: u64 = 512;
 
 /// A place in a file, fit to be stored.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     /// Where the reading began.
     start: u64,

@@ -9,12 +9,12 @@ use crate::model::{
     Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery,
     DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, Mailbox, MemberStop, Need, NeedFields,
     NeedId, NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session,
-    SessionId, SessionKey, State, Thread, Topic, Warned, text,
+    SessionId, SessionKey, Sessions, State, Thread, Topic, Warned, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
-    pub sessions: BTreeMap<SessionKey, Session>,
+    pub sessions: Sessions,
     pub needs: BTreeMap<NeedId, Need>,
     pub threads: BTreeMap<NeedId, Thread>,
     pub mailbox: Mailbox,
@@ -157,6 +157,11 @@ impl Memory {
         self.sessions.values().filter(|it| is_meant(it)).map(|it| it.key).collect()
     }
 
+    /// The same for a rule that means none of those that rest.
+    pub fn awake_where(&self, is_meant: impl Fn(&Session) -> bool) -> Vec<SessionKey> {
+        self.sessions.awake().filter(|it| is_meant(it)).map(|it| it.key).collect()
+    }
+
     pub fn live(&self) -> impl Iterator<Item = &Session> + Clone {
         self.sessions.values().filter(|session| session.is_live())
     }
@@ -165,13 +170,14 @@ impl Memory {
         self.sessions.values().filter(move |session| session.is_listed(now))
     }
 
-    /// The listed sessions that no rule ignores.
+    /// Of those that are awake, the listed ones that no rule ignores.
     pub fn reported(&self, now: Timestamp) -> impl Iterator<Item = &Session> {
-        self.listed(now).filter(|session| !session.ignored)
+        self.sessions.awake().filter(move |it| it.is_listed(now) && !it.ignored)
     }
 
+    /// Of those that are awake, the live ones that no rule ignores.
     pub fn supervised(&self) -> impl Iterator<Item = &Session> {
-        self.live().filter(|session| !session.ignored)
+        self.sessions.awake().filter(|it| it.is_supervised())
     }
 
     pub fn open_needs(&self) -> impl DoubleEndedIterator<Item = &NeedFields> {
@@ -305,7 +311,7 @@ impl Memory {
     /// The open needs that a channel has not taken, together where their fate is the same.
     fn undelivered(&self) -> impl Iterator<Item = String> {
         let mut fates: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (id, thread) in self.needs.keys().filter_map(|id| Some((id, self.threads.get(id)?))) {
+        for (id, thread) in self.threads.iter().filter(|(id, _)| self.needs.contains_key(id)) {
             let others = thread.fallbacks.iter().filter(|it| !thread.missed.contains_key(it));
             let others: String = others.map(|it| format!("; {} stands in", it.0)).collect();
             for (ChannelId(channel), why) in &thread.missed {

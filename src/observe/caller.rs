@@ -2,14 +2,11 @@
 
 use crate::engine;
 use crate::host::process;
-use crate::model::{ProcessId, Sighting};
+use crate::model::{ProcessId, Seen};
 
 /// The nearest live session among the process's ancestors, or the one whose goal's check is among
 /// them, which may have exited since. Failing that, a session that its environment names.
-pub fn agent_of<'a>(
-    pid: i32,
-    all: impl Iterator<Item = &'a Sighting> + Clone,
-) -> Option<ProcessId> {
+pub fn agent_of<'a>(pid: i32, all: impl Iterator<Item = &'a Seen> + Clone) -> Option<ProcessId> {
     let live = || all.clone().filter(|seen| seen.activity.is_live());
     let ancestors = Vec::from_iter(process::ancestry(pid));
     let above = ancestors.iter().find_map(|&id| live().find(|seen| seen.process == id));
@@ -21,6 +18,6 @@ pub fn agent_of<'a>(
     };
     // Whichever of a server's sessions it is, it is no person.
     let served = || ancestors.iter().find_map(|&id| live().find(|it| it.process.whole() == id));
-    let process = |seen: &Sighting| seen.process;
+    let process = |seen: &Seen| seen.process;
     above.map(process).or_else(checked).or_else(|| named().or_else(served).map(process))
 }

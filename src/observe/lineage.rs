@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use crate::engine;
 use crate::host::process;
-use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Session, Sighting};
+use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Seen, Session};
 
 pub fn add_to(observation: &mut Observation, memory: &Memory) {
-    let all = memory.sessions.values().filter_map(|it| Some((it, it.runs.as_ref()?)));
+    let all = memory.sessions.awake().filter_map(|it| Some((it, it.runs.as_ref()?)));
     let runs = || all.clone().filter(|(_, runs)| !runs.is_over);
     let known: HashSet<ProcessId> = runs().map(|(session, _)| session.seen.process).collect();
     let live = observation.sightings.iter().filter(|it| it.activity.is_live() && it.is_one_shot());
@@ -25,11 +25,11 @@ pub fn add_to(observation: &mut Observation, memory: &Memory) {
     observation.launchers = launchers.collect();
 }
 
-fn origin(run: ProcessId, sightings: &[Sighting]) -> Origin {
+fn origin(run: ProcessId, sightings: &[Seen]) -> Origin {
     let mut origin = process::origin(run.pid);
     let others = || sightings.iter().filter(|seen| seen.activity.is_live() && seen.process != run);
     let environment = process::environment(run.pid);
-    let is_named = |seen: &&Sighting| engine::named(seen.engine).is_named_by(&environment, seen);
+    let is_named = |seen: &&Seen| engine::named(seen.engine).is_named_by(&environment, seen);
     let is_agent = |process| others().any(|seen| seen.process.whole() == process);
     let owner = match origin.ancestors.iter().position(|it| is_agent(it.process)) {
         Some(index) => {
@@ -50,7 +50,7 @@ fn origin(run: ProcessId, sightings: &[Sighting]) -> Origin {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Ancestor, Runs, SessionKey, SessionKind};
+    use crate::model::{Ancestor, Runs, SessionKey, SessionKind, Sighting};
 
     #[test]
     fn a_run_that_exits_before_its_parent_is_read_stays_in_the_loop_of_its_directory() {
@@ -74,7 +74,7 @@ mod tests {
         {
             let seen = run(pid, cwd);
             let mut observation =
-                Observation { sightings: vec![seen.clone()], ..Observation::default() };
+                Observation { sightings: vec![seen.clone().into()], ..Observation::default() };
             add_to(&mut observation, &memory);
             assert_eq!(observation.origins[&seen.process] == origin, is_next, "{pid} in {cwd}");
         }

@@ -1,6 +1,6 @@
 //! Ties sessions to queues on every pass, and reads each queue now and then beside the loop.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -71,7 +71,8 @@ impl Queues {
         let at_work = || listed.clone().filter_map(|it| Some((it, it.worker.as_ref()?)));
         queue_ids.extend(at_work().map(|(_, worker)| worker.queue_id.clone()));
         self.readers.retain(|queue_id, _| queue_ids.contains(queue_id));
-        self.named.retain(|(id, _), _| observation.sightings.iter().any(|it| it.process == *id));
+        let seen = HashSet::<_>::from_iter(observation.sightings.iter().map(|it| it.process));
+        self.named.retain(|(id, _), _| seen.contains(id));
         for at in queue_ids.iter().filter_map(|queue_id| Client::of(queue_id, policy)) {
             let mut links = at.system().links(at);
             for seen in &mut observation.sightings {

@@ -13,7 +13,7 @@ use crate::engine::{PassInput, Reading};
 use crate::host::process;
 use crate::host::screen::Screen;
 use crate::host::tmux::{self, Error, Listed, Survey};
-use crate::model::{Ability, PaneId, PaneRef, ProcessId, Sighting};
+use crate::model::{Ability, PaneId, PaneRef, ProcessId, Seen};
 use crate::policy::Policy;
 
 /// With nothing happening, a server is asked this often, to learn of its clients and its health.
@@ -44,6 +44,7 @@ pub struct Servers {
     panes: HashMap<i32, PaneRef>,
     /// Those that came with the last `settle`.
     pub screens: Vec<(ProcessId, Screen)>,
+    has_changed: bool,
     installed: bool,
     /// Sessions have been seen to get by without tmux, and none says that it runs under it.
     is_needless: bool,
@@ -113,7 +114,7 @@ impl Servers {
         }
     }
 
-    pub fn note_need(&mut self, reading: &Reading, sightings: &[Sighting]) {
+    pub fn note_need(&mut self, reading: &Reading, sightings: &[Seen]) {
         let is_reached = || sightings.iter().any(|it| it.routes.can(Ability::Send));
         self.is_needless = !self.installed
             && reading.sockets.is_empty()
@@ -179,7 +180,13 @@ impl Servers {
     }
 
     fn index_panes(&mut self) {
-        self.panes = self.listed().map(|pane| (pane.listed.pid, pane.reference())).collect();
+        let panes = self.listed().map(|pane| (pane.listed.pid, pane.reference())).collect();
+        self.has_changed |= std::mem::replace(&mut self.panes, panes) != self.panes;
+    }
+
+    /// Whether the panes are others than when this was last asked.
+    pub fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
     }
 
     pub fn listed(&self) -> impl Iterator<Item = Pane<'_>> {

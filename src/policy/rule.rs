@@ -181,6 +181,11 @@ impl Policy {
         }
     }
 
+    pub fn has_session_budget(&self) -> bool {
+        let Settings { rules, budget, .. } = &self.settings;
+        budget.session.is_some() || rules.iter().any(|it| it.session_budget.is_some())
+    }
+
     /// Follows the symbolic links in the rules' directories, as an agent's own cwd has.
     pub(super) fn resolve_rule_dirs(&mut self) {
         let mut rules = std::mem::take(&mut self.settings.rules);

@@ -89,19 +89,19 @@ impl<S> Documents<'_, S> {
         Ok(())
     }
 
-    /// Makes the rows with these ids as they are in `values`.
-    pub fn sync<K: Display + Ord, V>(
+    /// Makes the rows with these ids as `value_of` gives them.
+    pub fn sync<'v, K: Display, V: 'v>(
         &self,
         kind: RowKind,
         ids: &[K],
-        values: &BTreeMap<K, V>,
+        value_of: impl Fn(&K) -> Option<&'v V>,
     ) -> Result<()>
     where
         S: SerializeAs<V>,
     {
         let mut delete = self.0.prepare_cached("DELETE FROM document WHERE kind = ? AND id = ?")?;
         for id in ids {
-            match values.get(id) {
+            match value_of(id) {
                 Some(value) => self.put(kind, &id.to_string(), value)?,
                 None => drop(delete.execute([kind.into(), &*id.to_string()])?),
             }

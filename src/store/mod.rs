@@ -21,7 +21,7 @@ use rusqlite::Connection;
 use serde_with::ser::SerializeAsWrap;
 pub use spare::{decode, encode};
 
-use crate::model::{BadRow, Bookmarks, LogEntry, Memory, RowKind, Span, State};
+use crate::model::{BadRow, BookmarkChanges, Bookmarks, LogEntry, Memory, RowKind, Span, State};
 
 const SCHEMA: [database::Version; 3] = [
     (include_str!("schema/state-1.sql"), None),
@@ -133,17 +133,17 @@ impl Store {
         self.changes
     }
 
-    /// What to go on from, once it is open.
-    pub fn latest(&self) -> Saved {
-        let saved = self.saved.clone();
-        Saved { memory: self.unsaved.clone().unwrap_or(saved.memory), ..saved }
+    /// What to go on from, once it is open. Only the first call has the bookmarks.
+    pub fn latest(&mut self) -> Saved {
+        let (bookmarks, saved) = (std::mem::take(&mut self.saved.bookmarks), self.saved.clone());
+        Saved { memory: self.unsaved.clone().unwrap_or(saved.memory), bookmarks, ..saved }
     }
 
     /// Writes it all or nothing. `scanned_at` is set when this is the result of a daemon's scan.
     pub fn save(
         &mut self,
         memory: &Memory,
-        bookmarks: Bookmarks,
+        bookmarks: &BookmarkChanges,
         log: &[LogEntry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
@@ -184,7 +184,7 @@ impl Store {
     fn commit(
         &mut self,
         memory: &Memory,
-        bookmarks: Bookmarks,
+        bookmarks: &BookmarkChanges,
         log: &[LogEntry],
         scanned_at: Option<Timestamp>,
     ) -> Result<()> {
@@ -192,12 +192,12 @@ impl Store {
         let mark_due = scanned_at.is_some_and(|at| {
             saved.last_scan.is_none_or(|last| !(last..last + MARK_EVERY).contains(&at))
         });
-        let sessions = changed(&saved.memory.sessions, &memory.sessions);
+        let sessions = saved.memory.sessions.differences(&memory.sessions);
         let needs = changed(&saved.memory.needs, &memory.needs);
         let threads = changed(&saved.memory.threads, &memory.threads);
         let mail = changed(&saved.memory.mailbox, &memory.mailbox);
         let deliveries = changed(&saved.memory.outbox, &memory.outbox);
-        let marks = changed(&saved.bookmarks, &bookmarks);
+        let marks = Vec::from_iter(bookmarks.keys());
         let common = serde_json::to_string(&SerializeAsWrap::<_, shape::Stored>::new(memory))?;
         let documents =
             sessions.len() + needs.len() + threads.len() + mail.len() + deliveries.len();
@@ -205,6 +205,7 @@ impl Store {
         let has_changed = common != saved.common || rows > 0;
         self.changes += u64::from(has_changed);
         if !mark_due && !has_changed {
+            saved.memory.sessions.catch_up(&memory.sessions, &[]);
             return Ok(());
         }
 
@@ -216,12 +217,12 @@ impl Store {
         let (documents, values) = (records(&transaction), plain(&transaction));
         saved.bad_rows.iter().try_for_each(|row| documents.set_aside(row))?;
         (common != saved.common).then(|| documents.put(RowKind::Common, "", memory)).transpose()?;
-        documents.sync(RowKind::Session, &sessions, &memory.sessions)?;
-        documents.sync(RowKind::Need, &needs, &memory.needs)?;
-        documents.sync(RowKind::Thread, &threads, &memory.threads)?;
-        documents.sync(RowKind::Mail, &mail, &memory.mailbox)?;
-        documents.sync(RowKind::Delivery, &deliveries, &memory.outbox)?;
-        values.sync(RowKind::Bookmark, &marks, &bookmarks)?;
+        documents.sync(RowKind::Session, &sessions, |id| memory.sessions.get(id))?;
+        documents.sync(RowKind::Need, &needs, |id| memory.needs.get(id))?;
+        documents.sync(RowKind::Thread, &threads, |id| memory.threads.get(id))?;
+        documents.sync(RowKind::Mail, &mail, |id| memory.mailbox.get(id))?;
+        documents.sync(RowKind::Delivery, &deliveries, |id| memory.outbox.get(id))?;
+        values.sync(RowKind::Bookmark, &marks, |&id| bookmarks[id].as_ref())?;
         scanned_at.map(|at| values.put(RowKind::LastScan, "", &at)).transpose()?;
         values.put(RowKind::Serial, "", &(saved.serial + 1))?;
         log::append(&transaction, log)?;
@@ -229,7 +230,7 @@ impl Store {
 
         saved.memory.ceilings.limits.clone_from(&memory.ceilings.limits);
         saved.common = common;
-        copy(sessions, &memory.sessions, &mut saved.memory.sessions);
+        saved.memory.sessions.catch_up(&memory.sessions, &sessions);
         copy(needs, &memory.needs, &mut saved.memory.needs);
         copy(threads, &memory.threads, &mut saved.memory.threads);
         for id in mail {
@@ -237,7 +238,7 @@ impl Store {
             memory.mailbox.get(&id).inspect(|&it| saved.memory.mailbox.insert(id, it.clone()));
         }
         copy(deliveries, &memory.outbox, &mut saved.memory.outbox);
-        (saved.bookmarks, saved.last_scan) = (bookmarks, scanned_at.or(saved.last_scan));
+        saved.last_scan = scanned_at.or(saved.last_scan);
         saved.bad_rows.clear();
         saved.serial += 1;
         Ok(())
@@ -260,7 +261,7 @@ fn load_with(connection: &Connection, bookmarks: &str) -> Result<Saved> {
     let bad = &mut bad_rows;
     let common: Memory = documents.one(RowKind::Common, bad)?.unwrap_or_default();
     let memory = Memory {
-        sessions: documents.all(RowKind::Session, bad)?,
+        sessions: documents.all(RowKind::Session, bad)?.into_iter().collect(),
         needs: documents.all(RowKind::Need, bad)?,
         threads: documents.all(RowKind::Thread, bad)?,
         mailbox: documents.all(RowKind::Mail, bad)?.into(),

@@ -16,7 +16,7 @@ pub fn has_left(before: &Memory, after: &Memory) -> bool {
     let mut mail = before.mailbox.iter().filter(|(_, it)| is_relayed(it.purpose));
     let mut answers = before.threads.iter().filter(|(_, it)| it.has_text());
     let written = |memory: &Memory| {
-        let works = memory.sessions.values().filter_map(|it| it.work.as_deref());
+        let works = memory.sessions.awake().filter_map(|it| it.work.as_deref());
         Vec::from_iter(works.flat_map(|work| work.written().cloned()))
     };
     written(before) != written(after)

@@ -59,7 +59,9 @@ type Map = BTreeMap<Same, Stored>;
 pub fn encode(serial: u64, memory: &Memory) -> Result<Vec<u8>> {
     let parts = Parts {
         fleet: Shaped::<_, Stored>::new(memory),
-        sessions: Shaped::<_, Map>::new(&memory.sessions),
+        sessions: BTreeMap::from_iter(
+            memory.sessions.iter().map(|(key, it)| (key, Shaped::<_, Stored>::new(it))),
+        ),
         needs: Shaped::<_, Map>::new(&memory.needs),
         threads: Shaped::<_, Map>::new(&memory.threads),
         mailbox: Shaped::<_, Map>::new(&*memory.mailbox),
@@ -76,7 +78,10 @@ pub fn decode(json: &[u8]) -> Option<(u64, Memory)> {
     let (serial, parts) = (whole[0].as_u64()?, whole.get_mut(1)?);
     (version..upgrade::LATEST).for_each(|from| upgrade::step(parts, from));
     let memory = Memory {
-        sessions: Map::deserialize_as(&parts["sessions"]).ok()?,
+        sessions: <Map as DeserializeAs<BTreeMap<_, _>>>::deserialize_as(&parts["sessions"])
+            .ok()?
+            .into_iter()
+            .collect(),
         needs: Map::deserialize_as(&parts["needs"]).ok()?,
         threads: Map::deserialize_as(&parts["threads"]).ok()?,
         mailbox: <Map as DeserializeAs<BTreeMap<_, _>>>::deserialize_as(&parts["mailbox"])

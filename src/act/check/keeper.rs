@@ -171,7 +171,8 @@ fn end_processes(with_detached: bool) {
     };
     let (began, mut asked) = (Instant::now(), Vec::new());
     while began.elapsed() < 2 * GRACE {
-        let all = process::of_user().into_iter().filter_map(|pid| process::facts(pid).ok()?);
+        let all =
+            process::of_user(|_| true).into_iter().filter_map(|pid| process::facts(pid).ok()?);
         let mut left =
             Vec::from_iter(all.filter(|it| it.leader == own && it.id.pid != own).map(|it| it.id));
         if with_detached {

@@ -10,8 +10,10 @@ use crate::service::{Manager, Native};
 
 /// Their monitors are detached from the panes, so this is the one place that lists processes.
 pub fn check(context: &Context, manager: &Native) -> Vec<Finding> {
-    let commands: Vec<(i32, String)> =
-        process::of_user().into_iter().map(|pid| (pid, process::command(pid).join(" "))).collect();
+    let commands: Vec<(i32, String)> = process::of_user(|_| true)
+        .into_iter()
+        .map(|pid| (pid, process::command(pid).join(" ")))
+        .collect();
     let units = manager.dir().read_dir().into_iter().flatten().flatten();
     let units = Vec::from_iter(units.map(|it| it.file_name().to_string_lossy().into_owned()));
     // One with another home has other sessions.

@@ -33,7 +33,7 @@ impl Local {
 
     /// Carries out a command that needs no typing, and stores it. For the holder of the lock alone.
     pub async fn change(dirs: &Dirs, policy: Arc<Policy>, command: Command) -> Result<Done> {
-        let store = Store::open(&dirs.database())?;
+        let mut store = Store::open(&dirs.database())?;
         let (saved, record) = (store.latest(), Record::Commands(store));
         let mut runner = Runner::new(dirs, policy, saved, record, Default::default());
         let observation = runner.observe(None).await;

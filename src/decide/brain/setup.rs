@@ -80,8 +80,8 @@ pub fn bind(pass: &mut Pass, memory: &mut Memory) {
         let is_there = |it: &&Session| {
             it.is_live() && !it.seen.is_one_shot() && it.seen.cwd == brain.setup.dir
         };
-        if let Some(found) = sessions.values().find(is_there).map(|it| it.key).filter(|_| !is_live)
-        {
+        let found = (!is_live).then(|| sessions.values().find(is_there).map(|it| it.key));
+        if let Some(found) = found.flatten() {
             let before = brain.session.replace(found).and_then(|key| sessions.get_mut(&key));
             before.into_iter().filter(|old| old.state == State::Lost).for_each(Session::write_off);
             brain.setup.adopted = false;

@@ -56,7 +56,7 @@ impl Entry<'_> {
 
 /// One for each ceiling, however many it holds, and one for each thing that escapes it.
 pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut Wants) {
-    let listed = || memory.listed(pass.now);
+    let listed = || memory.sessions.awake().filter(|it| it.is_listed(pass.now));
     let sessions = listed().filter_map(|it| {
         Some(Entry { name: &it.seen.name, session: Some(it), stop: it.stop.as_deref()? })
     });

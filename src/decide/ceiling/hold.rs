@@ -42,7 +42,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, ceilings: &[Gauged]) -> Vec<
         }
     }
     let Memory { sessions, ceilings: Ceilings { breaches, .. }, .. } = memory;
-    for hold in sessions.values().filter(|it| it.may_go_on()).filter_map(Session::hold) {
+    for hold in sessions.awake().filter(|it| it.may_go_on()).filter_map(Session::hold) {
         if binding.insert(&hold.ceiling) && !breaches.contains_key(&hold.ceiling) {
             breaches.insert(hold.ceiling.clone(), Breach { at: hold.at, ..Breach::default() });
         }
@@ -114,9 +114,9 @@ fn release(pass: &mut Pass, memory: &mut Memory, binding: &BTreeSet<&CeilingId>)
         };
         Some((session.key, why))
     };
-    let lifted: Vec<_> = memory.sessions.values().filter_map(verdict).collect();
+    let lifted: Vec<_> = memory.sessions.awake().filter_map(verdict).collect();
     for (key, why) in lifted {
-        memory.sessions.entry(key).and_modify(|session| lift(pass, session, why));
+        memory.sessions.change(key, |session| lift(pass, session, why));
     }
 }
 
@@ -178,9 +178,9 @@ pub fn inherit(pass: &mut Pass, memory: &mut Memory) {
         let is_lifted = hold.lasts_from.is_some_and(|at| session.person_at() > Some(at));
         (!is_free && !is_lifted).then(|| (session.key, hold.clone()))
     };
-    let heirs: Vec<_> = memory.sessions.values().filter_map(heir).collect();
+    let heirs: Vec<_> = memory.sessions.awake().filter_map(heir).collect();
     for (key, hold) in heirs {
-        memory.sessions.entry(key).and_modify(|session| put(pass, session, &hold));
+        memory.sessions.change(key, |session| put(pass, session, &hold));
     }
 }
 

@@ -117,7 +117,7 @@ pub fn lift(pass: &mut Pass, memory: &mut Memory, is_meant: impl Fn(&Session) ->
     let named = memory.sessions.values().filter(is_past).filter(|it| is_meant(it));
     let family = named.flat_map(|session| memory.family(session.key));
     let keys: BTreeSet<SessionKey> = family.filter(is_past).map(|it| it.key).collect();
-    for session in memory.sessions.values_mut().filter(|it| keys.contains(&it.key)) {
+    for session in memory.sessions.awake_mut().filter(|it| keys.contains(&it.key)) {
         hold::lift(pass, session, Lift::ByHand);
         // Or its owner's hold would pass to it again.
         session.contact.attended_at =
@@ -134,7 +134,7 @@ pub fn expire(pass: &mut Pass, memory: &mut Memory) {
         pass.log(None, Event::LimitEnded { subject: &whom });
         memory.ceilings.lapsed.push(limit);
     }
-    let holds = || memory.sessions.values().filter_map(Session::hold);
+    let holds = || memory.sessions.awake().filter_map(Session::hold);
     let is_past = |hold: &&Hold| hold.lasts_from.is_some();
     memory.ceilings.lapsed.retain(|it| holds().filter(is_past).any(|hold| hold.ceiling == it.id));
 }

@@ -48,7 +48,11 @@ fn mark<'a>(pass: &Pass, memory: &'a Memory, session: &Session, share: f64) -> O
 
 /// It comes after the other ceilings, so that it can take over from one in the same pass.
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    if memory.quotas.is_empty() {
+    let keeps_any =
+        pass.policy.has_reserve() || memory.ceilings.limits.iter().any(|it| it.keep.is_some());
+    if memory.quotas.is_empty()
+        || !(keeps_any || memory.sessions.awake().any(Session::is_held_by_reserve))
+    {
         return;
     }
     for key in memory.keys_where(|it| it.may_go_on() || it.is_held_by_reserve()) {
@@ -66,16 +70,17 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         }
         let is_persons = |at| hold::person_at(memory, &memory.sessions[&key]) > Some(at);
         let is_taken_up = reached.as_ref().is_some_and(|(hold, _)| is_persons(hold.at));
+        if reached.is_none() && !memory.sessions[&key].is_held_by_reserve() {
+            continue;
+        }
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         let Some((hold, ends)) = reached else {
-            if session.is_held_by_reserve() {
-                // The provider may have reset the window before its time.
-                let has_reset =
-                    session.hold().is_some_and(|it| !it.ceiling.is_open_reserve(&memory.quotas));
-                let awaited = session.awaits_reset.iter_mut().filter(|_| has_reset);
-                awaited.for_each(|it| it.at = it.at.min(pass.now));
-                hold::lift(pass, session, Lift::NotBinding);
-            }
+            // The provider may have reset the window before its time.
+            let has_reset =
+                session.hold().is_some_and(|it| !it.ceiling.is_open_reserve(&memory.quotas));
+            let awaited = session.awaits_reset.iter_mut().filter(|_| has_reset);
+            awaited.for_each(|it| it.at = it.at.min(pass.now));
+            hold::lift(pass, session, Lift::NotBinding);
             continue;
         };
         put(pass, session, hold);
@@ -136,7 +141,7 @@ fn warn_of_it(pass: &mut Pass, memory: &mut Memory, key: SessionKey) {
 
 /// Continues each session whose reset has come, once, unless another ceiling holds it by then.
 pub fn carry_on(pass: &mut Pass, memory: &mut Memory) {
-    for key in memory.keys_where(|it| it.awaits_reset.is_some()) {
+    for key in memory.awake_where(|it| it.awaits_reset.is_some()) {
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         let Some(mut awaited) = session.awaits_reset.take() else { continue };
         let has_moved_on = session.since != awaited.rest && session.state != State::Unknown;
@@ -159,6 +164,6 @@ pub fn carry_on(pass: &mut Pass, memory: &mut Memory) {
             });
             awaited.is_queued &= memory.mailbox.len() == before;
         }
-        memory.sessions.entry(key).and_modify(|it| it.awaits_reset = (!is_over).then_some(awaited));
+        memory.sessions.change(key, |it| it.awaits_reset = (!is_over).then_some(awaited));
     }
 }

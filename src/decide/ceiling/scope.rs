@@ -41,7 +41,8 @@ pub fn in_force(memory: &Memory, policy: &Policy, now: Timestamp) -> Vec<Ceiling
     let groups = policy.group_budgets().map(|(index, budget)| daily(Scope::Rule(index), budget));
     let budget_of = |session: &Session| policy.terms(&session.seen).session_budget;
     let is_open = |session: &Session| !session.ignored && session.may_go_on();
-    let open = memory.sessions.values().filter(|session| {
+    let each = policy.has_session_budget().then(|| memory.sessions.values());
+    let open = each.into_iter().flatten().filter(|session| {
         let has_heirs =
             || !session.owned.is_empty() && memory.family(session.key).into_iter().any(is_open);
         is_open(session) || session.is_held() || has_heirs()

@@ -29,13 +29,13 @@ pub const TRY_AGAIN: Span = Span::secs(30);
 const YIELDS_FOR: Span = Span::secs(10);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    for key in memory.keys_where(|it| it.stop.as_deref().is_some_and(|it| !it.busy)) {
+    for key in memory.awake_where(|it| it.stop.as_deref().is_some_and(|it| !it.busy)) {
         // One stage can lead straight to another, as from a person's prompt to its interrupt.
         for _ in 0..3 {
             let Some(stage) = next_stage(pass, memory, &memory.sessions[&key]) else { break };
-            memory.sessions.entry(key).and_modify(|session| enter(pass, session, stage));
+            memory.sessions.change(key, |session| enter(pass, session, stage));
         }
-        memory.sessions.entry(key).and_modify(|session| let_go(pass, session));
+        memory.sessions.change(key, |session| let_go(pass, session));
         if let Some(step) = next_step(pass, memory, &memory.sessions[&key]) {
             begin(pass, memory, key, step);
         }
@@ -254,7 +254,7 @@ fn next_step(pass: &mut Pass, memory: &Memory, session: &Session) -> Option<Stop
         // A rule could be meant for a run in another directory.
         let is_for_all = stop.hold.as_ref().is_some_and(|hold| hold.scope == Scope::All)
             && !pass.policy.ignores_any();
-        let stops = memory.sessions.values().flat_map(|it| &it.stop);
+        let stops = memory.sessions.awake().flat_map(|it| &it.stop);
         return Some(StopStep::HoldLoop {
             origin: session.runs.as_deref()?.origin.clone(),
             since: stop.hold.as_ref().map_or(session.seen.attached_at, |hold| hold.at),

@@ -32,7 +32,8 @@ pub fn find(spending: &Spending, ceilings: &[Gauged]) -> BTreeSet<SessionKey> {
 
 pub fn update(pass: &mut Pass, memory: &mut Memory, silent: &BTreeSet<SessionKey>) {
     let is_counted = !pass.observation.counting;
-    for session in memory.sessions.values_mut().filter(|_| is_counted) {
+    silent.iter().for_each(|&key| memory.sessions.wake(key));
+    for session in memory.sessions.awake_mut().filter(|_| is_counted) {
         session.metering = match session.metering {
             _ if !silent.contains(&session.key) => Metering::Counted,
             Metering::Counted => Metering::Doubted(pass.now),

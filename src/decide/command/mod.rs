@@ -153,7 +153,7 @@ fn stop(pass: &mut Pass, memory: &mut Memory, wanted: &str) -> Result<Effect, De
     let (key, name) = (session.key, session.seen.name.clone());
     if session.state == State::Lost {
         // The person knows of the loss, so it needs no more reporting and no revival.
-        memory.sessions.entry(key).and_modify(Session::write_off);
+        memory.sessions.change(key, Session::write_off);
         return Ok(format!("{name} was lost, and will no longer be reported.").into());
     }
     if !(session.is_live() || (session.is_loop() && session.may_go_on())) {

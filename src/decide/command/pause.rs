@@ -62,7 +62,7 @@ pub fn resume(
         return Ok(format!("No session is paused now.{ceilings}"));
     };
     let others = memory.pause;
-    memory.sessions.entry(key).and_modify(|session| (session.pause, session.exempt) = (None, true));
+    memory.sessions.change(key, |session| (session.pause, session.exempt) = (None, true));
     let session = &memory.sessions[&key];
     pass.log(Some(session), Event::Unpaused { is_all: false, by_hand: true });
     let rest = others.map_or("", |_| " All other sessions stay paused.");

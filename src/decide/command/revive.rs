@@ -108,7 +108,7 @@ pub fn begin(
     pass.act(Action::Revive { key, pane, launch, conversation: Some(conversation.clone()) });
     let (at, origin) = (pass.now, origin.cloned());
     memory.revivals.push(PendingRevival { key, conversation, at, continues_with, origin });
-    memory.sessions.entry(key).and_modify(|session| {
+    memory.sessions.change(key, |session| {
         liveness::set_revival(session, Revival::Started(at));
         // Or a hold would take a process that is slow to start for one at work, and end it.
         session.last_known.was_working = false;
@@ -121,7 +121,7 @@ pub fn failed(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: &str) 
     liveness::revival_failed(pass, memory, key, why);
     for revival in Vec::from_iter(memory.revivals.extract_if(.., |it| it.key == key)) {
         let was_working = revival.continues_with.is_some();
-        memory.sessions.entry(key).and_modify(|it| it.last_known.was_working = was_working);
+        memory.sessions.change(key, |it| it.last_known.was_working = was_working);
         let Some((session, channel)) = memory.session(key).zip(revival.origin) else { continue };
         let has_excerpts = pass.policy.channel(&channel).is_some_and(|it| it.excerpts);
         let why = if has_excerpts { &by_hand(session, why) } else { "see the terminal" };
@@ -190,6 +190,6 @@ fn arrived(
         // When its rest began may yet change, as its old transcript is read.
         memory.mailbox.get_mut(&mail).into_iter().for_each(|mail| mail.rest = None);
         // A new terminal seems just typed in, and its own replies to the CLI count as input.
-        memory.sessions.entry(key).and_modify(|it| it.contact.touched_at = Some(pass.now));
+        memory.sessions.change(key, |it| it.contact.touched_at = Some(pass.now));
     }
 }

@@ -46,8 +46,8 @@ fn load(memory: &Memory) -> Load {
             || it.work.as_deref().is_some_and(|work| work.is_checking())
     };
     let is_looping = |it: &Session| !it.ignored && it.is_loop() && it.may_go_on() && !it.is_held();
-    match memory.supervised().next() {
-        _ if memory.supervised().any(is_at_work) || memory.sessions.values().any(is_looping) => {
+    match memory.sessions.values().find(|it| it.is_supervised()) {
+        _ if memory.supervised().any(is_at_work) || memory.sessions.awake().any(is_looping) => {
             Load::AtWork
         }
         Some(_) => Load::Resting,

@@ -40,7 +40,7 @@ impl Host {
         let tallies =
             Tallies::from_iter(ceilings.iter().map(|it| (it.since, vec![tally.clone()]))).into();
         let seen = Observation {
-            sightings: vec![self.seen.clone()],
+            sightings: vec![self.seen.clone().into()],
             tallies,
             hub: Some(self.hub.clone()),
             ..Default::default()
@@ -59,7 +59,7 @@ impl Fleet {
                     "notify.desktop = false\nhub = {{ url = 'nats://hub', name = 'h{number}' }}"
                 )),
                 core: Core::new(Memory { install, ..Memory::default() }),
-                seen: session(1, activity).seen,
+                seen: session(1, activity).seen.copy(),
                 tokens: 0,
                 hub: HubSighting::default(),
                 is_cut_off: false,

@@ -24,7 +24,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     if most == 0 {
         return;
     }
-    for key in memory.keys_where(asks_routine_leave) {
+    for key in memory.awake_where(asks_routine_leave) {
         let session = &memory.sessions[&key];
         // The record of its yes is stored with the mail, so no restart answers a question twice.
         if has_had_yes(session) {

@@ -1,20 +1,23 @@
 //! Keeps the open needs equal to those that the rules want. A need opens when its cause first
 //! appears and closes when that goes, whoever removed it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{lead_in, thread};
 use crate::decide::pass::{Pass, Tell, next_id};
 use crate::decide::want::{About, Wanted, Wants};
 use crate::model::{
-    Ability, Activity, Event, Form, Memory, Need, NeedFields, NeedId, NeedKind, Session,
-    SessionKey, State, text,
+    Ability, Activity, Cause, Event, Form, Memory, Need, NeedFields, NeedId, NeedKind, Sessions,
+    State, text,
 };
 use crate::policy::Policy;
 
 pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
     let mut closed = Vec::new();
     for (id, need) in &mut memory.needs {
+        if is_of_one_at_rest(need, &memory.sessions) {
+            continue;
+        }
         let session = need.fields.key.and_then(|key| memory.sessions.get(&key));
         match wants.remove(&need.cause) {
             Some(wanted) => {
@@ -43,12 +46,12 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
     }
 }
 
-fn describe(
-    fields: &mut NeedFields,
-    wanted: Wanted,
-    sessions: &BTreeMap<SessionKey, Session>,
-    policy: &Policy,
-) {
+/// Its finished turn is not said to be wanted again, and stands.
+fn is_of_one_at_rest(need: &Need, sessions: &Sessions) -> bool {
+    matches!(need.cause, Cause::State(NeedKind::Idle, key, _) if sessions.is_resting(key))
+}
+
+fn describe(fields: &mut NeedFields, wanted: Wanted, sessions: &Sessions, policy: &Policy) {
     let (session, count, name) = match wanted.about {
         About::Session(key) => (sessions.get(&key), None, key.to_string()),
         About::Sessions(count) => (None, Some(count), format!("{count} sessions")),

@@ -245,7 +245,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     delays.iter().for_each(|(channel, words)| outbox::reply(pass, memory, channel, words));
 
     let mut replies = Vec::new();
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         session.contact.awaited.take_if(|(_, since)| pass.now > *since + AWAITED_FOR);
         let Some((channel, since)) = session.contact.awaited.clone() else { continue };
         let (what, words) = match &session.seen.activity {

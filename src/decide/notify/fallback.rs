@@ -11,8 +11,8 @@ const GRACE: Span = Span::secs(30);
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     note_delays(pass, memory);
     let (policy, mut due) = (pass.policy, Vec::new());
-    for (&id, need) in &memory.needs {
-        let Some(thread) = memory.threads.get_mut(&id) else { continue };
+    for (&id, thread) in &mut memory.threads {
+        let Some(need) = memory.needs.get(&id) else { continue };
         thread.missed.retain(|channel, _| need.pushed.contains(channel));
         thread.fallbacks.retain(|channel| need.pushed.contains(channel));
         if !need.quiet && !thread.answered && push::is_urgent(policy, need) {

@@ -25,7 +25,7 @@ fn id(memory: &Memory, need: &NeedFields) -> String {
 }
 
 fn status(memory: &Memory, policy: &Policy, now: Timestamp) -> String {
-    let mut sessions: Vec<&Session> = memory.reported(now).collect();
+    let mut sessions: Vec<&Session> = memory.listed(now).filter(|it| !it.ignored).collect();
     let is_calm = |it: &Session| {
         matches!(it.seen.activity, Activity::Working(_) | Activity::Idle(_) | Activity::Ended(_))
     };

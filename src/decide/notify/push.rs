@@ -25,7 +25,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let is_hushed = memory.person.quiet_until.is_some() || memory.person.present;
 
     let (deferred, mut due) = (defer(pass, memory), Vec::new());
-    for (&id, need) in &mut memory.needs {
+    let takes_idle = channels.iter().any(|(_, it)| policy.pushes(it, NeedKind::Idle));
+    let is_of_concern =
+        |it: &Need| takes_idle || it.fields.kind != NeedKind::Idle || !it.pushed.is_empty();
+    for (&id, need) in memory.needs.iter_mut().filter(|(_, need)| is_of_concern(need)) {
         need.pushed.retain(|pushed| channels.iter().any(|(each, _)| each == pushed));
         let kind = need.fields.kind;
         let thread = memory.threads.get(&id);

@@ -22,7 +22,8 @@ pub fn enrol(memory: &mut Memory, observation: &Observation) {
     open.sort_by_key(|member| member.period.from);
     let running: HashMap<ProcessId, &Member> =
         open.into_iter().filter_map(|member| Some((member.process?, member))).collect();
-    for session in memory.sessions.values_mut() {
+    running.keys().for_each(|&process| memory.sessions.wake_process(process));
+    for session in memory.sessions.awake_mut() {
         let is_its = |member: &&Member| Some(&member.place) == session.membership.as_ref();
         if let Some(member) = running.get(&session.seen.process) {
             // A thread outlives its end in its server, and can come back as another member.
@@ -88,6 +89,9 @@ pub fn ceilings(observation: &Observation) -> Vec<Gauged> {
 
 /// Asks for the lines that the ledgers lack.
 pub fn report(pass: &mut Pass, memory: &Memory) {
+    if pass.observation.fleet_states.is_empty() {
+        return;
+    }
     let successors =
         pass.observation.fleet_states.iter().flat_map(|fleet| fleet.successors.clone());
     pass.out.actions.extend(successors.map(|it| Action::WriteLedger(LedgerWrite::Start(it))));

@@ -1,6 +1,7 @@
 //! OpenFleet's rule 6. A member that is over a ceiling is ended, and not merely held, and those in
 //! nested swarms go first.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{end, nesting};
@@ -20,7 +21,7 @@ fn runs(member: &Member) -> bool {
 
 /// Puts each member that is under a reached ceiling on its way to being ended.
 pub fn hold(pass: &mut Pass, memory: &mut Memory, reached: &[Hold]) {
-    let sessions = memory.by_member();
+    let sessions = LazyCell::new(|| memory.by_member());
     let mut due = Vec::new();
     for fleet in &pass.observation.fleet_states {
         for member in fleet.members.iter().filter(|member| runs(member)) {
@@ -32,6 +33,7 @@ pub fn hold(pass: &mut Pass, memory: &mut Memory, reached: &[Hold]) {
             }
         }
     }
+    drop(sessions);
     forget(pass, memory, &due.iter().map(|(place, ..)| place.id()).collect(), reached);
     for (place, key, hold) in due {
         let (id, why) = (place.id(), EndReason::Member(place.clone()));
@@ -102,7 +104,7 @@ fn forget(pass: &mut Pass, memory: &mut Memory, due: &BTreeSet<String>, reached:
         };
         !is_due
     };
-    for key in memory.keys_where(is_free) {
+    for key in memory.awake_where(is_free) {
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         hold::lift(pass, session, Lift::FleetNotBinding);
         session.stop.take_if(|stop| !stop.is_by_hand());

@@ -34,7 +34,7 @@ pub fn wants(pass: &Pass, memory: &Memory, wants: &mut Wants) {
             wants.insert(cause, Wanted::named(queue_id, NeedKind::Err, text));
         }
     }
-    for session in memory.sessions.values().filter(|it| wake::is_free(it)) {
+    for session in memory.sessions.awake().filter(|it| wake::is_free(it)) {
         let Some(worker) = session.worker.as_deref().filter(|it| !it.wakes.is_empty()) else {
             continue;
         };

@@ -26,9 +26,13 @@ fn fate(session: &Session) -> Option<&'static str> {
 }
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    let at_work = memory.live().filter(|it| fate(it).is_none()).flat_map(|it| &it.worker);
+    let at_work = memory
+        .sessions
+        .awake()
+        .filter(|it| it.is_live() && fate(it).is_none())
+        .flat_map(|it| &it.worker);
     let at_work = Vec::from_iter(at_work.map(|it| (it.queue_id.clone(), it.name.clone())));
-    for session in memory.sessions.values_mut().filter(|it| it.worker.is_some()) {
+    for session in memory.sessions.awake_mut().filter(|it| it.worker.is_some()) {
         let (fate, key, is_lost) = (fate(session), session.key, session.state == State::Lost);
         let may_respawn = is_lost && session.seen.stop_command.is_some();
         let due = session.since + if may_respawn { liveness::RESPAWN } else { Span::ZERO };

@@ -60,7 +60,7 @@ fn fit_to_store(pass: &Pass, mut snapshot: QueueSnapshot) -> QueueSnapshot {
 
 fn link(pass: &mut Pass, memory: &mut Memory) {
     let observation = pass.observation;
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         session.worker.take_if(|worker| pass.policy.queue(&worker.queue_id).is_none());
         if observation.snapshots.is_empty() {
             continue;

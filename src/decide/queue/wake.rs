@@ -33,7 +33,7 @@ pub fn is_free(session: &Session) -> bool {
 }
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    for key in memory.keys_where(|it| it.worker.is_some()) {
+    for key in memory.awake_where(|it| it.worker.is_some()) {
         let session = &memory.sessions[&key];
         let Some(mut worker) = session.worker.clone() else { continue };
         let Some(entry) = pass.policy.queue(&worker.queue_id) else { continue };
@@ -79,6 +79,6 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
                 worker.offered.1 = worker.offered.1.saturating_sub(1);
             }
         }
-        memory.sessions.entry(key).and_modify(|session| session.worker = Some(worker));
+        memory.sessions.change(key, |session| session.worker = Some(worker));
     }
 }

@@ -32,7 +32,7 @@ pub fn next(pass: &Pass, Case { session, incident, failure }: Case) -> Next {
 /// Makes a retry owed from the moment that the command may have reached a session, and until a person
 /// is told that it has failed.
 pub fn update(memory: &mut Memory) {
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         let is_given_up = session.incident.as_deref().is_none_or(|it| it.alarm.is_some());
         let restart = &mut session.restart;
         restart

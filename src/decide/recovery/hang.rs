@@ -22,7 +22,7 @@ const TRIES: u8 = 3;
 const AFTER_OBSTACLE: Span = Span::secs(30);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    for key in memory.keys_where(|it| it.state == State::Stalled || it.restart.is_some()) {
+    for key in memory.awake_where(|it| it.state == State::Stalled || it.restart.is_some()) {
         let session = &memory.sessions[&key];
         let due = may_restart(pass, memory, session).ok();
         let due = due.map(|at| at.max(sleep::earliest_send(memory)));

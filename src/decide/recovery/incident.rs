@@ -13,7 +13,7 @@ use crate::model::{
 const EXITS_WITHIN: Span = Span::secs(5);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         if is_dealt_with(pass, session) {
             session.incident.iter_mut().for_each(|incident| incident.alarm = None);
         }

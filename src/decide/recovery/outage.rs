@@ -26,10 +26,16 @@ const FOLLOWER_WAIT: Span = Span::mins(20);
 const LONGEST_WAIT: Span = Span::mins(40);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
+    let is_untroubled = memory.sessions.awake().all(|it| it.incident.is_none());
+    if is_untroubled && memory.outages.is_empty() && !memory.hub.is_joined() {
+        return;
+    }
     let mut output: BTreeMap<String, Option<Timestamp>> = BTreeMap::new();
-    for session in memory.sessions.values() {
-        let latest = output.entry(session.seen.provider.clone()).or_default();
-        *latest = session.seen.output_at.max(*latest);
+    for Session { seen, .. } in memory.sessions.values() {
+        match output.get_mut(&seen.provider) {
+            Some(latest) => *latest = seen.output_at.max(*latest),
+            None => drop(output.insert(seen.provider.clone(), seen.output_at)),
+        }
     }
     memory.outages.retain(|provider, _| output.contains_key(provider));
     memory.hub.providers.retain(|provider, _| output.contains_key(provider));
@@ -62,7 +68,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             elsewhere::tell(&mut memory.hub, provider, state, pass.now);
         }
     }
-    for session in memory.sessions.values_mut().filter(|it| it.incident.is_some()) {
+    for session in memory.sessions.awake_mut().filter(|it| it.incident.is_some()) {
         retry::hasten(pass, session, output[&session.seen.provider]);
     }
 }
@@ -181,7 +187,7 @@ fn choose_prober(
 
 fn release(pass: &mut Pass, memory: &mut Memory, provider: &str, outage: &Outage) {
     pass.log(None, Event::OutageOver { provider, lasted: Span::between(outage.began(), pass.now) });
-    for session in memory.sessions.values_mut().filter(|s| s.seen.provider == provider) {
+    for session in memory.sessions.awake_mut().filter(|s| s.seen.provider == provider) {
         let held = Case::of(session).is_some_and(|case| holds(pass, outage, case));
         if let Some(incident) =
             session.incident.as_deref_mut().filter(|it| held && it.handling == Handling::Open)

@@ -20,10 +20,10 @@ const OVERDUE: Span = Span::secs(30);
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     usage_limit::announce(pass, memory);
     let (cases, limits) =
-        (memory.sessions.values().filter_map(Case::of), usage_limit::Standing::of(pass, memory));
+        (memory.sessions.awake().filter_map(Case::of), usage_limit::Standing::of(pass, memory));
     let steps: Vec<_> =
         cases.map(|case| (case.session.key, next(pass, memory, &limits, case))).collect();
-    memory.sessions.values_mut().for_each(|session| session.plan = None);
+    memory.sessions.awake_mut().for_each(|session| session.plan = None);
 
     let (earliest, just_woken) =
         (sleep::earliest_send(memory), sleep::has_just_woken(pass, memory));

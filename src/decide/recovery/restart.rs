@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::decide::pass::Pass;
 use crate::model::{
-    Activity, Failure, Fault, Memory, Rest, RestartStep, Session, Sighting, TurnRestart,
+    Activity, Failure, Fault, Memory, Rest, RestartStep, Seen, Session, Sighting, TurnRestart,
 };
 
 pub fn begin(session: &mut Session, step: RestartStep, since: Timestamp, text: String) {
@@ -27,13 +27,12 @@ pub fn begin(session: &mut Session, step: RestartStep, since: Timestamp, text: S
 }
 
 /// The sightings, with that error in them.
-pub fn observed<'a>(pass: &Pass, memory: &mut Memory, all: &'a [Sighting]) -> Cow<'a, [Sighting]> {
+pub fn observed<'a>(pass: &Pass, memory: &mut Memory, all: &'a [Seen]) -> Cow<'a, [Seen]> {
     let mut all = Cow::Borrowed(all);
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         let Some(mut restart) = session.restart.take() else { continue };
-        let is_it = |seen: &Sighting| {
-            (seen.process, &seen.id) == (session.seen.process, &restart.conversation)
-        };
+        let is_it =
+            |seen: &Seen| (seen.process, &seen.id) == (session.seen.process, &restart.conversation);
         let Some(index) = all.iter().position(is_it) else { continue };
         let seen = &all[index];
         if restart.rested_at.is_none() && has_come_to_rest(&restart, seen) {

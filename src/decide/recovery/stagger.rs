@@ -43,7 +43,7 @@ fn is_at_gate(mail: &Mail) -> bool {
 
 impl Standing {
     fn of(pass: &mut Pass, memory: &Memory) -> Standing {
-        let leaders = memory.sessions.values().filter(|it| leads(pass, memory, it));
+        let leaders = memory.sessions.awake().filter(|it| leads(pass, memory, it));
         let leaders =
             leaders.map(|it| (payer(it), (it.key, it.seen.name.clone()))).into_group_map();
         let wait = wait(pass, memory);

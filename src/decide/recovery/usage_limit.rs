@@ -96,7 +96,7 @@ pub fn last_replies(memory: &Memory) -> HashMap<Payer, Option<Timestamp>> {
 fn limited(memory: &Memory) -> impl Iterator<Item = Case<'_>> {
     memory
         .sessions
-        .values()
+        .awake()
         .filter_map(Case::of)
         .filter(|case| case.failure.fault == Fault::UsageLimit)
 }
@@ -138,9 +138,9 @@ impl<'a> Standing<'a> {
 /// One notice for each account and reset, however many sessions hit the limit.
 pub fn announce(pass: &mut Pass, memory: &mut Memory) {
     let announced =
-        memory.sessions.values().filter_map(|it| Some((it.incident.as_deref()?.announced?, it)));
+        memory.sessions.awake().filter_map(|it| Some((it.incident.as_deref()?.announced?, it)));
     let mut announced = Vec::from_iter(announced.map(|(at, it)| (payer(it), at)));
-    for key in memory.keys_where(|session| session.state == State::Limited) {
+    for key in memory.awake_where(|session| session.state == State::Limited) {
         let session = &memory.sessions[&key];
         let Some(case) = Case::of(session).filter(|&case| will_resume(memory, case)) else {
             continue;

@@ -80,7 +80,7 @@ fn step(pass: &Pass, mail: &mut Mail, session: &mut Session, stage: Stage) {
 /// Takes out of the mailbox whatever has arrived or never will, and returns that.
 pub fn settle(pass: &mut Pass, memory: &mut Memory, heard: &[Heard]) -> Vec<(Mail, Outcome)> {
     let Memory { mailbox, sessions, outages, .. } = memory;
-    for session in sessions.values_mut() {
+    for session in sessions.awake_mut() {
         let process = session.seen.process;
         // A later prompt means that someone has been there since.
         session.contact.undelivered.take_if(|(at, _)| {

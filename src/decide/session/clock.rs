@@ -6,13 +6,13 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use crate::decide::pass::Pass;
-use crate::model::{Activity, Handling, Memory, RestartStep, Sighting};
+use crate::model::{Activity, Handling, Memory, RestartStep, Seen};
 
 /// An engine reports the same time on every pass, and it has to be moved to the same place on each.
 /// Were it moved to the present, an old reply would always be later than a new error.
-pub fn observed<'a>(pass: &Pass, memory: &mut Memory, all: &'a [Sighting]) -> Cow<'a, [Sighting]> {
+pub fn observed<'a>(pass: &Pass, memory: &mut Memory, all: &'a [Seen]) -> Cow<'a, [Seen]> {
     let before = std::mem::take(&mut memory.clock.moved);
-    let is_ahead = |seen: &Sighting| {
+    let is_ahead = |seen: &Seen| {
         let failed_at = seen.activity.failure().map(|failure| failure.at);
         seen.output_at.max(seen.progress_at).max(failed_at).max(Some(seen.since)) > Some(pass.now)
     };
@@ -20,7 +20,7 @@ pub fn observed<'a>(pass: &Pass, memory: &mut Memory, all: &'a [Sighting]) -> Co
         return Cow::Borrowed(all);
     }
     let mut all = all.to_vec();
-    for seen in &mut all {
+    for seen in all.iter_mut().map(|it| &mut **it) {
         let mut pull_back = |at: &mut Timestamp, to: Timestamp| {
             if let Some(to) = before.get(at).copied().or((*at > pass.now).then_some(to)) {
                 *at = *memory.clock.moved.entry(*at).or_insert(to);
@@ -56,7 +56,7 @@ pub fn remembered(pass: &Pass, memory: &mut Memory) {
     }
     memory.needs.values_mut().map(|need| &mut need.fields.since).for_each(pull_back);
     memory.mailbox.values_mut().map(|mail| &mut mail.stepped_at).for_each(pull_back);
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         if let Some(incident) = &mut session.incident {
             pull_back(&mut incident.error_at);
             incident.retry_failed_at.iter_mut().for_each(pull_back);
@@ -77,10 +77,12 @@ pub fn remembered(pass: &Pass, memory: &mut Memory) {
             &mut session.contact.agent_answered_at,
             &mut session.replied_at,
             &mut session.contact.touched_at,
-            // That of a session which has exited is never observed again.
-            &mut session.seen.output_at,
         ];
         times.into_iter().flatten().for_each(pull_back);
+        // That of a session which has exited is never observed again.
+        if session.seen.output_at > Some(pass.now) {
+            session.seen.output_at = Some(pass.now);
+        }
         session.stop.iter_mut().for_each(|stop| stop.times().for_each(pull_back));
     }
 }

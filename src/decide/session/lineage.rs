@@ -48,7 +48,7 @@ pub fn predecessor(
     let is_held_run = |it: &Session| {
         it.stop.as_deref().is_some_and(|stop| stop.held_runs.contains(&seen.process))
     };
-    let fitting = memory.sessions.values().filter(fits);
+    let fitting = memory.sessions.awake().filter(fits);
     fitting.max_by_key(|it| (is_held_run(it), it.since)).map(|it| it.key)
 }
 
@@ -94,7 +94,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         it.may_go_on()
             && (it.seen.is_one_shot() || (it.seen.lead().is_some() && it.owner.is_none()))
     };
-    for key in memory.keys_where(is_concerned) {
+    for key in memory.awake_where(is_concerned) {
         let session = &memory.sessions[&key];
         let origin =
             pass.observation.origins.get(&session.seen.process).filter(|_| session.runs.is_none());
@@ -103,7 +103,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
             let is_sibling = |it: &&Session| {
                 launcher(pass, it, origin).is_some_and(|it| it.kind != AncestorKind::Manager)
             };
-            let mut holds = memory.sessions.values().filter(is_sibling).filter_map(Session::hold);
+            let mut holds = memory.sessions.awake().filter(is_sibling).filter_map(Session::hold);
             holds.rfind(|hold| hold.lasts_from.is_some()).cloned()
         });
         if let Some(owner) = memory.session_mut(owner) {
@@ -124,8 +124,10 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         }
         follow(pass, session);
     }
-    for key in memory.keys_where(|it| !it.ignored && memory.owners(it).any(|owner| owner.ignored)) {
-        memory.sessions.entry(key).and_modify(|session| session.ignored = true);
+    let ignored = memory.sessions.awake().filter(|it| it.ignored && !it.owned.is_empty());
+    let heirs = ignored.flat_map(|it| memory.family(it.key)).filter(|it| !it.ignored);
+    for key in Vec::from_iter(heirs.map(|it| it.key)) {
+        memory.sessions.change(key, |session| session.ignored = true);
     }
 }
 
@@ -138,8 +140,8 @@ fn find_owner(memory: &Memory, session: &Session, origin: Option<&Origin>) -> Op
     let is_it = |it: &&Session| {
         Some(it.seen.process) == process || lead.is_some_and(|id| it.conversations.contains(id))
     };
-    let mut others = memory.sessions.values().filter(|it| !family.contains(&it.key));
-    others.rfind(is_it).map(|it| it.key)
+    let others = memory.sessions.values().filter(|it| !family.contains(&it.key));
+    others.filter(is_it).last().map(|it| it.key)
 }
 
 /// Notes how the latest run went, and whether another can follow.

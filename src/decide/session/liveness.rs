@@ -39,7 +39,7 @@ pub fn set_revival(session: &mut Session, revival: Revival) {
 pub fn group(pass: &Pass, memory: &mut Memory) {
     let mut causes: Vec<(Loss, Cause)> = Vec::new();
     let recent = |session: &&mut Session| pass.now < session.since + TOGETHER;
-    let mut lost: Vec<&mut Session> = memory.sessions.values_mut().filter(recent).collect();
+    let mut lost: Vec<&mut Session> = memory.sessions.awake_mut().filter(recent).collect();
     lost.sort_by_key(|session| session.since);
     for session in lost {
         let Some(loss @ (Loss::Server | Loss::Reboot)) = loss(session) else { continue };
@@ -57,7 +57,7 @@ pub fn revive(pass: &mut Pass, memory: &mut Memory) {
         let is_new = loss(it).is_some() && revival(it).is_none();
         is_new && pass.terms(it).revive && memory.brain_name(it.key).is_none()
     };
-    for key in memory.keys_where(is_due) {
+    for key in memory.awake_where(is_due) {
         let verdict = may_revive(pass, memory, &memory.sessions[&key]);
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         let action = match verdict {
@@ -116,7 +116,7 @@ pub fn revival_failed(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why
 /// One need for each killed session, and one for all that a reboot or a tmux server took along.
 pub fn wants(pass: &mut Pass, memory: &Memory, open: &BTreeSet<&Cause>, wants: &mut Wants) {
     let mut groups: BTreeMap<Cause, (Loss, Vec<&Session>)> = BTreeMap::new();
-    for session in memory.listed(pass.now) {
+    for session in memory.reported(pass.now) {
         let Some(loss) = loss(session) else { continue };
         if matches!(revival(session), Some(&Revival::Started(at)) if !pass.reached(at + STARTS_WITHIN))
         {

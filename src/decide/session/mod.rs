@@ -6,5 +6,6 @@ pub mod liveness;
 mod names;
 pub mod presence;
 pub mod quota;
+pub mod rest;
 pub mod sleep;
 pub mod track;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Memory, Session, SessionKey, SessionKind, Sighting, State};
+use crate::model::{Memory, Seen, Session, SessionKey, SessionKind, Sighting, State};
 
 /// The names that are in use. Most passes give none out, so they are collected only when needed.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Names {
 }
 
 /// It goes on answering to its directory's name, for rules and filters.
-pub fn apply(session: &Session, seen: &mut Sighting) {
+pub fn apply(session: &Session, seen: &mut Seen) {
     if let Some(short) = session.short_name.as_ref().filter(|it| **it != seen.name)
         && !seen.details.is_named
     {
@@ -68,7 +68,8 @@ pub fn apply(session: &Session, seen: &mut Sighting) {
         seen.details.aliases.push(directory);
     }
     // A pane that has gone no longer says which group it was in, and that group's budget still counts it.
-    if seen.details.group.is_none() && (seen.pane.is_none() || !seen.activity.is_live()) {
+    let has_lost_group = seen.details.group.is_none() && session.seen.details.group.is_some();
+    if has_lost_group && (seen.pane.is_none() || !seen.activity.is_live()) {
         seen.details.group.clone_from(&session.seen.details.group);
     }
 }
@@ -95,7 +96,8 @@ mod tests {
     }
 
     fn names(memory: &mut Memory, sightings: &[Sighting]) -> Vec<String> {
-        track(&mut Pass::new(&policy(""), at(5)), memory, sightings);
+        let sightings = Vec::from_iter(sightings.iter().map(|it| it.clone().into()));
+        track(&mut Pass::new(&policy(""), at(5)), memory, &sightings);
         memory.live().map(|it| it.seen.name.clone()).collect()
     }
 

@@ -25,7 +25,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     if lapse(pass, &mut memory.pause) {
         pass.log(None, Event::Unpaused { is_all: true, by_hand: false });
     }
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         if lapse(pass, &mut session.pause) {
             pass.log(Some(session), Event::Unpaused { is_all: false, by_hand: false });
         }

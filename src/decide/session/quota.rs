@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use crate::decide::pass::Pass;
 use crate::decide::want::{Wanted, Wants};
 use crate::model::{
-    Activity, Cause, Event, Memory, NeedKind, Quota, QuotaWindow, Rest, Session, Sighting, Span,
-    WindowUse, text,
+    Activity, Cause, Event, Memory, NeedKind, Quota, QuotaWindow, Rest, Seen, Session, Sighting,
+    Span, WindowUse, text,
 };
 
 /// A provider that works out a reset afresh for each reply gives times this close together.
@@ -21,7 +21,7 @@ const MOST_SPANS: usize = 500;
 /// In percent.
 const NEAR: f64 = 95.0;
 
-pub fn update(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
+pub fn update(pass: &mut Pass, memory: &mut Memory, sightings: &[Seen]) {
     for quota in &mut memory.quotas {
         quota.windows.retain(|_, it| !pass.reached(it.latest.ends()));
         // The clock may have been set back.
@@ -30,17 +30,20 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
             .values_mut()
             .for_each(|it| it.latest.seen_at = it.latest.seen_at.min(pass.now));
     }
-    let has_news = |it: &&Sighting| !it.details.quota.is_empty() || it.details.overage.is_some();
+    let has_news = |it: &&Seen| !it.details.quota.is_empty() || it.details.overage.is_some();
     for seen in sightings.iter().filter(has_news) {
         let known = memory.quotas.iter().position(|it| it.shares_place_with(seen));
         memory.quotas.extend(known.is_none().then(|| Quota::of(seen)));
         let index = known.unwrap_or(memory.quotas.len() - 1);
         take(pass, &mut memory.quotas[index], seen);
     }
-    if memory.quotas.is_empty() {
-        return;
-    }
-    for key in memory.keys_where(|it| it.is_live() || it.in_overage) {
+    let is_telling =
+        |it: &Quota| it.overage(pass.now).is_some() || it.readings().any(|it| it.used >= NEAR);
+    let concerned = match memory.quotas.iter().any(is_telling) {
+        true => memory.keys_where(|it| it.is_live() || it.in_overage),
+        false => memory.awake_where(|it| it.in_overage),
+    };
+    for key in concerned {
         let session = &memory.sessions[&key];
         let quota = memory.quota_of(session);
         let in_overage =
@@ -50,9 +53,11 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
             pass.log_since(Some(session.since), Some(session), Event::NearLimit(window));
         }
         let near_limit_at = near.map(|_| session.since).or(session.near_limit_at);
-        memory.sessions.entry(key).and_modify(|it| {
-            (it.in_overage, it.near_limit_at) = (in_overage, near_limit_at);
-        });
+        if (session.in_overage, session.near_limit_at) != (in_overage, near_limit_at) {
+            memory.sessions.change(key, |it| {
+                (it.in_overage, it.near_limit_at) = (in_overage, near_limit_at);
+            });
+        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{lineage, liveness, names};
 use crate::decide::pass::{Pass, next_id};
 use crate::model::{
     Activity, Cause, Doing, Event, LastKnown, LossReport, Memory, Pause, ProcessId, Rest, Scope,
-    Session, SessionKey, Sighting, Span, State, Stop, text,
+    Seen, Session, SessionId, SessionKey, Sighting, Span, State, Stop, text,
 };
 
 /// How long the caps and the pause of an ended session wait for it to be resumed.
@@ -20,35 +21,36 @@ const ANSWER_LANDS: Span = Span::secs(3);
 /// Characters of a finished turn that the log keeps.
 const LAST_WORDS: usize = 600;
 
-pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
+pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Seen]) {
+    let sightings = memory.sessions.news(sightings);
     let live = || sightings.iter().filter(|seen| seen.activity.is_live());
     let running: HashSet<ProcessId> = live().map(|seen| seen.process).collect();
-    let known: HashMap<ProcessId, SessionKey> = (memory.sessions.values())
+    let known: HashMap<ProcessId, SessionKey> = (memory.sessions.awake())
         .filter(|session| session.is_live() || running.contains(&session.seen.process))
         .map(|session| (session.seen.process, session.key))
         .collect();
 
     // Exits come first, so that a process which resumes a conversation finds its key free.
-    let exits: HashMap<ProcessId, &Sighting> =
+    let exits: HashMap<ProcessId, &Seen> =
         sightings.iter().map(|seen| (seen.process, seen)).collect();
-    for session in memory.sessions.values_mut() {
+    for session in memory.sessions.awake_mut() {
         if session.is_live() && !running.contains(&session.seen.process) {
-            let last = exits.get(&session.seen.process).map(|&seen| seen.clone());
+            let last = exits.get(&session.seen.process).map(|seen| seen.copy());
             let last = last.unwrap_or_else(|| out_of_sight(&session.seen));
             depart(pass, session, last);
         }
     }
     liveness::group(pass, memory);
-    let mut names = names::Names::default();
+    let (mut names, mut exited) = (names::Names::default(), None);
     for seen in live() {
         let (own, origin) =
             (known.get(&seen.process).copied(), pass.observation.origins.get(&seen.process));
         let new = origin.filter(|_| own.is_none());
         let previous = new.and_then(|it| lineage::predecessor(pass, memory, seen, it));
-        let key = previous.unwrap_or_else(|| key_for(memory, own, seen));
+        let key = previous.unwrap_or_else(|| key_for(memory, &mut exited, own, seen));
         let is_forgotten = memory.forgotten_before.is_some_and(|at| seen.attached_at < at);
         let short_name = names.short(memory, key, seen);
-        let session = memory.sessions.entry(key).or_insert_with(|| Session {
+        let session = memory.sessions.get_or_insert(key, || Session {
             pause: is_forgotten.then_some(Pause { until: None }),
             ..adopt(pass, key, seen, short_name.clone())
         });
@@ -63,17 +65,25 @@ pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Sighting]) {
     detached(pass, memory, &pass.observation.detached);
     memory.sources.clone_from(&pass.observation.sources);
     forget(pass, memory);
+    pass.tracked = sightings;
+}
+
+fn forgotten_at(session: &Session) -> Timestamp {
+    let is_single_run = session.seen.is_one_shot() && !session.is_loop();
+    session.since + if is_single_run { Span::ZERO } else { REMEMBERED_FOR }
+}
+
+/// When one that has exited is next to be looked at, to see whether it can be forgotten.
+pub fn next_milestone(session: &Session, now: Timestamp) -> Option<Timestamp> {
+    Some(forgotten_at(session).max(session.listed_until()))
+        .filter(|&at| at > now && !session.is_live())
 }
 
 /// What a session owns is kept for as long as it is, since that spend is its own.
 fn forget(pass: &Pass, memory: &mut Memory) {
-    let is_due = |it: &Session| {
-        let kept_for =
-            if it.seen.is_one_shot() && !it.is_loop() { Span::ZERO } else { REMEMBERED_FOR };
-        !it.is_listed(pass.now) && pass.now >= it.since + kept_for
-    };
+    let is_due = |it: &Session| !it.is_listed(pass.now) && pass.now >= forgotten_at(it);
     let roots =
-        memory.sessions.values().filter(|it| is_due(it) && memory.owners(it).next().is_none());
+        memory.sessions.awake().filter(|it| is_due(it) && memory.owners(it).next().is_none());
     let families =
         roots.map(|it| memory.family(it.key)).filter(|all| all.iter().all(|it| is_due(it)));
     for key in Vec::from_iter(families.flatten().map(|it| it.key)) {
@@ -83,10 +93,12 @@ fn forget(pass: &Pass, memory: &mut Memory) {
 
 /// A job that waits with no process is the session that held its conversation, or else a new one.
 fn detached(pass: &mut Pass, memory: &mut Memory, jobs: &[Sighting]) {
-    memory.sessions.values_mut().for_each(|session| session.seen.details.detached_wait = None);
+    let waiting = memory.sessions.awake_mut().filter(|it| it.seen.details.detached_wait.is_some());
+    waiting.for_each(|session| session.seen.details.detached_wait = None);
     for seen in jobs {
         let is_it = |held: &Sighting| held.id == seen.id && held.account.dir == seen.account.dir;
-        match memory.sessions.values_mut().rev().find(|session| is_it(&session.seen)) {
+        let holder = memory.sessions.values().filter(|it| is_it(&it.seen)).last();
+        match memory.session_mut(holder.map(|it| it.key)) {
             Some(session) if session.state != State::Ended || session.is_ending() => {}
             Some(session) => {
                 session.seen.details.detached_wait.clone_from(&seen.details.detached_wait);
@@ -94,8 +106,9 @@ fn detached(pass: &mut Pass, memory: &mut Memory, jobs: &[Sighting]) {
             }
             None => {
                 let key = SessionKey(next_id(&mut memory.last.session));
-                let mut session = adopt(pass, key, seen, None);
-                update(pass, &mut session, seen.clone(), None);
+                let seen = Seen::from(seen.clone());
+                let mut session = adopt(pass, key, &seen, None);
+                update(pass, &mut session, seen, None);
                 memory.sessions.insert(key, session);
             }
         }
@@ -109,7 +122,7 @@ fn depart(pass: &mut Pass, session: &mut Session, mut last: Sighting) {
     }
     session.loss_report = matches!(last.activity, Activity::Lost(_))
         .then(|| LossReport { cause: Cause::Lost(session.key, pass.now), revival: None });
-    update(pass, session, Sighting { since: pass.now, ..last }, None);
+    update(pass, session, Sighting { since: pass.now, ..last }.into(), None);
 }
 
 fn out_of_sight(seen: &Sighting) -> Sighting {
@@ -117,19 +130,28 @@ fn out_of_sight(seen: &Sighting) -> Sighting {
     Sighting { activity: Activity::Ended(None), evidence, ..seen.clone() }
 }
 
+/// The sessions that have exited, by their conversations. Most passes have no need of them.
+type Exited = HashMap<SessionId, Vec<SessionKey>>;
+
 /// The key of the same process, else that of an exited one which held the same conversation.
-fn key_for(memory: &mut Memory, own: Option<SessionKey>, seen: &Sighting) -> SessionKey {
+fn key_for(
+    memory: &mut Memory,
+    exited: &mut Option<Exited>,
+    own: Option<SessionKey>,
+    seen: &Sighting,
+) -> SessionKey {
     if let Some(own) = own.filter(|own| memory.sessions[own].seen.id == seen.id) {
         return own;
     }
-    let earlier = memory.sessions.values().rev().find(|session| {
-        let held = &session.seen;
-        !session.is_live()
-            && (held.engine, &held.account.dir) == (seen.engine, &seen.account.dir)
-            && held.id.is_some()
-            && (held.id == seen.id || held.id == seen.continues)
+    let exited = exited.get_or_insert_with(|| {
+        let all = memory.sessions.values().filter(|it| !it.is_live());
+        all.filter_map(|it| Some((it.seen.id.clone()?, it.key))).into_group_map()
     });
-    match (own, earlier.map(|session| session.key)) {
+    let keys = seen.id.iter().chain(&seen.continues).filter_map(|id| exited.get(id)).flatten();
+    let earlier = keys.filter_map(|key| memory.sessions.get(key)).filter(|it| {
+        !it.is_live() && (it.seen.engine, &it.seen.account.dir) == (seen.engine, &seen.account.dir)
+    });
+    match (own, earlier.map(|session| session.key).max()) {
         (Some(key), None) | (None, Some(key)) => key,
         (Some(own), Some(earlier)) => merge(memory, own, earlier),
         (None, None) => SessionKey(next_id(&mut memory.last.session)),
@@ -170,9 +192,9 @@ fn merge(memory: &mut Memory, own: SessionKey, earlier: SessionKey) -> SessionKe
     keep
 }
 
-fn adopt(pass: &mut Pass, key: SessionKey, seen: &Sighting, name: Option<String>) -> Session {
+fn adopt(pass: &mut Pass, key: SessionKey, seen: &Seen, name: Option<String>) -> Session {
     let mut session = Session { dated: is_dated(pass, seen), ..Session::new(key, seen.clone()) };
-    session.seen.name = name.unwrap_or(session.seen.name);
+    name.into_iter().for_each(|name| session.seen.name = name);
     pass.log(Some(&session), Event::Found(seen));
     session
 }
@@ -181,7 +203,7 @@ fn is_dated(pass: &Pass, seen: &Sighting) -> bool {
     Span::between(seen.since, pass.now) > pass.policy.settings.recover.max_age
 }
 
-fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: Option<Timestamp>) {
+fn update(pass: &mut Pass, session: &mut Session, mut seen: Seen, woke_at: Option<Timestamp>) {
     names::apply(session, &mut seen);
     let terms = pass.policy.terms(&seen);
     let (mut state, mut since) = (seen.activity.state(), seen.since);
@@ -201,7 +223,9 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Sighting, woke_at: O
     if seen.details.summary != session.seen.details.summary || session.summary_at.is_none() {
         session.summary_at = seen.details.summary.as_ref().map(|_| pass.now);
     }
-    session.conversations.extend(seen.id.clone());
+    session
+        .conversations
+        .extend(seen.id.as_ref().filter(|id| !session.conversations.contains(id)).cloned());
     // A run's prompt is its launcher's, and a teammate's is its lead's.
     let is_new =
         seen.prompted_at != session.seen.prompted_at || session.contact.prompted_at.is_none();
@@ -259,9 +283,9 @@ mod tests {
     fn a_resumed_conversation_keeps_its_key_and_its_pause() {
         let (policy, mut memory) = (policy(""), memory([IDLE]));
         first(&mut memory).pause = Some(Pause { until: None });
-        let seen = Sighting { process: ProcessId::new(9, 2), ..first(&mut memory).seen.clone() };
+        let seen = Sighting { process: ProcessId::new(9, 2), ..first(&mut memory).seen.copy() };
 
-        track(&mut Pass::new(&policy, at(5)), &mut memory, &[seen]);
+        track(&mut Pass::new(&policy, at(5)), &mut memory, &[seen.into()]);
         let (count, session) = (memory.sessions.len(), first(&mut memory));
         assert!(count == 1 && session.seen.process.pid == 9 && session.pause.is_some());
     }

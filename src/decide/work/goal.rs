@@ -244,7 +244,7 @@ pub fn settled(pass: &Pass, memory: &mut Memory, goal: &mut Goal, mail: &Mail, o
 }
 
 pub fn wants(pass: &mut Pass, memory: &Memory, wants: &mut Wants) {
-    for session in memory.sessions.values().filter(|it| it.work.is_some() && !it.ignored) {
+    for session in memory.sessions.awake().filter(|it| it.work.is_some() && !it.ignored) {
         let Some(goal) = session.work.as_deref().and_then(|it| it.goal.as_ref()) else { continue };
         let (cause, kind, text) = if let GoalStage::Missed { rest, why, output, .. } = &goal.stage {
             let text = format!("It has missed its goal: {why}.\n{output}");

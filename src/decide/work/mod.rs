@@ -50,7 +50,7 @@ pub fn settled(pass: &mut Pass, memory: &mut Memory, mail: &Mail, outcome: &Outc
 }
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
-    let keys = memory.keys_where(|it| it.work.is_some());
+    let keys = memory.awake_where(|it| it.work.is_some());
     let mut places = check::free_places(memory, &keys);
     for &key in &keys {
         lined_up::change(memory, key, |memory, work| {

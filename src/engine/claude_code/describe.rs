@@ -1,7 +1,9 @@
 //! Adds to a sighting what the registry, the command line and the other sessions say.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::session::Session;
 use super::{launch, plugin, routes, team};
@@ -52,8 +54,8 @@ pub fn one(session: &Session, mut seen: Sighting, pass: &PassInput) -> Sighting 
         seen.relaunch = relaunch(session, id);
     }
     let job = session.job().and_then(|job| job.job_id.as_deref());
-    if let Some((job, (_, environment))) = job.zip(own.live.origin.as_ref()) {
-        let stop = launch::stop_job(session.process.pid, job, environment, config);
+    if let Some((job, environment)) = job.and_then(|job| Some((job, session.environment()?))) {
+        let stop = launch::stop_job(session.process.pid, job, &environment, config);
         seen.stop_command = Some(Arc::new(stop));
     }
     seen
@@ -84,7 +86,7 @@ fn note_repetition(session: &Session, seen: &mut Sighting) {
 }
 
 fn relaunch(session: &Session, id: Option<&str>) -> Option<Result<Arc<Launch>, String>> {
-    let (command, environment) = session.own.live.origin.as_ref()?;
+    let ((command, _), environment) = (session.own.live.origin.as_ref()?, &session.environment()?);
     Some(if session.own.teammate.is_some() {
         Err("it is a teammate, which only its lead can start".into())
     } else if session.one_shot || session.job().is_some() {
@@ -92,6 +94,13 @@ fn relaunch(session: &Session, id: Option<&str>) -> Option<Result<Arc<Launch>, S
     } else {
         launch::resume(command, environment, &session.cwd, id).map(Arc::new)
     })
+}
+
+/// Those that `together` may have something to add to, or may need for that.
+pub fn entangled(all: &BTreeMap<ProcessId, Session>) -> BTreeSet<ProcessId> {
+    let holders = all.values().filter_map(|it| it.id.as_ref()).counts();
+    let is_shared = |it: &Session| it.id.as_ref().is_some_and(|id| holders[id] > 1);
+    all.values().filter(|it| !it.is_plain() || is_shared(it)).map(|it| it.process).collect()
 }
 
 pub fn together(all: &BTreeMap<ProcessId, Session>, sightings: &mut [Sighting], pass: &PassInput) {

@@ -13,7 +13,7 @@ use super::team::Teammate;
 use super::unregistered::Folders;
 use super::{describe, inbox, interpreter, invocation, plugin, settings};
 use crate::engine::shared::table::SessionTable;
-use crate::engine::shared::{Finder, Place, files, storable, watcher};
+use crate::engine::shared::{Finder, Place, files, finder, storable};
 use crate::engine::{PassInput, Reading};
 use crate::host::dirs::Dirs;
 use crate::host::process::{self, Facts};
@@ -117,7 +117,7 @@ impl Registries {
         let ties = self.folders.ties(&table.sessions, pass.now, reading);
         let before = table.sessions.len();
         if ties.iter().any(|tie| tie.is_by_elimination) {
-            watcher::search_everywhere::<Self>(table, pass.now, reading);
+            finder::search_everywhere::<Self>(table, pass.now, reading);
             self.read_new_configs(table, pass, reading);
         }
         let is_whole = table.sessions.len() == before;
@@ -189,8 +189,37 @@ fn follow_leads(sessions: &mut BTreeMap<ProcessId, Session>) {
     }
 }
 
+/// `changed_at` gives that of the user's settings.
+fn read_routes(
+    session: &mut Session,
+    may_have_plugin: bool,
+    changed_at: impl Fn() -> Option<Timestamp>,
+    pass: &PassInput,
+) {
+    plugin::read(session, may_have_plugin, pass);
+    if session.registry().is_some_and(|it| it.messaging_socket_path.is_some()) {
+        inbox::update(session, changed_at(), pass.now);
+    }
+}
+
+/// `None` if its file has gone, cannot be read, or tells of another conversation.
+fn read_registry_again(session: &mut Session, pass: &PassInput) -> Option<()> {
+    let path = session.registry_path();
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    let stamp = Some(Stamp::of(&file));
+    if session.own.live.registered != stamp {
+        let registry =
+            Registry::read(&path).ok().filter(|it| it.is_plain() && it.session_id == session.id)?;
+        registry.describes(session.live.facts.as_ref()?, files::modified(&file)?).then_some(())?;
+        session.register(registry.redacted(&pass.policy.redactor));
+    }
+    (session.own.live.registered, session.own.live.registered_at) = (stamp, Some(pass.now));
+    Some(())
+}
+
 impl Finder for Registries {
     const STORES_USUAL: bool = false;
+    const KNOWS_EACH_ALONE: bool = true;
     type Interpreter = ByRegistry;
 
     /// Those in the policy, and those beside the usual one that are named like it.
@@ -254,16 +283,28 @@ impl Finder for Registries {
             let changed_at = files::changed_at(&settings::of_user(config));
             let has_plugin = plugin::watch(config, reading);
             for session in table.sessions.values_mut().filter(|it| it.config == *config) {
-                plugin::read(session, has_plugin, pass);
-                if session.registry().is_some_and(|it| it.messaging_socket_path.is_some()) {
-                    inbox::update(session, changed_at, pass.now);
-                }
+                read_routes(session, has_plugin, || changed_at, pass);
             }
         }
         for session in table.sessions.values_mut().filter(|it| it.is_unproven) {
             let is_due = session.live.facts.as_ref().is_some_and(|it| is_overdue(it, pass.now));
             session.is_unproven = !(is_due && session.has_proof());
         }
+    }
+
+    fn find_one(&self, session: &mut Session, pass: &PassInput) -> bool {
+        session.is_plain() && read_registry_again(session, pass).is_some()
+    }
+
+    fn follow_one(&self, session: &mut Session, pass: &PassInput) -> bool {
+        let (settings, has_plugin) =
+            (settings::of_user(&session.config), session.own.live.plugin.is_some());
+        read_routes(session, has_plugin, || files::changed_at(&settings), pass);
+        session.is_plain()
+    }
+
+    fn entangled(table: &Table) -> BTreeSet<ProcessId> {
+        describe::entangled(&table.sessions)
     }
 
     fn amend(&self, session: &Session, seen: Sighting, pass: &PassInput) -> Option<Sighting> {

@@ -1,6 +1,6 @@
 //! How the shared code is to read a session that has a registry file, or ought to.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
@@ -74,6 +74,12 @@ impl Interpreter for ByRegistry {
         }
     }
 
+    fn files(session: &Session) -> Vec<PathBuf> {
+        let report = session.own.live.plugin.as_deref().map(|it| it.path());
+        let registry = session.own.live.registered.map(|_| session.registry_path());
+        session.files().map(|it| it.path.clone()).chain(registry).chain(report).collect()
+    }
+
     fn is_vouched_for(session: &Session) -> bool {
         session.own.live.registered.is_some()
     }
@@ -81,7 +87,7 @@ impl Interpreter for ByRegistry {
     /// A hang-up or a shutdown lets the CLI clean up just as `/exit` does, so a missing registry
     /// file does not prove that anybody meant it to end.
     fn clues(session: &Session) -> Option<Clues> {
-        let registry = session.config.join(format!("sessions/{}.json", session.process.pid));
+        let registry = session.registry_path();
         let is_left = registry.exists() || session.token.as_ref().is_some_and(|key| key.exists());
         // A one-shot run is busy until it exits, and may take the last pane of its server along.
         let status = session.registry().and_then(|registry| registry.status.as_deref());
@@ -194,7 +200,7 @@ impl Interpreter for ByRegistry {
         serde_json::from_str(json).ok().or_else(|| upgrade::session(json))
     }
 
-    fn bookmark(session: &mut Session) -> Option<Arc<str>> {
-        session.bookmark()
+    fn version(session: &Session) -> Option<u64> {
+        Some(session.version())
     }
 }

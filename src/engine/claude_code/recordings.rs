@@ -122,7 +122,7 @@ fn the_bookmarks_of_the_first_release_resume_where_they_were() {
         let query =
             "SELECT json ->> '$' FROM document WHERE id LIKE 'claude-code session ' || ? || ' %'";
         let old: String = database.query_row(query, [pid], |row| row.get(0)).unwrap();
-        let again = ByRegistry::restore(&old).unwrap().bookmark().unwrap();
+        let again = serde_json::to_string(&ByRegistry::restore(&old).unwrap()).unwrap();
         let session = ByRegistry::restore(&again).unwrap();
         assert_eq!(session.id, session.registry().unwrap().session_id);
         assert_eq!(session.transcript.unwrap().cursor.unwrap().offset(), offset);

@@ -64,6 +64,14 @@ impl Registry {
         domain.zip(process::namespace()).is_some_and(|(domain, ours)| !domain.ends_with(&ours))
     }
 
+    /// It is no job, no spare for one and no viewer of one.
+    pub fn is_plain(&self) -> bool {
+        !self.is_job()
+            && self.job_id.is_none()
+            && self.parked_job_id.is_none()
+            && self.spare != Some(true)
+    }
+
     pub fn is_job(&self) -> bool {
         self.kind.as_deref() == Some("bg")
     }

@@ -2,7 +2,6 @@
 //! transcripts are found and read.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,8 +14,8 @@ use crate::engine::shared::{
 };
 use crate::engine::{PassInput, Reading, shared};
 use crate::host::process::{self, Environment};
-use crate::host::tail::Cursor;
-use crate::model::{Question, Span, Stamp};
+
+use crate::model::{Question, Span, Stamp, fingerprint};
 
 const LAST_LINES: Span = Span::secs(3);
 
@@ -45,8 +44,8 @@ pub struct ByRegistry {
 
 #[derive(Default)]
 pub struct Unstored {
-    /// Its command line and environment, which hold secrets.
-    pub origin: Option<(Vec<String>, Environment)>,
+    /// Its command line and environment, which hold secrets. As JSON the latter takes a third of the room.
+    pub origin: Option<(Vec<String>, Box<str>)>,
     /// Its tmux server would outlive it.
     pub is_tenant: bool,
     /// The registry file, if it was there in this pass.
@@ -58,41 +57,39 @@ pub struct Unstored {
     searched_at: Option<Timestamp>,
     /// When this daemon first read it.
     pub found_at: Option<Timestamp>,
-    bookmark: Option<(Version, Arc<str>)>,
+
     pub inbox: super::inbox::Inbox,
     pub plugin: Option<Box<super::plugin::Link>>,
 }
 
-/// Changes whenever anything that is stored of a session does.
-#[derive(PartialEq)]
-struct Version {
-    registered: Option<Stamp>,
-    id: Option<String>,
-    teammate: Option<Teammate>,
-    marks: [bool; 4],
-    times: [Option<Timestamp>; 4],
-    cursors: Vec<Option<Cursor>>,
-}
-
 impl Session {
-    /// It is written out again only when it has changed.
-    pub fn bookmark(&mut self) -> Option<Arc<str>> {
+    pub fn version(&self) -> u64 {
         let (own, shown_at) = (&self.own, self.live.snapshot.as_ref().map(|it| it.at));
-        let version = Version {
-            registered: own.live.registered,
-            id: self.id.clone(),
-            teammate: own.teammate.clone(),
-            marks: [own.superseded, own.has_team, self.token.is_some(), self.is_unproven],
-            times: [Some(self.attached_at), self.state.since, self.state.output_at, shown_at],
-            cursors: self.files().map(|file| file.cursor.clone()).collect(),
-        };
-        if own.live.bookmark.as_ref().is_none_or(|(known, _)| *known != version) {
-            self.own.live.bookmark = Some((version, serde_json::to_string(self).ok()?.into()));
-        }
-        Some(self.own.live.bookmark.as_ref()?.1.clone())
+        let marks = [own.superseded, own.has_team, self.token.is_some(), self.is_unproven];
+        let times = [Some(self.attached_at), self.state.since, self.state.output_at, shown_at];
+        let cursors = Vec::from_iter(self.files().map(|file| &file.cursor));
+        fingerprint((own.live.registered, &self.id, &own.teammate, marks, times, cursors))
     }
 
-    fn files(&self) -> impl Iterator<Item = &TranscriptFile> {
+    pub fn registry_path(&self) -> PathBuf {
+        self.config.join(format!("sessions/{}.json", self.process.pid))
+    }
+
+    /// Its own files say all that there is to say of it.
+    pub fn is_plain(&self) -> bool {
+        let ByRegistry { teammate, has_team, moved_from, superseded, live, .. } = &*self.own;
+        let is_in_team = teammate.is_some() || *has_team || self.state.has_team;
+        live.registered.is_some()
+            && self.registry().is_some_and(Registry::is_plain)
+            && !(is_in_team || moved_from.is_some() || *superseded || self.is_unproven)
+    }
+
+    /// The environment that it was started with.
+    pub fn environment(&self) -> Option<Environment> {
+        serde_json::from_str(&self.own.live.origin.as_ref()?.1).ok()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &TranscriptFile> {
         self.transcript.iter().chain(self.own.subagents.iter().map(|(file, _)| file))
     }
 
@@ -210,7 +207,8 @@ impl Session {
         if self.own.teammate.is_none() {
             self.own.teammate = Teammate::of(&invocation::arguments(&command), &self.config);
         }
-        self.own.live.origin = Some((command, process::environment(pid)));
+        let environment = serde_json::to_string(&process::environment(pid)).unwrap_or_default();
+        self.own.live.origin = Some((command, environment.as_str().into()));
     }
 
     fn set_transcript(&mut self, path: Option<PathBuf>) {
@@ -286,7 +284,7 @@ impl Session {
         // A setting that turns transcripts off can be overruled by one that we cannot see.
         self.unrecorded &= self.state.since < Some(self.attached_at);
         if is_busy {
-            reading.routine.extend(self.files().map(|file| (self.process, file.path.clone())));
+            reading.routine.extend(self.files().map(|file| file.path.clone()));
             reading.routine_bytes += budget - reading.budget;
         }
     }

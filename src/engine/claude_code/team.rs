@@ -9,7 +9,7 @@ use crate::engine::shared::arguments::Arguments;
 use crate::engine::shared::files;
 use crate::model::{Activity, Rest, SessionId, Sighting};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, PartialEq, Serialize, Deserialize)]
 pub struct Teammate {
     pub team: String,
     pub name: String,

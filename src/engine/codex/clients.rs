@@ -105,7 +105,7 @@ fn find(due: &[(ProcessId, Address, Option<Client>)]) -> Answers {
     let mut servers: HashMap<&Path, Option<Server>> = HashMap::new();
     let listeners = std::cell::LazyCell::new(|| {
         let is_cli = |&pid: &i32| command::is_session(pid, &process::command(pid));
-        process::listeners(&Vec::from_iter(process::of_user().into_iter().filter(is_cli)))
+        process::listeners(&process::of_user(|pid| is_cli(&pid)))
     });
     let mut answers = Vec::new();
     for (thread, Address { account, id }, before) in due {

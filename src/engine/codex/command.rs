@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::engine::shared::arguments::{Arguments, Table, Takes};
-use crate::engine::shared::{Mode, base, files, watcher};
+use crate::engine::shared::{Mode, base, files, finder};
 
 /// These run the program without showing a thread.
 const TOOLS: &str = "app-server apply archive cloud completion debug delete doctor exec-server features \
@@ -42,5 +42,5 @@ pub fn mode(_: i32, command: &[String]) -> Mode {
 pub fn signs(home: &Path) -> Vec<PathBuf> {
     let helpers =
         files::entries(&home.join("tmp")).filter(|it| files::name(it).starts_with("arg0"));
-    watcher::made_signs(home, helpers.chain([home.join("shell_snapshots")]))
+    finder::made_signs(home, helpers.chain([home.join("shell_snapshots")]))
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{CLI, LOG, SESSIONS};
 use crate::engine::shared::arguments::{Arguments, Table, Takes};
 use crate::engine::shared::by_transcript::{ByTranscript, Session, SessionTable};
-use crate::engine::shared::{Finder, Interpreter, Mode, base, files, watcher};
+use crate::engine::shared::{Finder, Interpreter, Mode, base, files, finder};
 use crate::engine::{PassInput, Reading};
 use crate::host::process::{self, Facts};
 use crate::model::{ProcessId, Sighting, Span};
@@ -62,7 +62,7 @@ pub fn is_session(_: i32, command: &[String]) -> bool {
 
 /// A run that resumes a conversation makes no folder, but each process has a log of its own.
 pub fn signs(config: &Path) -> Vec<PathBuf> {
-    watcher::made_signs(config, [config.join(SESSIONS), config.join("logs")])
+    finder::made_signs(config, [config.join(SESSIONS), config.join("logs")])
 }
 
 fn holder(lock: &Path) -> Option<i32> {

@@ -49,6 +49,15 @@ pub fn probe<I: Interpreter>(mut all: Vec<&mut Session<I>>, now: Timestamp, read
 }
 
 impl<I: Interpreter> Session<I> {
+    /// For a pass that leaves it to another to find out how it went.
+    pub fn is_still_there(&mut self, now: Timestamp) -> bool {
+        process::same(self.process)
+            .ok()
+            .flatten()
+            .map(|facts| self.note_alive(facts, now))
+            .is_some()
+    }
+
     fn note_alive(&mut self, facts: Facts, now: Timestamp) {
         self.boot.confirm();
         if self.shell.is_some_and(|shell| !process::exists(shell.pid))

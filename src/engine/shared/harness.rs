@@ -37,7 +37,7 @@ pub fn session<I: Interpreter>(cli: &Cli, config: &Path, now: Timestamp) -> Sess
 }
 
 pub fn read<I: Interpreter>(session: &mut Session<I>, cli: &Cli, now: Timestamp) -> Sighting {
-    session.pull_back(now);
+    session.begin_reading(now);
     I::read(session, cli, &pass(now), &mut Reading { budget: u64::MAX, ..Reading::default() });
     sighting::of(session, cli, &pass(now))
 }

@@ -1,7 +1,6 @@
 //! What the shared code asks an engine about one session.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -39,6 +38,16 @@ pub trait Interpreter: Default + Serialize + DeserializeOwned {
     /// Reads what it has written, and has its files watched.
     fn read(session: &mut Session<Self>, cli: &Cli, pass: &PassInput, reading: &mut Reading);
 
+    /// Those whose changes say nothing of any other session.
+    fn files(session: &Session<Self>) -> Vec<PathBuf> {
+        Vec::from_iter(session.path().map(Into::into))
+    }
+
+    /// From when it may wait for something that neither its files nor its screen will tell of.
+    fn polled_from(_session: &Session<Self>) -> Option<Timestamp> {
+        None
+    }
+
     /// A file that its exit would remove was there in this pass.
     fn is_vouched_for(_session: &Session<Self>) -> bool {
         false
@@ -73,8 +82,9 @@ pub trait Interpreter: Default + Serialize + DeserializeOwned {
         serde_json::from_str(json).ok()
     }
 
-    fn bookmark(session: &mut Session<Self>) -> Option<Arc<str>> {
-        Some(serde_json::to_string(session).ok()?.into())
+    /// Changes whenever anything that is stored of it does, if that can be told without writing it out.
+    fn version(_session: &Session<Self>) -> Option<u64> {
+        None
     }
 }
 
@@ -107,6 +117,12 @@ impl<I: Interpreter> Session<I> {
         (session.live.facts, session.live.leader) = (Some(facts.clone()), Some(facts.leader));
         I::prepare(&mut session, facts, &environment);
         session
+    }
+
+    /// When its screen is to be read. `None` if it has none.
+    pub fn schedules(&self, pass: &PassInput) -> Option<[Schedule; 2]> {
+        self.pane(pass).filter(|_| self.is_running() && !self.one_shot)?;
+        Some([I::schedule(self, pass.now), self.stall_schedule(pass)])
     }
 
     pub fn show(&mut self, cli: &Cli, screen: &Screen, pass: &PassInput) {

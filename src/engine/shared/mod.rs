@@ -2,12 +2,14 @@
 //! by a `source` of lines, and ends it with a `sighting` of each. An engine supplies a `Finder`, and
 //! an `Interpreter` if `by_transcript` will not do.
 
+mod agenda;
 pub mod arguments;
 pub mod asked;
 pub mod by_transcript;
 mod error_line;
 pub mod exit;
 pub mod files;
+pub mod finder;
 #[cfg(test)]
 pub mod harness;
 pub mod input;
@@ -31,6 +33,7 @@ mod zone;
 use std::path::PathBuf;
 
 pub use error_line::{Author, ErrorLine};
+pub use finder::{Finder, Place};
 pub use interpreter::{Clues, Interpreter, Verdict};
 pub use menu::Labels;
 use serde::de::DeserializeOwned;
@@ -39,7 +42,6 @@ pub use session::{Cli, Exit, Mode};
 pub use snapshot::{MISSES, REDRAW, SETTLE, Schedule, Signs, Snapshot};
 pub use source::{Fold, Source, TranscriptFile};
 pub use state::{AHEAD, Call, Context, TranscriptState, Turn};
-pub use watcher::{Finder, Place};
 
 use crate::engine::Counter;
 use crate::model::Sighting;

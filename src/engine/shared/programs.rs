@@ -13,6 +13,8 @@ const MOST: usize = 32;
 pub struct Programs {
     /// The first processes of the panes that need no search.
     pub taken: HashSet<i32>,
+    /// The processes that are sessions already.
+    pub known: HashSet<i32>,
     walked: HashMap<i32, Vec<(Facts, Vec<String>)>>,
     all: Option<Vec<(i32, Vec<String>)>>,
 }
@@ -32,12 +34,13 @@ impl Programs {
     /// Every process of this user that passes the test. The watcher says when this is worth its cost.
     pub fn find_anywhere(&mut self, test: impl Fn(i32, &[String]) -> bool) -> Vec<Facts> {
         let all = self.all.get_or_insert_with(|| {
-            process::of_user().into_iter().map(|pid| (pid, process::command(pid))).collect()
+            let others = process::of_user(|pid| !self.known.contains(&pid));
+            others.into_iter().map(|pid| (pid, process::command(pid))).collect()
         });
         let found = Vec::from_iter(all.iter().filter(|(pid, words)| test(*pid, words)));
         // Until it has started the command, a child that is to run one looks like its parent.
         let is_copy = |facts: &Facts, words: &[String]| {
-            found.iter().any(|(pid, its)| *pid == facts.parent && its == words)
+            process::command(facts.parent) == words && test(facts.parent, words)
         };
         let own = |(pid, words): &&(i32, Vec<String>)| {
             process::facts(*pid).ok()?.filter(|facts| !is_copy(facts, words))

@@ -162,6 +162,12 @@ pub struct Live {
     pub missed: Option<(u8, Timestamp)>,
     /// When it was first seen to outlive its shell.
     pub orphaned_at: Option<Timestamp>,
+    /// When its sighting last changed by more than its turn's progress.
+    pub changed_at: Option<Timestamp>,
+    /// Its place in the agenda.
+    pub due_at: Option<Timestamp>,
+    /// Its `Interpreter::version` at its last bookmark.
+    pub marked: Option<u64>,
 }
 
 impl<I> Session<I> {
@@ -213,7 +219,8 @@ impl<I> Session<I> {
 
     /// A clock that was set back leaves its start in the future, where every new error would seem
     /// inherited, and its last snapshot, after which no other would be due.
-    pub fn pull_back(&mut self, now: Timestamp) {
+    pub fn begin_reading(&mut self, now: Timestamp) {
+        self.live.doubt = None;
         self.state.pull_back(now, self.attached_at);
         self.attached_at = self.attached_at.min(now);
         self.live.snapshot.take_if(|snapshot| snapshot.at > now + AHEAD);

@@ -53,18 +53,26 @@ pub enum Schedule {
     After(Timestamp),
     Every(Span),
     AfterAndEvery(Timestamp, Span),
+    /// But not before this time.
+    EveryFrom(Span, Timestamp),
 }
 
 impl Schedule {
-    pub fn is_due(self, last: Option<&Snapshot>, now: Timestamp) -> bool {
-        let is_outdated =
-            |at: Timestamp| now >= at + REDRAW && last.is_none_or(|it| it.at < at + REDRAW);
-        let is_old = |span: Span| last.is_none_or(|it| now > it.at + span);
+    /// When the next look is due, given the last.
+    pub fn next(self, last: Option<&Snapshot>) -> Option<Timestamp> {
+        let after =
+            |at: Timestamp| Some(at + REDRAW).filter(|&at| last.is_none_or(|it| it.at < at));
+        let every = |span: Span| last.map_or(Timestamp::MIN, |it| it.at + span);
         match self {
-            Schedule::Never => false,
-            Schedule::After(at) => is_outdated(at),
-            Schedule::Every(span) => is_old(span),
-            Schedule::AfterAndEvery(at, span) => is_outdated(at) || is_old(span),
+            Schedule::Never => None,
+            Schedule::After(at) => after(at),
+            Schedule::Every(span) => Some(every(span)),
+            Schedule::AfterAndEvery(at, span) => after(at).into_iter().chain([every(span)]).min(),
+            Schedule::EveryFrom(span, at) => Some(every(span).max(at)),
         }
+    }
+
+    pub fn is_due(self, last: Option<&Snapshot>, now: Timestamp) -> bool {
+        self.next(last).is_some_and(|at| at <= now)
     }
 }

@@ -1,6 +1,6 @@
 //! One engine's sessions, and the config directories that they use.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::interpreter::Interpreter;
@@ -8,7 +8,7 @@ use super::session::{Cli, Session};
 use super::storable;
 use crate::host::dirs::{self, Dirs};
 use crate::host::process::{self, Facts};
-use crate::model::{Bookmarks, ProcessId};
+use crate::model::{Bookmarker, Bookmarks, ProcessId};
 
 pub struct SessionTable<I> {
     pub cli: &'static Cli,
@@ -18,6 +18,8 @@ pub struct SessionTable<I> {
     /// Those that are stored, such as any that a session has been seen to use.
     pub learned: BTreeSet<PathBuf>,
     pub sessions: BTreeMap<ProcessId, Session<I>>,
+    /// Those that have gone since the last bookmarks were made. Unset before the first.
+    exited: Option<Vec<ProcessId>>,
 }
 
 impl<I: Interpreter> SessionTable<I> {
@@ -32,18 +34,48 @@ impl<I: Interpreter> SessionTable<I> {
             configs: BTreeSet::new(),
             learned: learned.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
             sessions: sessions.map(|session| (session.process, session)).collect(),
+            exited: None,
         }
     }
 
-    pub fn bookmark(&mut self, bookmarks: &mut Bookmarks) {
-        let engine = self.cli.name.to_string();
-        let learned =
-            serde_json::to_string(&self.learned).ok().filter(|_| !self.learned.is_empty());
-        bookmarks.extend(learned.map(|json| (format!("{engine} dirs"), json.into())));
-        for (ProcessId { pid, start, part }, session) in &mut self.sessions {
-            let name = format!("{engine} session {pid} {start} {}", part.unwrap_or(0));
-            bookmarks.extend(I::bookmark(session).map(|json| (name, json)));
+    /// Of these sessions, and of those that have gone.
+    pub fn bookmark(
+        &mut self,
+        some: impl IntoIterator<Item = ProcessId>,
+        marker: &mut Bookmarker,
+        afresh: bool,
+    ) {
+        let (prefix, dirs) =
+            (format!("{} session ", self.cli.name), format!("{} dirs", self.cli.name));
+        let id = |it: &ProcessId| format!("{} {} {}", it.pid, it.start, it.part.unwrap_or(0));
+        match serde_json::to_string(&self.learned).ok().filter(|_| !self.learned.is_empty()) {
+            Some(json) => marker.put(dirs, json),
+            None => marker.remove(dirs),
         }
+        match self.exited.replace(Vec::new()) {
+            Some(exited) => exited.iter().for_each(|it| marker.remove(prefix.clone() + &id(it))),
+            None => {
+                let ids = HashSet::<_>::from_iter(self.sessions.keys().map(id));
+                marker.retain(&prefix, |id| ids.contains(id));
+            }
+        }
+        for process in some {
+            let Some(session) = self.sessions.get_mut(&process) else { continue };
+            let version = I::version(session);
+            let is_same = std::mem::replace(&mut session.live.marked, version) == version;
+            if (afresh || !is_same || version.is_none())
+                && let Ok(json) = serde_json::to_string(session)
+            {
+                marker.put(prefix.clone() + &id(&process), json);
+            }
+        }
+    }
+
+    pub fn take_exited(&mut self) -> Vec<ProcessId> {
+        let exited = self.sessions.extract_if(.., |_, session| session.live.exit.is_some());
+        let exited = Vec::from_iter(exited.map(|(process, _)| process));
+        self.exited.iter_mut().for_each(|all| all.extend(&exited));
+        exited
     }
 
     pub fn learn(&mut self, config: &Path) {

@@ -78,11 +78,14 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
     children(pid).unwrap_or_default()
 }
 
-/// Every process of this user.
-pub fn of_user() -> Vec<i32> {
+/// Those of the processes of this user that are wanted.
+pub fn of_user(is_wanted: impl Fn(i32) -> bool) -> Vec<i32> {
     let uid = nix::unistd::getuid().as_raw();
-    let all = procfs::process::all_processes().into_iter().flatten().flatten();
-    all.filter(|it| it.uid().is_ok_and(|owner| owner == uid)).map(|it| it.pid).collect()
+    let own = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok().filter(|&pid| is_wanted(pid))?;
+        (entry.metadata().ok()?.uid() == uid).then_some(pid)
+    };
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(own).collect()
 }
 
 /// The pid namespace that we see, like `pid:[4026531836]`.

@@ -112,12 +112,13 @@ pub fn recent_children(pid: i32) -> Vec<i32> {
     all_children(pid)
 }
 
-pub fn of_user() -> Vec<i32> {
+pub fn of_user(is_wanted: impl Fn(i32) -> bool) -> Vec<i32> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let parts = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, parts);
     let is_ours = |it: &&Process| it.user_id().is_some_and(|uid| **uid == getuid().as_raw());
-    system.processes().values().filter(is_ours).map(|it| it.pid().as_u32() as i32).collect()
+    let ours = system.processes().values().filter(is_ours).map(|it| it.pid().as_u32() as i32);
+    ours.filter(|&pid| is_wanted(pid)).collect()
 }
 
 pub fn namespace() -> Option<String> {

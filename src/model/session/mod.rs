@@ -1,6 +1,7 @@
 //! What the daemon remembers of one session.
 
 mod activity;
+mod bookmarks;
 mod incident;
 mod lineage;
 mod lookup;
@@ -8,14 +9,17 @@ pub mod prose;
 mod repetition;
 mod restart;
 mod route;
+mod sessions;
 mod sighting;
 
 pub use activity::*;
+pub use bookmarks::*;
 pub use incident::*;
 pub use lineage::*;
 pub use repetition::*;
 pub use restart::*;
 pub use route::*;
+pub use sessions::*;
 pub use sighting::*;
 
 use std::collections::BTreeSet;
@@ -32,7 +36,7 @@ use crate::model::{
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
     pub key: SessionKey,
-    pub seen: Sighting,
+    pub seen: Seen,
     /// What it is called while nobody has named it: its first directory, and perhaps a number.
     pub short_name: Option<String>,
     pub state: State,
@@ -136,7 +140,8 @@ pub enum Revival {
 }
 
 impl Session {
-    pub fn new(key: SessionKey, seen: Sighting) -> Session {
+    pub fn new(key: SessionKey, seen: impl Into<Seen>) -> Session {
+        let seen = seen.into();
         Session { key, since: seen.since, seen, ..Session::default() }
     }
 
@@ -183,13 +188,16 @@ impl Session {
         self.runs.as_deref().is_some_and(Runs::is_loop)
     }
 
-    /// One that was lost or stopped in the night is still there in the morning.
     pub fn is_listed(&self, now: Timestamp) -> bool {
+        self.may_go_on() || now < self.listed_until()
+    }
+
+    /// Once it has exited. One that was lost or stopped in the night is still there in the morning.
+    pub fn listed_until(&self) -> Timestamp {
         let stopped = self.is_ending() && !self.is_stopped_by_hand();
         let is_kept =
             stopped || self.state == State::Lost || self.seen.details.detached_wait.is_some();
-        let hours = if is_kept { 24 } else { 1 };
-        self.may_go_on() || now < self.since + Span::hours(hours)
+        self.since + Span::hours(if is_kept { 24 } else { 1 })
     }
 
     pub fn has_held(&self, conversation: &Conversation) -> bool {

@@ -72,7 +72,7 @@ impl super::Session {
 
     /// Until when its rest counts as no more than the gap between two turns of a repetition.
     pub fn restarts_by(&self) -> Option<Timestamp> {
-        let Sighting { activity, details, since, .. } = &self.seen;
+        let Sighting { activity, details, since, .. } = &*self.seen;
         let restarts = details.repetition.as_deref().is_some_and(|it| it.restarts);
         (restarts && matches!(activity, Activity::Idle(Rest::Finished { .. })))
             .then(|| *since + BETWEEN_TURNS)

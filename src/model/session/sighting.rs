@@ -8,13 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Activity, Ancestor, EngineName, FleetState, Launch, Member, Origin, PaneRef, ProcessId,
-    QueueId, QueueSnapshot, QuotaWindow, Repetition, Reply, Resolution, Routes, SessionId,
-    SessionKey, SpendByPeriod, Tallies, WorkerLink, words,
+    Activity, Ancestor, CopyOnWrite, Doing, EngineName, FleetState, Launch, Member, Origin,
+    PaneRef, ProcessId, QueueId, QueueSnapshot, QuotaWindow, Repetition, Reply, Resolution, Routes,
+    SessionId, SessionKey, SpendByPeriod, Tallies, WorkerLink, words,
 };
-
-/// How far each file has been read, and what it said, in a form that only its engine knows.
-pub type Bookmarks = BTreeMap<String, Arc<str>>;
 
 words! {
     /// How an account pays.
@@ -39,7 +36,7 @@ pub struct Account {
 /// The result of one pass over every source.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<Seen>,
     /// Prompts that reached a transcript since the last pass.
     pub heard: Vec<Heard>,
     /// What could not be looked at, and why.
@@ -75,6 +72,9 @@ pub struct Observation {
     /// Only a daemon that has a hub sees this.
     pub hub: Option<crate::model::HubSighting>,
 }
+
+/// A sighting stands for as long as nothing changes, and the observer and the memory hold it together.
+pub type Seen = CopyOnWrite<Sighting>;
 
 /// One agent process at one moment. By default nothing is known of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -218,6 +218,35 @@ impl Sighting {
     pub fn shares_place_with(&self, other: &Sighting) -> bool {
         (self.engine, &self.cwd, &self.account.dir)
             == (other.engine, &other.cwd, &other.account.dir)
+    }
+
+    /// Whether the later one shows no more than that the same turn has got on.
+    pub fn is_just_before(&self, later: &Sighting) -> bool {
+        let is_at_work =
+            |it: &Sighting| matches!(it.activity, Activity::Working(Doing::Model | Doing::Tool));
+        let is_as_full = |(old, new): (&QuotaWindow, &QuotaWindow)| {
+            (&old.window, old.used) == (&new.window, new.used)
+        };
+        let rest = || Sighting {
+            activity: self.activity.clone(),
+            since: self.since,
+            progress_at: self.progress_at,
+            output_at: self.output_at,
+            last_words: self.last_words.clone(),
+            resolutions: self.resolutions.clone(),
+            evidence: self.evidence.clone(),
+            details: Details {
+                quota: self.details.quota.clone(),
+                wait_shown: self.details.wait_shown.clone(),
+                ..later.details.clone()
+            },
+            ..later.clone()
+        };
+        is_at_work(self)
+            && is_at_work(later)
+            && self.details.quota.len() == later.details.quota.len()
+            && self.details.quota.iter().zip(&later.details.quota).all(is_as_full)
+            && *self == rest()
     }
 
     pub fn is_one_shot(&self) -> bool {

@@ -3,6 +3,7 @@
 mod amount;
 mod budget;
 mod cadence;
+mod copy_on_write;
 mod hours;
 mod ids;
 mod reserve;
@@ -16,6 +17,7 @@ mod word;
 pub use amount::*;
 pub use budget::*;
 pub use cadence::*;
+pub use copy_on_write::*;
 pub use hours::*;
 pub use ids::*;
 pub use reserve::*;

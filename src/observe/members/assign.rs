@@ -45,7 +45,7 @@ pub fn assign<'a>(
     let clues = clues(checks);
     let has_terminals = clues.keys().any(|clue| matches!(clue, Clue::Terminal(_)));
     let (known, mut holders, mut strays) = (std::mem::take(leaders), HashMap::new(), Vec::new());
-    for seen in machine.sightings.iter().filter(|seen| seen.activity.is_live()) {
+    for seen in machine.sightings.iter().map(|it| &**it).filter(|seen| seen.activity.is_live()) {
         let (id, cli) = (seen.id.as_ref(), cli_of(seen));
         let find = |clue: Option<Clue>| clues.get(&clue?).copied();
         let free = || id.filter(|id| !fleets.is_spoken_for(id));
@@ -66,7 +66,7 @@ pub fn assign<'a>(
     }
 
     let has_exited = |seen: &&Sighting| matches!(seen.activity, Activity::Ended(_));
-    let exits = Vec::from_iter(machine.sightings.iter().filter(has_exited));
+    let exits = Vec::from_iter(machine.sightings.iter().map(|it| &**it).filter(has_exited));
     let mut newest: HashMap<ProcessId, Timestamp> = HashMap::new();
     for check in checks.iter_mut() {
         let links = check.links;

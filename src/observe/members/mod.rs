@@ -10,7 +10,7 @@ mod stop_method;
 mod terminal;
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use check::{Check, Tracking};
@@ -22,7 +22,7 @@ use super::servers::Pane;
 use crate::engine::Reading;
 use crate::host;
 use crate::host::dirs::Dirs;
-use crate::model::{Bookmarks, FleetState, Memory, Sighting, Successor};
+use crate::model::{Bookmarker, Bookmarks, FleetState, Memory, Seen, Successor};
 use crate::openfleet::{Blocking, Home, Shared, herd};
 
 const BOOKMARK: &str = "member ";
@@ -30,7 +30,7 @@ const BOOKMARK: &str = "member ";
 /// What one pass has seen, against which each member is checked.
 pub struct Machine<'a> {
     pub now: Timestamp,
-    pub sightings: &'a [Sighting],
+    pub sightings: &'a [Seen],
     pub panes: &'a [Pane<'a>],
     pub accounts: &'a dyn Fn() -> Accounts,
     pub home: &'a Path,
@@ -49,6 +49,8 @@ pub struct Members {
     tracked: HashMap<String, Tracking>,
     leaders: assign::Leaders,
     has_begun: bool,
+    /// The ids of those that the last bookmarks were of.
+    marked: Option<HashSet<String>>,
     /// The transcripts of members that no session stands for, which the meter would find late.
     pub unwatched: Vec<PathBuf>,
 }
@@ -152,9 +154,15 @@ impl Members {
         found.successors
     }
 
-    pub fn bookmark(&mut self, bookmarks: &mut Bookmarks) {
+    pub fn bookmark(&mut self, marker: &mut Bookmarker) {
+        let marked = Some(self.tracked.keys().cloned().collect::<HashSet<_>>());
+        if std::mem::replace(&mut self.marked, marked) != self.marked {
+            marker.retain(BOOKMARK, |id| self.tracked.contains_key(id));
+        }
         for (id, tracking) in &mut self.tracked {
-            bookmarks.extend(tracking.saved().map(|json| (format!("{BOOKMARK}{id}"), json)));
+            if let Some(json) = tracking.saved() {
+                marker.put(format!("{BOOKMARK}{id}"), json.to_string());
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ fn end_cli(seen: &Sighting, machine: &Machine) -> Option<StopMethod> {
 pub fn blind_spot(terminal: &Terminal, machine: &Machine) -> Option<String> {
     let is_untied =
         |seen: &&Sighting| cli_of(seen).is_none() && seen.activity.is_live() && is_busy(seen);
-    let seen = machine.sightings.iter().filter(is_untied).find(|seen| {
+    let seen = machine.sightings.iter().map(|it| &**it).filter(is_untied).find(|seen| {
         terminal.runs(|pid, command| engine::named(seen.engine).is_session(pid, command))
     })?;
     let advice = seen.details.advice.as_ref().map_or(String::new(), |it| format!(", or {it}"));

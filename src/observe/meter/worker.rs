@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -120,16 +120,17 @@ impl Worker {
         let _ = self.requests.send(Message::Request(request));
     }
 
-    /// Takes the news that a file has grown, from any thread.
-    pub fn growth_listener(&self) -> impl Fn(PathBuf) + use<> {
+    /// Takes the news that a file has grown, from any thread, and whether that brings on no pass by itself.
+    pub fn growth_listener(&self) -> impl Fn(&Path, bool) + use<> {
         let (requests, is_alert) = (self.requests.clone(), self.is_alert.clone());
         let (bursts, wake) = (self.bursts.clone(), self.wake.clone());
-        move |path| {
-            if bursts.lock().is_ok_and(|mut bursts| bursts.note(&path, Instant::now())) {
+        move |path, is_routine| {
+            if is_routine && bursts.lock().is_ok_and(|mut bursts| bursts.note(path, Instant::now()))
+            {
                 wake.notify_one();
             }
             if is_alert.load(Ordering::Relaxed) {
-                let _ = requests.send(Message::Grew(path));
+                let _ = requests.send(Message::Grew(path.into()));
             }
         }
     }

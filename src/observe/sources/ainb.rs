@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::host::file;
-use crate::model::{PaneRef, Sighting, text};
+use crate::model::{PaneRef, Seen, text};
 use crate::observe::servers::Pane;
 
 const LARGEST: u64 = 16 << 20;
@@ -34,7 +34,7 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
 
 /// A session goes by its workspace's name if that is its alone, and else by its tmux session's.
 /// A name that a person gave it stays.
-pub fn merge(rows: &[Row], panes: &[Pane], sightings: &mut [Sighting]) {
+pub fn merge(rows: &[Row], panes: &[Pane], sightings: &mut [Seen]) {
     if rows.is_empty() {
         return;
     }
@@ -53,6 +53,7 @@ pub fn merge(rows: &[Row], panes: &[Pane], sightings: &mut [Sighting]) {
     }
     for (seen, row) in sightings.iter_mut().zip(found) {
         let Some(row) = row else { continue };
+        let seen = &mut **seen;
         seen.details.group = Some(row.workspace.clone());
         let own = [&row.workspace, &row.tmux].into_iter().filter(|name| uses[name.as_str()] == 1);
         let known = seen.details.aliases.len();

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::host::file;
 use crate::host::process;
-use crate::model::{ProcessId, Route, Sighting, Span, Unreachable};
+use crate::model::{ProcessId, Route, Seen, Span, Unreachable};
 use crate::policy::Policy;
 
 const PORT: &str = "CLAUDE_PEERS_PORT";
@@ -49,7 +49,7 @@ pub fn read(path: &Path) -> Result<Vec<Peer>> {
     Ok(peers.filter_map(Result::transpose).collect::<Result<_, _>>()?)
 }
 
-pub fn merge(peers: &[Peer], sightings: &mut [Sighting], policy: &Policy) {
+pub fn merge(peers: &[Peer], sightings: &mut [Seen], policy: &Policy) {
     if peers.is_empty() {
         return;
     }

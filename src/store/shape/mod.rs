@@ -39,3 +39,15 @@ macro_rules! shapes {
     )+};
 }
 use shapes;
+
+impl SerializeAs<Seen> for Stored {
+    fn serialize_as<S: Serializer>(seen: &Seen, to: S) -> Result<S::Ok, S::Error> {
+        <Stored as SerializeAs<model::Sighting>>::serialize_as(seen, to)
+    }
+}
+
+impl<'de> DeserializeAs<'de, Seen> for Stored {
+    fn deserialize_as<D: Deserializer<'de>>(from: D) -> Result<Seen, D::Error> {
+        <Stored as DeserializeAs<model::Sighting>>::deserialize_as(from).map(Seen::from)
+    }
+}

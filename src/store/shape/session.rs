@@ -8,7 +8,7 @@ use super::*;
 shapes! {
     Session = "model::Session" {
         key: SessionKey,
-        #[serde_as(as = "Stored")] seen: model::Sighting,
+        #[serde_as(as = "Stored")] seen: Seen,
         short_name: Option<String>,
         state: State,
         since: Timestamp,

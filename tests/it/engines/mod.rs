@@ -1,6 +1,7 @@
 //! One suite for every engine, each test against its real CLI; and what is particular to some.
 
 mod codex;
+mod crowd;
 mod others;
 
 use nix::sys::signal::{Signal, kill};

@@ -2,12 +2,14 @@
 
 mod agent;
 mod reserves;
+mod resting;
 mod unsticking;
 mod world;
 
 use fleet_atc::decide::Input;
 use fleet_atc::model::{
-    Alert, BrainSetup, Command, EventKind, Fault, HeartbeatSource, NeedKind, Purpose, Span, State,
+    Alert, BrainSetup, Command, Denial, Effect, EventKind, Fault, HeartbeatSource, NeedKind,
+    Purpose, Span, State,
 };
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -352,6 +354,12 @@ fn night_with_a_brain(agents: usize) -> Night {
     let mut night = Night::new("", agents);
     (0..agents).for_each(|index| night.agents[index].undergo(Finishes(index), night.now));
     night.run_for(Span::mins(1));
+    appoint_brain(&mut night).unwrap();
+    night.turn();
+    night
+}
+
+fn appoint_brain(night: &mut Night) -> Result<Effect, Denial> {
     let setup = BrainSetup {
         dir: "/brain".into(),
         cadence: "*/15 * * * *".parse().unwrap(),
@@ -361,9 +369,7 @@ fn night_with_a_brain(agents: usize) -> Night {
         adopted: true,
     };
     let appoint = Command::SetUpBrain { name: "tower".into(), setup, session: Some("s1".into()) };
-    night.command(appoint).unwrap();
-    night.turn();
-    night
+    night.command(appoint)
 }
 
 fn nudges(night: &Night) -> usize {

@@ -91,7 +91,7 @@ fn quit(lab: &Lab, agent: &Agent) {
         lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_pid}"]).parse().unwrap();
     lab.tmux(&["respawn-pane", "-k", "-t", &agent.pane, "bash", "--norc"]);
     let is_left = |pid| process::facts(pid).unwrap().is_some_and(|it| it.leader == shell);
-    until("the CLI to exit", || !process::of_user().into_iter().any(is_left));
+    until("the CLI to exit", || !process::of_user(|_| true).into_iter().any(is_left));
 }
 
 fn a_run_is_seen_wherever_it_runs(lab: &Lab, engine: Engine) {

@@ -77,7 +77,7 @@ impl Lab {
     /// As the daemon has stored them. Unlike any verb, this brings on no pass.
     pub fn sightings(&self) -> Vec<Sighting> {
         let saved = fleet_atc::store::read(&self.home().join(".local/state/fleet-atc/state.db"));
-        saved.unwrap().memory.sessions.into_values().map(|session| session.seen).collect()
+        saved.unwrap().memory.sessions.values().map(|session| session.seen.copy()).collect()
     }
 
     #[track_caller]

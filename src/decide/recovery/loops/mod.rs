@@ -23,7 +23,7 @@ const SOONEST: Span = Span::millis(30);
 
 pub fn update(pass: &mut Pass, memory: &mut Memory) {
     let is_concerned = |it: &Session| it.looping.is_some() || it.seen.details.repetition.is_some();
-    for key in memory.keys_where(is_concerned) {
+    for key in memory.awake_where(is_concerned) {
         let is_paused = memory.is_paused(&memory.sessions[&key]);
         let Some(session) = memory.sessions.get_mut(&key) else { continue };
         let notice = follow(pass, session, is_paused);

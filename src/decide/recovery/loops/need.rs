@@ -17,7 +17,7 @@ const COUNTED_WITHIN: Span = Span::mins(1);
 
 /// The times from which the meter has to count, for the cost of each loop.
 pub fn cost_starts(memory: &Memory, now: Timestamp) -> impl Iterator<Item = Timestamp> {
-    let found = memory.sessions.values().filter_map(Session::found_loop);
+    let found = memory.sessions.awake().filter_map(Session::found_loop);
     let recent = found.filter(move |it| now < it.at.max(it.repetition.at) + COUNTED_WITHIN);
     recent.map(|it| it.repetition.since)
 }
@@ -29,7 +29,7 @@ pub fn count_cost(pass: &Pass, session: &Session, found: &mut FoundLoop) {
 }
 
 pub fn wants(pass: &mut Pass, memory: &Memory, wants: &mut Wants) {
-    for session in memory.sessions.values() {
+    for session in memory.sessions.awake() {
         let Some(found) = session.found_loop() else { continue };
         if session.state == State::Looping {
             wants.remove(&Cause::State(NeedKind::Idle, session.key, session.since));

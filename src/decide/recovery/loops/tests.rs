@@ -25,7 +25,7 @@ struct Night {
 impl Night {
     fn new(settings: &str) -> Night {
         let mut memory = memory([WORKING]);
-        let (policy, seen) = (policy(settings), first(&mut memory).seen.clone());
+        let (policy, seen) = (policy(settings), first(&mut memory).seen.copy());
         let (observation, now, interrupts, ends, wake, need) = Default::default();
         Night { policy, memory, seen, observation, now, interrupts, ends, wake, need }
     }
@@ -34,7 +34,7 @@ impl Night {
         self.now += seconds;
         let mut pass = Pass::new(&self.policy, at(self.now));
         pass.observation = &self.observation;
-        track(&mut pass, &mut self.memory, std::slice::from_ref(&self.seen));
+        track(&mut pass, &mut self.memory, &[self.seen.clone().into()]);
         update(&mut pass, &mut self.memory);
         let mut wanted = Wants::new();
         wants(&mut pass, &self.memory, &mut wanted);

@@ -35,7 +35,7 @@ struct Night {
 
 impl Night {
     fn new(settings: &str, activities: impl IntoIterator<Item = Activity>) -> Night {
-        let sightings = memory(activities).sessions.into_values().map(|it| it.seen).collect();
+        let sightings = memory(activities).sessions.values().map(|it| it.seen.clone()).collect();
         let mut night = Night {
             policy: policy(settings),
             core: Core::new(Memory::default()),

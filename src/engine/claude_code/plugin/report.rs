@@ -112,6 +112,10 @@ impl Link {
         self.is_up() && !windows.is_empty() && windows.iter().all(|it| it.percent_used < 100.0)
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.pipe.with_extension("json")
+    }
+
     pub fn route(&self) -> Option<Route> {
         self.is_up().then(|| Route::Plugin(self.pipe.clone()))
     }

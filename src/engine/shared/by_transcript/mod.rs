@@ -169,11 +169,20 @@ impl Interpreter for ByTranscript {
             Schedule::Every(Span::millis(100))
         } else if is_lively && (may_ask || !state.calls.is_empty()) {
             Schedule::Every(Span::secs(1))
-        } else if state.turn == Turn::Open || may_ask || (is_lively && session.path().is_none()) {
+        } else if may_ask && last.dialog().is_some() || (is_lively && session.path().is_none()) {
             Schedule::Every(Span::secs(5))
+        } else if state.turn == Turn::Open || may_ask {
+            Schedule::EveryFrom(Span::secs(5), changed_at + SETTLE)
         } else {
             Schedule::After(changed_at)
         }
+    }
+
+    /// A server tells of an approval only when it is asked, and a subagent's log is found by a search.
+    fn polled_from(session: &Session) -> Option<Timestamp> {
+        let may_wait =
+            !session.state.calls.is_empty() || session.asked.is_some() || session.has_plan();
+        session.state.progress_at.filter(|_| may_wait)
     }
 
     fn expects_prompt(session: &Session) -> bool {

@@ -34,10 +34,11 @@ impl Night {
     pub(super) fn stop(&mut self, order: &StopOrder) {
         let (end, whom) = (order.step != StopStep::Interrupt, StopSubject::Session(order.key));
         let (over_budget, now) = (self.is_over_budget(), self.now);
-        let has_reserve = self.policy.has_reserve();
+        // The world keeps no books on these.
+        let has_other = self.policy.has_reserve() || self.comparisons.is_some();
         let agent = self.agent(&order.to);
         assert!(
-            over_budget || agent.past_deadline || has_reserve,
+            over_budget || agent.past_deadline || has_other,
             "a stop with no ceiling behind it"
         );
         // One that cannot be seen may be at work.

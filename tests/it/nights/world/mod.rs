@@ -66,6 +66,8 @@ pub struct Night {
     pub received: BTreeMap<String, Alert>,
     pub woke_at: Option<Timestamp>,
     pub longest_text: usize,
+    /// If set, each turn in which a session rests is compared with a turn over all, and counted here.
+    pub comparisons: Option<usize>,
     heard: Vec<Heard>,
     wake: Option<Timestamp>,
     down_until: Timestamp,
@@ -94,6 +96,7 @@ impl Night {
             received: BTreeMap::new(),
             woke_at: None,
             longest_text: 0,
+            comparisons: None,
             heard: Vec::new(),
             wake: None,
             down_until: now,
@@ -183,8 +186,23 @@ impl Night {
     }
 
     fn decide(&mut self, scan: Scan, inputs: Vec<Input>, requests: Vec<Request>) -> Decision {
-        let decision =
-            self.core.turn(Turn { inputs, requests, ..Turn::new(&self.policy, self.now, scan) });
+        let turn =
+            |inputs, requests| Turn { inputs, requests, ..Turn::new(&self.policy, self.now, scan) };
+        let sessions = &self.memory().sessions;
+        let is_compared = self.comparisons.is_some() && sessions.awake().count() < sessions.len();
+        // A core that has just been made has every session awake.
+        let full = is_compared.then(|| {
+            let mut memory = self.memory().clone();
+            memory.sessions.wake_all();
+            let mut core = Core::new(memory);
+            (core.turn(turn(inputs.clone(), requests.clone())), core)
+        });
+        let decision = self.core.turn(turn(inputs, requests));
+        if let Some((expected, core)) = full {
+            assert_eq!(format!("{decision:?}"), format!("{expected:?}"), "at {}", self.now);
+            assert!(self.memory() == core.memory(), "{:#?}\n{:#?}", self.memory(), core.memory());
+            self.comparisons = self.comparisons.map(|count| count + 1);
+        }
         self.log.extend(decision.log.clone());
         decision
     }
@@ -211,6 +229,10 @@ impl Night {
         self.wake = Some(self.now);
         let ends = self.agents.iter_mut().filter_map(|agent| agent.busy_until.as_mut());
         ends.for_each(|at| *at = *at - span);
+        // Every engine does this.
+        self.agents
+            .iter_mut()
+            .for_each(|it| it.seen.attached_at = it.seen.attached_at.min(self.now));
     }
 
     pub fn run_for(&mut self, span: Span) {
@@ -238,7 +260,11 @@ impl Night {
         for _ in 0..200 {
             let actions = self.scan();
             if actions.is_empty() {
-                return self.check();
+                // A night that is compared has commands and settings of which `check` knows nothing.
+                if self.comparisons.is_none() {
+                    self.check();
+                }
+                return;
             }
             for action in actions {
                 match action {
@@ -343,7 +369,7 @@ impl Night {
                 .agents
                 .iter()
                 .filter(|agent| agent.seen.activity.is_live())
-                .map(sight)
+                .map(|agent| sight(agent).into())
                 .collect(),
             heard: std::mem::take(&mut self.heard),
             woke_at: self.woke_at,

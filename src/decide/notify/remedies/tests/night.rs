@@ -31,11 +31,11 @@ pub fn with_phone(settings: &str) -> Policy {
 
 impl Night {
     pub fn new(settings: &str, activities: impl IntoIterator<Item = Activity>) -> Night {
-        let resumable = |it: Session| Sighting {
+        let resumable = |it: &Session| Sighting {
             resume_line: Some(format!("resume id{}", it.key.0)),
-            ..it.seen
+            ..it.seen.copy()
         };
-        let seen = memory(activities).sessions.into_values().map(resumable).collect();
+        let seen = memory(activities).sessions.values().map(resumable).collect();
         let (policy, core) = (with_phone(settings), Core::new(Memory::default()));
         let (tokens, inputs, shown, typed, revived, second, is_blocked, taps) = Default::default();
         let mut night = Night {
@@ -67,7 +67,7 @@ impl Night {
         let ceilings = in_force(self.core.memory(), &self.policy, at(self.second));
         let tallies = Tallies::from_iter(ceilings.iter().map(|it| (it.since, vec![tally.clone()])));
         Observation {
-            sightings: self.seen.clone(),
+            sightings: self.seen.iter().map(|it| it.clone().into()).collect(),
             tallies: tallies.into(),
             ..Observation::default()
         }

@@ -1,0 +1,118 @@
+//! Has the engines read their sessions: all of them, or only those that something has touched.
+
+use std::collections::BTreeMap;
+use std::iter::repeat;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::meter::Accounts;
+use crate::engine::{self, Chosen, PassInput, Reading, Reason, Watcher};
+use crate::host::dirs::Dirs;
+use crate::host::process;
+use crate::host::screen::Screen;
+use crate::host::watch::Paths;
+use crate::model::{Bookmarker, Bookmarks, ProcessId, Seen};
+use crate::policy::Policy;
+
+pub struct Engines {
+    watchers: Vec<Box<dyn Watcher>>,
+    /// Those that the next pass is to read, beside those that are due or in mid-turn.
+    chosen: Chosen,
+}
+
+impl Engines {
+    pub fn new(dirs: &Dirs, bookmarks: &Bookmarks) -> Engines {
+        let watchers = engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks));
+        Engines { watchers: watchers.into(), chosen: Chosen::new() }
+    }
+
+    pub fn choose(&mut self, processes: impl IntoIterator<Item = ProcessId>, reason: Reason) {
+        for process in processes {
+            self.chosen.entry(process).and_modify(|it| *it = reason.max(*it)).or_insert(reason);
+        }
+    }
+
+    /// Chooses those whose files these are. Returns whether each is some session's.
+    pub fn choose_owners(&mut self, paths: &Paths) -> bool {
+        let owner = |path| self.watchers.iter().find_map(|it| it.owner(path));
+        let owners = paths.iter().map(|path| owner(path)).collect::<Option<Vec<_>>>();
+        owners.map(|owners| self.choose(owners, Reason::Lines)).is_some()
+    }
+
+    /// Those whose lines may have made no event.
+    pub fn choose_routine(&mut self) {
+        self.choose(Vec::from_iter(self.routine().map(|(process, _)| *process)), Reason::Lines);
+    }
+
+    pub fn choose_due(&mut self, now: Timestamp) {
+        self.choose(Vec::from_iter(self.watchers.iter().flat_map(|it| it.due(now))), Reason::Due);
+    }
+
+    pub fn choose_gone(&mut self) {
+        let mut all = Vec::from_iter(self.watchers.iter().flat_map(|it| it.processes()));
+        all.dedup_by_key(|process| process.pid);
+        self.choose(all.into_iter().filter(|it| !process::exists(it.pid)), Reason::Due);
+    }
+
+    pub fn has_chosen_due(&self) -> bool {
+        self.chosen.values().any(|&reason| reason == Reason::Due)
+    }
+
+    pub fn read(&mut self, pass: &PassInput, reading: &mut Reading) {
+        reading.programs = Default::default();
+        for watcher in &mut self.watchers {
+            if reading.is_whole || !watcher.read_some(&self.chosen, pass, reading) {
+                watcher.read(pass, reading);
+            }
+        }
+    }
+
+    /// Reads those that are chosen, and keeps chosen those that a pass has to see: all that have changed by
+    /// more than their progress, and those whose progress `is_awaited`. Returns whether there is any.
+    pub fn skim(
+        &mut self,
+        pass: &PassInput,
+        reading: &mut Reading,
+        is_awaited: impl Fn(ProcessId) -> bool,
+    ) -> bool {
+        if !self.watchers.iter_mut().all(|it| it.read_some(&self.chosen, pass, reading)) {
+            return true;
+        }
+        let changes = self.watchers.iter_mut().flat_map(|it| it.changes(pass));
+        let news = changes.filter(|&(process, is_news)| is_news || is_awaited(process));
+        self.chosen = news.map(|(process, _)| (process, Reason::Due)).collect();
+        !self.chosen.is_empty()
+    }
+
+    pub fn show(&mut self, process: ProcessId, screen: &Screen, pass: &PassInput) {
+        self.watchers.iter_mut().for_each(|watcher| watcher.show(process, screen, pass));
+        self.choose([process], Reason::Due);
+    }
+
+    /// It ends a pass.
+    pub fn sightings(&mut self, pass: &PassInput) -> Vec<Seen> {
+        self.chosen.clear();
+        self.watchers.iter_mut().flat_map(|it| it.sightings(pass)).collect()
+    }
+
+    pub fn routine(&self) -> impl Iterator<Item = (&ProcessId, &Vec<PathBuf>)> {
+        self.watchers.iter().map(|it| it.routine()).flat_map(BTreeMap::iter)
+    }
+
+    pub fn bookmark(&mut self, marker: &mut Bookmarker, afresh: bool) {
+        self.watchers.iter_mut().for_each(|watcher| watcher.bookmark(marker, afresh));
+    }
+
+    /// As they are now.
+    pub fn accounts(&self, policy: &Policy) -> Accounts {
+        let engines = engine::ALL.into_iter().zip(&self.watchers);
+        engines.flat_map(|(engine, it)| repeat(engine).zip(it.accounts(policy))).collect()
+    }
+
+    /// As the last pass left them.
+    pub fn known_accounts(&self) -> Accounts {
+        let engines = engine::ALL.into_iter().zip(&self.watchers);
+        engines.flat_map(|(engine, it)| repeat(engine).zip(it.known_accounts().clone())).collect()
+    }
+}
