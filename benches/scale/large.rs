@@ -81,20 +81,22 @@ pub fn thousand(lab: &Lab) {
     until("their replies", || lab.ok(&["status", "--line"]).starts_with("1,000 idle"));
     std::thread::sleep(Duration::from_secs(3));
     let reset = Timestamp::now() + SignedDuration::from_secs(20);
-    for member in &members {
+    let limit = |member: &Member| {
         let mut line: serde_json::Value =
             serde_json::from_str(&StandIn::error_line("You've hit your session limit")).unwrap();
         line["quotaLimits"] = json!({"resetsAt": reset.as_second(), "rateLimitType": "five_hour"});
         member.append(&format!("{line}\n"));
-    }
+    };
+    members.iter().for_each(limit);
     until("the limit", || lab.ok(&["status", "--line"]).starts_with("1,000 limited"));
-    let pass = |_| {
+    // A new error in one of them is the cause of each pass.
+    let pass = |member: &Member| {
         let before = cpu_of(&pid);
-        lab.write(".claude/sessions/stir", "");
+        limit(member);
         std::thread::sleep(Duration::from_millis(700));
         1e3 * (cpu_of(&pid) - before)
     };
-    let took = percentile(&Vec::from_iter((0..9).map(pass)), 0.5);
+    let took = percentile(&Vec::from_iter(members[..9].iter().map(pass)), 0.5);
     row(
         "A pass with 1,000 sessions at a usage limit",
         "5 ms",

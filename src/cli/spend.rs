@@ -39,7 +39,7 @@ pub fn of_sessions(context: &Context, view: &Look, policy: &Policy) -> Result<Me
     };
     for seen in view.sessions.iter().filter(may_be_unread) {
         if let Some(transcript) = &seen.transcript {
-            meter.hurry(engine::named(seen.engine).metered(&seen.account.dir, Some(transcript)))?;
+            meter.hurry(engine::named(seen.engine).metered_with(&seen.account.dir, transcript))?;
         }
     }
     catch_up(context, meter, policy)

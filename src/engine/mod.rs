@@ -114,7 +114,12 @@ pub trait Engine {
     }
 
     /// The files that hold spend: those of one transcript's conversation, or all of an account's.
-    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered>;
+    /// One that is not wanted costs as little as it can, since an account may have a great many.
+    fn metered(&self, account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered>;
+
+    fn metered_with(&self, account: &Path, transcript: &Path) -> Vec<Metered> {
+        self.metered(account, Some(transcript), &mut |_| true)
+    }
 
     /// Something that reads the spend in one such file, going on from what it last saved.
     fn counter(&self, saved: &Value) -> Box<dyn Counter> {
@@ -224,6 +229,8 @@ pub struct Metered {
     /// Where it was started, if its lines do not say.
     pub cwd: Option<PathBuf>,
 }
+
+pub type Sieve<'a> = &'a mut dyn FnMut(&Path) -> bool;
 
 pub struct PassInput<'a> {
     pub policy: &'a Policy,

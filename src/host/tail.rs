@@ -55,9 +55,9 @@ impl Cursor {
         self.offset
     }
 
-    /// Whether it has read all of this version of its file.
-    pub fn is_at_end_of(&self, file: Stamp) -> bool {
-        self.stamp == Some(file)
+    /// The version of its file of which it has read all.
+    pub fn finished(&self) -> Option<Stamp> {
+        self.stamp
     }
 
     /// Whether the reading began at the top of the file.
@@ -86,7 +86,7 @@ impl Cursor {
         mut each: impl FnMut(Line<'_>),
     ) -> io::Result<Progress> {
         let stamp = Stamp::of(&path.metadata()?);
-        if self.is_at_end_of(stamp) {
+        if self.stamp == Some(stamp) {
             return Ok(Progress::UpToDate);
         }
         let mut file = file::open(path)?;

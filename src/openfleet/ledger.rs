@@ -122,7 +122,7 @@ impl Ledger {
         each: &mut impl FnMut(Line),
     ) -> io::Result<Progress> {
         let Ledger { path, cursor, place, corrupt, torn } = self;
-        if cursor.is_at_end_of(Stamp::of(&path.metadata()?)) {
+        if cursor.finished() == Some(Stamp::of(&path.metadata()?)) {
             return Ok(Progress::UpToDate);
         }
         // A line with no time of its own stays where it was written.

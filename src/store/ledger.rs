@@ -80,9 +80,14 @@ impl Ledger {
         Ok(select.query_row([path], |row| row.get(0)).optional()?)
     }
 
-    pub fn places(&self) -> Result<HashMap<String, String>> {
+    /// Gives `each` the path and the place of every file.
+    pub fn places(&self, mut each: impl FnMut(&str, &str)) -> Result<()> {
         let mut select = self.0.prepare_cached("SELECT path, place FROM file")?;
-        Ok(select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            each(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?);
+        }
+        Ok(())
     }
 
     /// Their replies stay.

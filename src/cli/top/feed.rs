@@ -11,16 +11,17 @@ use super::rows::{self, Board, SPARKS, Trend};
 use super::{Context, beside};
 use crate::cli::hosts::Hosts;
 use crate::cli::look::{self, Look};
-use crate::cli::{spend, status};
+use crate::cli::{client, spend, status};
 use crate::control::Changes;
 use crate::host::{self, tmux};
 use crate::model::{EventKind, LogEntry, PaneRef, Purpose, Span, State, float, text};
 use crate::store::{self, Query};
-use crate::view::{Select, cost};
+use crate::view::{Select, SessionView, cost};
 
 const BOARD_EVERY: Duration = Duration::from_secs(1);
-/// A daemon that has frozen tells of no change either.
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// Spend grows with no change being told of, and a daemon that has frozen tells of none either.
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_secs(60);
 const PREVIEW_EVERY: Duration = Duration::from_millis(500);
 
 /// What the daemon did, as against what it saw or how a send went along.
@@ -37,6 +38,7 @@ pub fn board(context: &Context, hosts: Hosts, post: &Sender<News>) -> Sender<()>
         let mut changes = Changes::new(&context.dirs.state);
         loop {
             let (mut seen, at) = (read(&context, hosts).await, Instant::now());
+            let mut checked_at = at;
             loop {
                 let blind =
                     |error: &_| Board { warnings: vec![format!("{error:#}")], ..Board::default() };
@@ -49,6 +51,15 @@ pub fn board(context: &Context, hosts: Hosts, post: &Sender<News>) -> Sender<()>
                 let has_changed = changes.next(Duration::from_millis(10)).await;
                 if has_changed || is_hurried || at.elapsed() > LOOK_EVERY {
                     break;
+                }
+                if checked_at.elapsed() > CHECK_EVERY {
+                    match &mut seen {
+                        Ok((view, trend, _)) if still_stands(&context, view).await => {
+                            *trend = count(&context, view)
+                        }
+                        _ => break,
+                    }
+                    checked_at = Instant::now();
                 }
             }
         }
@@ -67,6 +78,15 @@ async fn read(context: &Context, hosts: Hosts) -> Result<Seen> {
     let trend = count(context, &mut view);
     hosts.add_to(context, &mut view).await?;
     Ok((view, trend, actions.collect()))
+}
+
+/// Whether the daemon is at work, and would have told of any change in this.
+async fn still_stands(context: &Context, view: &Look) -> bool {
+    let is_filling = |it: &SessionView| it.budget.is_some() && it.state == State::Working;
+    view.health().is_some()
+        && view.hosts.len() == 1
+        && !view.sessions.iter().any(is_filling)
+        && client::health(context).await.is_ok()
 }
 
 fn assemble(context: &Context, (view, trend, actions): &mut Seen) -> Board {

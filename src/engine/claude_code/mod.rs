@@ -37,7 +37,7 @@ use std::path::Path;
 
 use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, Mode, counter, holds_id, watcher};
-use super::{Answering, Engine, Metered, Purpose, Steered, View};
+use super::{Answering, Engine, Metered, Purpose, Sieve, Steered, View};
 use crate::host::process::Environment;
 use crate::host::screen::{Key, Screen};
 use crate::model::{EngineName, ProcessId, Sighting};
@@ -93,8 +93,8 @@ impl Engine for ClaudeCode {
         format!("{line}\n").into_bytes()
     }
 
-    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
-        usage::files(account, transcript)
+    fn metered(&self, account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
+        usage::files(account, transcript, is_wanted)
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::line::Field;
 use super::transcript::is_jsonl;
 use crate::engine::shared::files;
-use crate::engine::{Counter, Metered};
+use crate::engine::{Counter, Metered, Sieve};
 use crate::model::{Billing, Charge, ConversationInfo, Tariff, Usage, text};
 
 /// Far more than any reply uses, and small enough that no sum overflows.
@@ -79,13 +79,13 @@ struct Details<'a> {
 /// Those of one transcript's conversation, or else all of the account's. They lie at
 /// `projects/<folder>/<id>.jsonl` and under `projects/<folder>/<id>/subagents/`. Version 2.0 keeps
 /// a subagent's at `projects/<folder>/agent-<id>.jsonl`, and only its lines say whose it is.
-pub fn files(account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+pub fn files(account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
     let projects = account.join("projects");
     let own = |main: &Path| vec![main.to_owned(), main.with_extension("")];
     let roots = transcript.map_or(vec![projects.clone()], own).into_iter();
     let entries = roots.flat_map(|root| WalkDir::new(root).follow_links(true).max_depth(6));
     let files = entries.flatten().filter(|it| !it.file_type().is_dir() && is_jsonl(it.path()));
-    let metered = files.filter_map(|entry| {
+    let metered = files.filter(|it| is_wanted(it.path())).filter_map(|entry| {
         let parts = Vec::from_iter(entry.path().strip_prefix(&projects).ok()?);
         let name = parts.get(1)?.to_str()?.trim_end_matches(".jsonl");
         let owner = || files::owner(entry.path(), |head| files::string_at(head, "sessionId"));

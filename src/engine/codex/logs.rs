@@ -14,8 +14,8 @@ use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
 use super::locks;
-use crate::engine::Metered;
 use crate::engine::shared::files;
+use crate::engine::{Metered, Sieve};
 use crate::host::file;
 use crate::model::Span;
 
@@ -129,19 +129,20 @@ fn helpers_of(home: &Path, root: &str) -> Vec<String> {
     })
 }
 
-pub fn metered(home: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+pub fn metered(home: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
+    let is_wanted = |log: &PathBuf| ids_of(log).is_some() && is_wanted(log);
     let logs: Vec<PathBuf> = match transcript {
         Some(own) => {
             let (root, now) = (root_of(own), Timestamp::now());
             let helpers = root.as_ref().map(|it| helpers_of(home, it)).unwrap_or_default();
             let tree = helpers.into_iter().chain(root.clone());
             let logs = tree.filter_map(|id| all_of(home, &id, now)).flatten();
-            logs.filter(|log| log != own).chain([own.to_owned()]).collect()
+            logs.filter(|log| log != own).chain([own.to_owned()]).filter(is_wanted).collect()
         }
         None => {
             let walk = |folder| WalkDir::new(home.join(folder)).max_depth(4);
             let all = ["sessions", "archived_sessions"].into_iter().flat_map(walk).flatten();
-            all.map(DirEntry::into_path).collect()
+            all.map(DirEntry::into_path).filter(is_wanted).collect()
         }
     };
     let file = |path: PathBuf| {

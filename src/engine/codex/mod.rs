@@ -18,7 +18,7 @@ use std::path::Path;
 
 use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, counter, holds_id, watcher};
-use super::{Engine, Metered, Purpose, Request};
+use super::{Engine, Metered, Purpose, Request, Sieve};
 use crate::host::process::Environment;
 use crate::host::screen::{Key, Screen};
 use crate::model::{EngineName, ProcessId, Route, Sighting};
@@ -72,8 +72,8 @@ impl Engine for Codex {
         is_titled(&screen.title, id)
     }
 
-    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
-        logs::metered(account, transcript)
+    fn metered(&self, account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
+        logs::metered(account, transcript, is_wanted)
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

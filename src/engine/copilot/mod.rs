@@ -8,7 +8,7 @@ mod usage;
 use std::path::{Path, PathBuf};
 
 use super::shared::{Cli, Fold, counter, files, holds_id, watcher};
-use super::{Engine, Metered};
+use super::{Engine, Metered, Sieve};
 use crate::host::process::Environment;
 use crate::model::{EngineName, Sighting};
 
@@ -38,13 +38,13 @@ impl Engine for Copilot {
         &CLI
     }
 
-    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+    fn metered(&self, account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
         let folders: Vec<_> = match transcript.and_then(Path::parent) {
             Some(folder) => vec![folder.to_owned()],
             None => files::entries(&account.join(SESSIONS)).collect(),
         };
         let file = |it: PathBuf| CLI.metered(account, files::name(&it).into(), it.join(LOG));
-        folders.into_iter().map(file).collect()
+        folders.into_iter().filter(|it| is_wanted(&it.join(LOG))).map(file).collect()
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {

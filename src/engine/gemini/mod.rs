@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::shared::keys::Setup;
 use super::shared::{Cli, Fold, counter, files, watcher};
-use super::{Engine, Metered, Purpose};
+use super::{Engine, Metered, Purpose, Sieve};
 use crate::host::file;
 use crate::host::process::{self, Environment};
 use crate::host::screen::Key;
@@ -94,25 +94,27 @@ impl Engine for Gemini {
         keys::key_for(&Setup::of(&CLI, process), purpose)
     }
 
-    fn metered(&self, account: &Path, transcript: Option<&Path>) -> Vec<Metered> {
+    fn metered(&self, account: &Path, transcript: Option<&Path>, is_wanted: Sieve) -> Vec<Metered> {
         let chats = |project: PathBuf| with_spend(&project.join("chats"));
         let all = || files::entries(&account.join("tmp")).flat_map(chats).collect();
         let mut found = Vec::new();
         for log in transcript.map_or_else(all, |log| vec![log.to_owned()]) {
             let Some(id) = id_of(&log) else { continue };
-            let cwd = log.ancestors().nth(2).and_then(root_of);
+            let cwd = || log.ancestors().nth(2).and_then(root_of);
             let folders = subagents_of(&log, &id);
             let subagents = folders.iter().flat_map(|it| with_spend(it)).map(|path| (path, false));
-            for (path, is_main) in subagents.chain([(log, true)]) {
+            for (path, is_main) in
+                subagents.chain([(log.clone(), true)]).filter(|it| is_wanted(&it.0))
+            {
                 let file = CLI.metered(account, id.clone(), path);
-                found.push(Metered { is_main, cwd: cwd.clone(), ..file });
+                found.push(Metered { is_main, cwd: cwd(), ..file });
             }
         }
         found
     }
 
     fn has_on_file(&self, account: &Path, id: &str) -> bool {
-        self.metered(account, None).iter().any(|file| file.conversation.id.0 == id)
+        self.metered(account, None, &mut |_| true).iter().any(|file| file.conversation.id.0 == id)
     }
 
     /// Its commands are told only that some Gemini runs them, so this goes by the terminal that they

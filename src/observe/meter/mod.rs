@@ -2,37 +2,26 @@
 
 mod bursts;
 mod queues;
+mod reading;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use reading::{SLICE, Unread, read, unread};
 pub use worker::{Count, CountRequest, Worker};
 
 use crate::engine::{self, Metered};
-use crate::host::file;
-use crate::host::tail::{Cursor, Line, Progress};
 use crate::model::{
     Billing, Charge, Conversation, ConversationInfo, EngineName, Reply, Session, SessionId, Span,
-    Spend, SpendByPeriod, SpendPeriod, Stamp, Tallies, Tally, Usage,
+    Spend, SpendByPeriod, SpendPeriod, Stamp, Tallies, Tally, fingerprint,
 };
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
-
-/// Several times the longest reply that a model can write.
-const LONGEST_LINE: usize = 4 << 20;
-/// Bytes of one file in one round.
-const SLICE: u64 = 8 << 20;
-/// Raised when the engines find more in a file than they did, or a model has a new `long_above`.
-/// Every file is then read again.
-const READER: u32 = 1;
 
 /// The engines' config directories.
 pub type Accounts = BTreeSet<(EngineName, PathBuf)>;
@@ -41,34 +30,14 @@ pub struct Meter {
     ledger: Ledger,
     /// Files with something unread, the next one last.
     queue: Vec<Unread>,
-    /// The conversations that have had a reply entered since `periods` was last called.
-    touched: HashSet<SessionId>,
+    /// What the last round has read, while it is left for the next to enter.
+    unentered: Vec<Batch>,
+    /// The fingerprints of the conversations that have had a reply entered since `periods` was last called.
+    touched: HashSet<u64>,
     /// All that it has read, with any repeats.
     entered: Spend,
     /// Why each of these could not be read when it was last tried.
     unreadable: BTreeMap<PathBuf, io::Error>,
-}
-
-struct Unread {
-    file: Metered,
-    place: ReadState,
-    size: u64,
-    born: i64,
-    changed_at: SystemTime,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct ReadState {
-    reader: u32,
-    cursor: Cursor,
-    /// In place of the cursor, for a file that is one document: the version that was read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    whole: Option<Stamp>,
-    /// What the engine's counter has saved.
-    counter: Value,
-    #[serde(rename = "particulars")]
-    info: ConversationInfo,
 }
 
 /// What one conversation spent on one model, at about one time.
@@ -99,8 +68,8 @@ impl Item<'_> {
 
 impl Meter {
     pub fn new(ledger: Ledger) -> Meter {
-        let (queue, touched, entered, unreadable) = Default::default();
-        Meter { ledger, queue, touched, entered, unreadable }
+        let (queue, unentered, touched, entered, unreadable) = Default::default();
+        Meter { ledger, queue, unentered, touched, entered, unreadable }
     }
 
     /// Says that some spend is missing from every count, if any is.
@@ -112,15 +81,34 @@ impl Meter {
 
     /// Queues every file of these accounts that has changed, the newest to be read first.
     pub fn sweep(&mut self, accounts: &Accounts) -> Result<()> {
-        let mut places = self.ledger.places()?;
-        let files = accounts.iter().flat_map(|(name, dir)| engine::named(*name).metered(dir, None));
-        let unread = files.filter_map(|it| unread(places.remove(&*it.path.to_string_lossy()), it));
-        self.queue = unread.collect();
+        // Only fingerprints are held: of each path, and of the version that has been read.
+        let mut unmet = HashMap::new();
+        self.ledger.places(|path, place| {
+            unmet.insert(fingerprint(path), reading::finished(place).map(fingerprint));
+        })?;
+        let mut has_changed = |path: &Path| {
+            let finished = unmet.remove(&fingerprint(path.to_string_lossy())).flatten();
+            finished.is_none()
+                || finished != path.metadata().ok().map(|it| fingerprint(Stamp::of(&it)))
+        };
+        let changed =
+            |(name, dir): &(_, PathBuf)| engine::named(*name).metered(dir, None, &mut has_changed);
+        let files = accounts.iter().flat_map(changed).collect();
+        self.queue.clear();
+        self.hurry(files)?;
         self.queue.sort_by_key(|it| it.changed_at);
         let queued: HashSet<&PathBuf> = self.queue.iter().map(|it| &it.file.path).collect();
         self.unreadable.retain(|path, _| queued.contains(path));
-        let is_gone = |path: &&String| std::fs::exists(path).is_ok_and(|exists| !exists);
-        self.ledger.forget_files(places.keys().filter(is_gone))
+        if unmet.is_empty() {
+            return Ok(());
+        }
+        let mut gone = Vec::new();
+        self.ledger.places(|path, _| {
+            let is_gone = unmet.contains_key(&fingerprint(path))
+                && std::fs::exists(path).is_ok_and(|exists| !exists);
+            gone.extend(is_gone.then(|| path.to_owned()));
+        })?;
+        self.ledger.forget_files(gone.iter())
     }
 
     /// Puts those of these files that have changed at the head of the queue.
@@ -129,6 +117,7 @@ impl Meter {
         for file in files {
             changed.extend(unread(self.ledger.place(&file.path.to_string_lossy())?, file));
         }
+        self.queue.shrink_to(2 * self.queue.len());
         let mut paths = HashSet::new();
         changed.retain(|it| paths.insert(it.file.path.clone().into_os_string()));
         self.queue.retain(|it| !paths.contains(it.file.path.as_os_str()));
@@ -141,7 +130,8 @@ impl Meter {
         self.queue.iter().map(Unread::left).sum()
     }
 
-    /// Reads a slice's worth for each thread, and enters it in one transaction.
+    /// Reads a slice's worth for each thread, and enters it in one transaction. With several threads,
+    /// all but the last round is entered while the next is being read.
     pub fn advance(&mut self, threads: usize, policy: &Policy) -> Result<()> {
         let mut budget = SLICE * (2 * threads as u64 - 1);
         let mut round = Vec::new();
@@ -155,22 +145,31 @@ impl Meter {
             let read = |unread: Unread| (unread.file.path.clone(), read(unread, policy));
             std::iter::from_fn(next).map(read).collect::<Vec<_>>()
         };
-        let results = std::thread::scope(|scope| {
+        let (entered, results) = std::thread::scope(|scope| {
             let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
             let helped = helpers.into_iter().flat_map(|it| it.join().unwrap_or_default());
-            Vec::from_iter(work().into_iter().chain(helped))
+            (self.enter(policy), Vec::from_iter(work().into_iter().chain(helped)))
         });
-        let (mut batches, mut unfinished) = (Vec::new(), Vec::new());
+        entered?;
+
         for (path, result) in results {
             self.unreadable.remove(&path);
             match result {
                 Ok((batch, rest)) => {
-                    batches.push(batch);
-                    unfinished.extend(rest);
+                    self.unentered.push(batch);
+                    self.queue.extend(rest);
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => drop(self.unreadable.insert(path, error)),
             }
+        }
+        if threads == 1 || self.queue.is_empty() { self.enter(policy) } else { Ok(()) }
+    }
+
+    fn enter(&mut self, policy: &Policy) -> Result<()> {
+        let batches = std::mem::take(&mut self.unentered);
+        if batches.is_empty() {
+            return Ok(());
         }
         self.ledger.enter(&batches)?;
         let mut rates = HashMap::new();
@@ -178,8 +177,7 @@ impl Meter {
             self.entered +=
                 rates.entry(tariff).or_insert_with(|| policy.prices.rates(tariff)).apply(*usage);
         }
-        self.touched.extend(batches.into_iter().map(|batch| batch.conversation.id));
-        self.queue.extend(unfinished);
+        self.touched.extend(batches.into_iter().map(|batch| fingerprint(batch.conversation.id)));
         Ok(())
     }
 
@@ -233,7 +231,7 @@ impl Meter {
     ) -> Result<SpendByPeriod> {
         let touched = std::mem::take(&mut self.touched);
         let count = |period: &SpendPeriod| {
-            let is_same = !period.conversations.iter().any(|id| touched.contains(id));
+            let is_same = !period.conversations.iter().any(|id| touched.contains(&fingerprint(id)));
             if let Some(spend) = known.get(period).filter(|_| is_same) {
                 return Ok((period.clone(), *spend));
             }
@@ -270,84 +268,4 @@ impl Meter {
         replies.sort_by_key(|reply| reply.at);
         Ok(replies)
     }
-}
-
-impl Unread {
-    fn left(&self) -> u64 {
-        self.size.saturating_sub(self.place.cursor.offset()).max(1)
-    }
-}
-
-/// `None` if it has not changed since it was read.
-fn unread(place: Option<String>, file: Metered) -> Option<Unread> {
-    let metadata = file.path.metadata().ok()?;
-    let place = place.and_then(|json| serde_json::from_str::<ReadState>(&json).ok());
-    let fresh = || ReadState { reader: READER, ..ReadState::default() };
-    let place = place.filter(|it| it.reader == READER).unwrap_or_else(fresh);
-    let stamp = Stamp::of(&metadata);
-    if place.cursor.is_at_end_of(stamp) || place.whole == Some(stamp) {
-        return None;
-    }
-    let changed = metadata.modified().ok()?;
-    let made = metadata.created().map_or(changed, |made| made.min(changed));
-    let born = Timestamp::try_from(made).ok()?.as_millisecond();
-    Some(Unread { file, place, size: metadata.len(), born, changed_at: changed })
-}
-
-/// One slice of a file, and the file again if there is more. One that cannot be read now is met
-/// again at the next sweep.
-fn read(mut unread: Unread, policy: &Policy) -> io::Result<(Batch, Option<Unread>)> {
-    let Unread { file, place, born, .. } = &mut unread;
-    let mut counter = engine::named(file.conversation.engine).counter(&place.counter);
-    let (mut charges, now) = (Vec::<Charge>::new(), Timestamp::now());
-    let mut take = |record: &[u8]| {
-        for charge in counter.count(record, &mut place.info) {
-            // Most replies are several lines in a row with the same counts.
-            let is_same = |it: &Charge| {
-                (&it.id, &it.given_id, it.usage) == (&charge.id, &charge.given_id, charge.usage)
-            };
-            if charge.usage != Usage::default() && !charges.last().is_some_and(is_same) {
-                charges.push(charge);
-            }
-        }
-    };
-    let progress = if file.path.extension().is_some_and(|it| it == "json") {
-        // One that is caught half written has another stamp once it is whole.
-        place.whole = Some(Stamp::of(&file.path.metadata()?));
-        take(&file::read(&file.path)?);
-        Progress::UpToDate
-    } else {
-        place.cursor.read(&file.path, LONGEST_LINE, &mut SLICE.clone(), |line| {
-            if let Line::Whole(line) = line {
-                take(line);
-            }
-        })?
-    };
-    place.counter = counter.save();
-    if progress == Progress::Rewritten {
-        (place.cursor, place.counter) = Default::default();
-    }
-    let mut thresholds: HashMap<String, Option<u64>> = HashMap::new();
-    for Charge { at, tariff, prompt, .. } in &mut charges {
-        let look_up = || policy.prices.long_above(&tariff.model);
-        let threshold = *thresholds.entry(tariff.model.clone()).or_insert_with(look_up);
-        tariff.long = threshold.is_some_and(|threshold| *prompt > threshold);
-        // Spend from the future would count against every ceiling until then.
-        if *at > now + Span::mins(1) {
-            *at = now;
-        }
-    }
-    let info = &mut place.info;
-    info.cwd = info.cwd.take().or(file.cwd.clone());
-    info.title = info.title.take().map(|title| policy.redactor.clip(&title, 200));
-    let batch = Batch {
-        path: file.path.to_string_lossy().into_owned(),
-        born: *born,
-        conversation: file.conversation.clone(),
-        info: info.clone(),
-        is_main: file.is_main,
-        charges,
-        place: serde_json::to_string(&unread.place)?,
-    };
-    Ok((batch, (progress != Progress::UpToDate).then_some(unread)))
 }

@@ -29,8 +29,8 @@ const LAZY_SWEEP: (Duration, u32) = (Duration::from_secs(3600), 10_000);
 /// After a failure, how long a copy in memory is used before the file is tried again.
 const ON_COPY_FOR: Duration = Duration::from_secs(300);
 
-/// Between two readings that file events bring on.
-const AT_MOST: Duration = Duration::from_millis(150);
+/// A reading that a file event brings on is paid for with this many times as much rest, up to so long.
+const REST: (u32, Duration) = (40, Duration::from_millis(150));
 /// A year, and a month to compare with.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
 
@@ -156,7 +156,7 @@ impl WorkerThread {
         })?;
         let (mut is_requested, mut grown) = (true, HashSet::new());
         loop {
-            let mut count = publish.borrow().clone();
+            let (mut count, began) = (publish.borrow().clone(), Instant::now());
             let standing = (count.partial, count.problem.clone());
             let worked = self.work(&mut request, is_requested, grown.drain(), &mut count);
             let is_news = worked.inspect_err(|error| self.fall_back(error)).unwrap_or(true);
@@ -171,7 +171,7 @@ impl WorkerThread {
             if is_news {
                 wake.notify_one();
             } else if !is_requested {
-                std::thread::sleep(AT_MOST.min(patience));
+                std::thread::sleep((began.elapsed() * REST.0).min(REST.1).min(patience));
             }
 
             let first = match inbox.recv_timeout(patience) {
@@ -233,7 +233,7 @@ impl WorkerThread {
         }
         if is_requested {
             let files = |(engine, account, transcript): (_, PathBuf, PathBuf)| {
-                engine::named(engine).metered(&account, Some(&transcript))
+                engine::named(engine).metered_with(&account, &transcript)
             };
             let files = request.active.drain(..).flat_map(files);
             self.followed = files.map(|file| (file.path.clone().into(), file)).collect();
