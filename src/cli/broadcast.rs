@@ -9,7 +9,7 @@ use super::output;
 use super::targets::{self, Targets};
 use super::{Context, client, look, send};
 use crate::cli::table::cell;
-use crate::control::Reply;
+use crate::control::{self, Reply, Request};
 use crate::model::{Command, Denial, Exit, State};
 use crate::view::{Select, SessionView};
 
@@ -51,31 +51,40 @@ impl Broadcast {
         let sessions = self.targets.choose(&view)?;
         targets::caution_if_command(context, &text, self.raw);
         let raw = self.raw;
-        let command = |it: &SessionView| Command::Send {
-            session: it.key.to_string(),
-            text: text.clone(),
+        let sends = control::Broadcast {
+            sessions: sessions.iter().map(|it| it.key.to_string()).collect(),
+            text,
             raw,
         };
         let outcomes: Vec<Result<(&str, Option<String>)>> = if self.dry_run {
-            let mut local = look::here(&context.muted()).await?.seen;
-            let effects = local.rehearse(sessions.iter().map(|it| command(it)));
-            let outcome = |(session, effect): (&&SessionView, Result<_, Denial>)| {
+            let refusals = match view.health() {
+                None => look::here(&context.muted()).await?.rehearse(sends.commands()),
+                Some(_) => {
+                    match client::request(context, Request::Rehearse(sends), client::PATIENCE)
+                        .await?
+                    {
+                        Reply::Rehearsed(refusals) => refusals,
+                        other => return Err(client::unexpected(other)),
+                    }
+                }
+            };
+            let outcome = |(session, refusal): (&&SessionView, Option<Denial>)| {
                 // Only its own host could say more of another's session.
                 let effect = match view.hosts.iter().find(|it| Some(it.name) == session.key.host) {
                     Some(_) if raw => Err(Exit::Refused.because("--raw never crosses the hub")),
                     Some(host) => {
                         host.reason.as_ref().map_or(Ok(()), |why| Err(Exit::Missing.because(why)))
                     }
-                    None => effect.map(drop),
+                    None => refusal.map_or(Ok(()), Err),
                 };
                 let is_at_prompt =
                     matches!(session.state, State::Idle | State::Error | State::Limited);
                 let delay = format!("it would wait, since the session is {}", session.state);
                 Ok(effect.map(|_| ("would-send", (!is_at_prompt).then_some(delay)))?)
             };
-            sessions.iter().zip(effects).map(outcome).collect()
+            sessions.iter().zip(refusals).map(outcome).collect()
         } else {
-            let sends = stream::iter(&sessions).map(|it| deliver(context, command(it)));
+            let sends = stream::iter(sends.commands()).map(|command| deliver(context, command));
             sends.buffered(AT_ONCE).collect().await
         };
         let exit = outcomes.iter().find_map(|outcome| outcome.as_ref().err()).map(super::exit_of);

@@ -1,6 +1,5 @@
 //! `limit`
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -8,11 +7,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::{Context, client, look, spend};
+use super::{Context, client, look};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{Budget, Command, Exit, LimitTarget, Reserve};
-use crate::view::LimitView;
+use crate::view::LimitsQuery;
 
 /// Set a budget, a deadline or a reserve from now, or list those in force
 ///
@@ -73,27 +72,22 @@ impl Limit {
                 .await?,
             );
         }
-        let view = look::here(context).await?;
-        let policy = view.seen.policy();
         // Another host's session has its limits there.
         if let Some(done) = done.filter(|it| it.key.is_some_and(|key| key.host.is_some())) {
             return context.out.done(&format!("The limit is {}.", done.message));
         }
-        // A budget that has only just been given has nothing to count, however much is unread.
-        let count = |starts: &BTreeSet<Timestamp>| match self.budget.is_some() || starts.is_empty()
-        {
-            true => Ok(Default::default()),
-            false => spend::of_everything(context, &view)?.tallies(starts, policy),
-        };
-        let limits = view.view().limits(target, setting, count)?;
+        let query =
+            LimitsQuery { target, only_its_own: setting, is_unspent: self.budget.is_some() };
+        let view = look::limits(context, query).await?;
         let drift = view.policy_drift(context);
         if context.out.json {
-            return context.out.value(&json!({"daemon": view.daemon_json(), "policy_differs": drift.is_some(), "limits": limits.each.iter().map(LimitView::json).collect::<Vec<_>>()}));
+            return context.out.value(&json!({"daemon": view.daemon_json(), "policy_differs": drift.is_some(), "limits": Vec::from_iter(view.each.iter().map(|it| &it.1))}));
         }
-        if !view.is_running() && !limits.each.is_empty() {
+        if !view.is_running() && !view.each.is_empty() {
             context.out.note("No ceiling is enforced until a daemon runs.");
         }
-        let mut blocks = Vec::from_iter(limits.each.iter().map(|it| it.text(view.now, policy)));
+        let limits = view.seen;
+        let mut blocks = Vec::from_iter(limits.each.into_iter().map(|it| it.0));
         blocks.extend(limits.policy_reserve.filter(|_| !setting));
         let held = "Held by a past deadline until you prompt them or run `fleet-atc resume`";
         blocks.extend(limits.past_deadline.map(|names| format!("{held}: {names}")));

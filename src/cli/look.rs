@@ -6,14 +6,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Context;
 use super::client::{self, PATIENCE};
+use super::{Context, spend};
 use crate::control::{self, Failure, Health, PROTOCOL, Reply, Request};
 use crate::daemon::Local;
 use crate::model::{Denial, LogEntry, Span, text};
 use crate::policy::{Policy, Source};
 use crate::view::explain::LOG_ENTRIES;
-use crate::view::{self, Overview, Select};
+use crate::view::{self, Limits, LimitsQuery, Overview, Select};
 use crate::{host, store};
 
 pub struct Look<T = Overview> {
@@ -124,7 +124,11 @@ async fn ask(
 
 /// For a verb that reads the databases anyway. A daemon has stored each turn before it acts on it.
 pub async fn here(context: &Context) -> Result<Look<Local>> {
-    let failure = match client::find(context, PATIENCE).await {
+    beside(context, client::find(context, PATIENCE).await).await
+}
+
+async fn beside(context: &Context, daemon: Result<Option<Health>, Failure>) -> Result<Look<Local>> {
+    let failure = match daemon {
         Ok(Some(health)) if health.protocol == PROTOCOL => {
             let policy = client::policy(context, Some(&health))?;
             return Ok(Look::of_daemon(stored(context, policy)?, health));
@@ -133,6 +137,24 @@ pub async fn here(context: &Context) -> Result<Look<Local>> {
         other => other.err(),
     };
     scanned(context, context.source.load()?.into(), failure).await
+}
+
+/// A daemon whose meter has a backlog is not asked, since only a verb can wait for that.
+pub async fn limits(context: &Context, query: LimitsQuery) -> Result<Look<Limits>> {
+    match client::find(context, PATIENCE).await {
+        Ok(Some(health)) if health.protocol == PROTOCOL && health.is_metered => {
+            match client::request(context, Request::Limits(query), 4 * PATIENCE).await? {
+                Reply::Limits(limits) => Ok(Look::of_daemon(limits, health)),
+                other => Err(client::unexpected(other)),
+            }
+        }
+        daemon => {
+            let Look { seen, daemon, last_scan, now } = beside(context, daemon).await?;
+            let count =
+                |starts: &_| spend::of_everything(context, &seen)?.tallies(starts, seen.policy());
+            Ok(Look { seen: seen.view().limits(query, count)?, daemon, last_scan, now })
+        }
+    }
 }
 
 /// It is not for scanning.

@@ -152,7 +152,7 @@ impl Follower<'_> {
     /// Prints what is new. False if no daemon has answered.
     async fn look(&mut self) -> bool {
         let open = self.open();
-        let request = Request::Overview(Select::Keys(open.clone()));
+        let request = Request::Overview(Select::Keys(open.iter().copied().collect()));
         let reply = control::ask(&self.context.dirs.state, &request, client::PATIENCE).await;
         let Ok(Some(Reply::Overview(reply))) = reply else { return false };
         for row in self.rows.iter_mut().filter(|it| open.contains(&it.key)) {

@@ -24,11 +24,11 @@ use crate::model::{
 };
 use crate::view::cost::{By, Costs};
 use crate::view::report::Part;
-use crate::view::{Overview, Select};
+use crate::view::{Limits, LimitsQuery, Overview, Select};
 
 /// Goes up with any change to a request or a reply. Only `Health` works between versions, since an
 /// upgrade and the watchdog rest on it, so its fields are never renamed or removed.
-pub const PROTOCOL: u32 = 4;
+pub const PROTOCOL: u32 = 5;
 pub const SOCKET: &str = "control.sock";
 /// The longest path that a socket address holds on every platform.
 const LONGEST_PATH: usize = 100;
@@ -38,6 +38,9 @@ const LONGEST_PATH: usize = 100;
 pub enum Request {
     Health,
     Overview(Select),
+    Limits(LimitsQuery),
+    /// What it would say to sending this text to each of these sessions. It sends nothing.
+    Rehearse(Broadcast),
     /// A line now, and another after each turn that changes anything.
     Subscribe,
     Command(Command),
@@ -56,6 +59,9 @@ pub enum Request {
 pub enum Reply {
     Health(Health),
     Overview(Box<(Overview, Health)>),
+    Limits(Limits),
+    /// For each session, why it would be refused.
+    Rehearsed(Vec<Option<Denial>>),
     Changed,
     Done(Done),
     Sent(Receipt),
@@ -68,6 +74,24 @@ pub enum Reply {
     Costs(Box<Costs>),
     Report(Box<Part>),
     Claim(Claim),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Broadcast {
+    pub sessions: Vec<String>,
+    pub text: String,
+    pub raw: bool,
+}
+
+impl Broadcast {
+    pub fn commands(&self) -> impl Iterator<Item = Command> {
+        let Broadcast { sessions, text, raw } = self;
+        sessions.iter().map(|it| Command::Send {
+            session: it.clone(),
+            text: text.clone(),
+            raw: *raw,
+        })
+    }
 }
 
 /// What only a host's own databases can answer.

@@ -75,7 +75,7 @@ impl Daemon {
             at.elapsed() >= rest.max((*cost * REST).min(LONGEST_REST) * u32::from(is_crowd));
         self.runner.observer.is_whole_due |=
             is_due || self.waking.watch.has_arrival() || !self.has_claim();
-        self.runner.observer.scan(&self.runner.policy);
+        self.runner.observer.scan(&self.runner.policy, self.runner.core.memory());
         self.waking.calm.scanned_at = Instant::now();
     }
 

@@ -41,6 +41,8 @@ pub struct Read(pub Reading, pub Connection);
 pub enum Reading {
     Health,
     Overview(Select),
+    Limits(crate::view::LimitsQuery),
+    Rehearse(crate::control::Broadcast),
     Pages,
     Ask(Vec<HostName>, Query),
 }

@@ -2,7 +2,7 @@
 
 use super::Daemon;
 use super::hub::{Call, Place};
-use super::message::{Connection, Read, Reading};
+use super::message::{Connection, Read, Reading, unknown_caller};
 use crate::control::{Health, PROTOCOL, Query, Reply};
 use crate::host;
 use crate::model::HostName;
@@ -12,6 +12,16 @@ impl Daemon {
     pub(super) fn read(&mut self, Read(reading, caller): Read) {
         let reply = match reading {
             Reading::Health => Reply::Health(self.health()),
+            Reading::Limits(query) => {
+                let limits = self.desk().limits(query);
+                return self.answer_later(caller.reply, async {
+                    limits.await.map_or_else(Reply::Denied, Reply::Limits)
+                });
+            }
+            Reading::Rehearse(sends) => match caller.pid {
+                Some(pid) => Reply::Rehearsed(self.runner.rehearse(pid, sends.commands())),
+                None => Reply::Denied(unknown_caller()),
+            },
             Reading::Pages => {
                 let pages = |host| {
                     self.link().into_iter().flat_map(move |link| link.pages(host).into_values())

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use crate::act::stop::Stopper;
 use crate::decide::{self, Core, Input, Request, Scan, Turn};
 use crate::host::{self, dirs::Dirs};
-use crate::model::{Decision, LogEntry, Observation, ProcessId};
+use crate::model::{Command, Decision, Denial, LogEntry, Observation, ProcessId, Verdict};
 use crate::observe::{Observer, caller};
 use crate::policy::Policy;
 use crate::store::{self, Saved, Store};
@@ -103,6 +103,21 @@ impl Runner {
         self.unrecorded.extend(log);
     }
 
+    /// Why each of these commands from this process would be refused. It changes nothing.
+    pub fn rehearse(
+        &self,
+        pid: i32,
+        commands: impl Iterator<Item = Command>,
+    ) -> Vec<Option<Denial>> {
+        let agent = self.agent_of(pid);
+        let requests = commands.map(|command| Request::Command(agent, command.into())).collect();
+        let turn = Turn { requests, ..Turn::new(&self.policy, host::now(), Scan::None) };
+        let verdicts = Core::new(self.core.memory().clone()).turn(turn).verdicts;
+        let refusal =
+            |verdict| if let Verdict::Command(Err(it)) = verdict { Some(it) } else { None };
+        verdicts.into_iter().map(refusal).collect()
+    }
+
     pub fn view(&self) -> Source<'_> {
         Source::new(&self.core, &self.policy, host::now())
     }
@@ -135,7 +150,7 @@ impl Runner {
             }
         };
         match (&self.record_error, &mut self.record) {
-            (None, _) => self.unrecorded.clear(),
+            (None, _) => self.unrecorded = Vec::new(),
             (Some(error), Record::Everything(store)) if store::is_damage(error) => {
                 let aside = store.replace().ok()?.display().to_string();
                 return Some(format!(

@@ -92,6 +92,8 @@ async fn serve(mut stream: UnixStream, lines: Lines) -> Option<()> {
         Ok(Request::Subscribe) => return tell_changes(stream, changes.subscribe()).await,
         Ok(Request::Health) => reads.send(Read(Reading::Health, caller)).ok(),
         Ok(Request::Overview(select)) => reads.send(Read(Reading::Overview(select), caller)).ok(),
+        Ok(Request::Limits(query)) => reads.send(Read(Reading::Limits(query), caller)).ok(),
+        Ok(Request::Rehearse(sends)) => reads.send(Read(Reading::Rehearse(sends), caller)).ok(),
         Ok(Request::Pages) => reads.send(Read(Reading::Pages, caller)).ok(),
         Ok(Request::Ask(hosts, query)) => reads.send(Read(Reading::Ask(hosts, query), caller)).ok(),
         Ok(Request::CommandOn(host, it)) => {

@@ -91,7 +91,7 @@ impl Daemon {
         let stay_awake = decision.stay_awake && !self.is_dry_run();
         self.stay_awake.send_if_modified(|held| std::mem::replace(held, stay_awake) != stay_awake);
         if !is_stopping {
-            self.supervisor.scanned(memory);
+            self.supervisor.turned(memory);
             self.phase = Phase::Running;
             decision.actions.into_iter().for_each(|action| self.perform(action));
         }

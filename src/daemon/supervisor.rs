@@ -11,21 +11,33 @@ use crate::model::{Memory, State, text};
 pub struct Supervisor {
     /// A third of the watchdog's time, if one is set.
     pub feed_every: Option<Duration>,
-    told: Option<(Instant, String)>,
+    status: String,
+    told_at: Option<Instant>,
 }
 
 impl Supervisor {
     pub fn new() -> Supervisor {
-        Supervisor { feed_every: sd_notify::watchdog_enabled().map(|limit| limit / 3), told: None }
+        Supervisor {
+            feed_every: sd_notify::watchdog_enabled().map(|limit| limit / 3),
+            status: String::new(),
+            told_at: None,
+        }
     }
 
-    /// Only this feeds the watchdog, so a loop that hangs anywhere is replaced.
-    pub fn scanned(&mut self, memory: &Memory) {
+    /// Only a turn or a scan feeds the watchdog, so a loop that hangs anywhere is replaced.
+    pub fn turned(&mut self, memory: &Memory) {
         let status = summary(memory);
-        let is_fresh = |at: &Instant| self.feed_every.is_none_or(|every| at.elapsed() < every / 2);
-        if !self.told.as_ref().is_some_and(|(at, told)| *told == status && is_fresh(at)) {
-            let _ = sd_notify::notify(&[Ready, Watchdog, Status(&status)]);
-            self.told = Some((Instant::now(), status));
+        if std::mem::replace(&mut self.status, status) != self.status {
+            self.told_at = None;
+        }
+        self.scanned();
+    }
+
+    pub fn scanned(&mut self) {
+        let is_stale = |at: Instant| self.feed_every.is_some_and(|every| at.elapsed() >= every / 2);
+        if self.told_at.is_none_or(is_stale) {
+            let _ = sd_notify::notify(&[Ready, Watchdog, Status(&self.status)]);
+            self.told_at = Some(Instant::now());
         }
     }
 

@@ -72,7 +72,7 @@ impl Daemon {
                         break;
                     }
                     self.runner.last_scan = Some(host::now());
-                    self.supervisor.scanned(self.runner.core.memory());
+                    self.supervisor.scanned();
                     is_scan = until_due() > until_scan(self);
                     timer.set(sleep(until_due().min(until_scan(self))));
                 }

@@ -6,16 +6,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, Delivery,
-    DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, Mailbox, MemberStop, Need, NeedFields,
-    NeedId, NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota, Session,
-    SessionId, SessionKey, Sessions, State, Thread, Topic, Warned, text,
+    Billing, Brain, Breach, Budget, Ceiling, CeilingId, ChannelHealth, ChannelId, CopyOnWrite,
+    Delivery, DeliveryId, Dismissal, Escalation, Hub, Inbox, Mail, Mailbox, MemberStop, Need,
+    NeedFields, NeedId, NeedKind, Notice, Outage, PendingRevival, QueueId, QueueState, Quota,
+    Session, SessionId, SessionKey, Sessions, State, Thread, Topic, Warned, text,
 };
+
+/// Each finished turn has one, so the store's copy shares them.
+pub type Needs = BTreeMap<NeedId, CopyOnWrite<Need>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
     pub sessions: Sessions,
-    pub needs: BTreeMap<NeedId, Need>,
+    pub needs: Needs,
     pub threads: BTreeMap<NeedId, Thread>,
     pub mailbox: Mailbox,
     pub outbox: BTreeMap<DeliveryId, Delivery>,

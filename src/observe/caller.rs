@@ -9,7 +9,10 @@ use crate::model::{ProcessId, Seen};
 pub fn agent_of<'a>(pid: i32, all: impl Iterator<Item = &'a Seen> + Clone) -> Option<ProcessId> {
     let live = || all.clone().filter(|seen| seen.activity.is_live());
     let ancestors = Vec::from_iter(process::ancestry(pid));
-    let above = ancestors.iter().find_map(|&id| live().find(|seen| seen.process == id));
+    let is_above = |it: &&Seen| ancestors.contains(&it.process.whole());
+    let related = Vec::from_iter(live().filter(is_above));
+    let above =
+        ancestors.iter().find_map(|&id| related.iter().copied().find(|it| it.process == id));
     let checked =
         || ancestors.iter().find_map(|id| process::checked_by(&process::environment(id.pid)));
     let named = || {
@@ -17,7 +20,9 @@ pub fn agent_of<'a>(pid: i32, all: impl Iterator<Item = &'a Seen> + Clone) -> Op
         live().find(|seen| engine::named(seen.engine).is_named_by(&environment, seen))
     };
     // Whichever of a server's sessions it is, it is no person.
-    let served = || ancestors.iter().find_map(|&id| live().find(|it| it.process.whole() == id));
+    let served = || {
+        ancestors.iter().find_map(|&id| related.iter().copied().find(|it| it.process.whole() == id))
+    };
     let process = |seen: &Seen| seen.process;
     above.map(process).or_else(checked).or_else(|| named().or_else(served).map(process))
 }

@@ -15,16 +15,21 @@ use crate::host::watch::Paths;
 use crate::model::{Bookmarker, Bookmarks, ProcessId, Seen};
 use crate::policy::Policy;
 
+/// Processes at rest of which one scan asks whether they still exist.
+const ASKED: usize = 2000;
+
 pub struct Engines {
     watchers: Vec<Box<dyn Watcher>>,
     /// Those that the next pass is to read, beside those that are due or in mid-turn.
     chosen: Chosen,
+    /// Those whose turn to be asked after is yet to come.
+    unasked: Vec<ProcessId>,
 }
 
 impl Engines {
     pub fn new(dirs: &Dirs, bookmarks: &Bookmarks) -> Engines {
         let watchers = engine::ALL.map(|name| engine::named(name).watcher(dirs, bookmarks));
-        Engines { watchers: watchers.into(), chosen: Chosen::new() }
+        Engines { watchers: watchers.into(), chosen: Chosen::new(), unasked: Vec::new() }
     }
 
     pub fn choose(&mut self, processes: impl IntoIterator<Item = ProcessId>, reason: Reason) {
@@ -49,10 +54,16 @@ impl Engines {
         self.choose(Vec::from_iter(self.watchers.iter().flat_map(|it| it.due(now))), Reason::Due);
     }
 
-    pub fn choose_gone(&mut self) {
-        let mut all = Vec::from_iter(self.watchers.iter().flat_map(|it| it.processes()));
-        all.dedup_by_key(|process| process.pid);
-        self.choose(all.into_iter().filter(|it| !process::exists(it.pid)), Reason::Due);
+    /// Of those that are not `pressing`, it asks after only so many at a time.
+    pub fn choose_gone(&mut self, pressing: impl Iterator<Item = ProcessId>) {
+        if self.unasked.is_empty() {
+            self.unasked.extend(self.watchers.iter().flat_map(|it| it.processes()));
+        }
+        let mut some = self.unasked.split_off(self.unasked.len().saturating_sub(ASKED));
+        some.extend(pressing);
+        some.sort_unstable();
+        some.dedup_by_key(|process| process.pid);
+        self.choose(some.into_iter().filter(|it| !process::exists(it.pid)), Reason::Due);
     }
 
     pub fn has_chosen_due(&self) -> bool {

@@ -89,9 +89,10 @@ impl Observer {
     }
 
     /// Looks for what makes no file event, at far less than the cost of a pass.
-    pub fn scan(&mut self, policy: &Policy) {
+    pub fn scan(&mut self, policy: &Policy, memory: &Memory) {
         self.is_whole_due = self.is_whole_due || self.has_news(policy) || self.has_slept(policy);
-        self.engines.choose_gone();
+        let awake = memory.sessions.awake().filter(|it| it.is_live());
+        self.engines.choose_gone(awake.map(|it| it.seen.process));
         self.engines.choose_routine();
         self.engines.choose_due(crate::host::now());
     }

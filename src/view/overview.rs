@@ -1,6 +1,6 @@
 //! How everything stands, with those of the sessions that a verb asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -31,7 +31,7 @@ pub enum Select {
     Live,
     /// The one that a person means by this, in detail.
     One(String),
-    Keys(Vec<SessionKey>),
+    Keys(BTreeSet<SessionKey>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -183,13 +183,16 @@ impl Source<'_> {
         };
         let view = |it: &Session| {
             let detail = is_detailed.then(|| self.detail(it).into());
-            (it.key, SessionView { detail, ..self.session(it) })
+            SessionView { detail, ..self.session(it) }
         };
-        let mut views = BTreeMap::from_iter(chosen.into_iter().map(view));
+        let mut views = Vec::from_iter(chosen.into_iter().map(view));
         for (ceiling, gauge) in self.ceilings {
             let covered = decide::covered(&ceiling.scope, self.memory, self.policy);
             for session in &covered {
-                let Some(view) = views.get_mut(&session.key) else { continue };
+                let Ok(index) = views.binary_search_by_key(&session.key, |it| it.key.id) else {
+                    continue;
+                };
+                let view = &mut views[index];
                 let is_fuller = |it: &&Gauge| {
                     view.budget.as_ref().is_none_or(|(old, _)| it.percent() >= old.percent())
                 };
@@ -199,7 +202,7 @@ impl Source<'_> {
                 view.deadline = view.deadline.into_iter().chain(ceiling.deadline).min();
             }
         }
-        Ok(views.into_values().collect())
+        Ok(views)
     }
 
     fn brain(self, name: &str, brain @ Brain { setup, .. }: &Brain) -> BrainView {

@@ -71,9 +71,13 @@ impl<'a> Source<'a> {
             (billing == Billing::Subscription || (billing == Billing::Unknown && can_have_one))
                 && !self.memory.quotas.iter().any(|quota| quota.shares_place_with(&it.seen))
         };
-        let unread = self.memory.live().filter(is_unread).map(|it| Quota::of(&it.seen));
+        let place =
+            |it: &&'a Session| (it.seen.engine, it.seen.account.dir.as_os_str(), &it.seen.provider);
+        let kinds = self.memory.live().dedup_by(|a, b| {
+            place(a) == place(b) && a.seen.account.billing == b.seen.account.billing
+        });
         let unread =
-            Vec::from_iter(unread.unique_by(|it| (it.engine, it.dir.clone(), it.provider.clone())));
+            Vec::from_iter(kinds.filter(is_unread).unique_by(place).map(|it| Quota::of(&it.seen)));
         self.memory.quotas.iter().chain(&unread).filter_map(|it| self.quota(it)).collect()
     }
 

@@ -64,15 +64,9 @@ impl Local {
         self.runner.turn(Scan::All(&self.observation), Vec::new(), Vec::new());
     }
 
-    /// What the daemon would say to these commands.
-    pub fn rehearse(
-        &mut self,
-        commands: impl Iterator<Item = Command>,
-    ) -> Vec<Result<Effect, Denial>> {
-        let agent = self.runner.agent_of(own_pid());
-        let requests = commands.map(|command| Request::Command(agent, command.into())).collect();
-        let verdicts = self.runner.turn(Scan::None, Vec::new(), requests).verdicts;
-        verdicts.into_iter().map(Some).map(effect).collect()
+    /// Why a daemon would refuse each of these commands.
+    pub fn rehearse(&self, commands: impl Iterator<Item = Command>) -> Vec<Option<Denial>> {
+        self.runner.rehearse(own_pid(), commands)
     }
 
     pub fn view(&self) -> Source<'_> {

@@ -1,5 +1,5 @@
-//! Writes, beside the loop and from a copy of the memory, the scheduled report and what a chat has
-//! asked to see.
+//! Writes, beside the loop and from a copy of the memory, the scheduled report and what a chat or a
+//! verb has asked to see.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,11 +16,15 @@ use crate::daemon::guard::PANICKED;
 use crate::daemon::hub::Call;
 use crate::decide::{self, Core, Input};
 use crate::host::{self, dirs::Dirs};
-use crate::model::{ChannelId, ChatList, HostName, Inquiry, SessionKey, Span, WriteUp};
+use crate::model::{
+    ChannelId, ChatList, Denial, Exit, HostName, Inquiry, SessionKey, Span, WriteUp,
+};
 use crate::observe::meter::{Accounts, Meter};
 use crate::policy::Policy;
 use crate::store::Ledger;
-use crate::view::{Source, chat::Chat, cost::By, describe_quotas, report::Report};
+use crate::view::{
+    Limits, LimitsQuery, Source, chat::Chat, cost::By, describe_quotas, report::Report,
+};
 
 /// A person waits, so a longer backlog of transcripts is left to the daemon's own meter.
 const COUNTS_FOR: Duration = Duration::from_secs(5);
@@ -45,6 +49,20 @@ impl Desk {
     pub async fn report(self, since: Timestamp) -> Result<Report, String> {
         self.write(move |it, dirs, meter| Report::of(since, None, &dirs.database(), meter, it))
             .await
+    }
+
+    /// The meter is opened only if there is something to count.
+    pub async fn limits(self, query: LimitsQuery) -> Result<Limits, Denial> {
+        let limits = move || {
+            let count = |starts: &_| self.meter()?.tallies(starts, &self.policy);
+            Source::new(&self.core, &self.policy, host::now()).limits(query, count)
+        };
+        let limits = tokio::task::spawn_blocking(limits)
+            .await
+            .map_err(|_| Exit::Failed.because(PANICKED))?;
+        limits.map_err(|error| {
+            error.downcast().unwrap_or_else(|it| Exit::Failed.because(format!("{it:#}")))
+        })
     }
 
     pub async fn write<T: Send + 'static>(

@@ -130,8 +130,12 @@ fn is_told(memory: &Memory, need: &Need) -> bool {
 fn compose(pass: &mut Pass, memory: &Memory, brain: &Brain) -> Option<(String, Told)> {
     let mut told = brain.told.clone();
     let is_taken = |need: &Need| thread::open(memory, need.fields.id).is_err();
-    let mut needs: Vec<&Need> =
-        memory.needs.values().filter(|it| is_told(memory, it) && !is_taken(it)).collect();
+    let mut needs: Vec<&Need> = memory
+        .needs
+        .values()
+        .map(|it| &**it)
+        .filter(|it| is_told(memory, it) && !is_taken(it))
+        .collect();
     needs.sort_by_key(|need| (told.needs.contains(&need.fields.id), !need.fields.is_for_brain()));
     let is_new = |need: &&NeedFields| !brain.told.needs.contains(&need.id);
     let new = || needs.iter().map(|need| &need.fields).filter(is_new);

@@ -6,7 +6,7 @@ use super::fate;
 use crate::decide::pass::Pass;
 use crate::decide::want::{About, Wanted, Wants};
 use crate::model::{
-    Cause, Dismissal, End, EndReason, Hold, Leak, Memory, Metering, Need, NeedId, NeedKind, Scope,
+    Cause, Dismissal, End, EndReason, Hold, Leak, Memory, Metering, NeedKind, Needs, Scope,
     Session, Span, Stop, StopStage,
 };
 
@@ -18,7 +18,7 @@ fn cause(hold: &Hold) -> Cause {
 }
 
 /// Whether the need for its ceiling has gone out, so that what happens now takes a notice.
-pub fn is_told(needs: &BTreeMap<NeedId, Need>, dismissed: &[Dismissal], hold: &Hold) -> bool {
+pub fn is_told(needs: &Needs, dismissed: &[Dismissal], hold: &Hold) -> bool {
     let cause = cause(hold);
     needs.values().any(|it| it.cause == cause) || dismissed.iter().any(|it| it.cause == cause)
 }

@@ -86,7 +86,7 @@ fn is_unclaimed(memory: &Memory, key: SessionKey) -> bool {
         let is_its = fields.key == Some(key) && fields.since >= memory.sessions[&key].since;
         is_its && (is_answered || (fields.kind.is_question() && !pushed.is_empty()))
     };
-    memory.mail_for(key).next().is_none() && !memory.needs.values().any(is_claimed)
+    memory.mail_for(key).next().is_none() && !memory.needs.values().any(|need| is_claimed(need))
 }
 
 fn say_yes(pass: &mut Pass, memory: &mut Memory, key: SessionKey) {

@@ -34,7 +34,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
         let Some(need) = memory.needs.remove(&id) else { continue };
         log(pass, memory, &need.fields, Event::NeedClosed(&need.fields));
         thread::close(pass, memory, &need);
-        pass.to_tell.push(Tell::Closed(need.into()));
+        pass.to_tell.push(Tell::Closed(need.copy().into()));
     }
     for (cause, wanted) in wants {
         let id = NeedId(next_id(&mut memory.last.need));
@@ -42,7 +42,9 @@ pub fn update(pass: &mut Pass, memory: &mut Memory, mut wants: Wants) {
         let mut fields = NeedFields::blank(id, wanted.kind, pass.now);
         describe(&mut fields, wanted, &memory.sessions, pass.policy);
         log(pass, memory, &fields, Event::NeedOpened(&fields));
-        memory.needs.insert(id, Need { fields, cause, quiet, can_wait, pushed: BTreeSet::new() });
+        memory
+            .needs
+            .insert(id, Need { fields, cause, quiet, can_wait, pushed: BTreeSet::new() }.into());
     }
 }
 

@@ -77,7 +77,9 @@ mod tests {
         for id in [NeedId(1), NeedId(2)] {
             let fields = NeedFields::blank(id, kind, at(0));
             let (cause, pushed) = (Cause::Listed(S1), Default::default());
-            memory.needs.insert(id, Need { fields, cause, quiet: false, can_wait: false, pushed });
+            memory
+                .needs
+                .insert(id, Need { fields, cause, quiet: false, can_wait: false, pushed }.into());
         }
         for second in 0..600 {
             let mut pass = Pass::new(&policy, at(second));

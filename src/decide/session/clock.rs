@@ -54,7 +54,8 @@ pub fn remembered(pass: &Pass, memory: &mut Memory) {
         pull_back(&mut breach.at);
         breach.counted.values_mut().for_each(pull_back);
     }
-    memory.needs.values_mut().map(|need| &mut need.fields.since).for_each(pull_back);
+    let ahead = memory.needs.values_mut().filter(|need| need.fields.since > pass.now);
+    ahead.for_each(|need| need.fields.since = pass.now);
     memory.mailbox.values_mut().map(|mail| &mut mail.stepped_at).for_each(pull_back);
     for session in memory.sessions.awake_mut() {
         if let Some(incident) = &mut session.incident {

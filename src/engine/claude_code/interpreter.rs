@@ -122,7 +122,7 @@ impl Interpreter for ByRegistry {
     /// A session that is understood from its files has its screen read once, and then only for the
     /// words of a dialog.
     fn schedule(session: &Session, now: Timestamp) -> Schedule {
-        let (last, since) = (session.live.snapshot.as_ref(), session.status_since());
+        let (last, since) = (session.live.snapshot.as_deref(), session.status_since());
         let pace = |is_lively| Span::secs(if is_lively { 1 } else { 15 });
         match session.status() {
             _ if session.parked_job().is_some() || session.own.superseded => Schedule::Never,

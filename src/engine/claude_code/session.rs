@@ -64,7 +64,7 @@ pub struct Unstored {
 
 impl Session {
     pub fn version(&self) -> u64 {
-        let (own, shown_at) = (&self.own, self.live.snapshot.as_ref().map(|it| it.at));
+        let (own, shown_at) = (&self.own, self.live.snapshot.as_deref().map(|it| it.at));
         let marks = [own.superseded, own.has_team, self.token.is_some(), self.is_unproven];
         let times = [Some(self.attached_at), self.state.since, self.state.output_at, shown_at];
         let cursors = Vec::from_iter(self.files().map(|file| &file.cursor));

@@ -49,7 +49,7 @@ fn live_viewers(table: &SessionTable) -> impl Iterator<Item = &Session> {
 }
 
 fn title(session: &Session) -> &str {
-    session.live.snapshot.as_ref().map_or("", |snapshot| &snapshot.title)
+    session.live.snapshot.as_deref().map_or("", |snapshot| &snapshot.title)
 }
 
 fn take_up(session: &mut Session, home: &Path, held: &Held) {
@@ -124,7 +124,7 @@ impl Threads {
         let known = self.killed.len();
         for it in table.sessions.values().filter(|it| is_viewer(it) && !tied.contains(&it.process))
         {
-            self.offers_plan |= it.live.snapshot.as_ref().is_some_and(|it| it.signs.offers_plan);
+            self.offers_plan |= it.live.snapshot.as_deref().is_some_and(|it| it.signs.offers_plan);
             let lost =
                 it.live.exit.filter(|&it| it != Exit::Ended).map(|exit| (it.cwd.clone(), exit));
             self.killed.extend(lost.filter(|it| !self.killed[..known].contains(it)));
@@ -236,7 +236,7 @@ impl Finder for Threads {
     fn amend(&self, session: &Session, seen: Sighting, pass: &PassInput) -> Option<Sighting> {
         let mut seen = session.describe(&CLI, seen);
         if is_viewer(session) {
-            let words = session.live.snapshot.as_ref()?.dialog()?;
+            let words = session.live.snapshot.as_deref()?.dialog()?;
             let is_starting = pass.policy.dialect(CLI.name).matches(|it| &it.start_up, words);
             return (is_starting && seen.activity.is_live()).then_some(seen);
         }

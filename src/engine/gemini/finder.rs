@@ -112,7 +112,7 @@ impl Chats {
         // `/clear` and `/resume` move it to another log, and then its title alone shows it working.
         let after = match own {
             Some(own) => {
-                let title = &session.live.snapshot.as_ref()?.title;
+                let title = &session.live.snapshot.as_deref()?.title;
                 let is_busy = pass.policy.dialect(CLI.name).matches(|it| &it.busy_title, title);
                 files::changed_at(own).filter(|_| is_busy && others.is_empty())?
             }

@@ -56,7 +56,7 @@ fn next_reading<I: Interpreter>(session: &Session<I>, pass: &PassInput) -> Optio
         return Some(now);
     }
     let looks = session.schedules(pass).into_iter().flatten();
-    let looks = looks.filter_map(|it| it.next(live.snapshot.as_ref()));
+    let looks = looks.filter_map(|it| it.next(live.snapshot.as_deref()));
     let settling = (age < SETTLING[1]).then(|| now + age.times(0.25));
     looks.chain(settling).chain(I::polled_from(session)).min()
 }

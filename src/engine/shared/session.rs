@@ -129,7 +129,7 @@ pub struct Session<I> {
     #[serde(default)]
     pub own: Box<I>,
     #[serde(skip)]
-    pub live: Live,
+    pub live: Box<Live>,
 }
 
 /// What is found afresh after a restart.
@@ -141,7 +141,7 @@ pub struct Live {
     pub exit: Option<Exit>,
     /// Why what we hold may be out of date.
     pub doubt: Option<String>,
-    pub snapshot: Option<Snapshot>,
+    pub snapshot: Option<Box<Snapshot>>,
     /// Its idle prompt has been recognised.
     pub known_layout: bool,
     /// In place of its transcript's file.
@@ -190,7 +190,7 @@ impl<I> Session<I> {
 
     /// The last look at its screen, unless that was before this time.
     pub fn snapshot_since(&self, at: Timestamp) -> Option<&Snapshot> {
-        self.live.snapshot.as_ref().filter(|snapshot| snapshot.at >= at)
+        self.live.snapshot.as_deref().filter(|snapshot| snapshot.at >= at)
     }
 
     fn quiet_since(&self) -> Timestamp {
@@ -208,7 +208,7 @@ impl<I> Session<I> {
     /// By its transcript, or else by its screen, which tells of it only as it begins.
     pub fn overage(&self) -> Option<(Timestamp, Timestamp)> {
         let logged = self.state.quota.as_deref().and_then(|it| it.full_from.zip(it.past_full_at));
-        let shown = self.live.snapshot.as_ref().filter(|it| it.signs.is_in_overage);
+        let shown = self.live.snapshot.as_deref().filter(|it| it.signs.is_in_overage);
         let began = |at: Timestamp| self.state.turn_at.unwrap_or(at).clamp(at - Span::secs(30), at);
         logged.or(shown.map(|it| (began(it.since), it.at)))
     }

@@ -51,7 +51,7 @@ pub fn build<I: Interpreter>(
     let strange_layout = !matches!(
         routes.able(Ability::Send),
         Ok(Route::Plugin(_) | Route::Server(_) | Route::Queue(_))
-    ) && live.snapshot.as_ref().is_some_and(|it| it.misses >= MISSES);
+    ) && live.snapshot.as_deref().is_some_and(|it| it.misses >= MISSES);
     let unpriced = state.model.clone().filter(|model| !pass.policy.prices.knows(model));
     let is_suspended = live.facts.as_ref().is_some_and(|facts| facts.stopped);
     let missing = [

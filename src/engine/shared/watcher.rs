@@ -224,7 +224,7 @@ fn look_ahead<I: Interpreter>(session: &Session<I>, pass: &PassInput, reading: &
     }
     if let Some((pane, schedules)) = session.pane(pass).zip(session.schedules(pass)) {
         reading.expectant |= I::awaits_dialog(session, pass.now);
-        if schedules.iter().any(|it| it.is_due(session.live.snapshot.as_ref(), pass.now)) {
+        if schedules.iter().any(|it| it.is_due(session.live.snapshot.as_deref(), pass.now)) {
             reading.screens.push((session.viewer.unwrap_or(session.process), pane.clone()));
         }
     }

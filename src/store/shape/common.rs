@@ -9,7 +9,7 @@ shapes! {
     #[serde(default)]
     Memory = "model::Memory" {
         #[serde(skip)] sessions: BTreeMap<SessionKey, model::Session>,
-        #[serde(skip)] needs: BTreeMap<NeedId, model::Need>,
+        #[serde(skip)] needs: model::Needs,
         #[serde(skip)] threads: BTreeMap<NeedId, model::Thread>,
         #[serde(skip)] mailbox: BTreeMap<MailId, model::Mail>,
         #[serde(skip)] outbox: BTreeMap<DeliveryId, model::Delivery>,

@@ -40,14 +40,23 @@ macro_rules! shapes {
 }
 use shapes;
 
-impl SerializeAs<Seen> for Stored {
-    fn serialize_as<S: Serializer>(seen: &Seen, to: S) -> Result<S::Ok, S::Error> {
-        <Stored as SerializeAs<model::Sighting>>::serialize_as(seen, to)
+impl<T> SerializeAs<model::CopyOnWrite<T>> for Stored
+where
+    Stored: SerializeAs<T>,
+{
+    fn serialize_as<S: Serializer>(
+        value: &model::CopyOnWrite<T>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        <Stored as SerializeAs<T>>::serialize_as(value, to)
     }
 }
 
-impl<'de> DeserializeAs<'de, Seen> for Stored {
-    fn deserialize_as<D: Deserializer<'de>>(from: D) -> Result<Seen, D::Error> {
-        <Stored as DeserializeAs<model::Sighting>>::deserialize_as(from).map(Seen::from)
+impl<'de, T> DeserializeAs<'de, model::CopyOnWrite<T>> for Stored
+where
+    Stored: DeserializeAs<'de, T>,
+{
+    fn deserialize_as<D: Deserializer<'de>>(from: D) -> Result<model::CopyOnWrite<T>, D::Error> {
+        <Stored as DeserializeAs<T>>::deserialize_as(from).map(Into::into)
     }
 }

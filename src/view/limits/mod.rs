@@ -8,6 +8,7 @@ use anyhow::Result;
 use hosts::HostPart;
 use itertools::Itertools;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::quota::{QuotaView, describe_quotas};
@@ -19,8 +20,20 @@ use crate::model::{
 };
 use crate::policy::Policy;
 
-pub struct Limits<'a> {
-    pub each: Vec<LimitView<'a>>,
+/// Which limits a verb wants to see.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LimitsQuery {
+    pub target: LimitTarget,
+    /// Only the one that `limit` gave the target, and not all that bear on it.
+    pub only_its_own: bool,
+    /// A budget that has only just been given has nothing to count, however much is unread.
+    pub is_unspent: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Limits {
+    /// For a person, and for a script.
+    pub each: Vec<(String, Value)>,
     /// Set if the policy keeps one.
     pub policy_reserve: Option<String>,
     /// The sessions that a past deadline holds.
@@ -29,15 +42,13 @@ pub struct Limits<'a> {
     pub members: Option<String>,
 }
 
-impl<'a> Source<'a> {
-    /// Those that bear on the target, or with `only_its_own` the one that `limit` gave it. `count`
-    /// asks the meter for the spend since some times.
+impl Source<'_> {
+    /// `count` asks the meter for the spend since some times.
     pub fn limits(
         self,
-        target: LimitTarget,
-        only_its_own: bool,
+        LimitsQuery { target, only_its_own, is_unspent }: LimitsQuery,
         count: impl FnOnce(&BTreeSet<Timestamp>) -> Result<Tallies>,
-    ) -> Result<Limits<'a>> {
+    ) -> Result<Limits> {
         let Source { memory, policy, now, .. } = self;
         let named = decide::scope_of(memory, target)?;
         let mut ceilings = decide::in_force(memory, policy, now);
@@ -49,13 +60,16 @@ impl<'a> Source<'a> {
             }
             other => each.scope == *other,
         });
-        let tallies = count(&decide::starts(&ceilings))?;
+        let starts = decide::starts(&ceilings);
+        let tallies =
+            if is_unspent || starts.is_empty() { Tallies::default() } else { count(&starts)? };
         let spending = Spending::new(memory, &tallies, policy);
         let is_past = |it: &&Session| {
             it.may_go_on() && it.hold().is_some_and(|hold| hold.lasts_from.is_some())
         };
+        let views = ceilings.into_iter().map(|each| LimitView::of(each, self, &spending));
         Ok(Limits {
-            each: ceilings.into_iter().map(|each| LimitView::of(each, self, &spending)).collect(),
+            each: views.map(|it| (it.text(now, policy), it.json())).collect(),
             policy_reserve: policy.has_reserve().then(|| {
                 format!("The policy keeps a reserve.\n{}", describe_quotas(&self.quotas()))
             }),
@@ -65,7 +79,7 @@ impl<'a> Source<'a> {
     }
 }
 
-pub struct LimitView<'a> {
+struct LimitView<'a> {
     ceiling: Ceiling,
     subject: String,
     spent: Spend,
@@ -127,7 +141,7 @@ impl<'a> LimitView<'a> {
         LimitView { subject, spent, spent_here, covered, gaps, quotas, hosts, ceiling }
     }
 
-    pub fn json(&self) -> Value {
+    fn json(&self) -> Value {
         let amount = |budget: Budget| match budget {
             Budget::Usd(usd) => json!({"usd": float(usd)}),
             Budget::Tokens(tokens) => json!({"tokens": tokens}),
@@ -148,7 +162,7 @@ impl<'a> LimitView<'a> {
         })
     }
 
-    pub fn text(&self, now: Timestamp, policy: &Policy) -> String {
+    fn text(&self, now: Timestamp, policy: &Policy) -> String {
         let Ceiling { budget, since, deadline, ends, scope, .. } = &self.ceiling;
         let moment = |at: Timestamp| {
             let time = at.to_zoned_datetime(policy.zone.clone());

@@ -56,7 +56,7 @@ impl Session {
 
     /// Asks for its screen if the last look was longer ago than this.
     pub fn look_again(&self, after: Span, pass: &PassInput, reading: &mut Reading) {
-        let is_due = self.live.snapshot.as_ref().is_some_and(|it| pass.now > it.at + after)
+        let is_due = self.live.snapshot.as_deref().is_some_and(|it| pass.now > it.at + after)
             && reading.screens.iter().all(|(process, _)| *process != self.process);
         let pane = self.pane(pass).filter(|_| is_due);
         reading.screens.extend(pane.map(|it| (self.process, it.clone())));
