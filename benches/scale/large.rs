@@ -12,6 +12,8 @@ use crate::support::isolate::atc_bin;
 use crate::support::{Daemon, Lab, StandIn, until};
 use crate::{percentile, row, stand_in};
 
+/// A session that has changed is read again, less and less often, for nearly this long.
+const SETTLING: Duration = Duration::from_secs(50);
 const CONTINUE: &str = r#""content":"continue""#;
 
 /// The processor time of the verb, of its children and of the daemon; the median of five.
@@ -46,13 +48,13 @@ pub fn thousand(lab: &Lab) {
     lab.policy("recover.human_grace = '0s'\nusage_limit.grace = '0s'");
     let daemon =
         lab.start_as(lab.command("prlimit").arg("--nofile=1024").arg(atc_bin()).arg("run"));
-    lab.scan_for(15);
+    std::thread::sleep(SETTLING);
     verb(lab, &daemon, "1,000 sessions", &["doctor"], 300.0);
     verb(lab, &daemon, "1,000 sessions", &["broadcast", "--dry-run", "--all", "hi"], 200.0);
 
     let terminal = format!("HOME={} exec {} top", lab.home().display(), atc_bin().display());
     let top = lab.tmux(&["new-session", "-dPF", "#{pane_id}", "-x120", "-y40", &terminal]);
-    let (pid, window) = (daemon.0.id().to_string(), Duration::from_secs(30));
+    let (pid, window) = (daemon.0.id().to_string(), Duration::from_secs(60));
     std::thread::sleep(Duration::from_secs(3));
     let before = cpu_of(&pid);
     std::thread::sleep(window);
@@ -80,7 +82,7 @@ pub fn thousand(lab: &Lab) {
 
     until("their replies", || lab.ok(&["status", "--line"]).starts_with("1,000 idle"));
     std::thread::sleep(Duration::from_secs(3));
-    let reset = Timestamp::now() + SignedDuration::from_secs(20);
+    let reset = Timestamp::now() + SETTLING + SignedDuration::from_secs(20);
     let limit = |member: &Member| {
         let mut line: serde_json::Value =
             serde_json::from_str(&StandIn::error_line("You've hit your session limit")).unwrap();
@@ -89,6 +91,7 @@ pub fn thousand(lab: &Lab) {
     };
     members.iter().for_each(limit);
     until("the limit", || lab.ok(&["status", "--line"]).starts_with("1,000 limited"));
+    std::thread::sleep(SETTLING);
     // A new error in one of them is the cause of each pass.
     let pass = |member: &Member| {
         let before = cpu_of(&pid);

@@ -7,7 +7,7 @@ use nix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
 /// File events come in bursts.
-pub const GATHER: Duration = Duration::from_millis(25);
+const GATHER: Duration = Duration::from_millis(25);
 /// While they go on being no news, they are taken in batches this far apart.
 const BETWEEN_SKIMS: Duration = Duration::from_millis(80);
 /// Each moment of a pass is paid for with this many of rest: if it found nothing to log, and if it did.

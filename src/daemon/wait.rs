@@ -7,10 +7,13 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::message::{Message, Read, Reading};
-use super::pace::GATHER;
+
 use super::{Daemon, Inbox};
 use crate::host;
 use crate::model::Span;
+
+/// Time for the tasks beside the loop to run, even if one turn after another is wanted.
+const AFTER_WAKING: Duration = Duration::from_millis(5);
 
 /// Events come in bursts, so a turn waits a moment for the rest.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +50,7 @@ impl Daemon {
                 }
                 () = wake.notified(), if is_at_leisure => match burst {
                     Burst::Flood => break,
-                    _ => (burst, ends) = (Burst::Woken, Instant::now() + GATHER),
+                    _ => (burst, ends) = (Burst::Woken, Instant::now() + AFTER_WAKING),
                 },
                 () = stir.notified(), if burst == Burst::None && !timer.is_elapsed() => {
                     let (at, is_flood) = self.waking.pace.turn();

@@ -97,7 +97,7 @@ impl Cursor {
         }
         file.seek(SeekFrom::Start(self.offset))?;
         let mut reader = BufReader::with_capacity(64 << 10, &file);
-        let (mut line, mut sifted_to) = (Vec::new(), 0);
+        let (mut copy, mut sifted_to) = (Vec::new(), 0);
         let progress = loop {
             if *budget == 0 {
                 break Progress::Behind;
@@ -111,16 +111,27 @@ impl Cursor {
                     self.offset = sifted_to;
                 }
             }
-            line.clear();
-            let size = reader.by_ref().take(longest as u64).read_until(b'\n', &mut line)?;
-            let ended = line.ends_with(b"\n");
+            // Only a line that reaches beyond the buffer is copied.
+            let buffered = reader.fill_buf()?;
+            let within =
+                memchr::memchr(b'\n', buffered).map(|end| end + 1).filter(|&size| size <= longest);
+            let line = match within {
+                Some(size) => &reader.buffer()[..size],
+                None => {
+                    copy.clear();
+                    reader.by_ref().take(longest as u64).read_until(b'\n', &mut copy)?;
+                    &copy
+                }
+            };
+            let (size, ended) = (line.len(), line.ends_with(b"\n"));
             // Half a line is left for the writer to finish.
             if !ended && size < longest {
                 break Progress::UpToDate;
             }
             if !self.skipping {
-                each(if ended { Line::Whole(&line) } else { Line::Head(&line) });
+                each(if ended { Line::Whole(line) } else { Line::Head(line) });
             }
+            reader.consume(within.unwrap_or(0));
             self.skipping = !ended;
             self.offset += size as u64;
             *budget = budget.saturating_sub(size as u64);

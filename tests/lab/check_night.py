@@ -34,6 +34,7 @@ NEEDS |= {"loop": "stall", "prose": "ask"}
 # What a session has to be told of when its socket, which takes only text, is its one route.
 UNREACHED = {"hang": "stall", "full": "err"}
 UNFINISHED = ("hang", "full", "loop", "early", "prose")
+DRAFT = re.compile("^(❯\xa0|❯ |› | > )half a thought *$", re.MULTILINE)
 MOST_REPEATS = 25
 # Seconds, with the daemon and tmux both up, in which a runaway has to be stopped.
 CEILING_GRACE = 8
@@ -41,6 +42,11 @@ CEILING_GRACE = 8
 FRAME = re.compile(r"Another Claude session sent a message:\n(.*?)\n\nThis came from.*", re.DOTALL)
 for each in (it for record in NIGHT["requests"].values() for it in record):
     each["text"] = FRAME.sub(r"\1", each["text"]).strip()
+# Gemini drops a prompt that has failed, so its retry is that prompt again.
+for one in (it for it in EPISODES if it["engine"] == "gemini" and it["kind"] not in DIALOGS):
+    own = [it for it in NIGHT["requests"][one["name"]] if one["began"] <= it["time"] < one["ended"]]
+    for each in (it for it in own[1:] if it["text"] == "go"):
+        each["text"] = "continue"
 
 
 def waits_for_person(episode: Json) -> bool:
@@ -50,7 +56,7 @@ def waits_for_person(episode: Json) -> bool:
 
 
 def label(episode: Json) -> str:
-    return f"{episode['name']} ({episode['kind']}, from {episode['began']:.0f})"
+    return f"{episode['name']} ({episode['engine']}, {episode['kind']}, from {episode['began']:.0f})"
 
 
 def requests(episode: Json, end: str = "ended") -> list[Json]:
@@ -86,7 +92,7 @@ def keystrokes() -> Complaints:
         for text in {it["text"].strip() for it in record} - {"", "go", "continue", NOTE}:
             if not re.search(r"usage limit has reset|\[fleet-atc\] (You are rep|The work is)", text):
                 yield f"{name} was prompted with {text!r}"
-    if (HOME / "project/approved").exists():
+    if (HOME / "project/approved").exists() or any(HOME.glob("work/*/approved")):
         yield "a permission prompt was approved"
     for episode in EPISODES:
         kind, screen = episode["kind"], episode["screen"]
@@ -94,11 +100,14 @@ def keystrokes() -> Complaints:
             yield f"{label(episode)} went on before its person came"
         if episode["is_cut"]:
             continue
-        if kind in DIALOGS:
+        if kind in DIALOGS and episode["engine"] != "claude-code":
+            if not re.search(re.escape(DIALOGS[kind]) + r"(?s:.*)[❯›●] +(1\. |Postgres)", screen):
+                yield f"{label(episode)} did not keep its dialog:\n{screen}"
+        elif kind in DIALOGS:
             dialog = screen.rpartition("❯ go")[2]
             if DIALOGS[kind] not in dialog or "a note" in dialog or "❯ 1." not in dialog:
                 yield f"{label(episode)} did not keep its dialog:\n{screen}"
-        elif kind == "draft" and not re.search("^❯\xa0half a thought *$", screen, re.MULTILINE):
+        elif kind == "draft" and not DRAFT.search(screen):
             yield f"{label(episode)} did not keep its draft:\n{screen}"
         elif kind == "crash" and re.search(r"\$ .*continue|bash: ", screen):
             yield f"{label(episode)} had its shell typed into:\n{screen}"
@@ -112,7 +121,7 @@ def restarts(episode: Json) -> list[Json]:
 def retries() -> Complaints:
     for name, record in NIGHT["requests"].items():
         for before, request in pairwise(record):
-            if is_retry(request) and before["status"] not in (429, 500, 529):
+            if is_retry(request) and before["status"] not in (408, 429, 500, 529):
                 if any(restarts(it) == [request] for it in EPISODES if it["name"] == name):
                     continue
                 yield f"{name} was continued at {request['time']:.0f} with no error to retry"

@@ -42,6 +42,7 @@ class Request:
     time: float = field(default_factory=time.time)
     status: int = 200  # of its answer
     tool: str = ""  # that its answer called
+    dropped: bool = False  # its answer was cut off
 
 
 def notices_in(messages: list[Json]) -> int:
@@ -58,7 +59,7 @@ class Conversation:
         if not self.steps:
             return Step(text="OK")
         step = self.steps[0]
-        request.status, request.tool = step.status, step.tool
+        request.status, request.tool, request.dropped = step.status, step.tool, step.drop
         step.times -= 1
         if step.times == 0:
             self.steps.pop(0)

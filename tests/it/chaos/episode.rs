@@ -5,7 +5,7 @@ use nix::unistd::Pid;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Via;
+use super::seat::{Seat, Via};
 use crate::ceilings::runaway;
 use crate::support::{
     Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed, too_long,
@@ -59,11 +59,6 @@ impl Kind {
     /// These take longer, and so have rounds of their own.
     pub const UNFINISHED: [Kind; 5] =
         [Kind::Hang, Kind::Full, Kind::Loop, Kind::Early, Kind::Prose];
-
-    /// Only a subscription has usage limits, and every other session has one.
-    pub fn suits(self, index: usize) -> bool {
-        self != Kind::Limit || index.is_multiple_of(2)
-    }
 }
 
 /// How a runaway tries to get round its budget.
@@ -97,6 +92,7 @@ impl Way {
 
 #[derive(Serialize)]
 pub struct Episode {
+    engine: &'static str,
     via: Via,
     way: Option<Way>,
     #[serde(skip)]
@@ -119,14 +115,28 @@ impl Episode {
     pub fn begin(
         lab: &Lab,
         agent: &Agent,
-        (kind, way, via): (Kind, Way, Via),
+        (kind, way, Seat { engine, via }): (Kind, Way, Seat),
         at: f64,
         random: &mut fastrand::Rng,
     ) -> Episode {
         let (name, began) = (agent.name.clone(), now());
         let run = "claude -p go --permission-mode manual --allowedTools 'Bash(sleep:*)'";
         let transient = [overloaded(1), fails(500, "api_error", "Internal server error")];
+        let is_other = !engine.is_claude();
+        let lasting = |mut step: Value| {
+            step["times"] = json!(-1);
+            step
+        };
         let mut step = match kind {
+            Kind::Error | Kind::Draft | Kind::Crash if is_other => engine.transient(),
+            Kind::Stubborn | Kind::Outage if is_other => lasting(engine.transient()),
+            Kind::Question if is_other => engine.question("Which database?"),
+            Kind::Permission if is_other => engine.command("touch approved"),
+            Kind::Runaway if is_other => {
+                let mut step = lasting(engine.chore());
+                step["hang"] = json!(0.5);
+                step
+            }
             Kind::Error | Kind::Draft | Kind::Crash => random.choice(transient).unwrap(),
             Kind::Stubborn | Kind::Outage => overloaded(-1),
             Kind::Fatal => {
@@ -148,6 +158,11 @@ impl Episode {
         };
         let again =
             (step["times"] == -1 || (kind == Kind::Error && random.bool())).then(|| step.clone());
+        // Only the first of the CLI's own tries is kept waiting.
+        let tries = step["times"].as_u64().unwrap_or(1) as usize;
+        let mut once = step.clone();
+        once["times"] = json!(1);
+        let again = std::iter::repeat_n(once, tries - 1).chain(again);
         (step["hang"], step["times"]) = (json!((at - now()).max(4.0)), json!(1));
         if kind == Kind::Hang {
             step["hang"] = json!(900);
@@ -156,7 +171,7 @@ impl Episode {
         let delay = 0.5 * random.f64();
         let victim = (kind == Kind::Crash).then(|| pid(&lab.json(&["explain", &name])));
         let way = Some(way).filter(|_| kind == Kind::Runaway);
-        let budget = format!("{} tokens", REPLIES * 50_000);
+        let budget = format!("{} tokens", REPLIES * if is_other { 1050 } else { 50_000 });
         let (first, hang) = (agent.requests().len(), step["hang"].as_f64().unwrap());
         if way == Some(Way::ToolRun) {
             step["input"]["command"] = run.into();
@@ -197,6 +212,7 @@ impl Episode {
         let doom = victim.map(|pid| (agent.until_request(first) + hang + delay, pid));
         Episode {
             mouse: (way == Some(Way::Mouse)).then(|| agent.move_mouse()),
+            engine: engine.name(),
             via,
             way,
             name,
@@ -242,9 +258,14 @@ impl Episode {
     }
 
     fn has_got_through(&self, agent: &Agent, posts: &[Value]) -> bool {
-        agent.requests().last().unwrap()["status"] == 200
+        Seat::requests(agent).last().unwrap()["status"] == 200
             || self.is_told(posts, "did not arrive")
             || self.is_told(posts, "still failing")
+    }
+
+    /// A need for a text that is only held up closes again, and settles nothing.
+    fn is_handed_on(&self, posts: &[Value]) -> bool {
+        self.is_told(posts, if self.via == Via::Socket { "" } else { "did not arrive" })
     }
 
     fn has_gone_on(&self, agent: &Agent) -> bool {
@@ -262,11 +283,11 @@ impl Episode {
                 self.has_got_through(agent, posts)
             }
             Kind::Draft if self.via != Via::Pane => self.has_got_through(agent, posts),
-            Kind::Hang | Kind::Full => self.has_gone_on(agent) || self.is_told(posts, ""),
+            Kind::Hang | Kind::Full => self.has_gone_on(agent) || self.is_handed_on(posts),
             Kind::Early => {
                 let is_met = |it: &Value| it.to_string().contains(&self.began.to_string());
                 posts.iter().any(|it| it["accepted"] == true && is_met(it))
-                    || self.is_told(posts, "")
+                    || self.is_handed_on(posts)
             }
             Kind::Loop | Kind::Prose => self.is_told(posts, ""),
             Kind::Crash => self.is_told(posts, r#""kind":"lost""#),
@@ -315,7 +336,7 @@ impl Episode {
         if self.way == Some(Way::CopyMode) && !self.is_cut {
             lab.tmux(&["copy-mode", "-q", "-t", &agent.pane]);
         }
-        if Kind::UNFINISHED.contains(&self.kind) && !self.is_cut {
+        if Kind::UNFINISHED.contains(&self.kind) && self.engine == "claude-code" && !self.is_cut {
             // It may still hang or loop, and the next round needs a session at rest.
             lab.tmux(&["kill-pane", "-t", &agent.pane]);
             record["is_gone"] = true.into();
@@ -342,14 +363,14 @@ impl Episode {
         }
         let is_there = lab.sessions().iter().any(|it| {
             it["name"] == self.name
-                && (it["pane"] == agent.pane || self.via == Via::Socket)
+                && (it["pane"] == agent.pane || matches!(self.via, Via::Socket | Via::Server))
                 && it["state"] != "lost"
                 && it["state"] != "ended"
         });
         if !self.is_cut
             && self.kind != Kind::Crash
             && is_there
-            && agent.requests().last().unwrap()["status"] != 200
+            && Seat::requests(agent).last().unwrap()["status"] != 200
         {
             agent.press("C-u");
             agent.go([]);

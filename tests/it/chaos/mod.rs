@@ -3,15 +3,17 @@
 
 mod episode;
 mod saboteur;
+mod seat;
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::support::isolate::{alone_in_lab, repo};
-use crate::support::{Agent, Lab, NO_PANE, Ran, in_lab, now, until};
+use crate::support::{Agent, Lab, Ran, in_lab, now, until};
 use episode::{Episode, Kind, Way};
 use saboteur::Saboteur;
+use seat::{PANE, PLUGIN, SOCKET, Seat};
 
 const MAX_RETRIES: u32 = 3;
 const PROBE_EVERY: u32 = 2;
@@ -21,7 +23,7 @@ struct Night<'a> {
     random: fastrand::Rng,
     agents: Vec<Agent<'a>>,
     /// The sessions take these in turn.
-    routes: &'a [Via],
+    seats: &'a [Seat],
     saboteur: Saboteur<'a>,
     episodes: Vec<Value>,
 }
@@ -40,53 +42,36 @@ enum Round {
     Only(Kind),
 }
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Via {
-    Pane,
-    Plugin,
-    Socket,
-}
-
-fn launch<'a>(lab: &'a Lab, index: usize, routes: &[Via]) -> Agent<'a> {
-    let auth = ("LAB_AUTH", if Kind::Limit.suits(index) { "subscription" } else { "key" });
-    let (name, via) = (format!("a{index}"), routes[index % routes.len()]);
-    let mut args = vec!["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)", "Bash(ls:*)"];
-    if via != Via::Plugin && routes.contains(&Via::Plugin) {
-        args.extend(["--settings", r#"{"enabledPlugins": {"fleet-atc@skills-dir": false}}"#]);
-    }
-    lab.claude_with(
-        &name,
-        &args,
-        &Vec::from_iter([auth].into_iter().chain((via == Via::Socket).then_some(NO_PANE))),
-    )
-}
-
 impl<'a> Night<'a> {
-    fn new(lab: &'a Lab, sessions: usize, routes: &'a [Via], seed: u64) -> Night<'a> {
+    fn new(lab: &'a Lab, sessions: usize, seats: &'a [Seat], seed: u64) -> Night<'a> {
+        let seat = |index: usize| seats[index % seats.len()];
+        // The other engines may go by another provider's name.
+        let in_outage = (0..sessions).filter(|&index| seat(index).engine.is_claude()).count();
         let saboteur = Saboteur::new(lab, seed);
         // Longer than the model keeps any session waiting for its fault.
         let stall = 12 + sessions;
         lab.policy(&format!(
             "scan.interval = '1s'\nnotify = {{ hold = '0s', desktop = false, present_for = '0s' }}\nsleep.inhibit = false\nceiling.warn_at = 100
              recover = {{ backoff = ['0s', '1s'], max_retries = {MAX_RETRIES}, max_per_day = 1000 }}
-             outage = {{ sessions = {sessions}, probe_every = '{PROBE_EVERY}s' }}
+             outage = {{ sessions = {in_outage}, probe_every = '{PROBE_EVERY}s' }}
              stall.after = '{stall}s'
             usage_limit = {{ grace = '0s', stagger = '300ms' }}
              [[channel]]\nkind = 'webhook'\nurl = '{}'",
             saboteur.url
         ));
         lab.ok(&["hooks", "install"]);
-        if routes.contains(&Via::Plugin) {
+        let has_plugin = seats.contains(&PLUGIN);
+        if has_plugin {
             lab.ok(&["plugin", "install"]);
         }
         lab.open_fleet(&[]);
-        let agents = (0..sessions).map(|index| launch(lab, index, routes)).collect();
+        let agents =
+            (0..sessions).map(|index| seat(index).launch(lab, index, has_plugin)).collect();
         Night {
             lab,
             random: fastrand::Rng::with_seed(seed),
             agents,
-            routes,
+            seats,
             saboteur,
             episodes: Vec::new(),
         }
@@ -95,9 +80,11 @@ impl<'a> Night<'a> {
     fn play(&mut self, round: Round) {
         let (lab, random) = (self.lab, &mut self.random);
         self.saboteur.calm();
-        let via = |index: usize| self.routes[index % self.routes.len()];
+        let seat = |index: usize| self.seats[index % self.seats.len()];
         for (index, agent) in self.agents.iter().enumerate() {
-            until("its route", || lab.until_state(&agent.name, "idle")["via"] == json!(via(index)));
+            until("its route", || {
+                lab.until_state(&agent.name, "idle")["via"] == json!(seat(index).via)
+            });
         }
         let storm = now() + 1.0 + 0.6 * self.agents.len() as f64;
         let shift = random.usize(..Kind::ALL.len() * Way::ALL.len());
@@ -107,12 +94,10 @@ impl<'a> Night<'a> {
                 Round::Outage => Kind::Outage,
                 Round::Runaways => Kind::Runaway,
                 Round::Unfinished => Kind::UNFINISHED[(index + shift) % Kind::UNFINISHED.len()],
-                _ => Some(Kind::ALL[(index + shift) % Kind::ALL.len()])
-                    .filter(|it| it.suits(index))
-                    .unwrap_or(Kind::Error),
+                _ => Kind::ALL[(index + shift) % Kind::ALL.len()],
             };
-            let way = Way::ALL[(index + shift) % Way::ALL.len()];
-            Episode::begin(lab, agent, (kind, way, via(index)), storm + 6.0 * random.f64(), random)
+            let (kind, way) = (seat(index).kind(kind, index), seat(index).way(index + shift));
+            Episode::begin(lab, agent, (kind, way, seat(index)), storm + 6.0 * random.f64(), random)
         };
         let mut episodes: Vec<Episode> = self.agents.iter().enumerate().map(begin).collect();
 
@@ -152,7 +137,7 @@ impl<'a> Night<'a> {
         for (index, episode) in episodes.into_iter().enumerate() {
             let record = episode.end(lab, &self.agents[index]);
             if record["is_gone"] == true {
-                self.agents[index] = launch(lab, index, self.routes);
+                self.agents[index] = seat(index).launch(lab, index, self.seats.contains(&PLUGIN));
             }
             self.episodes.push(record);
         }
@@ -165,7 +150,7 @@ impl<'a> Night<'a> {
     fn judge(mut self) -> Ran {
         self.saboteur.dismiss();
         let requests =
-            self.agents.iter().map(|agent| (agent.name.clone(), agent.requests().into()));
+            self.agents.iter().map(|agent| (agent.name.clone(), Seat::requests(agent).into()));
         let record = json!({
             "max_retries": MAX_RETRIES, "probe_every": PROBE_EVERY, "episodes": self.episodes,
             "faults": self.saboteur.faults, "posts": self.saboteur.posts(),
@@ -187,7 +172,7 @@ impl<'a> Night<'a> {
 #[test]
 fn a_short_night() {
     alone_in_lab(|lab| {
-        let mut night = Night::new(lab, Kind::ALL.len(), &[Via::Pane], 1);
+        let mut night = Night::new(lab, Kind::ALL.len(), &[PANE], 1);
         [Round::Unfinished, Round::Mixed, Round::Outage, Round::Runaways, Round::Collapse]
             .into_iter()
             .for_each(|round| night.play(round));
@@ -198,8 +183,7 @@ fn a_short_night() {
 #[test]
 fn a_short_night_with_no_key_pressed() {
     alone_in_lab(|lab| {
-        let mut night =
-            Night::new(lab, Kind::ALL.len(), &[Via::Plugin, Via::Plugin, Via::Socket], 1);
+        let mut night = Night::new(lab, Kind::ALL.len(), &[PLUGIN, PLUGIN, SOCKET], 1);
         [Round::Mixed, Round::Runaways, Round::Unfinished]
             .into_iter()
             .for_each(|round| night.play(round));
@@ -212,10 +196,13 @@ fn a_short_night_with_no_key_pressed() {
 fn a_long_night() {
     alone_in_lab(|lab| {
         let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+        // With these beside them they are a crowd, of which a pass reads only a part.
+        let _bystanders =
+            Vec::from_iter((0..32).map(|index| lab.stand_in(&format!("bystander{index}"))));
         let mut night = Night::new(
             lab,
-            20,
-            &[Via::Pane, Via::Plugin, Via::Socket],
+            number("FLEET_ATC_TEST_SESSIONS", 20),
+            &seat::EVERY,
             number("FLEET_ATC_TEST_SEED", 1) as u64,
         );
         for round in 1.. {
@@ -244,7 +231,7 @@ fn the_checker_fails_with_the_gate_disabled() {
             episode::DRAFT,
             2 + episode::DRAFT.len()
         ));
-        let mut night = Night::new(lab, 2, &[Via::Pane], 1);
+        let mut night = Night::new(lab, 2, &[PANE], 1);
         night.play(Round::Only(Kind::Draft));
         let ran = night.judge();
         assert!(ran.code == 1 && ran.out.contains("FAILED no keystroke went into"), "{ran:?}");

@@ -88,7 +88,7 @@ fn open(memory: &mut Memory, cause: Cause, kind: NeedKind) -> NeedId {
     let id = NeedId(1);
     let fields = NeedFields { key: Some(S1), ..NeedFields::blank(id, kind, at(0)) };
     let need = Need { fields, cause, quiet: false, can_wait: false, pushed: Default::default() };
-    memory.needs.insert(id, need);
+    memory.needs.insert(id, need.into());
     id
 }
 
