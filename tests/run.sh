@@ -76,7 +76,7 @@ lint() {
     if command -v "$1" >/dev/null; then "$@"; else skip "$1: it is not installed"; fi
 }
 
-# The macOS code is type-checked and linted, but neither linked nor run. The two variables pass over
+# The macOS code is type-checked and linted, but neither linked nor run. The three variables pass over
 # its C code. conda-forge has no Apple library for Rust 1.95.
 lint_macos() {
     local target=aarch64-apple-darwin path=$PATH
@@ -86,7 +86,7 @@ lint_macos() {
             { skip "the macOS check: run rustup target add $target" && return; } || exit
         path=$tools/apple/bin:$PATH
     fi
-    PATH=$path CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
+    PATH=$path CC_aarch64_apple_darwin=true CXX_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
         cargo clippy --locked --target "$target" --target-dir target/macos -- -D warnings
 }
 
