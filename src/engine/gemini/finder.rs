@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::moves::{self, CLEARS_WITHIN};
 use super::runs::{self, Run};
 use super::{CLI, ID_START, id_of, logs, root_of};
 use crate::engine::shared::arguments::{Arguments, Table, Takes};
@@ -42,6 +43,8 @@ const LEFT: usize = 256;
 #[derive(Default)]
 pub struct Chats {
     runs: HashMap<ProcessId, Run>,
+    /// When it was last found that each of these logs had not been left by a `/clear`.
+    uncleared: HashMap<PathBuf, Timestamp>,
     /// Each log that a session has left, with its last change. Until the next it is nobody's.
     left: VecDeque<(Timestamp, PathBuf)>,
 }
@@ -96,7 +99,10 @@ impl Chats {
     fn fresh(&self, session: &Session, after: Timestamp, others: &[&Session]) -> Vec<PathBuf> {
         let is_free = |path: &PathBuf| others.iter().all(|it| it.path() != Some(path));
         let is_new = |at, path: &Path| at > after && !self.left.contains(&(at, path.into()));
-        let is_fresh = |path: &PathBuf| files::changed_at(path).is_some_and(|at| is_new(at, path));
+        let is_fresh = |path: &PathBuf| {
+            files::changed_at(path).is_some_and(|at| is_new(at, path))
+                && !moves::ends_in_summary(path)
+        };
         chats(session).iter().flat_map(|it| logs(it)).filter(is_free).filter(is_fresh).collect()
     }
 
@@ -109,7 +115,7 @@ impl Chats {
         pass: &PassInput,
     ) -> Option<PathBuf> {
         let own = session.path();
-        // `/clear` and `/resume` move it to another log, and then its title alone shows it working.
+        // `/resume` moves it to another log, and then its title alone shows it working.
         let after = match own {
             Some(own) => {
                 let title = &session.live.snapshot.as_deref()?.title;
@@ -183,6 +189,7 @@ impl Finder for Chats {
         for session in table.sessions.values().filter(|it| it.one_shot) {
             self.runs.entry(session.process).or_insert_with(|| run(session.process.pid));
         }
+        let mut uncleared = std::mem::take(&mut self.uncleared);
         for process in Vec::from_iter(table.sessions.keys().copied()) {
             let session = &table.sessions[&process];
             let started_at = match &session.live.facts {
@@ -198,10 +205,31 @@ impl Finder for Chats {
                 true => self.infer_log_of_run(session, &others, pass),
                 false => self.infer_log(session, started_at, &others, pass),
             };
-            let found = announced(session, started_at).or_else(|| Some((pass.now, inferred()?)));
+            let mut found =
+                announced(session, started_at).or_else(|| Some((pass.now, inferred()?)));
             let folder = chats(session);
             // Some log has been written since its own, which may be its own doing.
             let moved_at = folder.as_deref().and_then(files::changed_at);
+            let own = found
+                .as_ref()
+                .map(|it| &it.1)
+                .or(session.path())
+                .filter(|_| !session.one_shot)
+                .cloned();
+            let mut has_rival = false;
+            if let Some(own) = own {
+                let checked_at =
+                    uncleared.remove(&own).filter(|&at| Some(at - CLEARS_WITHIN) > moved_at);
+                match checked_at.is_none().then(|| moves::after_clear(&own, started_at)).flatten() {
+                    Some(next) => found = Some((pass.now, next)),
+                    None => {
+                        let written_at = files::changed_at(&own).filter(|_| others.is_empty());
+                        has_rival =
+                            written_at.is_some_and(|at| !self.fresh(session, at, &[]).is_empty());
+                        self.uncleared.insert(own, checked_at.unwrap_or(pass.now));
+                    }
+                }
+            }
             let Some(session) = table.sessions.get_mut(&process) else { continue };
             if let Some((id, (at, log))) = found.and_then(|found| Some((id_of(&found.1)?, found))) {
                 session.attach(&id, at - Span::secs(10));
@@ -209,8 +237,8 @@ impl Finder for Chats {
             }
             let is_unsure = session.transcript.is_none()
                 || moved_at > session.state.progress_at.max(Some(started_at + STARTS_WITHIN));
-            if is_unsure {
-                session.look_again(Span::secs(5), pass, reading);
+            if is_unsure || has_rival {
+                session.look_again(Span::secs(if has_rival { 1 } else { 5 }), pass, reading);
             }
             let is_untied = session.transcript.is_none() && !session.one_shot;
             session.live.lack = (is_untied && moved_at > Some(started_at)).then_some(UNTIED);

@@ -4,6 +4,7 @@
 mod finder;
 mod keys;
 mod line;
+mod moves;
 mod runs;
 mod usage;
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::need;
+use super::{need, sigkill};
 use crate::support::{Engine, QUICK, in_lab, until};
 
 #[test]
@@ -116,5 +116,37 @@ fn geminis_loop_dialog_is_a_question() {
         agent.go([json!({"tool": "glob", "input": {"pattern": "*"}, "hang": 0.5, "times": -1})]);
         agent.until_shown("A potential loop was detected");
         until("a question", || lab.needs().iter().any(|need| need["kind"] == "ask"));
+    });
+}
+
+#[test]
+fn gemini_is_followed_through_each_clear_and_takes_over_no_crashed_conversation() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        let mut ids = vec![lab.until_state("api", "idle")["id"].clone()];
+        for round in 1..=2 {
+            agent.go([json!({"text": format!("Before {round}.")})]);
+            agent.until_shown(&format!("Before {round}."));
+            agent.enter("/clear");
+            until("its new log", || !ids.contains(&lab.until_state("api", "idle")["id"]));
+            ids.push(lab.until_state("api", "idle")["id"].clone());
+            agent.go([Engine::Gemini.transient(), json!({"text": format!("After {round}.")})]);
+            agent.until_shown(&format!("After {round}."));
+        }
+
+        agent.go([json!({"text": "Enough for a summary."})]);
+        agent.until_shown("Enough for a summary.");
+        agent.go([json!({"hang": 600})]);
+        let crashed = lab.until_state("api", "working");
+        sigkill(&crashed["pid"]);
+        lab.until_state("api", "lost");
+        agent.shell("clear; gemini");
+        let log = lab.json(&["explain", "api"])["transcript"].as_str().unwrap().to_owned();
+        until("the summary", || std::fs::read_to_string(&log).unwrap().contains(r#"{"summary":"#));
+        lab.scan_for(2);
+        let fresh = lab.until_state("api-2", "idle");
+        assert!(fresh["id"].is_string() && !ids.contains(&fresh["id"]), "{fresh}");
+        assert_eq!(lab.until_state("api", "lost")["key"], crashed["key"]);
     });
 }

@@ -1,3 +1,5 @@
+//! What is done about a loop, and when.
+
 use std::sync::Arc;
 
 use super::*;

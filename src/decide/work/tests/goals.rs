@@ -1,3 +1,5 @@
+//! Goals, from their first check to their last round.
+
 use super::*;
 use crate::decide::work::readiness::goal_hindrance;
 

@@ -1,3 +1,5 @@
+//! Sequences, from one text to the next.
+
 use super::*;
 
 fn order(id: u64, is_detached: bool) -> SequenceOrder {

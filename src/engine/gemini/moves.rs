@@ -1,0 +1,56 @@
+//! What Gemini's files say of a process that goes on in another log.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{id_of, logs};
+use crate::engine::shared::files;
+use crate::engine::shared::json::{items, word};
+use crate::host::tail::{Cursor, Line};
+use crate::model::Span;
+
+/// The new log follows the command within this time.
+pub const CLEARS_WITHIN: Span = Span::secs(2);
+
+fn began_at(log: &Path) -> Option<Timestamp> {
+    let head = files::start(log, 1024).ok()?;
+    files::string_at(&String::from_utf8_lossy(&head), "startTime")?.parse().ok()
+}
+
+/// The log that the last `/clear` began, in the process that has had this one since `started_at`.
+/// A project's `logs.json` has all that is typed, under the id with which each process started.
+pub fn after_clear(log: &Path, started_at: Timestamp) -> Option<PathBuf> {
+    let chats = log.parent()?;
+    let typed = files::document(&chats.with_file_name("logs.json"));
+    let clears = items(&typed).iter().filter_map(|it| {
+        matches!(word(&it["message"]).split_whitespace().next()?, "/clear" | "/new")
+            .then_some(())?;
+        Some((word(&it["timestamp"]).parse().ok()?, word(&it["sessionId"])))
+    });
+    let clears: Vec<(Timestamp, &str)> = clears.filter(|(at, _)| *at > started_at).collect();
+    let is_from = |at: Timestamp, began: Timestamp| (at..at + CLEARS_WITHIN).contains(&began);
+    let (began, own) = (began_at(log), id_of(log)?);
+    let origin = clears.iter().rfind(|(at, _)| began.is_some_and(|began| is_from(*at, began)));
+    let process = clears.iter().find(|it| it.1 == own).or(origin)?.1;
+    let &(at, _) = clears.iter().rfind(|it| it.1 == process).filter(|it| Some(it.0) > began)?;
+    // It may have come back with `/resume`.
+    (files::changed_at(log) < Some(at + CLEARS_WITHIN) || ends_in_summary(log)).then_some(())?;
+    let is_next = |it: &PathBuf| {
+        files::changed_at(it) >= Some(at) && began_at(it).is_some_and(|began| is_from(at, began))
+    };
+    let mut next = logs(chats).filter(is_next);
+    next.next().filter(|_| next.next().is_none())
+}
+
+/// A Gemini that starts adds a summary to the log of the conversation before it.
+pub fn ends_in_summary(log: &Path) -> bool {
+    const WINDOW: u64 = 16 << 10;
+    let mut is_summary = false;
+    let note = |line: Line| {
+        is_summary = matches!(line, Line::Whole(it) if it.starts_with(br#"{"$set":{"summary":"#));
+    };
+    let read = Cursor::near_end(log, WINDOW)
+        .and_then(|mut it| it.read(log, WINDOW as usize, &mut (2 * WINDOW), note));
+    read.is_ok() && is_summary
+}
