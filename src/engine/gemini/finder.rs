@@ -212,10 +212,10 @@ impl Finder for Chats {
             let moved_at = folder.as_deref().and_then(files::changed_at);
             let own = found
                 .as_ref()
-                .map(|it| &it.1)
+                .map(|it| &*it.1)
                 .or(session.path())
                 .filter(|_| !session.one_shot)
-                .cloned();
+                .map(Path::to_owned);
             let mut has_rival = false;
             if let Some(own) = own {
                 let checked_at =
