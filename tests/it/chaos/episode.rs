@@ -310,6 +310,10 @@ impl Episode {
                 lab.until_state(&self.name, "idle");
                 // Escape can put the prompt back into the box.
                 agent.press("C-u");
+                // Copilot drops a paste that comes while it is cancelling.
+                std::thread::sleep(std::time::Duration::from_secs(
+                    (self.engine == "copilot").into(),
+                ));
                 agent.go([]);
             }
             Kind::Draft => agent.press("C-u"),

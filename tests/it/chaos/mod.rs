@@ -22,6 +22,7 @@ struct Night<'a> {
     lab: &'a Lab,
     random: fastrand::Rng,
     agents: Vec<Agent<'a>>,
+    replaced: Vec<Agent<'a>>,
     /// The sessions take these in turn.
     seats: &'a [Seat],
     saboteur: Saboteur<'a>,
@@ -71,6 +72,7 @@ impl<'a> Night<'a> {
             lab,
             random: fastrand::Rng::with_seed(seed),
             agents,
+            replaced: Vec::new(),
             seats,
             saboteur,
             episodes: Vec::new(),
@@ -137,7 +139,8 @@ impl<'a> Night<'a> {
         for (index, episode) in episodes.into_iter().enumerate() {
             let record = episode.end(lab, &self.agents[index]);
             if record["is_gone"] == true {
-                self.agents[index] = seat(index).launch(lab, index, self.seats.contains(&PLUGIN));
+                let next = seat(index).launch(lab, index, self.seats.contains(&PLUGIN));
+                self.replaced.push(std::mem::replace(&mut self.agents[index], next));
             }
             self.episodes.push(record);
         }
@@ -149,8 +152,11 @@ impl<'a> Night<'a> {
 
     fn judge(mut self) -> Ran {
         self.saboteur.dismiss();
-        let requests =
-            self.agents.iter().map(|agent| (agent.name.clone(), Seat::requests(agent).into()));
+        let requests = self
+            .agents
+            .iter()
+            .chain(&self.replaced)
+            .map(|agent| (agent.name.clone(), Seat::requests(agent).into()));
         let record = json!({
             "max_retries": MAX_RETRIES, "probe_every": PROBE_EVERY, "episodes": self.episodes,
             "faults": self.saboteur.faults, "posts": self.saboteur.posts(),

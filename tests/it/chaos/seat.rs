@@ -1,5 +1,9 @@
 //! The engine and the route of one session, and what can befall it there.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -8,6 +12,7 @@ use crate::support::{Agent, Engine, Lab, NO_PANE, until};
 
 /// Copilot makes this many requests before it reports an error.
 const COPILOT_TRIES: usize = 6;
+static LAUNCHES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,17 +47,23 @@ pub const EVERY: [Seat; 10] = [
 
 impl Seat {
     pub fn launch<'a>(self, lab: &'a Lab, index: usize, has_plugin: bool) -> Agent<'a> {
-        let name = format!("a{index}");
-        if self.via == Via::Server {
-            // The server lets a thread go a minute after its pane.
-            let is_gone = |it: &Value| it["state"] == "lost" || it["state"] == "ended";
-            until("its name", || {
-                lab.sessions().iter().filter(|it| it["name"] == name).all(is_gone)
-            });
-        }
+        // Their names are those of their directories, and one that is lost keeps its own.
         if !self.engine.is_claude() {
-            return self.engine.start(lab, &name);
+            return self
+                .engine
+                .start(lab, &format!("a{index}x{}", LAUNCHES.fetch_add(1, Ordering::Relaxed)));
         }
+        let name = format!("a{index}");
+        // A terminal inside a pane outlasts that.
+        until("its name to be free", || {
+            let is_gone = |it: &Value| it["state"] == "lost" || it["state"] == "ended";
+            let sessions = if self.via == Via::Socket { lab.sessions() } else { Vec::new() };
+            let earlier = sessions.iter().find(|it| it["name"] == name && !is_gone(it));
+            earlier
+                .and_then(|it| it["pid"].as_i64())
+                .map(|pid| kill(Pid::from_raw(pid as i32), Signal::SIGTERM))
+                .is_none()
+        });
         let auth = ("LAB_AUTH", if Seat::subscribes(index) { "subscription" } else { "key" });
         let mut args = vec!["--allowedTools", "Bash(sleep:*)", "Bash(claude:*)", "Bash(ls:*)"];
         if self.via != Via::Plugin && has_plugin {
@@ -77,6 +88,8 @@ impl Seat {
             (Kind::Question, Engine::Codex | Engine::CodexEmbedded) => Kind::Permission,
             // Its process is that of other sessions too.
             (Kind::Crash, Engine::Codex) => Kind::Stubborn,
+            // Between two turns its crash looks like its exit.
+            (Kind::Crash, Engine::Gemini) => Kind::Stubborn,
             _ if Kind::UNFINISHED.contains(&kind) => Kind::Prose,
             _ => kind,
         }
