@@ -351,7 +351,9 @@ impl Episode {
             let key = lab.sessions().iter().rfind(is_it).map(|it| it["key"].clone());
             // A loop would go on, and a session that is suspended or has no registry file is of no use.
             let is_spent = self.way.is_some_and(|way| way.is_loop() || way == Way::NoRegistry)
-                || self.screen.contains("Stopped  ");
+                || self.screen.contains("Stopped  ")
+// It puts the interrupted prompt back into its box.
+|| self.engine == "gemini";
             if is_spent && !self.is_cut {
                 lab.tmux(&["kill-pane", "-t", &agent.pane]);
             }
