@@ -1,6 +1,7 @@
 //! CPU, memory and disk, beside a poller that captures each pane every five seconds.
 
 use std::fs;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -35,12 +36,31 @@ pub fn cpu_of(pid: &str) -> f64 {
 }
 
 /// Seconds, of those that have been waited for.
-pub fn cpu_of_children() -> f64 {
+fn cpu_of_children() -> f64 {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
     [usage.user_time(), usage.system_time()]
         .map(|it| it.tv_sec() as f64 + it.tv_usec() as f64 / 1e6)
         .iter()
         .sum()
+}
+
+/// Milliseconds, of the verb, of its children and of the daemon; the median of five.
+pub fn cpu_of_verb(lab: &Lab, daemon: &Daemon, args: &[&str]) -> f64 {
+    let cpu = || cpu_of_children() + cpu_of(&daemon.0.id().to_string());
+    let run = |_| {
+        let before = cpu();
+        let ran = lab
+            .atc()
+            .args(args)
+            .current_dir(lab.home())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
+        // A stand-in with no pane refuses a broadcast, and there is no brain or plugin to show.
+        assert!(matches!(ran.unwrap().code(), Some(0 | 3)), "{args:?}");
+        1e3 * (cpu() - before)
+    };
+    percentile(&Vec::from_iter((0..5).map(run)), 0.5)
 }
 
 /// All that the tmux server uses counts, whoever has caused it.

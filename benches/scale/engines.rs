@@ -27,7 +27,7 @@ pub fn hold_locks() {
     }
 }
 
-fn lines(lines: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(lines: impl IntoIterator<Item = Value>) -> String {
     let stamp = |mut line: Value| {
         line["timestamp"] = json!(Timestamp::now());
         format!("{line}\n")
@@ -43,7 +43,7 @@ fn fresh_id() -> String {
     format!("{}-{}-{}-{}-{}", &time[..8], &time[8..], &rest[..4], &rest[4..8], &rest[8..])
 }
 
-fn codex(lab: &Lab, count: usize) -> (Vec<Member>, Daemon) {
+pub fn codex(lab: &Lab, count: usize) -> (Vec<Member>, Daemon) {
     let ids = Vec::from_iter((0..count).map(|_| fresh_id()));
     let locks = Vec::from_iter(
         ids.iter().map(|id| lab.write(&format!(".codex/thread-writer-locks/{id}.lock"), "")),

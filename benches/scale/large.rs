@@ -1,12 +1,11 @@
 //! A thousand sessions in trouble together, ten thousand at rest, and what the dead leave behind.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::cost::{cpu_of, cpu_of_children, measure};
+use crate::cost::{cpu_of, cpu_of_verb, measure};
 use crate::crowd::{self, Member};
 use crate::support::isolate::atc_bin;
 use crate::support::{Daemon, Lab, StandIn, until};
@@ -16,18 +15,8 @@ use crate::{percentile, row, stand_in};
 const SETTLING: Duration = Duration::from_secs(50);
 const CONTINUE: &str = r#""content":"continue""#;
 
-/// The processor time of the verb, of its children and of the daemon; the median of five.
 fn verb(lab: &Lab, daemon: &Daemon, among: &str, args: &[&str], most: f64) {
-    let cpu = || cpu_of_children() + cpu_of(&daemon.0.id().to_string());
-    let run = |_| {
-        let before = cpu();
-        let ran =
-            lab.atc().args(args).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-        // A stand-in with no pane refuses a broadcast.
-        assert!(ran.success() || (args[0], ran.code()) == ("broadcast", Some(3)), "{args:?}");
-        1e3 * (cpu() - before)
-    };
-    let took = percentile(&Vec::from_iter((0..5).map(run)), 0.5);
+    let took = cpu_of_verb(lab, daemon, args);
     row(
         &format!("`{}`, {among}", args.join(" ")),
         &format!("{most} ms"),

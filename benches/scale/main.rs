@@ -1,5 +1,5 @@
 //! What watching costs, and how fast the daemon acts: `cargo bench --bench scale`. Words after `--`
-//! choose among the parts: real, idle, writing, threads, thousand, myriad, dead, latency, backlog and days.
+//! choose among the parts: real, idle, writing, threads, thousand, myriad, dead, features, latency, backlog and days.
 
 #[path = "../../examples/demo/stand_in.rs"]
 mod stand_in;
@@ -11,6 +11,7 @@ mod cost;
 mod crowd;
 mod days;
 mod engines;
+mod features;
 mod large;
 mod speed;
 
@@ -19,7 +20,7 @@ use support::isolate::{is_inside, isolated};
 
 type Part = (&'static str, fn(&Lab));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("real", cost::real),
     ("idle", cost::idle),
     ("writing", engines::writing),
@@ -27,6 +28,7 @@ const PARTS: [Part; 10] = [
     ("thousand", large::thousand),
     ("myriad", large::myriad),
     ("dead", large::dead),
+    ("features", features::run),
     ("latency", speed::latency),
     ("backlog", speed::backlog),
     ("days", days::run),

@@ -55,8 +55,6 @@ pub struct Unstored {
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
-    /// When this daemon first read it.
-    pub found_at: Option<Timestamp>,
 
     pub inbox: super::inbox::Inbox,
     pub plugin: Option<Box<super::plugin::Link>>,
@@ -248,7 +246,6 @@ impl Session {
 
     pub fn read_transcripts(&mut self, pass: &PassInput, reading: &mut Reading) {
         self.own.live.confirmed_at = Some(pass.now);
-        self.own.live.found_at.get_or_insert(pass.now);
         if self.own.live.origin.is_none() && self.live.facts.is_some() {
             self.read_origin(pass);
         }

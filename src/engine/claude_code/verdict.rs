@@ -13,8 +13,6 @@ use crate::engine::shared::{
 use crate::model::prose::LastWords;
 use crate::model::{Activity, Failure, Fault, Question, Rest, Span, text};
 
-/// How long a dialog is left unreported while tmux does not show it.
-const SCREEN_WITHIN: Span = Span::secs(30);
 /// A one-shot run that is still there this long after its turn is judged like any other session.
 const LINGERS: Span = Span::secs(10);
 /// Two looks this far apart that show no turn are more than a redraw.
@@ -210,18 +208,15 @@ fn waiting(session: &Session, pass: &PassInput) -> Verdict {
         _ if let Some(limit) = failed(session, &CLI, pass).filter(is_limit) => return limit,
         _ => None,
     };
-    let found_at = session.own.live.found_at;
-    let is_screen_due = (has_pane || pass.is_blind)
-        && found_at.is_some_and(|at| pass.now < at.max(since) + SCREEN_WITHIN);
     let (question, reason) = match recorded {
         Some(question) => (lead_in::settle(question, session), "a tool call waits for an answer"),
         None if (since..=since + SETTLE).contains(&pass.now) => {
             // The daemon before this one may have known, and its need has to stay open.
-            let verdict = if found_at > Some(since) { unknown } else { working };
+            let verdict = if session.live.found_at > Some(since) { unknown } else { working };
             return verdict(session, "what it waits for is not known yet");
         }
         // A need in vague words would be replaced by another as soon as the screen has been read.
-        None if snapshot.is_none() && is_screen_due => {
+        None if snapshot.is_none() && session.is_screen_due(since, pass) => {
             let reason = "it waits for something, and its screen has not been read yet";
             return unknown(session, reason);
         }

@@ -21,6 +21,8 @@ use crate::model::{
 
 /// The bytes of a prompt that any input box shows as it is.
 const SHOWN_WHOLE: usize = 200;
+/// How long a dialog is left unreported while tmux does not show it.
+const SCREEN_WITHIN: Span = Span::secs(30);
 
 /// What an engine tells the shared code about itself.
 pub struct Cli {
@@ -135,6 +137,8 @@ pub struct Session<I> {
 /// What is found afresh after a restart.
 #[derive(Default)]
 pub struct Live {
+    /// When this daemon first read it.
+    pub found_at: Option<Timestamp>,
     pub facts: Option<Facts>,
     /// The first process of the pane that shows it.
     pub leader: Option<i32>,
@@ -193,6 +197,12 @@ impl<I> Session<I> {
         self.live.snapshot.as_deref().filter(|snapshot| snapshot.at >= at)
     }
 
+    /// Whether a look at its screen, wanted since this time, is still worth waiting for.
+    pub fn is_screen_due(&self, since: Timestamp, pass: &PassInput) -> bool {
+        (self.pane(pass).is_some() || pass.is_blind)
+            && self.live.found_at.is_some_and(|at| pass.now < at.max(since) + SCREEN_WITHIN)
+    }
+
     fn quiet_since(&self) -> Timestamp {
         self.state.progress_at.map_or(self.attached_at, |at| at.max(self.attached_at))
     }
@@ -228,6 +238,7 @@ impl<I> Session<I> {
 
     /// Folds in its new lines. A transcript that has gone is forgotten.
     pub fn read_lines(&mut self, cli: &Cli, pass: &PassInput, reading: &mut Reading) {
+        self.live.found_at.get_or_insert(pass.now);
         let source: &mut dyn Source = match (&mut self.live.source, &mut self.transcript) {
             (Some(source), _) => source.as_mut(),
             (None, Some(file)) => file,

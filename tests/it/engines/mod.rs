@@ -40,6 +40,11 @@ for_each_engine!(
     is_stopped_at_its_ceiling
 );
 
+with_engine!(unsaved_codex CodexEmbedded keeps_its_need_when_its_bookmark_is_lost);
+with_engine!(unsaved_copilot Copilot keeps_its_need_when_its_bookmark_is_lost);
+with_engine!(unsaved_gemini Gemini keeps_its_need_when_its_bookmark_is_lost);
+with_engine!(unsaved_claude Claude keeps_its_need_when_its_bookmark_is_lost);
+
 // A socket can neither answer nor interrupt.
 with_engine!(claude_socket ClaudeSocket is_continued_metered_and_marked_lost);
 
@@ -105,6 +110,24 @@ fn waits_at_a_dialog_and_takes_its_answer(lab: &Lab, engine: Engine) {
     assert!(agent.until_result(before + 1).contains("SQLite"));
     lab.ok(&["answer", &need(lab, "And for tests?"), "1 file, in memory"]);
     assert!(agent.until_result(before + 2).contains("[person] 1 file, in memory"));
+}
+
+/// As after a crash on a full disk, where needs are still saved and bookmarks are not.
+fn keeps_its_need_when_its_bookmark_is_lost(lab: &Lab, engine: Engine) {
+    let agent = engine.start(lab, "api");
+    let daemon = lab.start(QUICK);
+    lab.until_state("api", "idle");
+    agent.go([engine.command("touch a.made")]);
+    let first = need(lab, "a.made");
+    drop(daemon);
+    let state = rusqlite::Connection::open(lab.home().join(".local/state/fleet-atc/state.db"));
+    let lost = state.unwrap().execute("DELETE FROM document WHERE kind = 'bookmark'", []);
+    assert!(lost.unwrap() > 0);
+
+    lab.wrap_tmux(r#"sleep 1.5; real "$@""#);
+    let _daemon = lab.start(QUICK);
+    lab.until_state("api", "asking");
+    assert_eq!(need(lab, "a.made"), first);
 }
 
 fn is_stopped_at_its_ceiling(lab: &Lab, engine: Engine) {

@@ -18,6 +18,10 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
     if session.one_shot {
         return (at_work, session.attached_at, "it runs until its one turn is over".into());
     }
+    // The daemon before this one may have read a dialog there, whose need has to stay open.
+    if is_unseen(session, pass) {
+        return (Activity::Unknown, since, "its screen has not been read yet".into());
+    }
     // An approval after an error is a subagent's, and nothing can be typed until it is answered. In
     // a server the main turn can be continued meanwhile.
     let is_held_up = state.calls.iter().any(|call| call.question.is_some())
@@ -53,6 +57,19 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
         Turn::None | Turn::Failed(_) => (Rest::Fresh, "no turn is on record"),
     };
     (Activity::Idle(rest), since, reason.into())
+}
+
+/// It was found with a call open, and only its screen can tell whether that waits for an approval.
+fn is_unseen<I>(session: &Session<I>, pass: &PassInput) -> bool {
+    let (state, live) = (&session.state, &session.live);
+    let has_own_screen = session.socket.is_some() && session.process.part.is_none();
+    let is_first_look = live.snapshot.is_none() && session.asked.is_none() && session.is_running();
+    let may_wait = state.calls.iter().any(|call| !call.asks) || state.plan.is_some();
+    has_own_screen
+        && is_first_look
+        && may_wait
+        && state.progress_at < live.found_at
+        && session.is_screen_due(session.attached_at, pass)
 }
 
 fn asking<I>(session: &Session<I>, is_early: bool, pass: &PassInput) -> Option<Verdict> {
