@@ -48,6 +48,8 @@ fn cpu_of_children() -> f64 {
 pub fn cpu_of_verb(lab: &Lab, daemon: &Daemon, args: &[&str]) -> f64 {
     let cpu = || cpu_of_children() + cpu_of(&daemon.0.id().to_string());
     let run = |_| {
+        // Commands that follow each other sooner share a pass.
+        std::thread::sleep(Duration::from_millis(600));
         let before = cpu();
         let ran = lab
             .atc()

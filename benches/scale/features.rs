@@ -109,28 +109,30 @@ fn without_panes(count: usize) -> Timings {
     let ask = || sessions[1..].iter_mut().for_each(|it| it.call(&bash(&script(2000))));
     let asking = format!("{count} asking");
     note("Each asks to run 2 kB, with secrets", reaction(lab, daemon, &asking, ask));
-    let push = || until("the pushes", || hook.posts().len() >= count);
+    let push = || {
+        lab.ok(&["away"]);
+        until("the pushes", || hook.posts().len() >= count);
+    };
     note("A webhook is told of each", spent(daemon, push));
     note("`needs`, with one for each", time("needs").1);
     note("`report`, the same", time("report").1);
 
-    let repeat = || {
+    let go_on = || {
         for session in &mut sessions {
             session.finish("Done.");
             session.status("busy");
-            (0..12).for_each(|_| failing_call(session));
         }
     };
-    note(
-        "Each repeats a call 12 times",
-        reaction(lab, daemon, &format!("{count} looping"), repeat),
-    );
+    reaction(lab, daemon, &format!("{count} working"), go_on);
+    let repeat = || sessions.iter().for_each(|it| (0..21).for_each(|_| failing_call(it)));
+    let looping = format!("{count} looping");
+    note("Each repeats a call 21 times", reaction(lab, daemon, &looping, repeat));
     timings
 }
 
 fn goals(count: usize) -> Timings {
     let lab = &Lab::new();
-    let members = crowd::gather(lab, "s", count, &["say:Done."], &[]);
+    let members = crowd::gather(lab, "job", count, &["say:Done."], &[]);
     let daemon = &lab.start("recover.human_grace = '0s'");
     reaction(lab, daemon, &format!("{count} idle"), || {});
     let check = "test -e tried || ! touch tried";

@@ -18,6 +18,8 @@ const ROTA: [u32; 2] = [5, 10];
 /// Where a whole pass is dear, each moment of it is paid for with this many of rest.
 const REST: u32 = 500;
 const LONGEST_REST: Duration = Duration::from_secs(60);
+/// In a crowd, the commands of a script share a whole pass for this long. No agent starts and runs one sooner.
+const FRESH_FOR: Duration = Duration::from_millis(500);
 
 pub struct Calm {
     passes: u32,
@@ -56,8 +58,10 @@ impl Daemon {
         if is_crowd && self.waking.calm.until_scan(self.scan_every()).is_zero() {
             self.scan();
         }
+        let is_owed =
+            is_asked && (self.waking.calm.whole.0.elapsed() >= FRESH_FOR || self.has_news());
         let observer = &mut self.runner.observer;
-        observer.is_whole_due |= is_asked || !is_crowd;
+        observer.is_whole_due |= is_owed || !is_crowd;
         observer.note(self.waking.watch.take_changes());
         observer.attend_to(self.runner.core.at_hand().map(|it| it.seen.process));
     }

@@ -39,20 +39,18 @@ struct Sorted {
 impl Daemon {
     /// Returns when the next turn is due, if before the next scan.
     pub(super) async fn step(&mut self, messages: Vec<Message>) -> Option<Timestamp> {
-        let mut sorted = Sorted::default();
+        let (mut sorted, policy) = (Sorted::default(), self.runner.policy.clone());
         if messages.iter().any(|message| matches!(message, Message::Reload)) {
             let reloaded = Input::Reloaded(self.source.path.clone());
             sorted.inputs.push(self.reload().map_or_else(Input::Notice, |()| reloaded));
         }
-        let policy = self.runner.policy.clone();
         self.follow_zone();
         self.follow_hub();
         let is_own = |it: &Message| {
             matches!(it, Message::Input(_) | Message::Ask(Request::Send(..) | Request::Key(..), _))
         };
-        self.choose_sessions(
-            !messages.iter().all(is_own) || !Arc::ptr_eq(&policy, &self.runner.policy),
-        );
+        self.runner.observer.is_whole_due |= !Arc::ptr_eq(&policy, &self.runner.policy);
+        self.choose_sessions(!messages.iter().all(is_own));
         let (observation, entered, counted) = self.observe().await;
         messages.into_iter().for_each(|message| self.sort(message, &observation, &mut sorted));
         let (requests, askers): (_, Vec<_>) = sorted.requests.into_iter().unzip();

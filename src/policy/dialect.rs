@@ -1,6 +1,6 @@
 //! How an engine words its errors and lays out its screen. Both drift, so both are data.
 
-use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -111,25 +111,31 @@ impl Dialect {
     }
 }
 
-/// Each engine's built-in dialect, behind the user's additions.
-pub fn all(settings: &Settings) -> BTreeMap<EngineName, Dialect> {
-    let merged = EngineName::ALL.map(|engine| {
-        let data = BUILT_IN[engine.index()];
-        let mut dialect: Dialect = toml::from_str(data).expect("the built-in dialects are valid");
-        let applies = |named: Option<EngineName>| named.is_none_or(|named| named == engine);
-        let wordings = settings.wordings.iter().filter(|wording| applies(wording.engine));
-        let layouts = settings.layouts.iter().filter(|layout| applies(layout.engine));
-        dialect.wordings.splice(0..0, wordings.cloned());
-        super::wording::complete(&mut dialect.wordings);
-        dialect.layouts.splice(0..0, layouts.cloned());
-        (engine, dialect)
-    });
-    merged.into()
+/// Each is made when it is first wanted: its patterns take milliseconds to compile, and most verbs
+/// and most daemons meet no more than one engine.
+pub type Dialects = [OnceLock<Dialect>; EngineName::ALL.len()];
+
+/// The engine's built-in dialect, behind the user's additions.
+fn merged(engine: EngineName, settings: &Settings) -> Dialect {
+    let data = BUILT_IN[engine.index()];
+    let mut dialect: Dialect = toml::from_str(data).expect("the built-in dialects are valid");
+    let applies = |named: Option<EngineName>| named.is_none_or(|named| named == engine);
+    let wordings = settings.wordings.iter().filter(|wording| applies(wording.engine));
+    let layouts = settings.layouts.iter().filter(|layout| applies(layout.engine));
+    dialect.wordings.splice(0..0, wordings.cloned());
+    super::wording::complete(&mut dialect.wordings);
+    dialect.layouts.splice(0..0, layouts.cloned());
+    dialect
 }
 
 impl Policy {
+    pub fn dialect(&self, engine: EngineName) -> &Dialect {
+        self.dialects[engine.index()].get_or_init(|| merged(engine, &self.settings))
+    }
+
     /// The name of the file in a brain's folder that holds its instructions.
     pub fn brain_instructions(&self) -> &str {
-        self.dialects.values().find_map(|it| it.instructions.as_deref()).unwrap_or_default()
+        let of = |engine| self.dialect(engine).instructions.as_deref();
+        EngineName::ALL.into_iter().find_map(of).unwrap_or_default()
     }
 }

@@ -16,7 +16,6 @@ mod secret;
 mod settings;
 mod wording;
 
-use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
@@ -39,7 +38,7 @@ pub use settings::{LoopAction, Settings};
 pub use wording::{Verdict, Wording};
 
 use crate::host::file;
-use crate::model::{ChannelId, Denial, EngineName, Exit, HostName, NeedKind};
+use crate::model::{ChannelId, Denial, Exit, HostName, NeedKind};
 
 /// The brain's instructions, in which `{name}` stands for its name.
 pub const BRAIN_PROMPT: &str = include_str!("../../policy/brain.md");
@@ -57,7 +56,7 @@ pub struct Policy {
     pub host: HostName,
     /// The zone in which times are told to a person.
     pub zone: TimeZone,
-    dialects: BTreeMap<EngineName, Dialect>,
+    dialects: dialect::Dialects,
 }
 
 /// Where the policy comes from.
@@ -128,17 +127,13 @@ impl Policy {
         Ok(Policy {
             redactor: Redactor::new(&settings.notify.redact),
             prices: Prices::with(&settings.prices),
-            dialects: dialect::all(&settings),
+            dialects: Default::default(),
             host: settings.hub.name.unwrap_or_else(|| HostName::of_machine(&crate::host::name())),
             settings,
             text: text.to_owned(),
             home: home.to_owned(),
             zone,
         })
-    }
-
-    pub fn dialect(&self, engine: EngineName) -> &Dialect {
-        &self.dialects[&engine]
     }
 
     /// Those that are written, and the desktop unless it is among them or turned off.

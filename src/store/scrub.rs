@@ -1,6 +1,7 @@
 //! Text that has to reach an agent as it was written is stored until then, secrets and all. This
 //! takes every trace of it out of the files afterwards.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rusqlite::Connection;
@@ -15,13 +16,15 @@ pub fn has_left(before: &Memory, after: &Memory) -> bool {
     let is_relayed = |purpose| matches!(purpose, Purpose::Person | Purpose::Agent);
     let mut mail = before.mailbox.iter().filter(|(_, it)| is_relayed(it.purpose));
     let mut answers = before.threads.iter().filter(|(_, it)| it.has_text());
-    let written = |memory: &Memory| {
-        let works = memory.sessions.awake().filter_map(|it| it.work.as_deref());
-        Vec::from_iter(works.flat_map(|work| work.written().cloned()))
-    };
-    written(before) != written(after)
+    !written(before).is_subset(&written(after))
         || mail.any(|(id, _)| !after.mailbox.contains_key(id))
         || answers.any(|(id, _)| after.threads.get(id).is_none_or(|it| !it.has_text()))
+}
+
+/// The checks of goals, and the steps of sequences.
+fn written(memory: &Memory) -> HashSet<&String> {
+    let works = memory.sessions.awake().filter_map(|it| it.work.as_deref());
+    works.flat_map(|work| work.written()).collect()
 }
 
 /// The write-ahead log keeps old versions of a page. False if a reader is in the way, which the

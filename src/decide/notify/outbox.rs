@@ -7,6 +7,7 @@ use crate::model::{
     Action, Alert, ChannelId, Delivery, DeliveryId, Event, HubEvent, Memory, NeedId, Posted,
     Presentation, PushKind, Span, text,
 };
+use crate::policy::Endpoint;
 
 /// The waits after failed attempts; the last repeats.
 const RETRY: [Span; 6] =
@@ -14,6 +15,10 @@ const RETRY: [Span; 6] =
 /// Then a delivery is dropped, unless it announces a need that is still open.
 const GIVE_UP: Span = Span::hours(24);
 const LONGEST_RETRY_AFTER: Span = Span::hours(1);
+
+/// Each result costs a turn, so a webhook has one attempt under way for so many that wait, up to so many.
+const BACKLOG: usize = 16;
+const MOST_AT_ONCE: usize = 16;
 
 /// A reply that is this late would only puzzle.
 const REPLY_WITHIN: Span = Span::hours(1);
@@ -26,7 +31,8 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
     });
     memory.notify.channels.retain(|channel, _| channels.contains(channel));
     for channel in &channels {
-        post_next(pass, memory, channel);
+        let endpoint = pass.policy.channel(channel).map(|it| &it.endpoint);
+        post_next(pass, memory, channel, matches!(endpoint, Some(Endpoint::Webhook { .. })));
     }
 }
 
@@ -76,22 +82,27 @@ pub fn recall(memory: &mut Memory, channel: &ChannelId, id: NeedId) -> bool {
     recalled.iter().any(|(_, it)| it.presentation.kind == PushKind::First && !it.in_doubt)
 }
 
-/// A channel has one attempt under way at a time. A message that it keeps refusing holds up only
-/// the later ones about the same need. Of those that are due, urgent ones go first.
-fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
-    let quiet_until = memory.notify.channels.get(channel).and_then(|health| health.quiet_until);
+/// A channel has one attempt under way at a time, unless it is a webhook that works and is far behind.
+/// A message that it keeps refusing holds up only the later ones about the same need. Of those that
+/// are due, urgent ones go first.
+fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, is_webhook: bool) {
+    let health = memory.notify.channels.get(channel);
     let mut queue: Vec<_> =
         memory.outbox.iter_mut().filter(|(_, d)| d.channel == *channel).collect();
-    if queue.iter().any(|(_, d)| d.busy) || quiet_until.is_some_and(|at| !pass.reached(at)) {
+    let works = health.is_some_and(|it| it.delivered_at.is_some() && it.failing.is_none());
+    let most = if is_webhook && works { (queue.len() / BACKLOG).clamp(1, MOST_AT_ONCE) } else { 1 };
+    let places = most.saturating_sub(queue.iter().filter(|(_, d)| d.busy).count());
+    if places == 0 || health.and_then(|it| it.quiet_until).is_some_and(|at| !pass.reached(at)) {
         return;
     }
     let mut earlier = BTreeSet::new();
-    queue.retain(|(_, delivery)| delivery.alert.need().is_none_or(|need| earlier.insert(need.id)));
+    queue.retain(|(_, it)| it.alert.need().is_none_or(|need| earlier.insert(need.id)) && !it.busy);
     let now = pass.now;
-    let place = |it: &Delivery| (!(it.presentation.is_urgent && it.due <= now), it.due);
-    if let Some((id, delivery)) = queue.into_iter().min_by_key(|(_, delivery)| place(delivery))
-        && pass.reached(delivery.due)
-    {
+    queue.sort_by_key(|(_, it)| (!(it.presentation.is_urgent && it.due <= now), it.due));
+    for (id, delivery) in queue.into_iter().take(places) {
+        if !pass.reached(delivery.due) {
+            break;
+        }
         let thread = delivery.alert.need().and_then(|need| memory.threads.get(&need.id));
         let earlier = thread.and_then(|thread| thread.messages.get(channel));
         delivery.presentation.earlier = earlier.cloned().unwrap_or_default();
@@ -199,6 +210,36 @@ pub fn posted(pass: &mut Pass, memory: &mut Memory, id: DeliveryId, result: Post
         Posted::Failed { reason, .. } | Posted::Rejected(reason) => {
             pass.log(session, Event::PushDropped(&delivery.alert, &delivery.channel, &reason));
             health.failing = Some(reason);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn only_a_working_webhook_that_is_far_behind_gets_several_at_once() {
+        let webhook = "kind = 'webhook'\nurl = 'https://example.org/'";
+        let failed = Posted::Failed { reason: "down".into(), retry_after: None };
+        for (entry, waiting, first, next) in [
+            (webhook, 20, Posted::Delivered, 1),
+            (webhook, 70, Posted::Delivered, 4),
+            (webhook, 1000, Posted::Delivered, 16),
+            (webhook, 1000, failed, 1),
+            ("kind = 'ntfy'\ntopic = 'out'", 1000, Posted::Delivered, 1),
+        ] {
+            let (policy, memory) = (policy(&format!("[[channel]]\n{entry}")), &mut memory([]));
+            let channel = policy.channels().next().unwrap().id();
+            let pass = &mut Pass::new(&policy, at(0));
+            (0..waiting)
+                .for_each(|_| _ = enqueue(pass, memory, &channel, Alert::Notice("x".into())));
+            update(pass, memory);
+            let [Action::Push(id)] = pass.out.actions[..] else { panic!("not one attempt") };
+            posted(pass, memory, id, first);
+            (0..2).for_each(|_| update(pass, memory));
+            assert_eq!(pass.out.actions.len() - 1, next, "{entry} with {waiting}");
         }
     }
 }

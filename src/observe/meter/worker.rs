@@ -10,13 +10,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Notify, watch};
 
 use super::bursts::Bursts;
 use super::{Accounts, Meter};
 use crate::engine::{self, Metered};
-use crate::model::{EngineName, Reply, Span, Spend, SpendByPeriod, SpendPeriod, Tallies};
+use crate::model::{
+    EngineName, Reply, Span, Spend, SpendByPeriod, SpendPeriod, Tallies, fingerprint,
+};
 use crate::policy::Policy;
 use crate::store::{self, Ledger};
 
@@ -235,7 +238,10 @@ impl WorkerThread {
             let files = |(engine, account, transcript): (_, PathBuf, PathBuf)| {
                 engine::named(engine).metered_with(&account, &transcript)
             };
-            let files = request.active.drain(..).flat_map(files);
+            // Requests that have piled up name the same sessions.
+            let active =
+                request.active.drain(..).unique_by(|(.., path)| fingerprint(path.as_os_str()));
+            let files = active.flat_map(files);
             self.followed = files.map(|file| (file.path.clone().into(), file)).collect();
             meter.hurry(self.followed.values().cloned().collect())?;
         } else {

@@ -306,8 +306,14 @@ impl Episode {
         match self.kind {
             // The note waits for a turn that finishes.
             Kind::Question | Kind::Permission => {
+                let before = agent.requests().len();
                 agent.press("Escape");
                 lab.until_state(&self.name, "idle");
+                // Copilot's turn goes on without its answer. These keys leave no trace of a person,
+                // so the daemon would type at the same moment.
+                if agent.requests().len() > before {
+                    return;
+                }
                 // Escape can put the prompt back into the box.
                 agent.press("C-u");
                 // Copilot drops a paste that comes while it is cancelling.
@@ -350,10 +356,10 @@ impl Episode {
             let is_it = |it: &&Value| it["name"] == self.name && !it["stop"].is_null();
             let key = lab.sessions().iter().rfind(is_it).map(|it| it["key"].clone());
             // A loop would go on, and a session that is suspended or has no registry file is of no use.
+            // Gemini puts the interrupted prompt back into its box.
             let is_spent = self.way.is_some_and(|way| way.is_loop() || way == Way::NoRegistry)
                 || self.screen.contains("Stopped  ")
-// It puts the interrupted prompt back into its box.
-|| self.engine == "gemini";
+                || self.engine == "gemini";
             if is_spent && !self.is_cut {
                 lab.tmux(&["kill-pane", "-t", &agent.pane]);
             }
