@@ -16,6 +16,7 @@ use super::database;
 use crate::model::{Charge, Conversation, ConversationInfo, SessionId, Tariff, Usage};
 
 const SCHEMA: [database::Version; 1] = [(include_str!("schema/meter-1.sql"), None)];
+const CACHE_KIB: i64 = 32 << 10;
 const QUARTER_MS: i64 = 15 * 60 * 1000;
 /// The columns of `Usage::counts`, and their sums.
 const COUNTS: &str = "input, output, cache_write_5m, cache_write_1h, cache_read, searches";
@@ -56,8 +57,11 @@ impl Ledger {
             std::thread::sleep(std::time::Duration::from_millis(200));
             database::open(path, &SCHEMA)
         };
-        let opened = database::open(path, &SCHEMA).or_else(again).map(Ledger);
-        opened.with_context(|| format!("cannot open the meter's database {}", path.display()))
+        let opened = database::open(path, &SCHEMA).or_else(again);
+        let ledger = opened.with_context(|| format!("cannot open the meter's database {}", path.display()))?;
+        // Replies lie in the order of their digests, so a first reading touches every page.
+        ledger.pragma_update(None, "cache_size", -CACHE_KIB)?;
+        Ok(Ledger(ledger))
     }
 
     /// With a small cache, for the daemon.

@@ -133,7 +133,7 @@ impl Meter {
     /// Reads a slice's worth, and enters it in one transaction. With several threads a round is many
     /// slices, and each but the last is entered while the next is being read.
     pub fn advance(&mut self, threads: usize, policy: &Policy) -> Result<()> {
-        let mut budget = SLICE * (8 * threads as u64 - 7);
+        let mut budget = SLICE * (16 * threads as u64 - 15);
         let mut round = Vec::new();
         while let Some(unread) = self.queue.pop_if(|_| budget > 0) {
             budget = budget.saturating_sub(unread.left().min(SLICE));
