@@ -58,7 +58,8 @@ impl Ledger {
             database::open(path, &SCHEMA)
         };
         let opened = database::open(path, &SCHEMA).or_else(again);
-        let ledger = opened.with_context(|| format!("cannot open the meter's database {}", path.display()))?;
+        let ledger = opened
+            .with_context(|| format!("cannot open the meter's database {}", path.display()))?;
         // Replies lie in the order of their digests, so a first reading touches every page.
         ledger.pragma_update(None, "cache_size", -CACHE_KIB)?;
         Ok(Ledger(ledger))

@@ -50,9 +50,14 @@ for one in (it for it in EPISODES if it["engine"] == "gemini" and it["kind"] not
 
 
 def waits_for_person(episode: Json) -> bool:
-    """A draft is in the way only of keys."""
-    kind = episode["kind"]
-    return bool(kind in DIALOGS or (kind == "draft" and episode["via"] == "pane"))
+    """A draft is in the way only of keys. While tmux is frozen, Codex's queue takes their place."""
+    if episode["kind"] != "draft":
+        return episode["kind"] in DIALOGS
+    freezes = [it for it in NIGHT["faults"] if it["harm"] == "tmux_frozen"]
+    began, attended = episode["began"], episode["attended"]
+    was_frozen = any(began < it["to"] and it["from"] < attended for it in freezes)
+    was_queued = episode["engine"] == "codex" and len(requests(episode, "attended")) > 1
+    return bool(episode["via"] == "pane" and not (was_frozen and was_queued))
 
 
 def label(episode: Json) -> str:

@@ -305,7 +305,12 @@ pub fn due<'a>(pass: &mut Pass, stop: &'a Stop) -> Option<&'a EndReason> {
 fn begin(pass: &mut Pass, memory: &mut Memory, key: SessionKey, step: StopStep) {
     let order = order(pass, memory, &memory.sessions[&key], step);
     let Some(session) = memory.sessions.get_mut(&key) else { return };
-    session.stop.iter_mut().for_each(|stop| stop.busy = true);
+    let Some(stop) = &mut session.stop else { return };
+    stop.busy = true;
+    // If this daemon dies before the result, the next has to reckon with a key that has gone in.
+    if let StopStage::Interrupting { tried_at, obstacle, .. } = &mut stop.stage {
+        (*tried_at, *obstacle) = (Some(pass.now), None);
+    }
     if let StopStep::End(why) = &order.step {
         pass.log(Some(session), Event::Stopping(why));
     }
@@ -343,5 +348,34 @@ pub fn by_hand(pass: &mut Pass, memory: &mut Memory, key: SessionKey, why: EndRe
     };
     if !stop.busy && stop.end().is_none() {
         begin(pass, memory, key, StopStep::End(why));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::ceiling::scope;
+    use crate::decide::testing::*;
+    use crate::model::{Budget, Gauge, Spend};
+
+    #[test]
+    fn an_interrupt_whose_result_was_lost_is_repeated_only_if_the_work_goes_on() {
+        let policy = policy("budget.day = '10 tokens'");
+        for (afterwards, keys) in [(IDLE, [1, 0, 0]), (WORKING, [1, 0, 1])] {
+            let mut memory = memory([WORKING]);
+            let gauge = Gauge::new(Budget::Tokens(10), Spend { tokens: 10, ..Spend::default() });
+            let ceilings = [(scope::in_force(&memory, &policy, at(5)).remove(0), Some(gauge))];
+            let pressed = [5, 6, 7].map(|second| {
+                let pass = &mut Pass::new(&policy, at(second));
+                hold::update(pass, &mut memory, &ceilings);
+                update(pass, &mut memory);
+                // As the next daemon finds it.
+                let session = first(&mut memory);
+                session.stop.as_mut().unwrap().busy = false;
+                session.seen.activity = afterwards.clone();
+                pass.out.actions.len()
+            });
+            assert_eq!(pressed, keys);
+        }
     }
 }

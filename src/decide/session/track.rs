@@ -23,7 +23,11 @@ const LAST_WORDS: usize = 600;
 
 pub fn track(pass: &mut Pass, memory: &mut Memory, sightings: &[Seen]) {
     let sightings = memory.sessions.news(sightings);
-    let live = || sightings.iter().filter(|seen| seen.activity.is_live());
+    // A daemon whose bookmarks are older than its memory looks once more for a process that was lost.
+    let lost = memory.sessions.awake().filter(|it| it.state == State::Lost);
+    let lost: HashSet<ProcessId> = lost.map(|it| it.seen.process).collect();
+    let is_stale = |seen: &Seen| seen.activity == Activity::Unknown && lost.contains(&seen.process);
+    let live = || sightings.iter().filter(|seen| seen.activity.is_live() && !is_stale(seen));
     let running: HashSet<ProcessId> = live().map(|seen| seen.process).collect();
     let known: HashMap<ProcessId, SessionKey> = (memory.sessions.awake())
         .filter(|session| session.is_live() || running.contains(&session.seen.process))
@@ -278,6 +282,18 @@ fn update(pass: &mut Pass, session: &mut Session, mut seen: Seen, woke_at: Optio
 mod tests {
     use super::*;
     use crate::decide::testing::*;
+    use crate::model::Loss;
+
+    #[test]
+    fn a_lost_process_that_is_looked_for_again_stays_lost() {
+        let (policy, mut memory) = (policy(""), memory([IDLE]));
+        let (seen, loss) = (first(&mut memory).seen.copy(), Activity::Lost(Loss::Killed));
+        for (activity, second) in [(loss.clone(), 5), (Activity::Unknown, 6), (loss, 7)] {
+            let seen = Sighting { activity, ..seen.clone() };
+            track(&mut Pass::new(&policy, at(second)), &mut memory, &[seen.into()]);
+            assert_eq!((first(&mut memory).state, first(&mut memory).since), (State::Lost, at(5)));
+        }
+    }
 
     #[test]
     fn a_resumed_conversation_keeps_its_key_and_its_pause() {

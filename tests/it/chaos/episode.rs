@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::seat::{Seat, Via};
 use crate::ceilings::runaway;
 use crate::support::{
-    Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed, too_long,
+    Agent, Daemon, Lab, bash, fails, limit, now, overloaded, question, streamed, too_long, until,
 };
 
 pub const DRAFT: &str = "half a thought";
@@ -206,7 +206,11 @@ impl Episode {
                 let check = format!("grep -qE '{began}.*[(]round 2 of' {transcript}");
                 lab.ok(&["goal", &name, "--check", &check]);
             }
-            Kind::Question | Kind::Permission => drop(lab.ok(&["send", &name, "a note"])),
+            Kind::Question | Kind::Permission => {
+                // Copilot's log can be behind its request, and the note is for after this turn.
+                until("its turn", || lab.json(&["explain", &name])["state"] != "idle");
+                lab.ok(&["send", &name, "a note"]);
+            }
             _ => {}
         }
         let doom = victim.map(|pid| (agent.until_request(first) + hang + delay, pid));
@@ -283,6 +287,8 @@ impl Episode {
                 self.has_got_through(agent, posts)
             }
             Kind::Draft if self.via != Via::Pane => self.has_got_through(agent, posts),
+            // While tmux does not answer, Codex is reached through its queue.
+            Kind::Draft if self.engine == "codex" && self.has_gone_on(agent) => true,
             Kind::Hang | Kind::Full => self.has_gone_on(agent) || self.is_handed_on(posts),
             Kind::Early => {
                 let is_met = |it: &Value| it.to_string().contains(&self.began.to_string());
