@@ -7,7 +7,7 @@ use crate::engine::PassInput;
 use crate::engine::claude_code::session::Session;
 use crate::engine::claude_code::{CLI, fold};
 use crate::engine::shared::sighting::classed;
-use crate::engine::shared::{Context, ErrorLine, Verdict};
+use crate::engine::shared::{Context, ErrorLine, SETTLE, Verdict};
 use crate::model::prose::LastWords;
 use crate::model::{Activity, Question, QuotaWindow, Rest, Sighting, Span, text};
 
@@ -75,6 +75,11 @@ fn at_dialog(session: &Session, link: &Link, seen: &Sighting, now: Timestamp) ->
         let reason = "its plugin says that a tool call waits for an answer".into();
         return Some((Activity::Asking(question.clone()), since, reason));
     }
+    // The screen can be ahead of the report, and a need by the one would give way to a need by the other.
+    let is_only_shown = seen.activity.dialog().is_some_and(|it| it.unrecorded);
+    if is_only_shown && (since..since + SETTLE).contains(&now) {
+        return Some((Activity::working(true), since, "what it waits for is not known yet".into()));
+    }
     let is_closing = link.closed_at.is_some_and(|at| at >= since && now < at + CLOSES_WITHIN);
     (is_closing || link.report.answered > 0).then(|| {
         (Activity::working(true), since, "its plugin says that its dialog is answered".into())
@@ -108,4 +113,23 @@ fn after_turn(session: &Session, report: &Report, pass: &PassInput) -> Option<Ve
         }
     };
     Some((activity, at, "its plugin says how its last turn ended".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::shared::{asked, harness};
+    use crate::model::Form;
+
+    #[test]
+    fn a_dialog_that_only_the_screen_shows_waits_a_moment_for_the_report() {
+        let session: Session = harness::session(&CLI, "/config".as_ref(), Timestamp::now());
+        let since = session.status_since();
+        let dialog = asked::on_page(Form::Permission, "digest".into(), since);
+        let activity = Activity::Asking(Question::approval("Allow this?".into(), dialog));
+        let seen = Sighting { activity, ..Sighting::default() };
+        let amended = |now| at_dialog(&session, &Link::default(), &seen, now).map(|it| it.0);
+        assert_eq!(amended(since + Span::millis(100)), Some(Activity::working(true)));
+        assert_eq!(amended(since + SETTLE), None);
+    }
 }
