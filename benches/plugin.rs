@@ -22,7 +22,10 @@ fn main() {
 
 fn measure(lab: &Lab) {
     lab.ok(&["plugin", "install"]);
-    let _daemon = lab.start("[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\nmax_per_day = 1000");
+    // The same call is made many times over.
+    let _daemon = lab.start(
+        "loop.action = 'off'\n[recover]\nbackoff = ['0s']\nhuman_grace = '0s'\nmax_per_day = 1000",
+    );
     // Two processes of one kind can differ by more than the plugin costs, so there are several.
     let pairs = Vec::from_iter((0..PAIRS).map(|index| {
         let [without, with] = ["without", "with"].map(|it| format!("{it}{index}"));
