@@ -76,7 +76,7 @@ fn a_command_reaches_the_host_that_owns_the_session_and_is_checked_there() {
             "{report}"
         );
         assert!(!lap.ok(&["report", "--host", "dev"]).contains("own finished at"));
-        assert_eq!(lap.ok(&["status", "--line"]), "4 idle\n");
+        until("the twins' turns to end", || lap.ok(&["status", "--line"]) == "4 idle\n");
         assert_eq!(lap.run(&["status", "--host", "nowhere"]).code, 3);
 
         assert!(lap.ok(&["stop", "api"]).starts_with("api@dev "));
