@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::ceilings::stays_silent;
-use crate::support::{Engine, Lab, Receiver, in_lab, overloaded};
+use crate::support::{Engine, Lab, Receiver, in_lab, overloaded, until};
 
 fn slowly(mut step: Value) -> Value {
     step["hang"] = json!(3);
@@ -58,6 +58,8 @@ fn waits_for_the_retry_after_an_error_and_out_an_interrupt() {
         let prompts = agent.prompts();
         assert!(prompts[1] == "continue" && prompts[2].contains("task four"), "{prompts:?}");
 
+        // A prompt that is confirmed after the deadline would count as its person taking it up again.
+        until("both texts to be confirmed", || lab.output().matches(" confirmed: ").count() == 2);
         lab.until_state("api", "working");
         lab.ok(&["send", "api", "task five"]);
         lab.ok(&["limit", "--until", "0s"]);
