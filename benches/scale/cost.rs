@@ -59,7 +59,8 @@ pub fn cpu_of_verb(lab: &Lab, daemon: &Daemon, args: &[&str]) -> f64 {
             .stderr(Stdio::null())
             .status();
         // A stand-in with no pane refuses a broadcast, and there is no brain or plugin to show.
-        assert!(matches!(ran.unwrap().code(), Some(0 | 3)), "{args:?}");
+        let (ran, may_lack) = (ran.unwrap(), matches!(args[0], "broadcast" | "brain" | "plugin"));
+        assert!(ran.success() || (may_lack && ran.code() == Some(3)), "{args:?}");
         1e3 * (cpu() - before)
     };
     percentile(&Vec::from_iter((0..5).map(run)), 0.5)
