@@ -112,14 +112,12 @@ impl Chats {
         session: &Session,
         started_at: Timestamp,
         others: &[&Session],
-        pass: &PassInput,
     ) -> Option<PathBuf> {
         let own = session.path();
         // `/resume` moves it to another log, and then its title alone shows it working.
         let after = match own {
             Some(own) => {
-                let title = &session.live.snapshot.as_deref()?.title;
-                let is_busy = pass.policy.dialect(CLI.name).matches(|it| &it.busy_title, title);
+                let is_busy = session.live.snapshot.as_deref()?.has_busy_title;
                 files::changed_at(own).filter(|_| is_busy && others.is_empty())?
             }
             None => started_at,
@@ -203,7 +201,7 @@ impl Finder for Chats {
             let others = Vec::from_iter(others.filter(is_beside));
             let inferred = || match session.one_shot {
                 true => self.infer_log_of_run(session, &others, pass),
-                false => self.infer_log(session, started_at, &others, pass),
+                false => self.infer_log(session, started_at, &others),
             };
             let mut found =
                 announced(session, started_at).or_else(|| Some((pass.now, inferred()?)));

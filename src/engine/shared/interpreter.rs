@@ -152,8 +152,10 @@ impl<I: Interpreter> Session<I> {
         let same = before.filter(|it| kind(&it.view) == kind(&view) && it.signs == signs);
         let (since, title) = (same.map_or(at, |it| it.since), screen.title.clone());
         let slow_request = slow_request.map(|it| pass.policy.redactor.clip(it, 200));
-        self.live.snapshot =
-            Some(Snapshot { at, since, view, title, signs, misses, slow_request }.into());
+        let has_busy_title = dialect.matches(|it| &it.busy_title, &title);
+        self.live.snapshot = Some(
+            Snapshot { at, since, view, title, has_busy_title, signs, misses, slow_request }.into(),
+        );
         I::read_dialog(self, screen, cli, pass);
     }
 }

@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub since: Timestamp,
     pub view: View,
     pub title: String,
+    /// That says that it is at work.
+    pub has_busy_title: bool,
     pub signs: Signs,
     pub misses: u8,
     /// What it says of a request that is under way.

@@ -120,6 +120,24 @@ fn geminis_loop_dialog_is_a_question() {
 }
 
 #[test]
+fn work_that_only_the_title_shows_is_over_when_the_title_says_so() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        agent.go([json!({"text": "Done."})]);
+        agent.until_shown("Done.");
+        let title = || lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_title}"]);
+        until("its turn to end", || title().contains("Ready"));
+        let ready = title();
+        lab.tmux(&["select-pane", "-t", &agent.pane, "-T", "✦  Working… (api)"]);
+        let _daemon = lab.start("");
+        lab.until_state("api", "working");
+        lab.scan_for(3);
+        lab.tmux(&["select-pane", "-t", &agent.pane, "-T", &ready]);
+        lab.until_state("api", "idle");
+    });
+}
+
+#[test]
 fn gemini_is_followed_through_each_clear_and_takes_over_no_crashed_conversation() {
     in_lab(|lab| {
         let agent = Engine::Gemini.start(lab, "api");
@@ -129,6 +147,11 @@ fn gemini_is_followed_through_each_clear_and_takes_over_no_crashed_conversation(
             agent.go([json!({"text": format!("Before {round}.")})]);
             agent.until_shown(&format!("Before {round}."));
             agent.enter("/clear");
+            // It clears the screen last, and drops what is typed until then.
+            until("a clear screen", || {
+                let screen = agent.screen();
+                !screen.contains("Before") && screen.contains("Type your message")
+            });
             until("its new log", || !ids.contains(&lab.until_state("api", "idle")["id"]));
             ids.push(lab.until_state("api", "idle")["id"].clone());
             agent.go([Engine::Gemini.transient(), json!({"text": format!("After {round}.")})]);

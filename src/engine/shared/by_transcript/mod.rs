@@ -164,7 +164,9 @@ impl Interpreter for ByTranscript {
         let Some(last) = &session.live.snapshot else { return Schedule::Every(Span::ZERO) };
         let changed_at = state.progress_at.unwrap_or(start).max(start);
         let is_lively = now < changed_at.max(last.since) + Span::secs(20);
-        let may_ask = !last.is_calm() || session.has_plan();
+        // No line will say when work that only the title shows is over.
+        let is_unlogged = last.has_busy_title && state.turn != Turn::Open;
+        let may_ask = !last.is_calm() || session.has_plan() || is_unlogged;
         if Self::awaits_dialog(session, now) {
             Schedule::Every(Span::millis(100))
         } else if is_lively && (may_ask || !state.calls.is_empty()) {

@@ -31,7 +31,8 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
         return it;
     }
     let changed_at = state.progress_at.unwrap_or(since);
-    let title_after = |pause| session.snapshot_since(changed_at + pause).map_or("", |it| &it.title);
+    let shown_after = |pause| session.snapshot_since(changed_at + pause);
+    let title_after = |pause| shown_after(pause).map_or("", |it| &it.title);
     let dialect = pass.policy.dialect(cli.name);
     let working = |reason: &str| (at_work, since, reason.into());
     let (rest, reason) = match &state.turn {
@@ -43,7 +44,7 @@ pub fn of<I>(session: &Session<I>, cli: &Cli, is_early: bool, pass: &PassInput) 
             (Rest::Interrupted, "its last turn stopped short with no error, as after an interrupt")
         }
         Turn::Open | Turn::Replied => return working("its log shows a turn under way"),
-        _ if dialect.matches(|it| &it.busy_title, title_after(REDRAW)) => {
+        _ if shown_after(REDRAW).is_some_and(|it| it.has_busy_title) => {
             return working("the title of its pane says so");
         }
         Turn::Finished => {
