@@ -20,7 +20,6 @@ const UNDER_A_BUDGET: u8 = 1;
 const GRACE: Span = Span::secs(2);
 /// Without our own for this much longer, the connection is given up.
 const LOST_AFTER: Span = Span::secs(5);
-const OFFSETS: usize = 4;
 
 /// The sender's run, its time in milliseconds, the seconds until its next, and whether it is new
 /// here and so wants one from everybody.
@@ -112,12 +111,7 @@ fn take(shared: &Shared, message: Message) -> Result<bool, HubTrouble> {
     }
     let other = seen.hosts.entry(host).or_default();
     let before = other.skew();
-    if is_new {
-        other.offsets.clear();
-    }
-    other.offsets.extend(Timestamp::from_millisecond(at).map(|at| at.duration_since(now)));
-    other.offsets.drain(..other.offsets.len().saturating_sub(OFFSETS));
-    other.pulse = pulse;
+    other.hear(Timestamp::from_millisecond(at).unwrap_or(now), pulse, is_new);
     let has_moved = (other.skew() - before).abs().as_secs() > 1;
     drop(seen);
     has_moved.then(|| shared.changed());

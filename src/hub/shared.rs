@@ -77,7 +77,9 @@ pub struct Other {
     pub pages: BTreeMap<u64, Page>,
     pub pulse: Pulse,
     /// How far ahead its clock was at each of its last heartbeats. A delay only lowers one.
-    pub offsets: VecDeque<SignedDuration>,
+    offsets: VecDeque<SignedDuration>,
+    /// That of the last one that came in time, and when the very last came.
+    timely: Option<(SignedDuration, Timestamp)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,6 +99,33 @@ impl Pulse {
 impl Other {
     /// Less than this does no harm, and may be no more than a slow network.
     const SKEW: SignedDuration = SignedDuration::from_secs(30);
+
+    const OFFSETS: usize = 4;
+    const LATE: SignedDuration = SignedDuration::from_secs(2);
+    /// Half of the shortest time between two heartbeats.
+    const APART: SignedDuration = SignedDuration::from_millis(500);
+
+    /// Takes a heartbeat that was sent at this time by its clock. Those that a cut has held up all come
+    /// at once when it ends, perhaps from a connection that their host has given up, and are no sign of
+    /// life. After a change of clocks, they are all late alike and come at their usual pace.
+    pub fn hear(&mut self, sent_at: Timestamp, pulse: Pulse, is_new: bool) {
+        if is_new {
+            (self.offsets, self.timely) = Default::default();
+        }
+        let offset = sent_at.duration_since(pulse.at);
+        let is_alike = self.offsets.back().is_some_and(|&it| (offset - it).abs() < Other::APART);
+        let is_late = |&(usual, last_at): &(SignedDuration, Timestamp)| {
+            let is_steady = is_alike && pulse.at.duration_since(last_at) >= Other::APART;
+            offset < usual - Other::LATE && !is_steady
+        };
+        let late = self.timely.filter(is_late);
+        self.timely = Some((late.map_or(offset, |it| it.0), pulse.at));
+        self.offsets.push_back(offset);
+        self.offsets.drain(..self.offsets.len().saturating_sub(Other::OFFSETS));
+        if late.is_none() {
+            self.pulse = pulse;
+        }
+    }
 
     pub fn skew(&self) -> SignedDuration {
         let offset = self.offsets.iter().max().filter(|it| it.abs() > Other::SKEW);
@@ -157,5 +186,36 @@ impl Shared {
             connection.store.delete(key.to_string()).await.map_err(unreachable)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each heartbeat is the second at which it was sent, and that at which it came.
+    fn heard(beats: &[(i64, i64)]) -> Vec<bool> {
+        let (mut other, at) = (Other::default(), |second| Timestamp::from_second(second).unwrap());
+        let hear = |&(sent, came): &(i64, i64)| {
+            other.hear(at(sent), Pulse { at: at(came), until: at(came + 1) }, false);
+            other.pulse.is_fresh(at(came))
+        };
+        beats.iter().map(hear).collect()
+    }
+
+    #[test]
+    fn heartbeats_that_a_cut_has_held_up_are_no_sign_of_life() {
+        let held = (101..109).map(|sent| (sent, 115));
+        let beats = Vec::from_iter([(100, 100)].into_iter().chain(held).chain([(120, 120)]));
+        assert_eq!(heard(&beats), [&[true][..], &[false; 8], &[true]].concat());
+    }
+
+    #[test]
+    fn a_clock_that_is_changed_costs_one_heartbeat_at_most() {
+        assert_eq!(
+            heard(&[(100, 100), (41, 101), (42, 102), (43, 103)]),
+            [true, false, true, true]
+        );
+        assert_eq!(heard(&[(100, 100), (161, 101), (162, 102)]), [true; 3]);
     }
 }
