@@ -15,6 +15,8 @@ let socket = Promise.resolve('')
 /** While a frozen daemon owes an answer, it is not asked again. */
 let isOwed = false
 let isQuotaNew = false
+/** The last turn whose end has been explained. */
+let explained = ''
 /** The replies since the daemon was last asked, and when the request for the latest was made. */
 let unreported = { since: 0, replies: /** @type {import('claude-code').TurnUsage[]} */ ([]) }
 
@@ -38,6 +40,18 @@ export function noteReply(since, usage) {
 /** The daemon then has to read the report before it answers. */
 export function noteQuota() {
   isQuotaNew = true
+}
+
+/**
+ * Shows the reason once for each turn, whether a refusal or an interrupt comes first.
+ * @param {Engine} $
+ * @param {string} turnId
+ * @param {string | undefined} reason
+ */
+export function explain($, turnId, reason) {
+  if (reason === undefined || explained === turnId) return
+  explained = turnId
+  $.ui.log(reason)
 }
 
 /**

@@ -1,7 +1,7 @@
 // Carries out the daemon's orders, which come through a pipe. Each gets its reply in a file.
 
 import { answer, closeLimitMenu } from './dialogs.js'
-import { findSocket } from './leave.js'
+import { explain, findSocket, refusal } from './leave.js'
 import { link, publish } from './report.js'
 
 /** @typedef {import('claude-code').EngineInterface} Engine */
@@ -133,7 +133,12 @@ async function interrupt($) {
     turn.tools.forEach((stop) => stop())
     await $.clock.sleep(STOPS_WITHIN)
   }
-  if (turnId !== undefined) await Promise.allSettled([$.turn.abort({ turnId })])
+  if (turnId !== undefined) {
+    await Promise.allSettled([$.turn.abort({ turnId })])
+    refusal($)
+      .then((reason) => explain($, turnId, reason))
+      .catch(() => {})
+  }
   const running = (await $.agent.list()).filter((it) => it.status === 'running' && !it.teammateId)
   await Promise.allSettled(running.map(({ id }) => $.tool.call({ tool: 'TaskStop', task_id: id })))
 }

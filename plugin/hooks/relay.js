@@ -2,7 +2,7 @@
 
 import { admit, forgetMain, watchDialogs } from './dialogs.js'
 import { noteLeadIns } from './lead-in.js'
-import { noteReply, refusal } from './leave.js'
+import { explain, noteReply, refusal } from './leave.js'
 import { listen, turn } from './orders.js'
 import { readQuota, takeQuota } from './quota.js'
 import { link, publish, report } from './report.js'
@@ -52,7 +52,7 @@ export const register = (on) => {
     }
     const reason = await refusal($).catch(() => undefined)
     if (reason !== undefined || turn.doomed === turnId) {
-      if (reason !== undefined) $.ui.log(reason)
+      explain($, turnId, reason)
       if (agentId === undefined) await Promise.allSettled([$.turn.abort({ turnId })])
       return { turnId, index, answer: '', toolUses: [], stopReason: null, usage: null }
     }

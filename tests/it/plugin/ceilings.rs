@@ -61,6 +61,7 @@ fn a_deadline_interrupts_a_hung_request_and_its_subagents_and_ends_nothing() {
         lab.until_state("api", "idle");
         assert_eq!((agent.requests().len(), agent.subagent().requests().len()), (2, 1));
         assert!(agent.screen().contains("half a thought"));
+        agent.until_shown("The deadline");
 
         // As at Escape, a command ends with its turn.
         agent.press("C-u");
