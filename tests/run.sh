@@ -76,20 +76,6 @@ lint() {
     if command -v "$1" >/dev/null; then "$@"; else skip "$1: it is not installed"; fi
 }
 
-# The macOS code is type-checked and linted, but neither linked nor run. The three variables pass over
-# its C code. conda-forge has no Apple library for Rust 1.95.
-lint_macos() {
-    local target=aarch64-apple-darwin path=$PATH
-    if [[ ! -d $(rustc --print sysroot)/lib/rustlib/$target ]]; then
-        [[ -x $tools/apple/bin/cargo ]] ||
-            micromamba create -q -y -p "$tools/apple" -c conda-forge rust=1.96.0 "rust-std-$target=1.96.0" ||
-            { skip "the macOS check: run rustup target add $target" && return; } || exit
-        path=$tools/apple/bin:$PATH
-    fi
-    PATH=$path CC_aarch64_apple_darwin=true CXX_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
-        cargo clippy --locked --target "$target" --target-dir target/macos -- -D warnings
-}
-
 cargo fmt --check
 lint shellcheck .ci/run tests/*.sh tests/lab/*.sh plugin/hooks/*.sh packaging/*.sh
 lint "$tools/actionlint/bin/actionlint" .github/workflows/*.yml
@@ -97,9 +83,22 @@ lint ruff check --no-cache --line-length 100 tests/lab examples scripts
 lint mypy --strict --cache-dir "$tools/mypy" tests/lab examples scripts
 lint python3 scripts/prices.py --check
 if [[ -x $tools/js/node_modules/.bin/tsc ]]; then tests/plugin.sh; else skip "the plugin's checks"; fi
-cargo clippy --locked --all-targets -- -D warnings
-[[ $(uname) == Darwin ]] || lint_macos
+cargo test --locked --no-run
+
+# The other builds take the time in which the tests wait. Linux shares a core out among sessions before it
+# heeds a process's niceness, so they get a session too, and a nice one.
+builds='tests/clippy.sh && tests/install.sh build'
+(($# == 0)) || builds=tests/clippy.sh
+if [[ -w /proc/self/autogroup ]]; then
+    setsid -w nice -n 19 bash -c "echo 19 >/proc/self/autogroup; $builds" &>target/builds.log &
+    trap 'kill -- "-$!" 2>/dev/null || :' EXIT
+else
+    nice -n 19 bash -c "$builds" &>target/builds.log &
+fi
 # Most tests spend their time waiting for an agent, so more of them run than there are cores.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-5} cargo test --locked -- "$@"
-(($#)) || tests/install.sh
+wait $! || { cat target/builds.log && exit 1; }
+trap - EXIT
+grep SKIPPED target/builds.log || :
+(($#)) || tests/install.sh try
 (($#)) || tests/release.sh

@@ -32,7 +32,12 @@ pub fn alone_in_lab<F: FnOnce(&Lab)>(body: F) {
 /// The test is the function that calls this.
 pub fn in_lab<F: FnOnce(&Lab)>(body: F) {
     let test = test_name::<F>();
-    isolated(&["--exact", test, "--nocapture", "--include-ignored"], test, || body(&Lab::new()));
+    isolated(&["--exact", test, "--nocapture", "--include-ignored"], test, || {
+        // Linux shares a core out among sessions, and each pane is one. In the test runner's, the daemons
+        // of all the tests would have one share between them.
+        nix::unistd::setsid().unwrap();
+        body(&Lab::new());
+    });
 }
 
 /// The same, on a tmux that searches a pane as it does on macOS.
@@ -101,7 +106,12 @@ fn with_tmux(name: &str, chosen: &[(&str, OsString)], program: impl FnOnce(&mut 
     let output = command.output().unwrap();
     let (out, err) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && out.contains(INSIDE), "{out}\n{err}");
+    if !output.status.success() || !out.contains(INSIDE) {
+        // The cause comes again at the end, which is the part of a long output that gets read.
+        let cause = err.lines().skip_while(|line| !line.contains("panicked at")).take(3);
+        eprintln!("{out}\n{err}\n{}", Vec::from_iter(cause).join("\n"));
+        std::panic::resume_unwind(Box::new(()));
+    }
     print!("{}", out.replace(&format!("{INSIDE}\n"), ""));
 }
 
@@ -127,9 +137,10 @@ pub fn scratch() -> PathBuf {
     std::env::var_os(INSIDE).map_or("/tmp".into(), PathBuf::from)
 }
 
-/// The shell stays as process 1, to reap whatever is orphaned.
+/// The shell stays as process 1, to reap whatever is orphaned. All of it ends with the test runner.
 fn unshare() -> Command {
-    let mut command = Command::new("unshare");
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", "unshare"]);
     if !nix::unistd::geteuid().is_root() {
         command.arg("--map-root-user");
     }

@@ -33,18 +33,21 @@ pub use systemd::in_systemd;
 pub use telegram::Telegram;
 pub use terminal::Terminal;
 
+const POLL: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(300)];
+
 /// Polls until `check` gives a value. The limit is for a busy machine, and measures nothing.
 /// `FLEET_ATC_TEST_PATIENCE` sets it in seconds, to see a failure sooner.
 #[track_caller]
 pub fn until_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let patience = std::env::var("FLEET_ATC_TEST_PATIENCE").map_or(150, |it| it.parse().unwrap());
-    let deadline = Instant::now() + Duration::from_secs(patience);
+    let began = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        assert!(began.elapsed().as_secs() < patience, "gave up waiting for {what}");
+        // Most checks start a process, so a long wait makes fewer of them.
+        std::thread::sleep((began.elapsed() / 10).clamp(POLL[0], POLL[1]));
     }
 }
 
