@@ -36,7 +36,7 @@ fn a_runaway_is_warned_then_interrupted_and_the_person_is_told_how_to_carry_on()
         let mut earlier = runaway();
         (earlier["times"], earlier["usage"]["output_tokens"]) = (json!(1), json!(5_000_000));
         agent.go([earlier]);
-        lab.until_logged("its last turn finished");
+        lab.until_logged(") finished: ");
         let said = lab.ok(&["limit", "--budget", "20 usd", "--until", "2h"]);
         assert!(said.contains("20.00 USD left"), "{said}");
         assert!(said.contains("(in 1h59m)") && said.contains("Covers  api (s1)"), "{said}");

@@ -23,7 +23,7 @@ fn a_killed_session_alerts_once_with_a_resume_command_that_works_and_no_other_is
         let policy = format!("{QUICK}{}", hook.channel());
         let daemon = lab.start(&policy);
         killed.go([json!({"text": "Halfway through the parser."})]);
-        lab.until_logged("its last turn finished");
+        lab.until_logged(") finished: ");
         signal(lab, "suspended", Signal::SIGSTOP);
         signal(lab, "killed", Signal::SIGKILL);
         let need = hook.until_post(0);

@@ -191,7 +191,7 @@ fn a_chat_shows_a_screen_an_explanation_the_cost_and_the_report_and_keeps_to_its
         let daemon = lab.start(&format!("{QUICK}{}", bot.channel()));
         agent.go([json!({"text": "Kumquats ripen. DB_PASSWORD=hunter2hunter2"})]);
         agent.until_shown("hunter2hunter2");
-        lab.until_logged("its last turn finished");
+        lab.until_logged(") finished: ");
         let ask = |words: &str| {
             let before = bot.state().messages.len();
             bot.write(words);

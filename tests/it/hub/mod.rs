@@ -44,6 +44,8 @@ fn three_hosts_have_one_list_one_budget_and_one_phone() {
 
         assert!(lap.ok(&["limit", "--budget", "5 USD"]).contains("all sessions on all hosts"));
         let mut quarter = runaway();
+        // Slow enough for the warning to arrive. One that is still queued makes a new turn of the Escape.
+        quarter["input"]["command"] = json!("sleep 2");
         quarter["usage"]["output_tokens"] = json!(12_500);
         agents.iter().for_each(|agent| agent.go([quarter.clone()]));
         hosts
