@@ -10,12 +10,23 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::stand_in;
-use crate::support::{Lab, until_some};
+use crate::support::{Lab, StandIn, until_some};
 
 pub struct Member {
     pub name: String,
     pub pane: String,
     pub transcript: PathBuf,
+}
+
+/// Sessions with no pane, each after one turn.
+pub fn finished(lab: &Lab, count: usize) -> Vec<StandIn<'_>> {
+    let start = |index| {
+        let session = lab.stand_in(&format!("s{index}"));
+        session.append(format!("{}\n", stand_in::reply("Reading the module.", 1.0)));
+        session.finish("The tests pass now, and the change is committed on its branch.");
+        session
+    };
+    (0..count).map(start).collect()
 }
 
 /// `launcher` is any program, with its arguments, that is to start each.

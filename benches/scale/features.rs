@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cost::{cpu_of, cpu_of_verb};
 use crate::support::{Daemon, Lab, Receiver, StandIn, bash, until};
-use crate::{crowd, engines, row, stand_in};
+use crate::{crowd, engines, row};
 
 const SIZES: [usize; 2] = [100, 2000];
 const VERBS: [&str; 22] = [
@@ -84,13 +84,7 @@ fn failing_call(session: &StandIn) {
 
 fn without_panes(count: usize) -> Timings {
     let (lab, hook) = (&Lab::new(), Receiver::start());
-    let start = |index| {
-        let session = lab.stand_in(&format!("s{index}"));
-        session.append(format!("{}\n", stand_in::reply("Reading the module.", 1.0)));
-        session.finish("The tests pass now.");
-        session
-    };
-    let mut sessions = Vec::from_iter((0..count).map(start));
+    let mut sessions = crowd::finished(lab, count);
     let daemon = &lab.start(&hook.channel());
     reaction(lab, daemon, &format!("{count} idle"), || {});
     let time = |verb: &str| {

@@ -111,13 +111,7 @@ pub fn thousand(lab: &Lab) {
 }
 
 pub fn myriad(lab: &Lab) {
-    let start = |index| {
-        let session = lab.stand_in(&format!("s{index}"));
-        session.append(format!("{}\n", stand_in::reply("Reading the module.", 1.0)));
-        session.finish("The tests pass now, and the change is committed on its branch.");
-        session
-    };
-    let mut sessions = Vec::from_iter((0..10_000).map(start));
+    let mut sessions = crowd::finished(lab, 10_000);
     let writers = sessions[..10].iter_mut().map(|it| {
         it.status("busy");
         Member { name: String::new(), pane: String::new(), transcript: it.transcript.clone() }
