@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,6 +18,7 @@ use crate::policy::{Policy, Secret, web_address};
 /// No answer that matters is longer, and a batch of Telegram's updates is the longest.
 const LONGEST: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(15);
+const SHARED_FOR: Duration = Duration::from_secs(2);
 
 pub struct Answer {
     pub status: StatusCode,
@@ -26,9 +28,21 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
-/// Alerts are rare, so no client is kept between them.
+/// Making one reads every root certificate, so a burst of alerts shares it. Alerts are otherwise rare, and
+/// so neither a client nor a connection is kept.
 pub fn client() -> Result<Client, String> {
-    builder().timeout(TIMEOUT).build().map_err(describe)
+    static SHARED: Mutex<Option<Client>> = Mutex::new(None);
+    let shared = || SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(client) = shared().clone() {
+        return Ok(client);
+    }
+    let client = builder().timeout(TIMEOUT).pool_max_idle_per_host(0).build().map_err(describe)?;
+    *shared() = Some(client.clone());
+    tokio::spawn(async move {
+        tokio::time::sleep(SHARED_FOR).await;
+        *shared() = None;
+    });
+    Ok(client)
 }
 
 /// For a request that stays open, and counts as broken after this much silence.
