@@ -269,6 +269,11 @@ impl Channel {
         }
     }
 
+    /// How many messages may be on their way at once. A chat has to get them in order.
+    pub fn most_at_once(&self) -> usize {
+        if matches!(self.endpoint, Endpoint::Webhook { .. }) { 16 } else { 1 }
+    }
+
     /// For a service that soon drops a tap which nobody fetches.
     pub fn keeps_taps_for(&self) -> Option<Span> {
         matches!(self.endpoint, Endpoint::Telegram(_)).then_some(Span::secs(150))

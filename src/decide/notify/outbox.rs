@@ -7,7 +7,6 @@ use crate::model::{
     Action, Alert, ChannelId, Delivery, DeliveryId, Event, HubEvent, Memory, NeedId, Posted,
     Presentation, PushKind, Span, text,
 };
-use crate::policy::Endpoint;
 
 /// The waits after failed attempts; the last repeats.
 const RETRY: [Span; 6] =
@@ -16,9 +15,8 @@ const RETRY: [Span; 6] =
 const GIVE_UP: Span = Span::hours(24);
 const LONGEST_RETRY_AFTER: Span = Span::hours(1);
 
-/// Each result costs a turn, so a webhook has one attempt under way for so many that wait, up to so many.
+/// Each result costs a turn, so a channel that takes several at once gets one for so many that wait.
 const BACKLOG: usize = 16;
-const MOST_AT_ONCE: usize = 16;
 
 /// A reply that is this late would only puzzle.
 const REPLY_WITHIN: Span = Span::hours(1);
@@ -30,10 +28,7 @@ pub fn update(pass: &mut Pass, memory: &mut Memory) {
         channels.contains(&delivery.channel) && !is_moot
     });
     memory.notify.channels.retain(|channel, _| channels.contains(channel));
-    for channel in &channels {
-        let endpoint = pass.policy.channel(channel).map(|it| &it.endpoint);
-        post_next(pass, memory, channel, matches!(endpoint, Some(Endpoint::Webhook { .. })));
-    }
+    channels.iter().for_each(|channel| post_next(pass, memory, channel));
 }
 
 pub fn enqueue<'a>(
@@ -82,15 +77,16 @@ pub fn recall(memory: &mut Memory, channel: &ChannelId, id: NeedId) -> bool {
     recalled.iter().any(|(_, it)| it.presentation.kind == PushKind::First && !it.in_doubt)
 }
 
-/// A channel has one attempt under way at a time, unless it is a webhook that works and is far behind.
+/// A channel has one attempt under way at a time, unless it takes more, works, and is far behind.
 /// A message that it keeps refusing holds up only the later ones about the same need. Of those that
 /// are due, urgent ones go first.
-fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId, is_webhook: bool) {
+fn post_next(pass: &mut Pass, memory: &mut Memory, channel: &ChannelId) {
     let health = memory.notify.channels.get(channel);
     let mut queue: Vec<_> =
         memory.outbox.iter_mut().filter(|(_, d)| d.channel == *channel).collect();
     let works = health.is_some_and(|it| it.delivered_at.is_some() && it.failing.is_none());
-    let most = if is_webhook && works { (queue.len() / BACKLOG).clamp(1, MOST_AT_ONCE) } else { 1 };
+    let takes = pass.policy.channel(channel).filter(|_| works).map_or(1, |it| it.most_at_once());
+    let most = (queue.len() / BACKLOG).clamp(1, takes);
     let places = most.saturating_sub(queue.iter().filter(|(_, d)| d.busy).count());
     if places == 0 || health.and_then(|it| it.quiet_until).is_some_and(|at| !pass.reached(at)) {
         return;
