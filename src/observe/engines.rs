@@ -87,12 +87,17 @@ impl Engines {
         reading: &mut Reading,
         is_awaited: impl Fn(ProcessId) -> bool,
     ) -> bool {
+        let was_routine =
+            Vec::from_iter(self.chosen.keys().copied().filter(|it| self.is_routine(it)));
         if !self.watchers.iter_mut().all(|it| it.read_some(&self.chosen, pass, reading)) {
             return true;
         }
+        // The last lines of a turn come after its registry file says that it is over, and only a pass
+        // has them watched for.
+        let ending = Vec::from_iter(was_routine.into_iter().filter(|it| !self.is_routine(it)));
         let changes = self.watchers.iter_mut().flat_map(|it| it.changes(pass));
         let news = changes.filter(|&(process, is_news)| is_news || is_awaited(process));
-        self.chosen = news.map(|(process, _)| (process, Reason::Due)).collect();
+        self.chosen = news.map(|it| it.0).chain(ending).map(|it| (it, Reason::Due)).collect();
         !self.chosen.is_empty()
     }
 
@@ -109,6 +114,10 @@ impl Engines {
 
     pub fn routine(&self) -> impl Iterator<Item = (&ProcessId, &Vec<PathBuf>)> {
         self.watchers.iter().map(|it| it.routine()).flat_map(BTreeMap::iter)
+    }
+
+    fn is_routine(&self, process: &ProcessId) -> bool {
+        self.watchers.iter().any(|it| it.routine().contains_key(process))
     }
 
     pub fn bookmark(&mut self, marker: &mut Bookmarker, afresh: bool) {

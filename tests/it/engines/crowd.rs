@@ -1,9 +1,12 @@
 //! Among many sessions, a pass reads only those that something has touched.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{need, sigkill};
-use crate::support::{Engine, Lab, QUICK, StandIn, bash, in_lab, until};
+use crate::support::{Engine, Lab, QUICK, StandIn, bash, in_lab, now, until};
 
 fn crowd(lab: &Lab) -> Vec<StandIn<'_>> {
     let start = |index| {
@@ -28,6 +31,28 @@ fn each_engine_is_continued_on_its_file_events_alone() {
             until("its spend", || lab.until_state(&agent.name, "idle")["spend"]["tokens"] != 0);
         }
         assert_eq!(lab.output().matches("confirmed").count(), 4);
+    });
+}
+
+#[test]
+fn the_lines_that_follow_the_end_of_a_turn_wait_for_no_scan() {
+    in_lab(|lab| {
+        let mut crowd = crowd(lab);
+        let began = now();
+        let _daemon = lab.start("scan.interval = '1m'");
+        let (member, pause) = (&mut crowd[0], || sleep(Duration::from_millis(500)));
+        for round in 1..=3 {
+            let prompt = json!({"type": "user", "timestamp": jiff::Timestamp::now(), "message": {"content": "go"}});
+            member.append(format!("{prompt}\n"));
+            member.status("busy");
+            until("its turn", || lab.output().matches(") working: ").count() == round);
+            pause();
+            member.status("idle");
+            pause();
+            member.finish(&format!("Round {round}."));
+            lab.until_logged(&format!("finished: Round {round}."));
+        }
+        assert!(now() < began + 60.0, "it took a scan");
     });
 }
 
