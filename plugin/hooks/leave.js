@@ -9,14 +9,15 @@ import { link } from './report.js'
 const PATIENCE = 2000
 /** The longest that the CLI lets a fetch take. */
 const LONGEST_FETCH = 600_000
+/** One stop can bring an interrupt, and the refusal of a turn or two, within this time. */
+const ONE_STOP = 5000
 
 /** Empty while the daemon does not want to be asked. */
 let socket = Promise.resolve('')
 /** While a frozen daemon owes an answer, it is not asked again. */
 let isOwed = false
 let isQuotaNew = false
-/** The last turn whose end has been explained. */
-let explained = ''
+let explained = { reason: '', at: 0 }
 /** The replies since the daemon was last asked, and when the request for the latest was made. */
 let unreported = { since: 0, replies: /** @type {import('claude-code').TurnUsage[]} */ ([]) }
 
@@ -43,14 +44,14 @@ export function noteQuota() {
 }
 
 /**
- * Shows the reason once for each turn, whether a refusal or an interrupt comes first.
+ * Shows the reason once for each stop.
  * @param {Engine} $
- * @param {string} turnId
  * @param {string | undefined} reason
  */
-export function explain($, turnId, reason) {
-  if (reason === undefined || explained === turnId) return
-  explained = turnId
+export function explain($, reason) {
+  const at = Date.now()
+  if (reason === undefined || (reason === explained.reason && at < explained.at + ONE_STOP)) return
+  explained = { reason, at }
   $.ui.log(reason)
 }
 

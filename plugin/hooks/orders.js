@@ -136,7 +136,7 @@ async function interrupt($) {
   if (turnId !== undefined) {
     await Promise.allSettled([$.turn.abort({ turnId })])
     refusal($)
-      .then((reason) => explain($, turnId, reason))
+      .then((reason) => explain($, reason))
       .catch(() => {})
   }
   const running = (await $.agent.list()).filter((it) => it.status === 'running' && !it.teammateId)

@@ -52,7 +52,7 @@ export const register = (on) => {
     }
     const reason = await refusal($).catch(() => undefined)
     if (reason !== undefined || turn.doomed === turnId) {
-      explain($, turnId, reason)
+      explain($, reason)
       if (agentId === undefined) await Promise.allSettled([$.turn.abort({ turnId })])
       return { turnId, index, answer: '', toolUses: [], stopReason: null, usage: null }
     }

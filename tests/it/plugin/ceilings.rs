@@ -46,6 +46,21 @@ fn no_request_follows_the_reply_that_uses_up_a_budget() {
 }
 
 #[test]
+fn a_stop_is_explained_once_though_a_queued_warning_begins_another_turn() {
+    in_lab(|lab| {
+        let agent = session(lab, "api", &[]);
+        let _daemon = lab.start("");
+        until_linked(lab, "api");
+        agent.go([json!({"hang": 600})]);
+        lab.ok(&["limit", "api", "--until", "8s"]);
+        lab.until_need("api was interrupted, and is held");
+        agent.until_shown("has passed");
+        let screen = agent.screen();
+        assert_eq!(screen.matches("has passed").count(), 1, "{screen}");
+    });
+}
+
+#[test]
 fn a_deadline_interrupts_a_hung_request_and_its_subagents_and_ends_nothing() {
     in_lab(|lab| {
         let agent = session(lab, "api", &["--allowedTools", "Bash"]);
