@@ -5,9 +5,14 @@
 //! Before each step that reaches the session it asks the loop for leave, which the loop grants only
 //! after it has read the engine's files again and recorded the step.
 
+use std::time::{Duration, Instant};
+
 use super::route::{self, Permit, Unsent};
 use crate::model::{Ability, AnswerOrder, Obstacle, Recipient, SendOrder, SendStep};
 use crate::policy::Policy;
+
+/// A plugin hears of a dialog this soon after the session's files have told of it.
+const KNOWN_WITHIN: Duration = Duration::from_secs(2);
 
 /// Returns the last step, or `None` if leave was refused. `is_begun` is set for a send that an
 /// earlier attempt, or an earlier daemon, left half done.
@@ -55,8 +60,12 @@ fn none_usable(to: &Recipient, ability: Ability, reasons: Vec<String>) -> Obstac
 
 /// The error is why the answer was not sent.
 pub async fn answer(order: &AnswerOrder, policy: &Policy, permit: &Permit) -> Result<(), String> {
-    let knows = route::all(&order.to, Ability::Answer, policy).find(|it| it.can_answer(order));
-    let route = knows.map_or_else(|| route::open(&order.to, Ability::Answer, policy), Ok)?;
+    let knows = || route::all(&order.to, Ability::Answer, policy).find(|it| it.can_answer(order));
+    let (first, began) = (route::open(&order.to, Ability::Answer, policy)?, Instant::now());
+    while knows().is_none() && began.elapsed() < KNOWN_WITHIN {
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    let route = knows().unwrap_or(first);
     route.answer(order, permit).await
 }
 
