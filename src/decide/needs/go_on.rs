@@ -141,7 +141,7 @@ mod tests {
         let policy = policy(&format!("recover.go_on = {go_on}"));
         let (mut pass, mut wants) = (Pass::new(&policy, at(now)), Wants::new());
         update(&mut pass, memory);
-        activity::wants(&pass, memory, &BTreeSet::new(), &mut wants);
+        activity::wants(&mut pass, memory, &BTreeSet::new(), &mut wants);
         reconcile::update(&mut pass, memory, wants);
         (memory.mailbox.len(), memory.open_needs().filter(|it| it.kind == NeedKind::Ask).count())
     }
