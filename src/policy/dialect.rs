@@ -25,6 +25,8 @@ pub struct Dialect {
     /// An Enter that follows a paste sooner than this is taken as part of it.
     #[serde(default)]
     pub enter_after: Span,
+    /// Pasted after a command, so that no list of commands opens to take the Enter.
+    pub command_ending: Option<String>,
     /// The command that makes room in a full context.
     pub compact: String,
     /// How long that may take, for a CLI whose files show nothing until it is done.

@@ -28,9 +28,7 @@ impl Pane<'_> {
                     true => self.start_inserting(&guard).await?,
                     false => guard,
                 };
-                // A command with nothing after it opens a list, in which only Enter picks.
-                let is_bare = text.starts_with('/') && !text.contains(char::is_whitespace);
-                let pasted = if is_bare && key != Key::Enter { &format!("{text} ") } else { text };
+                let pasted = &format!("{text}{}", self.ending(text, key));
                 permit.ask(SendStep::Ready).await?;
                 // After an error the text may be there or not, and the box will tell.
                 if tmux::paste(self.pane, pasted, &guard).await == Ok(false) {
@@ -54,6 +52,17 @@ impl Pane<'_> {
                 Err(Obstacle::Blocked(NOT_ITS_PROMPT.into()).into())
             }
             (view, _) => Err(inspect::in_the_way(view).into()),
+        }
+    }
+
+    /// What has to follow this text, so that the key runs it and picks nothing from a list of commands.
+    fn ending(&self, text: &str, key: Key) -> &str {
+        match &self.policy.dialect(self.to.engine).command_ending {
+            _ if !text.starts_with('/') => "",
+            Some(ending) => ending,
+            // With nothing after it, it opens a list in which only Enter picks.
+            None if key != Key::Enter && !text.contains(char::is_whitespace) => " ",
+            None => "",
         }
     }
 
@@ -137,10 +146,15 @@ impl Pane<'_> {
         permit: &Permit,
         just_pasted: bool,
     ) -> Result<SendStep, Unsent> {
-        let deadline = Instant::now() + REDRAW;
+        let (deadline, mut is_behind) = (Instant::now() + REDRAW, false);
         loop {
             let checked = self.inspect().await?;
             let ours = holds(&checked.view, text, just_pasted);
+            // A CLI that is slow to draw the paste has only now taken it, and needs its wait from here.
+            if std::mem::replace(&mut is_behind, !ours) && ours {
+                self.after_paste().await;
+                continue;
+            }
             if let Some(guard) = checked.guard().filter(|_| ours) {
                 permit.ask(SendStep::Pasted).await?;
                 if tmux::press(self.pane, key, &guard).await != Ok(false) {
