@@ -8,16 +8,18 @@ use jiff::Timestamp;
 
 use super::moves::{self, CLEARS_WITHIN};
 use super::runs::{self, Run};
-use super::{CLI, ID_START, id_of, logs, root_of};
+use super::{CLI, ID_START, commands, id_of, logs, root_of};
 use crate::engine::shared::arguments::{Arguments, Table, Takes};
 use crate::engine::shared::by_transcript::{ByTranscript, Session, SessionTable};
 use crate::engine::shared::{Finder, Mode, Place, base, files, is_runtime};
 use crate::engine::{PassInput, Reading};
 use crate::host::process::{self, Facts};
-use crate::model::{ProcessId, Sighting, Span};
+use crate::model::{Heard, ProcessId, Sighting, Span};
 
 /// It writes its log within this time of its start.
 const STARTS_WITHIN: Span = Span::secs(30);
+/// It may have been in a log for this long when a hook or a turn gives that away.
+const NOTICED_WITHIN: Span = Span::secs(10);
 const UNTIED: (&str, &str) = (
     "several sessions have run in its folder at once, so which log is its own is not known",
     r#"add to ~/.gemini/settings.json, and restart it: "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "mkdir -p ~/.gemini/panes && cat > ~/.gemini/panes/$PPID.json"}]}]}"#,
@@ -45,6 +47,8 @@ pub struct Chats {
     runs: HashMap<ProcessId, Run>,
     /// When it was last found that each of these logs had not been left by a `/clear`.
     uncleared: HashMap<PathBuf, Timestamp>,
+    /// For each session, when its project's list of commands had changed as it was last read.
+    commands_at: HashMap<ProcessId, Timestamp>,
     /// Each log that a session has left, with its last change. Until the next it is nobody's.
     left: VecDeque<(Timestamp, PathBuf)>,
 }
@@ -104,6 +108,27 @@ impl Chats {
                 && !moves::ends_in_summary(path)
         };
         chats(session).iter().flat_map(|it| logs(it)).filter(is_free).filter(is_fresh).collect()
+    }
+
+    /// Its commands, once there may be a new one. After a `/clear`, those of two in a folder look alike.
+    fn hear_commands(
+        &mut self,
+        session: &Session,
+        is_alone: bool,
+        reading: &mut Reading,
+    ) -> Option<()> {
+        let (chats, process) = (session.path()?.parent()?, session.process);
+        let changed_at = files::changed_at(&commands::file(chats))?;
+        (self.commands_at.insert(process, changed_at) != Some(changed_at)).then_some(())?;
+        let typed = commands::after(chats, session.live.facts.as_ref()?.started_at).into_iter();
+        let own = typed.filter(|it| is_alone || session.holds(&it.first_id));
+        reading.heard.extend(own.map(|it| Heard {
+            process,
+            at: it.at,
+            text: it.text,
+            framed: false,
+        }));
+        Some(())
     }
 
     /// The one log that can be its own, given what the other processes in its folder have and lack.
@@ -183,6 +208,7 @@ impl Finder for Chats {
 
     fn find(&mut self, table: &mut SessionTable, pass: &PassInput, reading: &mut Reading) {
         self.runs.retain(|process, _| table.sessions.contains_key(process));
+        self.commands_at.retain(|process, _| table.sessions.contains_key(process));
         let run = |pid| Run::new(pid, &arguments(&process::command(pid)).unwrap_or_default());
         for session in table.sessions.values().filter(|it| it.one_shot) {
             self.runs.entry(session.process).or_insert_with(|| run(session.process.pid));
@@ -203,8 +229,10 @@ impl Finder for Chats {
                 true => self.infer_log_of_run(session, &others, pass),
                 false => self.infer_log(session, started_at, &others),
             };
-            let mut found =
-                announced(session, started_at).or_else(|| Some((pass.now, inferred()?)));
+            let mut found = announced(session, started_at)
+                .or_else(|| Some((pass.now, inferred()?)))
+                .map(|(at, log)| (at - NOTICED_WITHIN, log));
+            self.hear_commands(session, others.is_empty(), reading);
             let folder = chats(session);
             // Some log has been written since its own, which may be its own doing.
             let moved_at = folder.as_deref().and_then(files::changed_at);
@@ -219,7 +247,7 @@ impl Finder for Chats {
                 let checked_at =
                     uncleared.remove(&own).filter(|&at| Some(at - CLEARS_WITHIN) > moved_at);
                 match checked_at.is_none().then(|| moves::after_clear(&own, started_at)).flatten() {
-                    Some(next) => found = Some((pass.now, next)),
+                    Some(next) => found = Some(next),
                     None => {
                         let written_at = files::changed_at(&own).filter(|_| others.is_empty());
                         has_rival =
@@ -230,7 +258,7 @@ impl Finder for Chats {
             }
             let Some(session) = table.sessions.get_mut(&process) else { continue };
             if let Some((id, (at, log))) = found.and_then(|found| Some((id_of(&found.1)?, found))) {
-                session.attach(&id, at - Span::secs(10));
+                session.attach(&id, at);
                 session.write_to(&log);
             }
             let is_unsure = session.transcript.is_none()

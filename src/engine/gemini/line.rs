@@ -21,6 +21,9 @@ pub fn fold(state: &mut TranscriptState, line: &Value, context: &mut Context) {
     }
     match word(&line["type"]) {
         "user" if words.starts_with("<session_context>") => {}
+        // A call that an interrupt has cancelled gets its result afterwards, and the turn a made-up reply.
+        "user" if words.is_empty() && state.turn == Turn::Interrupted => {}
+        "gemini" if line["model"].is_null() && words.starts_with("[The previous response") => {}
         "user" if words.is_empty() => state.work(at),
         // Its own warning of a loop takes the place of a call's result.
         "user" if line["displayContent"][0]["functionResponse"].is_object() => state.work(at),

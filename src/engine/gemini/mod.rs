@@ -1,6 +1,7 @@
 //! The Gemini CLI. Its log marks no turns and is not held open, so the title of its pane and an
 //! optional hook make up for that.
 
+mod commands;
 mod finder;
 mod keys;
 mod line;

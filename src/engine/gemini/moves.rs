@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{id_of, logs};
+use super::{commands, id_of, logs};
 use crate::engine::shared::files;
-use crate::engine::shared::json::{items, word};
 use crate::host::tail::{Cursor, Line};
 use crate::model::Span;
 
@@ -18,17 +17,15 @@ fn began_at(log: &Path) -> Option<Timestamp> {
     files::string_at(&String::from_utf8_lossy(&head), "startTime")?.parse().ok()
 }
 
-/// The log that the last `/clear` began, in the process that has had this one since `started_at`.
-/// A project's `logs.json` has all that is typed, under the id with which each process started.
-pub fn after_clear(log: &Path, started_at: Timestamp) -> Option<PathBuf> {
+/// When the last `/clear` was typed, and the log that it began, in the process that has had this log
+/// since `started_at`.
+pub fn after_clear(log: &Path, started_at: Timestamp) -> Option<(Timestamp, PathBuf)> {
     let chats = log.parent()?;
-    let typed = files::document(&chats.with_file_name("logs.json"));
-    let clears = items(&typed).iter().filter_map(|it| {
-        matches!(word(&it["message"]).split_whitespace().next()?, "/clear" | "/new")
-            .then_some(())?;
-        Some((word(&it["timestamp"]).parse().ok()?, word(&it["sessionId"])))
-    });
-    let clears: Vec<(Timestamp, &str)> = clears.filter(|(at, _)| *at > started_at).collect();
+    let typed = commands::after(chats, started_at);
+    let clears = typed
+        .iter()
+        .filter(|it| matches!(it.text.split_whitespace().next(), Some("/clear" | "/new")));
+    let clears = Vec::from_iter(clears.map(|it| (it.at, &*it.first_id)));
     let is_from = |at: Timestamp, began: Timestamp| (at..at + CLEARS_WITHIN).contains(&began);
     let (began, own) = (began_at(log), id_of(log)?);
     let origin = clears.iter().rfind(|(at, _)| began.is_some_and(|began| is_from(*at, began)));
@@ -40,7 +37,7 @@ pub fn after_clear(log: &Path, started_at: Timestamp) -> Option<PathBuf> {
         files::changed_at(it) >= Some(at) && began_at(it).is_some_and(|began| is_from(at, began))
     };
     let mut next = logs(chats).filter(is_next);
-    next.next().filter(|_| next.next().is_none())
+    next.next().filter(|_| next.next().is_none()).map(|log| (at, log))
 }
 
 /// A Gemini that starts adds a summary to the log of the conversation before it.

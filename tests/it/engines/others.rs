@@ -120,6 +120,49 @@ fn geminis_loop_dialog_is_a_question() {
 }
 
 #[test]
+fn gemini_is_continued_after_a_reply_that_breaks_off() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([json!({"drop": true, "text": "Half a"}), json!({"text": "All of it."})]);
+        agent.until_shown("All of it.");
+        lab.until_logged("[api error: terminated");
+    });
+}
+
+/// Its list begins as one of all commands, with `/clear` selected.
+#[test]
+fn gemini_has_no_list_open_when_a_command_is_entered() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        agent.go([json!({"text": "Remember me."})]);
+        lab.wrap_tmux(
+            r#"[[ $* != *send-keys*Enter* ]] || { sleep 2; real capture-pane -p >>~/shown; }; real "$@""#,
+        );
+        let _daemon = lab.start(QUICK);
+        lab.until_state("api", "idle");
+        assert_eq!(lab.json(&["send", "api", "--raw", "/compress"])["status"], "delivered");
+        agent.until_shown("Chat history compressed");
+        let shown = std::fs::read_to_string(lab.home().join("shown")).unwrap();
+        assert!(shown.contains("> /compress") && !shown.contains("Compresses the"), "{shown}");
+    });
+}
+
+#[test]
+fn gemini_stays_at_rest_after_an_interrupt_in_a_tool() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start_trusted(lab, "api");
+        let _daemon = lab.start(QUICK);
+        agent.go([Engine::Gemini.trusted_command("touch ~/begun; sleep 600")]);
+        until("the command", || lab.home().join("begun").exists());
+        lab.ok(&["limit", "api", "--until", "0s"]);
+        lab.until_need("was interrupted, and is held");
+        let evidence = lab.json(&["explain", "api"])["evidence"].to_string();
+        assert!(evidence.contains("its last turn was interrupted"), "{evidence}");
+    });
+}
+
+#[test]
 fn work_that_only_the_title_shows_is_over_when_the_title_says_so() {
     in_lab(|lab| {
         let agent = Engine::Gemini.start(lab, "api");
