@@ -91,7 +91,6 @@ fn several_options_and_several_questions_arrive_as_chosen() {
 fn an_option_that_a_small_pane_hides_is_brought_into_sight_first() {
     in_lab(|lab| {
         let agent = lab.claude_with("api", &[], &[("LAB_SIZE", "60x20")]);
-        let _daemon = lab.start(QUICK);
         let labels =
             ["A", "B", "C, which has a label so long that it wraps around in this pane", "D"];
         let mut step = questions(&[(
@@ -107,6 +106,14 @@ fn an_option_that_a_small_pane_hides_is_brought_into_sight_first() {
         {
             agent.go([step.clone()]);
             agent.until_shown("↓ 4 more");
+            // A daemon that reads the screen before the transcript has the call offers only what is shown.
+            until("the call", || {
+                let seen = lab.json(&["explain", "api"]);
+                let log = std::fs::read_to_string(seen["transcript"].as_str().unwrap_or_default());
+                log.unwrap_or_default().matches(r#""name":"AskUserQuestion","input""#).count()
+                    > turn
+            });
+            let _daemon = lab.start(QUICK);
             lab.ok(&["answer", &id(lab, "Which of these"), written]);
             assert!(agent.until_result(turn * 2 + 1).contains(seen));
             lab.until_state("api", "idle");

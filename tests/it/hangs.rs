@@ -176,7 +176,8 @@ fn is_compacted(lab: &Lab, engine: Engine, retry: &str) {
     agent.enter("read the big file");
     until_recovered(lab, &agent, 1);
     assert!(texts(&agent, 0).last().unwrap().ends_with(retry), "{:?}", agent.requests());
-    assert_eq!(lab.output().matches(") sent: ").count(), 2);
+    // A text is logged as sent for each Enter, and a CLI that is slow to take a paste needs two.
+    assert_eq!(lab.output().matches(") confirmed: ").count(), 2);
     assert!(!lab.output().contains("need-opened"));
     assert_eq!(lab.json(&["report"])["recovered"][0]["compacted"], true);
 }

@@ -22,11 +22,11 @@ pub fn claude_costing(tokens: u64, mut step: Value) -> Value {
     step
 }
 
-/// A thousand tokens a second, for ever.
+/// A thousand tokens a step, for ever. Two steps take the 3 s within which a stop has to come.
 pub fn runaway(engine: Engine) -> Value {
     let price = if engine == Engine::Claude { claude_costing } else { costing };
     let mut step = price(1000, engine.chore());
-    (step["times"], step["hang"]) = (json!(-1), json!(1));
+    (step["times"], step["hang"]) = (json!(-1), json!(1.5));
     step
 }
 

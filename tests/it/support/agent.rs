@@ -10,6 +10,7 @@ use super::isolate::repo;
 use super::{Lab, Ran, http, until, until_some};
 
 const CLAUDE: &str = "❯\u{a0}";
+const GEMINI: &str = " > ";
 
 pub fn claude_bin() -> PathBuf {
     repo().join("target/tools/node_modules/.bin/claude")
@@ -88,7 +89,7 @@ impl Lab {
         let sign = match engine {
             "codex" => "› ",
             "copilot" => "❯ ",
-            _ => " > ",
+            _ => GEMINI,
         };
         Agent { lab: self, name: name.into(), pane: ran.out.trim().into(), sign }
     }
@@ -263,11 +264,26 @@ impl<'a> Agent<'a> {
 
     pub fn enter(&self, text: &str) {
         self.draft(text);
+        if self.sign == GEMINI {
+            self.settle(text.starts_with('/'));
+        }
         if self.sign != CLAUDE {
             // They take an Enter that comes sooner as part of the paste.
             std::thread::sleep(std::time::Duration::from_millis(300));
         }
         self.press("Enter");
+    }
+
+    /// Gemini takes Enter for a line break until a timer after the paste has run, as it has once later keys
+    /// are drawn. A command gets a line break, which closes the list that Enter would pick from.
+    fn settle(&self, is_command: bool) {
+        let cursor = || self.lab.tmux(&["display-message", "-p", "-t", &self.pane, "#{cursor_x}"]);
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        for key in ["Space", "BSpace"].into_iter().chain(is_command.then_some("C-j")) {
+            let before = cursor();
+            self.press(key);
+            until("the cursor to move", || cursor() != before);
+        }
     }
 
     /// Starts a turn with the prompt "go", which these replies answer.
