@@ -25,6 +25,9 @@ pub struct Dialect {
     /// An Enter that follows a paste sooner than this is taken as part of it.
     #[serde(default)]
     pub enter_after: Span,
+    /// It can lose a paste, which is then made once more.
+    #[serde(default)]
+    pub drops_pastes: bool,
     /// Pasted after a command, so that no list of commands opens to take the Enter.
     pub command_ending: Option<String>,
     /// The command that makes room in a full context.

@@ -163,6 +163,29 @@ fn gemini_stays_at_rest_after_an_interrupt_in_a_tool() {
 }
 
 #[test]
+fn a_paste_that_gemini_has_dropped_is_made_once_more() {
+    in_lab(|lab| {
+        let agent = Engine::Gemini.start(lab, "api");
+        agent.go([]);
+        lab.wrap_tmux(
+            r#"real "$@" || exit
+            [[ $* == *paste-buffer* && ! -e ~/dropped ]] || exit 0
+            until real capture-pane -p | grep -q hello; do sleep 0.1; done
+            real send-keys C-u
+            while real capture-pane -p | grep -q hello; do sleep 0.1; done
+            touch ~/dropped"#,
+        );
+        let _daemon = lab.start(QUICK);
+        lab.until_state("api", "idle");
+        lab.ok(&["send", "api", "hello"]);
+        lab.until_logged("confirmed");
+        agent.until_request(1);
+        assert!(lab.home().join("dropped").exists());
+        assert_eq!(agent.prompts(), ["go", "[person] hello"]);
+    });
+}
+
+#[test]
 fn work_that_only_the_title_shows_is_over_when_the_title_says_so() {
     in_lab(|lab| {
         let agent = Engine::Gemini.start(lab, "api");

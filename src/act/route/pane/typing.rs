@@ -35,7 +35,12 @@ impl Pane<'_> {
                     return Ok(SendStep::Untyped);
                 }
                 self.after_paste().await;
-                self.submit(text, key, permit, true).await
+                match self.submit(text, key, permit, true).await? {
+                    SendStep::Stuck(_) if self.paste_again(pasted, permit).await? => {
+                        self.submit(text, key, permit, true).await
+                    }
+                    step => Ok(step),
+                }
             }
             (view, Some(guard)) if self.holds_returned_prompt(view) => {
                 let key = self.key_for(Purpose::Submit).map_err(Obstacle::Unusable)?;
@@ -53,6 +58,20 @@ impl Pane<'_> {
             }
             (view, _) => Err(inspect::in_the_way(view).into()),
         }
+    }
+
+    /// For a CLI that can drop a paste, if its box has stayed empty. Returns whether it was done.
+    async fn paste_again(&self, text: &str, permit: &Permit) -> Result<bool, Unsent> {
+        if !self.policy.dialect(self.to.engine).drops_pastes {
+            return Ok(false);
+        }
+        let Ok(checked) = self.inspect_untouched(text).await else { return Ok(false) };
+        let is_empty = matches!(checked.view, View::Prompt { input: Input::Empty, .. });
+        let Some(guard) = checked.guard().filter(|_| is_empty) else { return Ok(false) };
+        permit.ask(SendStep::Ready).await?;
+        let is_pasted = tmux::paste(self.pane, text, &guard).await != Ok(false);
+        self.after_paste().await;
+        Ok(is_pasted)
     }
 
     /// What has to follow this text, so that the key runs it and picks nothing from a list of commands.
