@@ -60,12 +60,18 @@ fn none_usable(to: &Recipient, ability: Ability, reasons: Vec<String>) -> Obstac
 
 /// The error is why the answer was not sent.
 pub async fn answer(order: &AnswerOrder, policy: &Policy, permit: &Permit) -> Result<(), String> {
-    let knows = || route::all(&order.to, Ability::Answer, policy).find(|it| it.can_answer(order));
-    let (first, began) = (route::open(&order.to, Ability::Answer, policy)?, Instant::now());
-    while knows().is_none() && began.elapsed() < KNOWN_WITHIN {
+    let began = Instant::now();
+    let route = loop {
+        let mut routes = route::all(&order.to, Ability::Answer, policy);
+        if let Some(knows) = routes.find(|it| it.can_answer(order)) {
+            break knows;
+        }
+        let first = route::open(&order.to, Ability::Answer, policy)?;
+        if began.elapsed() >= KNOWN_WITHIN {
+            break first;
+        }
         tokio::time::sleep(Duration::from_millis(25)).await;
-    }
-    let route = knows().unwrap_or(first);
+    };
     route.answer(order, permit).await
 }
 
