@@ -24,7 +24,7 @@ fn until_tied(lab: &Lab, agent: &Agent) {
 
 /// The native process in its pane.
 fn viewer(lab: &Lab, agent: &Agent) -> serde_json::Value {
-    let leader = lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_pid}"]);
+    let leader = agent.display("#{pane_pid}");
     Ran::of(lab.command("pgrep").args(["-x", "codex", "-s", &leader])).out.trim().parse().unwrap()
 }
 
@@ -317,7 +317,7 @@ fn is_followed_through_a_fork_a_new_thread_and_a_resume(lab: &Lab, engine: Engin
         agent.go([engine.transient(), json!({"text": words})]);
         agent.until_shown(words);
     };
-    let title = || lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_title}"]);
+    let title = || agent.display("#{pane_title}");
     let switch = |command: &str| {
         until("its turn to end", || title().starts_with("Ready"));
         let before = title();

@@ -191,7 +191,7 @@ fn work_that_only_the_title_shows_is_over_when_the_title_says_so() {
         let agent = Engine::Gemini.start(lab, "api");
         agent.go([json!({"text": "Done."})]);
         agent.until_shown("Done.");
-        let title = || lab.tmux(&["display-message", "-p", "-t", &agent.pane, "#{pane_title}"]);
+        let title = || agent.display("#{pane_title}");
         until("its turn to end", || title().contains("Ready"));
         let ready = title();
         lab.tmux(&["select-pane", "-t", &agent.pane, "-T", "✦  Working… (api)"]);

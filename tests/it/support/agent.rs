@@ -200,6 +200,11 @@ impl<'a> Agent<'a> {
         self.lab.tmux(&["capture-pane", "-p", "-t", &self.pane])
     }
 
+    /// What tmux makes of this format for its pane.
+    pub fn display(&self, format: &str) -> String {
+        self.lab.tmux(&["display-message", "-p", "-t", &self.pane, format])
+    }
+
     #[track_caller]
     pub fn until_shown(&self, text: &str) {
         until(&format!("{} to show {text:?}", self.name), || self.screen().contains(text));
@@ -246,12 +251,7 @@ impl<'a> Agent<'a> {
             "-t",
             &self.pane,
         ]);
-        let row = || {
-            self.lab
-                .tmux(&["display-message", "-p", "-t", &self.pane, "#{cursor_y}"])
-                .parse()
-                .unwrap()
-        };
+        let row = || self.display("#{cursor_y}").parse().unwrap();
         let wanted = format!("{}{text}", self.sign);
         match self.sign {
             CLAUDE => self.until_shown(&wanted),
@@ -277,7 +277,7 @@ impl<'a> Agent<'a> {
     /// Gemini takes Enter for a line break until a timer after the paste has run, as it has once later keys
     /// are drawn. A command gets a line break, which closes the list that Enter would pick from.
     fn settle(&self, is_command: bool) {
-        let cursor = || self.lab.tmux(&["display-message", "-p", "-t", &self.pane, "#{cursor_x}"]);
+        let cursor = || self.display("#{cursor_x}");
         std::thread::sleep(std::time::Duration::from_millis(50));
         for key in ["Space", "BSpace"].into_iter().chain(is_command.then_some("C-j")) {
             let before = cursor();
@@ -296,9 +296,7 @@ impl<'a> Agent<'a> {
 
     /// Runs a line in the shell of its pane, once the CLI has gone.
     pub fn shell(&self, line: &str) {
-        let command = || {
-            self.lab.tmux(&["display-message", "-p", "-t", &self.pane, "#{pane_current_command}"])
-        };
+        let command = || self.display("#{pane_current_command}");
         until("the shell", || command() == "bash");
         self.lab.tmux(&["send-keys", "-t", &self.pane, "-l", &format!("{line}\n")]);
     }
