@@ -7,7 +7,6 @@ mod signal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nix::sys::signal::Signal;
 pub use restart_loop::release;
 pub(super) use signal::terminate;
 
@@ -74,7 +73,7 @@ impl Stopper {
         let to = &order.to;
         if let Some(command) = &order.stop_command {
             let ran = run(command).await;
-            let patience = order.kill_after.std().max(signal::AFTER_KILL);
+            let patience = order.kill_after.std().max(signal::TAKES_EFFECT);
             let failure = ran.err().unwrap_or("its engine's stop command left it running".into());
             let is_gone = signal::is_gone_within(to.process, patience).await;
             return if is_gone { EXITED } else { StopResult::Failed(failure) };
@@ -90,8 +89,8 @@ impl Stopper {
         }
         let may_suspend = draft.is_partial && !why.is_by_hand() && to.process.part.is_none();
         if may_suspend
-            && signal::signal_job(to.process, Signal::SIGSTOP)
-            && signal::stays_suspended(to.process).await
+            && let Some(job) = signal::job_of(to.process)
+            && signal::suspend(to.process, Some(job)).await
         {
             return StopResult::Ended(End::Suspended);
         }

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
 
-use super::signal::{signal, signal_job, stays_suspended, terminate};
+use super::signal::{self, job_of, signal, terminate};
 use crate::engine;
 use crate::host::process;
 use crate::model::{AncestorKind, End, Origin, ProcessId, Span, StopResult};
@@ -75,11 +75,11 @@ fn is_job(run: ProcessId) -> bool {
 }
 
 fn break_off(run: ProcessId) -> bool {
-    is_job(run) && signal_job(run, Signal::SIGINT)
+    is_job(run) && job_of(run).is_some_and(|job| killpg(job, Signal::SIGINT).is_ok())
 }
 
 async fn suspend(run: ProcessId, kill_after: Span) -> StopResult {
-    if signal(run, Signal::SIGSTOP).is_ok() && stays_suspended(run).await {
+    if signal::suspend(run, None).await {
         return StopResult::Ended(End::LoopHeld(run));
     }
     end(run, kill_after).await
