@@ -142,6 +142,19 @@ fn a_tool_that_was_approved_before_the_daemon_started_is_left_to_run() {
 }
 
 #[test]
+fn a_turn_that_is_slow_to_start_is_not_taken_for_an_approved_tool() {
+    let lab = Lab::new();
+    let mut session = lab.stand_in("api");
+    let _daemon = lab.start(&SHORT.replace("6s", "2s"));
+    lab.scan_for(1);
+    let at = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(1);
+    let message = json!({"role": "user", "content": "mend the parser"});
+    session.append(format!("{}\n", json!({"type": "user", "timestamp": at, "message": message})));
+    session.status("busy");
+    lab.until_state("api", "stalled");
+}
+
+#[test]
 fn a_draft_or_a_pause_keeps_it_from_a_restart_and_the_alert_quotes_the_cli() {
     in_lab(|lab| {
         let agent = lab.claude_with("api", &[], &[("LAB_RETRIES", "10")]);

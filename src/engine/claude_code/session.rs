@@ -18,6 +18,8 @@ use crate::host::process::{self, Environment};
 use crate::model::{Question, Span, Stamp, fingerprint};
 
 const LAST_LINES: Span = Span::secs(3);
+/// On a busy machine, the status can turn `busy` this long after the prompt's own time.
+const SLOW_START: Span = Span::secs(5);
 
 pub type Session = shared::session::Session<ByRegistry>;
 
@@ -52,6 +54,8 @@ pub struct Unstored {
     pub registered: Option<Stamp>,
     /// When its registry file was last there.
     pub registered_at: Option<Timestamp>,
+    /// This daemon has seen its present status follow one with no turn.
+    follows_rest: bool,
     /// When the registry last named the present conversation.
     confirmed_at: Option<Timestamp>,
     searched_at: Option<Timestamp>,
@@ -150,8 +154,9 @@ impl Session {
     /// It has turned `busy` in the middle of a turn, and has written nothing since.
     pub fn is_back_from_dialog(&self) -> bool {
         let written_at = self.states().filter_map(|it| it.since).chain(self.prompted_at()).max();
+        let start = if self.own.live.follows_rest { SLOW_START } else { REDRAW };
         self.status() == Some("busy")
-            && written_at.is_some_and(|at| self.status_since() > at + REDRAW)
+            && written_at.is_some_and(|at| self.status_since() > at + start)
     }
 
     /// It is a teammate, or a lead that is `busy`, so no registry file says whether it is in a turn.
@@ -240,6 +245,12 @@ impl Session {
         self.own.superseded &= self.parked_job().is_none() || registry.parked_job_id.is_some();
         self.cwd = registry.cwd.clone().unwrap_or(std::mem::take(&mut self.cwd));
         (self.id, self.is_unproven) = (registry.session_id.clone(), false);
+        if let Some(before) =
+            self.registry().filter(|it| it.status_since() != registry.status_since())
+        {
+            let was_at_rest = matches!(before.status.as_deref(), Some("idle" | "shell"));
+            self.own.live.follows_rest = was_at_rest && self.own.live.registered_at.is_some();
+        }
         (self.own.registry, self.own.live.searched_at) = (Some(registry), None);
         self.update_one_shot();
     }
