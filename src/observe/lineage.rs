@@ -1,13 +1,14 @@
 //! Finds out who started each new one-shot run, and what could start another.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::engine;
 use crate::host::process;
 use crate::model::{AncestorKind, Memory, Observation, Origin, ProcessId, Seen, Session};
 
 pub fn add_to(observation: &mut Observation, memory: &Memory) {
-    let all = memory.sessions.awake().filter_map(|it| Some((it, it.runs.as_ref()?)));
+    let all =
+        memory.sessions.awake_or_between_runs().filter_map(|it| Some((it, it.runs.as_ref()?)));
     let runs = || all.clone().filter(|(_, runs)| !runs.is_over);
     let known: HashSet<ProcessId> = runs().map(|(session, _)| session.seen.process).collect();
     let live = observation.sightings.iter().filter(|it| it.activity.is_live() && it.is_one_shot());
@@ -21,7 +22,12 @@ pub fn add_to(observation: &mut Observation, memory: &Memory) {
         (seen.process, due.map_or(own, |(_, runs)| runs.origin.clone()))
     });
     observation.origins = new.collect();
-    let launchers = between().map(|(it, runs)| (it.key, process::launcher(&runs.origin).cloned()));
+    // One script may have started thousands.
+    let mut kinds = HashMap::new();
+    let launchers = between().map(|(it, runs)| {
+        let look = || process::launcher(&runs.origin).map(|launcher| launcher.kind);
+        (it.key, *kinds.entry(&runs.origin).or_insert_with(look))
+    });
     observation.launchers = launchers.collect();
 }
 

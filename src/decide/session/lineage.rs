@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 /// A shell is back at its prompt this soon after its command has ended.
-const PROMPT_RETURNS: Span = Span::millis(250);
+pub const PROMPT_RETURNS: Span = Span::millis(250);
 
 fn launcher<'a>(pass: &Pass, earlier: &Session, origin: &'a Origin) -> Option<&'a Ancestor> {
     let runs = earlier
@@ -48,7 +48,7 @@ pub fn predecessor(
     let is_held_run = |it: &Session| {
         it.stop.as_deref().is_some_and(|stop| stop.held_runs.contains(&seen.process))
     };
-    let fitting = memory.sessions.awake().filter(fits);
+    let fitting = memory.sessions.awake_or_between_runs().filter(fits);
     fitting.max_by_key(|it| (is_held_run(it), it.since)).map(|it| it.key)
 }
 
@@ -144,16 +144,26 @@ fn find_owner(memory: &Memory, session: &Session, origin: Option<&Origin>) -> Op
     others.filter(is_it).last().map(|it| it.key)
 }
 
+/// Whether no run can follow the one that has exited.
+fn is_over(pass: &Pass, session: &Session) -> bool {
+    let launcher = pass.observation.launchers.get(&session.key).filter(|_| !session.is_live());
+    launcher.is_some_and(|kind| kind.is_none_or(|kind| is_late(pass, session, kind)))
+}
+
+/// Whether what could start its next run is another than at the last scan, or nothing.
+pub fn has_other_launcher(pass: &Pass, session: &Session) -> bool {
+    let known = session.runs.as_deref().map(|runs| runs.waits_on);
+    is_over(pass, session)
+        || pass.observation.launchers.get(&session.key).is_some_and(|&kind| kind != known)
+}
+
 /// Notes how the latest run went, and whether another can follow.
 fn follow(pass: &mut Pass, session: &mut Session) {
-    let is_over = !session.is_live()
-        && pass.observation.launchers.get(&session.key).is_some_and(|launcher| {
-            launcher.as_ref().is_none_or(|it| is_late(pass, session, it.kind))
-        });
+    let is_over = is_over(pass, session);
     let Some(runs) = &mut session.runs else { return };
     runs.is_over |= is_over;
-    if let Some(Some(launcher)) = pass.observation.launchers.get(&session.key) {
-        runs.waits_on = launcher.kind;
+    if let Some(&Some(kind)) = pass.observation.launchers.get(&session.key) {
+        runs.waits_on = kind;
     }
     let unanswered =
         runs.failing.as_ref().filter(|(_, last)| session.seen.output_at < Some(last.at));

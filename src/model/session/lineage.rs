@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Failure, ProcessId, Span};
 
 /// How a one-shot run came to be started.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
     /// The session whose tool started it.
     pub owner: Option<ProcessId>,
@@ -16,7 +16,7 @@ pub struct Origin {
     pub input_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ancestor {
     pub process: ProcessId,
     pub kind: AncestorKind,
@@ -24,7 +24,7 @@ pub struct Ancestor {
     pub label: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AncestorKind {
     /// An interactive one, which goes on to its next command if a job is suspended.

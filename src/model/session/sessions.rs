@@ -16,6 +16,8 @@ pub struct Sessions {
     resting: BTreeMap<SessionKey, Arc<Session>>,
     /// Those that rest, each with the sighting that it was last judged by unless it has exited.
     by_process: HashMap<ProcessId, (SessionKey, Option<Seen>)>,
+    /// Those that rest after a run, whose launcher could start another.
+    between_runs: BTreeSet<SessionKey>,
     alarms: BTreeSet<(Timestamp, SessionKey)>,
 }
 
@@ -48,6 +50,15 @@ impl Sessions {
 
     pub fn awake(&self) -> impl DoubleEndedIterator<Item = &Session> + Clone {
         self.awake.values().map(Box::as_ref)
+    }
+
+    pub fn resting_between_runs(&self) -> impl Iterator<Item = &Session> + Clone {
+        self.between_runs.iter().map(|key| &self[key])
+    }
+
+    /// These include all of which another run can follow. In the order of their keys.
+    pub fn awake_or_between_runs(&self) -> impl Iterator<Item = &Session> + Clone {
+        self.awake().merge_by(self.resting_between_runs(), |a, b| a.key < b.key)
     }
 
     pub fn is_resting(&self, key: SessionKey) -> bool {
@@ -95,6 +106,7 @@ impl Sessions {
     pub fn rest(&mut self, key: SessionKey, seen: Option<Seen>, until: Option<Timestamp>) {
         let process = self.awake.get(&key).map(|it| it.seen.process);
         if let Some(process) = process.filter(|it| !self.by_process.contains_key(it)) {
+            self.between_runs.extend((seen.is_none() && self[&key].may_go_on()).then_some(key));
             self.by_process.insert(process, (key, seen));
             self.resting.extend(self.awake.remove(&key).map(|session| (key, session.into())));
             self.alarms.extend(until.map(|at| (at, key)));
@@ -104,6 +116,7 @@ impl Sessions {
     pub fn wake(&mut self, key: SessionKey) {
         if let Some(session) = self.resting.remove(&key) {
             self.by_process.remove(&session.seen.process);
+            self.between_runs.remove(&key);
             self.awake.insert(key, Arc::unwrap_or_clone(session).into());
         }
     }

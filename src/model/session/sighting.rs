@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Activity, Ancestor, CopyOnWrite, Doing, EngineName, FleetState, Launch, Member, Origin,
+    Activity, AncestorKind, CopyOnWrite, Doing, EngineName, FleetState, Launch, Member, Origin,
     PaneRef, ProcessId, QueueId, QueueSnapshot, QuotaWindow, Repetition, Reply, Resolution, Routes,
     SessionId, SessionKey, SpendByPeriod, Tallies, WorkerLink, words,
 };
@@ -57,7 +57,7 @@ pub struct Observation {
     /// Those of the one-shot runs that are new.
     pub origins: BTreeMap<ProcessId, Origin>,
     /// For each session that is between two runs, what could still start the next.
-    pub launchers: BTreeMap<SessionKey, Option<Ancestor>>,
+    pub launchers: BTreeMap<SessionKey, Option<AncestorKind>>,
     pub fleet_states: Vec<FleetState>,
     pub periods: Arc<SpendByPeriod>,
     pub tallies: Arc<Tallies>,
