@@ -174,17 +174,19 @@ pub fn dead(_: &Lab) {
                 format!("{reply}\n"),
             );
         }
-        lab.ok(&["cost"]);
     };
-    let leavings: [&(dyn Fn(&Lab) + Sync); 3] = [&|_| {}, &runs, &transcripts];
+    // What is left before the daemon starts, and after.
+    let leavings: [[&(dyn Fn(&Lab) + Sync); 2]; 3] =
+        [[&|_| {}, &|_| {}], [&|_| {}, &runs], [&transcripts, &|_| {}]];
     let ready = &std::sync::Barrier::new(3);
     let [none, runs, old] = std::thread::scope(|scope| {
-        let homes = leavings.map(|leave| {
+        let homes = leavings.map(|[before, after]| {
             scope.spawn(move || {
                 let lab = Lab::new();
                 lab.write(".claude/sessions/.keep", "");
+                before(&lab);
                 let daemon = lab.start("");
-                leave(&lab);
+                after(&lab);
                 ready.wait();
                 std::thread::sleep(Duration::from_secs(50));
                 (measure(&lab, &daemon), daemon, lab)

@@ -71,6 +71,8 @@ impl Daemon {
                     }
                 }
                 () = &mut timer => {
+                    // The allocator gives back what a burst has left only when it is next busy.
+                    mimalloc::collect(false);
                     if burst == Burst::Woken || !is_scan || !self.is_still_calm() {
                         break;
                     }

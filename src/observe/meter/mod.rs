@@ -23,6 +23,9 @@ use crate::model::{
 use crate::policy::Policy;
 use crate::store::{Batch, Ledger};
 
+/// Opening and entering a file costs as much as reading so many bytes.
+const LEAST: u64 = 16 << 10;
+
 /// The engines' config directories.
 pub type Accounts = BTreeSet<(EngineName, PathBuf)>;
 
@@ -136,7 +139,7 @@ impl Meter {
         let mut budget = SLICE * (16 * threads as u64 - 15);
         let mut round = Vec::new();
         while let Some(unread) = self.queue.pop_if(|_| budget > 0) {
-            budget = budget.saturating_sub(unread.left().min(SLICE));
+            budget = budget.saturating_sub(unread.left().clamp(LEAST, SLICE));
             round.push(unread);
         }
         let round = Mutex::new(round);
