@@ -44,6 +44,8 @@ pub struct Store {
     changes: u64,
     /// The write-ahead log may hold text that has been delivered, as it may after a crash.
     is_stained: bool,
+    /// The spare file is known to hold no such text.
+    is_spare_clean: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -89,12 +91,12 @@ impl Store {
             };
             let unsaved = spare::read(path).filter(|(serial, _)| *serial == saved.serial + 1);
             let (path, unsaved) = (Some(path.into()), unsaved.map(|it| it.1));
-            Ok(Store { path, connection, saved, unsaved, changes: 0, is_stained: true })
+            Ok(Store { path, connection, saved, unsaved, is_stained: true, ..Store::default() })
         };
-        let store =
+        let mut store =
             open().with_context(|| format!("cannot open the database {}", path.display()))?;
         if store.unsaved.is_none() && store.saved.bad_rows.is_empty() {
-            store.keep_spare(store.saved.serial, &store.saved.memory);
+            store.is_spare_clean = store.keep_spare(store.saved.serial, &store.saved.memory);
         }
         Ok(store)
     }
@@ -154,10 +156,11 @@ impl Store {
         if result.is_ok() && (has_left || self.is_stained) {
             self.is_stained = !self.connection.as_ref().is_some_and(scrub::empty_log);
         }
-        if result.is_ok() && (self.unsaved.take().is_some() || has_new_limits || has_left) {
-            self.keep_spare(self.saved.serial, memory);
+        let is_outdated = has_new_limits || (has_left && !self.is_spare_clean);
+        if result.is_ok() && (self.unsaved.take().is_some() || is_outdated) {
+            self.is_spare_clean = self.keep_spare(self.saved.serial, memory);
         } else if result.is_err() && self.unsaved.as_ref() != Some(memory) {
-            self.keep_spare(self.saved.serial + 1, memory);
+            self.is_spare_clean = self.keep_spare(self.saved.serial + 1, memory);
             self.unsaved = Some(memory.clone());
         }
         result
@@ -176,9 +179,10 @@ impl Store {
         (self.connection, self.saved) = Default::default();
     }
 
-    /// Without it nothing is worse than a failed save already is.
-    fn keep_spare(&self, serial: u64, memory: &Memory) {
-        let _ = self.path.as_ref().map(|path| spare::write(path, serial, memory));
+    /// Without it nothing is worse than a failed save already is. Returns whether it is now clean.
+    fn keep_spare(&self, serial: u64, memory: &Memory) -> bool {
+        self.path.as_ref().is_some_and(|path| spare::write(path, serial, memory).is_ok())
+            && !scrub::has_left(memory, &Memory::default())
     }
 
     fn commit(
