@@ -20,7 +20,7 @@ pub struct Cell {
 
 pub fn cell(content: impl ToString) -> Cell {
     let text = content.to_string();
-    let is_plain = text.bytes().all(|it| it.is_ascii_graphic());
+    let is_plain = text::is_plain(&text);
     let text = if is_plain { text } else { text::one_line(&text) };
     Cell {
         width: if is_plain { text.len() } else { text.width() },

@@ -84,7 +84,8 @@ pub async fn suspend(process: ProcessId, job: Option<Pid>) -> bool {
         && job.is_none_or(|job| killpg(job, Signal::SIGSTOP).is_ok())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(target_os = "linux")]
+#[cfg(test)]
 mod tests {
     use std::os::unix::process::CommandExt;
 

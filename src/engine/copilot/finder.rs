@@ -102,8 +102,13 @@ impl Finder for Locks {
             let mut held: BTreeMap<ProcessId, (Facts, Vec<_>)> = BTreeMap::new();
             let is_awaited =
                 table.sessions.values().any(|it| it.config == config && is_locking(it, pass.now));
+            let probed = table.sessions.values().filter_map(|it| it.live.facts.as_ref());
+            let probed = HashMap::<_, _>::from_iter(probed.map(|facts| (facts.id.pid, facts)));
+            let facts_of = |pid| {
+                probed.get(&pid).map(|&it| it.clone()).or_else(|| process::facts(pid).ok()?)
+            };
             for lock in self.list(&config, is_awaited, pass.now) {
-                let facts = holder(lock).and_then(|pid| process::facts(pid).ok()?);
+                let facts = holder(lock).and_then(facts_of);
                 let Some((facts, locked_at)) = facts.zip(files::changed_at(lock)) else { continue };
                 // A lock outlives SIGKILL, and its pid may be another program's by now.
                 let is_its = table.sessions.contains_key(&facts.id)

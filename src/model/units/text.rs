@@ -12,11 +12,23 @@ fn is_unsafe(c: char) -> bool {
 
 /// Text that cannot drive a terminal. What is replaced stays visible, as `�`.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.to_owned();
+    }
     text.replace('\t', "    ").replace(|c| c != '\n' && is_unsafe(c), "\u{fffd}")
 }
 
+/// Whether it is words in ASCII with single spaces, as most text is. That needs no cleaning.
+pub fn is_plain(text: &str) -> bool {
+    let mut words = text.as_bytes().split(|&byte| byte == b' ');
+    words.all(|word| !word.is_empty() && word.iter().all(u8::is_ascii_graphic))
+}
+
 pub fn one_line(text: &str) -> String {
-    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+    match is_plain(text) {
+        true => text.to_owned(),
+        false => printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")),
+    }
 }
 
 /// At most `max` characters, ending in `…` if any were cut.

@@ -9,8 +9,8 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 
 /// Which of `words` it is: in any letter case, and with `_` or a space for `-`.
 pub fn place_among(words: &[&str], text: &str) -> Result<usize, String> {
-    let typed = text.trim().to_lowercase().replace(['_', ' '], "-");
-    let found = words.iter().position(|word| *word == typed);
+    let place = |typed: &str| words.iter().position(|word| *word == typed);
+    let found = place(text).or_else(|| place(&text.trim().to_lowercase().replace(['_', ' '], "-")));
     found.ok_or_else(|| format!("{text:?} is not one of: {}", words.join(", ")))
 }
 
@@ -34,8 +34,7 @@ macro_rules! words {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                let words = Vec::from_iter($name::ALL.iter().map(<&str>::from));
-                $crate::model::place_among(&words, &text).map(|index| $name::ALL[index])
+                $crate::model::place_among(&[$($word),+], &text).map(|index| $name::ALL[index])
             }
         }
     };
