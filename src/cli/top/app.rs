@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use ratatui::widgets::TableState;
-
 use super::rows::{Board, Id, Row};
 use super::task::Task;
 use crate::model::{NeedFields, OnHost, PaneRef, SessionKey, text};
@@ -24,7 +22,8 @@ pub struct App {
     /// It is a session and not a place in the list, which changes by itself. Until a person
     /// chooses, the first row stands in.
     pub chosen: Option<Id>,
-    pub table: TableState,
+    /// The first that is in view.
+    pub first_row: usize,
     pub preview: Option<(PaneRef, Vec<String>)>,
     pub outcome: Option<(Result<String, String>, Instant)>,
     pub mode: Mode,

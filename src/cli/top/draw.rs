@@ -6,7 +6,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Text};
-use ratatui::widgets::{self, Block, Borders, Cell, Table};
+use ratatui::widgets::{self, Block, Borders, Cell, Table, TableState};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::app::{App, Mode, Scroll};
@@ -98,11 +98,13 @@ fn list(frame: &mut Frame, area: Rect, app: &mut App) {
     let heights = [Length(rows), Fill(1), Length(actions as u16 + u16::from(actions > 0))];
     let [upper, middle, lower] = Layout::vertical(heights).areas(area);
 
-    app.table.select(Some(index));
-    // A list that has grown shorter would otherwise stay scrolled.
-    *app.table.offset_mut() =
-        app.table.offset().min((board.rows.len() + 1).saturating_sub(rows.into()));
-    frame.render_stateful_widget(table(board, area.width), upper, &mut app.table);
+    // It scrolls as far as shows the chosen row, and back if the list has grown shorter.
+    let room = usize::from(upper.height).saturating_sub(1).clamp(1, board.rows.len());
+    app.first_row = app.first_row.clamp((index + 1).saturating_sub(room), index);
+    app.first_row = app.first_row.min(board.rows.len() - room);
+    let shown = &board.rows[app.first_row..][..room];
+    let mut state = TableState::new().with_selected(index - app.first_row);
+    frame.render_stateful_widget(table(board, shown, area.width), upper, &mut state);
 
     let pane = app.preview.as_ref().filter(|(pane, _)| Some(pane) == chosen.pane.as_ref());
     let block = rule(format!("{} ", chosen.title))
@@ -118,7 +120,7 @@ fn list(frame: &mut Frame, area: Rect, app: &mut App) {
     under(frame, lower, rule("latest ".into()), Text::from_iter(latest));
 }
 
-fn table(board: &Board, width: u16) -> Table<'static> {
+fn table(board: &Board, shown: &[Row], width: u16) -> Table<'static> {
     let longest = board.rows.iter().map(|row| row.name.width()).max().unwrap_or(0);
     let name = longest.min(usize::from(width) / 6).max(4);
     let widths = [1, name, 7, 6, 8, 5, SPARKS];
@@ -140,7 +142,7 @@ fn table(board: &Board, width: u16) -> Table<'static> {
     let figures = ["FOR", "SPEND", "CAP", &board.window.to_string()].map(right);
     let header = ["", "NAME", "STATE"].map(Cell::from).into_iter().chain(figures);
     let widths = widths.into_iter().map(|width| Length(width as u16)).chain([Fill(1)]);
-    Table::new(board.rows.iter().map(row), widths)
+    Table::new(shown.iter().map(row), widths)
         .header(widgets::Row::new(header.chain(["NOTE".into()])).dim())
         .row_highlight_style(Style::new().reversed())
 }
