@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::Dialect;
@@ -66,8 +67,11 @@ impl TryFrom<String> for Phrase {
 
 impl Phrase {
     fn is_in(&self, text: &str) -> bool {
-        let mut parts = self.0.split('*');
-        parts.try_fold(text, |rest, part| rest.split_once(part).map(|halves| halves.1)).is_some()
+        let mut parts = self.0.as_bytes().split(|&byte| byte == b'*');
+        let end = |from, part: &[u8]| {
+            Some(from + memmem::find(&text.as_bytes()[from..], part)? + part.len())
+        };
+        parts.try_fold(0, end).is_some()
     }
 }
 

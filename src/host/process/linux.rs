@@ -1,7 +1,8 @@
 //! Process facts from `/proc`.
 
 use std::collections::HashMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,9 +16,15 @@ use procfs::process::{Process, Stat, StatFlags};
 use super::{Environment, Facts, arguments, is_terminal};
 use crate::model::ProcessId;
 
+/// These files give no size, so `fs::read` would take several calls to find it.
+fn read(pid: i32, name: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(format!("/proc/{pid}/{name}"))?.take(u64::MAX).read_to_end(&mut bytes).map(|_| bytes)
+}
+
 /// `None` if there is no such process, or only its unreaped remains.
 fn stat(pid: i32) -> io::Result<Option<Stat>> {
-    let bytes = match std::fs::read(format!("/proc/{pid}/stat")) {
+    let bytes = match read(pid, "stat") {
         Err(error) if matches!(error.raw_os_error(), Some(ENOENT | ESRCH)) => return Ok(None),
         read => read?,
     };
@@ -54,13 +61,14 @@ pub fn has_terminal(pid: i32) -> io::Result<bool> {
 
 /// As it was at the start of the process; empty if it cannot be read.
 pub fn environment(pid: i32) -> Environment {
-    let pairs = Process::new(pid).and_then(|process| process.environ()).unwrap_or_default();
-    let text = |part: std::ffi::OsString| part.to_string_lossy().into_owned();
-    pairs.into_iter().map(|(name, value)| (text(name), text(value))).collect()
+    let bytes = read(pid, "environ").unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 pub fn command(pid: i32) -> Vec<String> {
-    arguments::of_cmdline(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+    arguments::of_cmdline(&read(pid, "cmdline").unwrap_or_default())
 }
 
 pub fn cwd(pid: i32) -> Option<PathBuf> {
