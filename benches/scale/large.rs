@@ -15,6 +15,8 @@ use crate::{percentile, row, stand_in};
 const SETTLING: Duration = Duration::from_secs(50);
 const CONTINUE: &str = r#""content":"continue""#;
 
+type Leave<'a> = &'a (dyn Fn(&Lab) + Sync);
+
 fn verb(lab: &Lab, daemon: &Daemon, among: &str, args: &[&str], most: f64) {
     let took = cpu_of_verb(lab, daemon, args);
     row(
@@ -176,8 +178,7 @@ pub fn dead(_: &Lab) {
         }
     };
     // What is left before the daemon starts, and after.
-    let leavings: [[&(dyn Fn(&Lab) + Sync); 2]; 3] =
-        [[&|_| {}, &|_| {}], [&|_| {}, &runs], [&transcripts, &|_| {}]];
+    let leavings: [[Leave; 2]; 3] = [[&|_| {}, &|_| {}], [&|_| {}, &runs], [&transcripts, &|_| {}]];
     let ready = &std::sync::Barrier::new(3);
     let [none, runs, old] = std::thread::scope(|scope| {
         let homes = leavings.map(|[before, after]| {

@@ -8,6 +8,7 @@ use super::{Context, client, look, spend};
 use crate::control::{Query, Reply};
 use crate::model::CostPeriod;
 use crate::model::text;
+use crate::store::Extent;
 use crate::view::cost::By;
 
 /// Show what has been spent, at API list prices
@@ -29,7 +30,7 @@ pub struct Cost {
 
 impl Cost {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let local = look::stored(context, context.source.load()?)?;
+        let local = look::stored(context, context.source.load()?, Extent::Sessions)?;
         let mut meter = spend::of_everything(context, &local)?;
         client::note_absence(context, "no budget is enforced").await;
         let (own, query) = (

@@ -11,6 +11,7 @@ use super::{Context, client, look};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{Budget, Command, Exit, LimitTarget, Reserve};
+use crate::store::Extent;
 use crate::view::LimitsQuery;
 
 /// Set a budget, a deadline or a reserve from now, or list those in force
@@ -104,7 +105,7 @@ impl Limit {
 
 /// An account is a config directory, named by its path or by its last part, with or without a dot.
 fn find_account(context: &Context, wanted: &Path) -> Result<PathBuf> {
-    let local = look::stored(context, context.source.load()?)?;
+    let local = look::stored(context, context.source.load()?, Extent::Common)?;
     let known: Vec<PathBuf> = local.accounts().into_iter().map(|(_, dir)| dir).collect();
     let name =
         |path: &Path| Some(path.file_name()?.to_str()?.trim_start_matches('.').to_lowercase());

@@ -12,6 +12,7 @@ use crate::control::{Changes, Reply, Request};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{LogEntry, SessionKey, text};
+use crate::store::Extent;
 use crate::store::{self, Query};
 use crate::view::Select;
 
@@ -72,7 +73,9 @@ async fn key_of(context: &Context, wanted: &str) -> Result<SessionKey> {
     {
         return Ok(session.key.id);
     }
-    Ok(look::stored(context, look::any_policy(context))?.view().logged_key(wanted)?)
+    Ok(look::stored(context, look::any_policy(context), Extent::Sessions)?
+        .view()
+        .logged_key(wanted)?)
 }
 
 pub fn line(entry: &LogEntry) -> String {

@@ -12,6 +12,7 @@ use crate::control::{self, Failure, Health, PROTOCOL, Reply, Request};
 use crate::daemon::Local;
 use crate::model::{Denial, LogEntry, Span, text};
 use crate::policy::{Policy, Source};
+use crate::store::Extent;
 use crate::view::explain::LOG_ENTRIES;
 use crate::view::{self, Limits, LimitsQuery, Overview, Select};
 use crate::{host, store};
@@ -131,7 +132,7 @@ async fn beside(context: &Context, daemon: Result<Option<Health>, Failure>) -> R
     let failure = match daemon {
         Ok(Some(health)) if health.protocol == PROTOCOL => {
             let policy = client::policy(context, Some(&health))?;
-            return Ok(Look::of_daemon(stored(context, policy)?, health));
+            return Ok(Look::of_daemon(stored(context, policy, Extent::Memory)?, health));
         }
         Ok(Some(_)) => Some(Failure::OtherVersion),
         other => other.err(),
@@ -157,17 +158,8 @@ pub async fn limits(context: &Context, query: LimitsQuery) -> Result<Look<Limits
     }
 }
 
-/// It is not for scanning.
-pub fn stored(context: &Context, policy: impl Into<Arc<Policy>>) -> Result<Local> {
-    Ok(Local::new(
-        &context.dirs,
-        policy.into(),
-        store::read_without_places(&context.dirs.database())?,
-    ))
-}
-
-pub fn scanning(context: &Context, policy: impl Into<Arc<Policy>>) -> Result<Local> {
-    Ok(Local::new(&context.dirs, policy.into(), store::read(&context.dirs.database())?))
+pub fn stored(context: &Context, policy: impl Into<Arc<Policy>>, extent: Extent) -> Result<Local> {
+    Ok(Local::new(&context.dirs, policy.into(), store::read(&context.dirs.database(), extent)?))
 }
 
 async fn scanned(
@@ -175,7 +167,7 @@ async fn scanned(
     policy: Arc<Policy>,
     failure: Option<Failure>,
 ) -> Result<Look<Local>> {
-    let mut local = scanning(context, policy)?;
+    let mut local = stored(context, policy, Extent::Everything)?;
     local.scan().await;
     let look =
         Look { last_scan: local.last_scan(), seen: local, daemon: Err(failure), now: host::now() };

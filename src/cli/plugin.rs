@@ -11,6 +11,7 @@ use crate::daemon::Local;
 use crate::engine::plugin::ENGINE;
 use crate::engine::plugin::install::{self, Standing};
 use crate::model::text;
+use crate::store::Extent;
 
 /// Add, remove or check the Claude Code plugin, which reaches a session in any terminal
 #[derive(clap::Subcommand, Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ pub fn configs(local: &Local) -> BTreeSet<PathBuf> {
 
 /// Those that exist, and the usual one.
 pub async fn places(context: &Context) -> Result<BTreeSet<PathBuf>> {
-    let mut local = look::scanning(context, context.source.load()?)?;
+    let mut local = look::stored(context, context.source.load()?, Extent::Everything)?;
     // A running session can name a directory that no daemon has seen.
     local.scan().await;
     let mut configs = configs(&local);

@@ -84,7 +84,8 @@ impl Daemon {
             if Files::of(dirs).lock == old.files.lock { old.lock } else { lock(dirs).await? };
         if Files::of(dirs).database != old.files.database {
             self.runner.store().into_iter().for_each(|store| store.forget());
-            let stored = store::read(&dirs.database()).unwrap_or_default();
+            let stored =
+                store::read(&dirs.database(), store::Extent::Everything).unwrap_or_default();
             self.runner.note(Input::Stored(stored.memory.into()));
             store::remove(&dirs.database())?;
             self.meter.worker =

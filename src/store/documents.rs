@@ -26,16 +26,7 @@ pub fn plain(connection: &Connection) -> Documents<'_, Same> {
 }
 
 impl<S> Documents<'_, S> {
-    /// Rows that cannot be read are added to `bad`.
-    pub fn all<K, V>(&self, kind: RowKind, bad: &mut Vec<BadRow>) -> Result<BTreeMap<K, V>>
-    where
-        K: TryFrom<String> + Ord,
-        S: for<'de> DeserializeAs<'de, V>,
-    {
-        self.some(kind, "true", bad)
-    }
-
-    /// Those that meet an SQL condition.
+    /// Those that meet an SQL condition. Rows that cannot be read are added to `bad`.
     pub fn some<K, V>(
         &self,
         kind: RowKind,
@@ -67,7 +58,7 @@ impl<S> Documents<'_, S> {
     where
         S: for<'de> DeserializeAs<'de, V>,
     {
-        Ok(self.all::<String, V>(kind, bad)?.into_values().next())
+        Ok(self.some::<String, V>(kind, "true", bad)?.into_values().next())
     }
 
     pub fn set_aside(&self, row: &BadRow) -> Result<()> {

@@ -61,6 +61,18 @@ pub struct Saved {
     common: String,
 }
 
+/// How much a reader has a use for. Each takes in those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Extent {
+    /// What belongs to no one session, such as the accounts and the brains.
+    Common,
+    Sessions,
+    /// With the needs, the mail and the alerts.
+    Memory,
+    /// With how far each session's files were read, which a scan goes on from.
+    Everything,
+}
+
 /// A database that was found damaged.
 pub struct DamagedFile {
     pub path: PathBuf,
@@ -256,25 +268,27 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn load(connection: &Connection) -> Result<Saved> {
-    load_with(connection, "true")
+    load_only(connection, Extent::Everything)
 }
 
-/// `bookmarks` is an SQL condition on their ids.
-fn load_with(connection: &Connection, bookmarks: &str) -> Result<Saved> {
+fn load_only(connection: &Connection, extent: Extent) -> Result<Saved> {
     let (documents, values, mut bad_rows) = (records(connection), plain(connection), Vec::new());
     let bad = &mut bad_rows;
+    let from = |least: Extent| if extent >= least { "true" } else { "false" };
+    let (sessions, rest) = (from(Extent::Sessions), from(Extent::Memory));
+    let bookmarks = format!("({} OR id NOT GLOB '* session *')", from(Extent::Everything));
     let common: Memory = documents.one(RowKind::Common, bad)?.unwrap_or_default();
     let memory = Memory {
-        sessions: documents.all(RowKind::Session, bad)?.into_iter().collect(),
-        needs: documents.all(RowKind::Need, bad)?,
-        threads: documents.all(RowKind::Thread, bad)?,
-        mailbox: documents.all(RowKind::Mail, bad)?.into(),
-        outbox: documents.all(RowKind::Delivery, bad)?,
+        sessions: documents.some(RowKind::Session, sessions, bad)?.into_iter().collect(),
+        needs: documents.some(RowKind::Need, rest, bad)?,
+        threads: documents.some(RowKind::Thread, rest, bad)?,
+        mailbox: documents.some(RowKind::Mail, rest, bad)?.into(),
+        outbox: documents.some(RowKind::Delivery, rest, bad)?,
         ..common
     };
     Ok(Saved {
         memory,
-        bookmarks: values.some(RowKind::Bookmark, bookmarks, bad)?,
+        bookmarks: values.some(RowKind::Bookmark, &bookmarks, bad)?,
         last_scan: values.one(RowKind::LastScan, bad)?,
         serial: values.one(RowKind::Serial, bad)?.unwrap_or(0),
         bad_rows,
@@ -282,17 +296,9 @@ fn load_with(connection: &Connection, bookmarks: &str) -> Result<Saved> {
     })
 }
 
-/// All but the log, as one save left it. It is empty if there is no database.
-pub fn read(path: &Path) -> Result<Saved> {
-    let read = || load(&*database::current(path, &SCHEMA)?.transaction()?);
-    read().with_context(|| format!("cannot read the database {}", path.display()))
-}
-
-/// The same for a reader that will make no scan, and so has no use for how far each session's files were read.
-pub fn read_without_places(path: &Path) -> Result<Saved> {
-    let read = || {
-        load_with(&*database::current(path, &SCHEMA)?.transaction()?, "id NOT GLOB '* session *'")
-    };
+/// As one save left it, without the log. It is empty if there is no database.
+pub fn read(path: &Path, extent: Extent) -> Result<Saved> {
+    let read = || load_only(&*database::current(path, &SCHEMA)?.transaction()?, extent);
     read().with_context(|| format!("cannot read the database {}", path.display()))
 }
 

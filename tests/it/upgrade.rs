@@ -405,7 +405,10 @@ fn the_stored_names_are_those_of_this_version() {
     for scene in SCENES {
         let lab = Lab::new();
         Restored::new(&lab, scene);
-        let memory = store::read(&lab.home().join(STATE).join("state.db")).unwrap().memory;
+        let memory =
+            store::read(&lab.home().join(STATE).join("state.db"), store::Extent::Everything)
+                .unwrap()
+                .memory;
         let json = store::encode(0, &memory).unwrap();
         assert_eq!(store::decode(&json).unwrap().1, memory, "{scene}");
         collect(&serde_json::from_slice(&json).unwrap(), "memory", &mut names);
@@ -422,7 +425,7 @@ fn every_old_cause_and_ceiling_is_understood() {
         let lab = Lab::new();
         let restored = Restored::new(&lab, scene);
         let path = lab.home().join(STATE).join("state.db");
-        let memory = store::read(&path).unwrap().memory;
+        let memory = store::read(&path, store::Extent::Everything).unwrap().memory;
         let unknown = ["Lost(SessionKey(0)", "Limit(All, 1970"];
         assert!(!unknown.iter().any(|it| format!("{memory:?}").contains(it)), "{scene}");
         let count = |sql: &str| {

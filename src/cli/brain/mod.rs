@@ -10,6 +10,7 @@ pub use status::checked;
 use super::{Context, client, look, stop};
 use crate::model::{BrainSetup, Command, HeartbeatSource, text};
 use crate::service::{Manager, Native};
+use crate::store::Extent;
 use crate::view::{BrainView, Select};
 
 /// Have a supervising agent answer the questions that need no person
@@ -68,7 +69,7 @@ impl Brain {
 /// A timer would fail at every beat once the service has gone, so any later daemon keeps time
 /// instead. Returns a line for each brain.
 pub async fn without_timers(context: &Context, manager: &Native, dry_run: bool) -> Result<String> {
-    let stored = look::stored(context, look::any_policy(context));
+    let stored = look::stored(context, look::any_policy(context), Extent::Common);
     let unknown = "If there is a brain, its timer stays until `fleet-atc brain teardown`";
     let brains = match stored.and_then(|local| Ok(local.overview(&Select::None)?)) {
         Ok(view) => view.brains,

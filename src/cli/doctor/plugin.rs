@@ -10,10 +10,13 @@ use crate::cli::{Context, plugin};
 use crate::engine::plugin::install::{self, Standing};
 use crate::model::text;
 use crate::policy::Policy;
+use crate::store::Extent;
 
 /// It is never required, so its absence shows only in what a session lacks.
 pub fn check(context: &Context, view: &Look, policy: Arc<Policy>) -> Vec<Finding> {
-    let configs = look::stored(context, policy).map(|it| plugin::configs(&it)).unwrap_or_default();
+    let configs = look::stored(context, policy, Extent::Common)
+        .map(|it| plugin::configs(&it))
+        .unwrap_or_default();
     let finding = |config| {
         let dir = text::short_path(config, &context.dirs.home);
         let reachable = view

@@ -25,7 +25,7 @@ impl Fleets {
     pub async fn in_force(context: &Context) -> Result<Fleets> {
         let daemon = client::in_force(context, client::PATIENCE).await?;
         let policy = client::policy(context, daemon.as_ref())?;
-        let saved = store::read(&context.dirs.database())?;
+        let saved = store::read(&context.dirs.database(), store::Extent::Everything)?;
         ensure!(
             saved.bad_rows.is_empty(),
             "part of the database cannot be read; start the daemon, which sets it aside"
@@ -38,7 +38,8 @@ impl Fleets {
 
     /// Good only for showing.
     pub async fn guessed(context: &Context) -> Fleets {
-        let saved = store::read(&context.dirs.database()).unwrap_or_default();
+        let saved =
+            store::read(&context.dirs.database(), store::Extent::Everything).unwrap_or_default();
         let mut local = Local::new(&context.dirs, look::any_policy(context), saved);
         local.find_members().await;
         Fleets { local, is_watched: false }

@@ -21,7 +21,10 @@ fn a_question_is_put_again_after_a_gap_that_could_have_lost_a_tap() {
         daemon.until_exit();
 
         let path = lab.home().join(".local/state/fleet-atc/state.db");
-        other_gaps(&fleet_atc::store::read(&path).unwrap().memory, &policy);
+        other_gaps(
+            &fleet_atc::store::read(&path, fleet_atc::store::Extent::Memory).unwrap().memory,
+            &policy,
+        );
 
         // As if the daemon had been down for ten minutes.
         let then = (Timestamp::now() - Span::mins(10)).to_string();

@@ -76,7 +76,10 @@ impl Lab {
 
     /// As the daemon has stored them. Unlike any verb, this brings on no pass.
     pub fn sightings(&self) -> Vec<Sighting> {
-        let saved = fleet_atc::store::read(&self.home().join(".local/state/fleet-atc/state.db"));
+        let saved = fleet_atc::store::read(
+            &self.home().join(".local/state/fleet-atc/state.db"),
+            fleet_atc::store::Extent::Memory,
+        );
         saved.unwrap().memory.sessions.values().map(|session| session.seen.copy()).collect()
     }
 
