@@ -117,7 +117,15 @@ fn keeps_its_need_when_its_bookmark_is_lost(lab: &Lab, engine: Engine) {
     let agent = engine.start(lab, "api");
     let daemon = lab.start(QUICK);
     lab.until_state("api", "idle");
+    // Claude Code writes a call's line at once, or else only when it is over. One that is read off the
+    // screen just before that has other words than the next daemon finds, and so another id.
+    engine.is_claude().then(|| daemon.signal(Signal::SIGSTOP));
     agent.go([engine.command("touch a.made")]);
+    if engine.is_claude() {
+        agent.until_shown("Do you want to proceed?");
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        daemon.signal(Signal::SIGCONT);
+    }
     let first = need(lab, "a.made");
     drop(daemon);
     let state = rusqlite::Connection::open(lab.home().join(".local/state/fleet-atc/state.db"));
