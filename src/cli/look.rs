@@ -132,7 +132,7 @@ async fn beside(context: &Context, daemon: Result<Option<Health>, Failure>) -> R
     let failure = match daemon {
         Ok(Some(health)) if health.protocol == PROTOCOL => {
             let policy = client::policy(context, Some(&health))?;
-            return Ok(Look::of_daemon(stored(context, policy, Extent::Memory)?, health));
+            return Ok(Look::of_daemon(stored(context, policy, Extent::Needs)?, health));
         }
         Ok(Some(_)) => Some(Failure::OtherVersion),
         other => other.err(),

@@ -67,8 +67,8 @@ pub enum Extent {
     /// What belongs to no one session, such as the accounts and the brains.
     Common,
     Sessions,
-    /// With the needs, the mail and the alerts.
-    Memory,
+    /// With their threads, the mail and the alerts.
+    Needs,
     /// With how far each session's files were read, which a scan goes on from.
     Everything,
 }
@@ -275,7 +275,7 @@ fn load_only(connection: &Connection, extent: Extent) -> Result<Saved> {
     let (documents, values, mut bad_rows) = (records(connection), plain(connection), Vec::new());
     let bad = &mut bad_rows;
     let from = |least: Extent| if extent >= least { "true" } else { "false" };
-    let (sessions, rest) = (from(Extent::Sessions), from(Extent::Memory));
+    let (sessions, rest) = (from(Extent::Sessions), from(Extent::Needs));
     let bookmarks = format!("({} OR id NOT GLOB '* session *')", from(Extent::Everything));
     let common: Memory = documents.one(RowKind::Common, bad)?.unwrap_or_default();
     let memory = Memory {

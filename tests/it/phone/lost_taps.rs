@@ -22,7 +22,7 @@ fn a_question_is_put_again_after_a_gap_that_could_have_lost_a_tap() {
 
         let path = lab.home().join(".local/state/fleet-atc/state.db");
         other_gaps(
-            &fleet_atc::store::read(&path, fleet_atc::store::Extent::Memory).unwrap().memory,
+            &fleet_atc::store::read(&path, fleet_atc::store::Extent::Needs).unwrap().memory,
             &policy,
         );
 

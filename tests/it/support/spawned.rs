@@ -78,7 +78,7 @@ impl Lab {
     pub fn sightings(&self) -> Vec<Sighting> {
         let saved = fleet_atc::store::read(
             &self.home().join(".local/state/fleet-atc/state.db"),
-            fleet_atc::store::Extent::Memory,
+            fleet_atc::store::Extent::Needs,
         );
         saved.unwrap().memory.sessions.values().map(|session| session.seen.copy()).collect()
     }
