@@ -11,14 +11,9 @@
 set -euo pipefail
 
 engine=${1:?usage: agent.sh ENGINE NAME [arguments]} name=${2:?} && shift 2
-lab=${LAB:-/tmp/lab} size=${LAB_SIZE:-120x40} api=${LAB_API:-http://127.0.0.1:8080} key=made-up-key
-home=$lab/home folder=$lab/home/work/${LAB_DIR:-$name}
-
-links=$(ip -o link show up)
-if grep -qv LOOPBACK <<<"$links"; then
-    echo "agent.sh: run this in a loopback-only network namespace (unshare -n)" >&2
-    exit 1
-fi
+# shellcheck source=tests/lab/launch.sh
+source "$(dirname "$0")/launch.sh"
+api=${LAB_API:-http://127.0.0.1:8080} key=made-up-key folder=$home/work/${LAB_DIR:-$name}
 
 mkdir -p "$folder" "$home/.$engine" "$lab/bin" "$lab/tmp"
 ln -sfn "$(realpath "${AGENT_BIN:?set AGENT_BIN to the folder of the executables}/$engine")" "$lab/bin/$engine"
@@ -57,22 +52,4 @@ gemini)
 JSON
     ;;
 esac
-read -ra further <<<"${LAB_ENV:-}"
-settings+=("${further[@]}")
-
-tmux() {
-    env -i HOME="$home" PATH="$lab/bin:/usr/bin:/bin" LANG=C.UTF-8 SHELL=/bin/bash PS1='$ ' \
-        TMPDIR="$lab/tmp" TMUX_TMPDIR="$lab" "$(type -P tmux)" -f /dev/null "$@"
-}
-
-pane=$(tmux new-session -dPF '#{pane_id}' -s "$name" -c "$folder" -x "${size%x*}" -y "${size#*x}" \
-    "${settings[@]/#/-e}" bash --norc)
-tmux send-keys -t "$pane" -l "clear; $engine ${*@Q}"$'\n'
-
-for _ in {1..1200}; do
-    [[ $(tmux capture-pane -pt "$pane") == *"${LAB_READY:-$ready}"* ]] && echo "$pane" && exit
-    sleep 0.1
-done
-echo "agent.sh: no prompt after two minutes; the pane shows:" >&2
-tmux capture-pane -pt "$pane" >&2
-exit 1
+launch "$name" "$folder" "clear; $engine ${*@Q}" "$ready" "${settings[@]}"
