@@ -12,8 +12,7 @@ use crate::control::{Changes, Reply, Request};
 use crate::host;
 use crate::model::when::{self, Direction};
 use crate::model::{LogEntry, SessionKey, text};
-use crate::store::Extent;
-use crate::store::{self, Query};
+use crate::store::{self, Extent, Query};
 use crate::view::Select;
 
 /// Show every verdict and action, with its reason

@@ -61,10 +61,9 @@ pub fn has_terminal(pid: i32) -> io::Result<bool> {
 
 /// As it was at the start of the process; empty if it cannot be read.
 pub fn environment(pid: i32) -> Environment {
-    let bytes = read(pid, "environ").unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
-    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+    let pairs = Process::new(pid).and_then(|process| process.environ()).unwrap_or_default();
+    let text = |part: std::ffi::OsString| part.to_string_lossy().into_owned();
+    pairs.into_iter().map(|(name, value)| (text(name), text(value))).collect()
 }
 
 pub fn command(pid: i32) -> Vec<String> {
